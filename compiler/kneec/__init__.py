@@ -1,0 +1,1 @@
+"""Compile a YAML ensemble into a validated, costed Kaggle kernel."""

@@ -1,0 +1,1 @@
+"""What runs on Kaggle: the plan, the readers, the models, the lanes and the blend."""

@@ -1,0 +1,11 @@
+"""The weighted mean of probabilities."""
+
+from kneec_runtime.blend.reducers import Scores
+
+
+def transform(scores: Scores) -> Scores:
+    return scores
+
+
+def restore(mean: Scores) -> Scores:
+    return mean

@@ -1,0 +1,43 @@
+"""Evaluates a blend tree, in float64."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kneec_runtime.blend.reducers import Reducer, Scores, reducer
+from kneec_runtime.plan import ROOT, Blend
+
+Predictions = Mapping[str, NDArray[np.floating[Any]]]
+
+
+def blend_members(blends: tuple[Blend, ...], families: Predictions) -> Scores:
+    """Blends each family's [member, study, finding] predictions into [study, finding]."""
+    results: dict[str, Scores] = {}
+    for blend in blends:
+        outer = reducer(blend.reducer)
+        total: Scores = np.zeros(())
+        for term in blend.terms:
+            if term.source in results:
+                source = outer.transform(results[term.source])
+            elif blend.fold_reducer:
+                inner = reducer(blend.fold_reducer)
+                source = outer.transform(inner.restore(_mean(inner, families[term.source])))
+            else:
+                source = _mean(outer, families[term.source])
+            total = total + source * term.weights
+        # Weights that add up to one can do so a rounding error too high.
+        results[blend.name] = np.minimum(outer.restore(total), 1.0)
+    return results[ROOT]
+
+
+def blend_held_out(blends: tuple[Blend, ...], families: Predictions) -> Scores:
+    """Blends each family's [study, finding] OOF table: one source, whatever `fold_reducer` says."""
+    flat = tuple(blend.model_copy(update={"fold_reducer": None}) for blend in blends)
+    return blend_members(flat, {name: table[np.newaxis] for name, table in families.items()})
+
+
+def _mean(method: Reducer, members: NDArray[np.floating[Any]]) -> Scores:
+    mean: Scores = np.mean([method.transform(member.astype(np.float64)) for member in members], axis=0)
+    return mean

@@ -1,0 +1,1 @@
+"""What only the user's own machine needs. This package is left out of kernels."""

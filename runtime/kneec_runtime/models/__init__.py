@@ -1,0 +1,1 @@
+"""From volumes to probabilities: encoders, heads, checkpoints and what one lane computes."""

@@ -1,0 +1,1 @@
+"""Heads that see all windows of a study at once."""

@@ -1,0 +1,1 @@
+"""Heads that see one window of every slot at a time."""

@@ -1,0 +1,1 @@
+"""Heads that see every slice of every slot as a token."""

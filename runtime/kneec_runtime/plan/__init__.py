@@ -1,0 +1,54 @@
+"""The values that pass between the compiler and the kernel. Needs only pydantic."""
+
+from kneec_runtime.plan.base import Frozen, Plugin, digest
+from kneec_runtime.plan.competition import Competition, Split, finding_key
+from kneec_runtime.plan.ensemble import ROOT, Blend, Term, family_shares, reducer_names
+from kneec_runtime.plan.families import (
+    BuiltinModel,
+    Compute,
+    Family,
+    Feed,
+    Member,
+    Model,
+    Mount,
+    Part,
+    PluginModel,
+    batch_size,
+    head_feeds,
+)
+from kneec_runtime.plan.inputs import Group, Input, Plane, PluginInput, Slot, SlotsInput, StackInput
+from kneec_runtime.plan.plan import Plan, Task
+
+__all__ = [
+    "ROOT",
+    "Blend",
+    "BuiltinModel",
+    "Competition",
+    "Compute",
+    "Family",
+    "Feed",
+    "Frozen",
+    "Group",
+    "Input",
+    "Member",
+    "Model",
+    "Mount",
+    "Part",
+    "Plan",
+    "Plane",
+    "Plugin",
+    "PluginInput",
+    "PluginModel",
+    "Slot",
+    "SlotsInput",
+    "Split",
+    "StackInput",
+    "Task",
+    "Term",
+    "batch_size",
+    "digest",
+    "family_shares",
+    "finding_key",
+    "head_feeds",
+    "reducer_names",
+]

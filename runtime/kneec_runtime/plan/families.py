@@ -1,0 +1,147 @@
+"""Families, their members, and where the members' weights are mounted."""
+
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Literal, get_args
+
+from pydantic import Field
+
+from kneec_runtime.plan.base import Frozen, Plugin
+from kneec_runtime.plan.inputs import Input
+
+Feed = Literal["bag", "slot", "token"]
+"""How a volume becomes encoder images, and how their features reach the head.
+
+bag:   windows of three neighbouring slices, all given to the head at once.
+slot:  window j of every slot is one forward pass; the passes' probabilities are pooled.
+token: every slice alone, copied to three channels.
+"""
+View = Literal["plain", "reversed", "mirrored"]
+Pooling = Literal["mean", "max", "top2"]
+Features = Literal["cls_mean", "cls_mean_focal"]
+
+
+@cache
+def head_feeds() -> dict[str, Feed]:
+    """Every built-in head with its feed, from file names alone: the compiler has no torch to import them."""
+    heads = Path(__file__).parents[1] / "models" / "heads"
+    return {file.stem: feed for feed in get_args(Feed) for file in sorted((heads / feed).glob("[!_]*.py"))}
+
+
+class Mount(Frozen):
+    """Something that Kaggle attaches to the kernel."""
+
+    kind: Literal["dataset", "model", "kernel"]
+    owner: str | None
+    """None stands for the account that pushes."""
+    slug: str
+    """For a model, `model/framework/variation/version`."""
+    upload: bool = False
+    """True for the private dataset that `push` makes from a family's local files."""
+
+    def __str__(self) -> str:
+        return f"{self.owner}/{self.slug}" if self.owner else self.slug
+
+
+class Part(Frozen):
+    """One state dictionary: a file, or the value under a dotted key inside it."""
+
+    source: str
+    file: str
+    mount: Mount
+    key: str | None = None
+    sha256: str | None = None
+    size: int | None = None
+
+    @property
+    def mounted_file(self) -> str:
+        return uploaded_name(self.file) if self.mount.upload else self.file
+
+
+def uploaded_name(file: str) -> str:
+    """Kaggle skips folders in an upload and rewrites odd characters, so those are spelled out."""
+    return "".join(c if c.isascii() and (c.isalnum() or c in "._-") else f"-{ord(c):x}-" for c in file)
+
+
+class Member(Frozen):
+    name: str
+    checkpoint: Part
+    fold: int | None = None
+    stages: tuple[str, ...] = ()
+    """From the lock: for each stage of the encoder, a digest of its weights and of all before it."""
+
+
+class BuiltinModel(Frozen):
+    kind: Literal["builtin"] = "builtin"
+    encoder: str
+    head: str
+    features: Features = "cls_mean"
+    slot_prior: bool = False
+
+    @property
+    def feed(self) -> Feed:
+        return head_feeds()[self.head]
+
+
+class PluginModel(Frozen):
+    kind: Literal["plugin"] = "plugin"
+    code: Plugin
+
+    @property
+    def feed(self) -> Feed:
+        return "bag"
+
+
+Model = Annotated[BuiltinModel | PluginModel, Field(discriminator="kind")]
+
+
+class Compute(Frozen):
+    """What `lock` counted on one member."""
+
+    stage_gmac: tuple[float, ...]
+    """Billions of multiply-adds an image, for each stage of the encoder. A plug-in is one stage."""
+    stage_parameters: tuple[int, ...]
+    activation_values: int
+    """The most values that are alive at once while one image is encoded."""
+
+
+class Family(Frozen):
+    name: str
+    group: str
+    model: Model
+    resolution: int
+    windows: int
+    """bag on `stack` or a plug-in recipe: windows a study. bag on `slots`, and slot: windows a slot.
+    token: slices a slot, always all of them."""
+    members: tuple[Member, ...]
+    view: View = "plain"
+    pooling: tuple[Pooling, ...] = ()
+    """For the slot feed, one for each finding; empty means the mean throughout."""
+    encoder_weights: Part | None = None
+    """One frozen encoder for all members, whose checkpoints then hold only heads."""
+    rename: tuple[tuple[str, str], ...] = ()
+    """Saved key prefixes and what replaces each, applied in order."""
+    compute: Compute | None = None
+    seconds_per_study: float | None = None
+    """The user's own price for one member at this plan's window count."""
+    compiled: bool = False
+    """Whether the encoder goes through `torch.compile`; `calibrate` decides."""
+
+    def parts(self, member: Member) -> tuple[Part, ...]:
+        return (self.encoder_weights, member.checkpoint) if self.encoder_weights else (member.checkpoint,)
+
+    def images(self, settings: Input) -> int:
+        """Images that one member is given for a study with every slot present."""
+        each_slot = self.model.feed != "bag" or settings.recipe == "slots"
+        return self.windows * (len(settings.slot_sizes) if each_slot else 1)
+
+    @property
+    def images_key(self) -> tuple[str, Feed, int, int, View]:
+        """Families with equal keys are given the very same images."""
+        return (self.group, self.model.feed, self.resolution, self.windows, self.view)
+
+
+def batch_size(resolution: int, *, cuda: bool) -> int:
+    """Images in one encoder call: enough to fill a T4, or few enough to stay in a CPU's cache."""
+    pixels = 384**2 * (8 if cuda else 1)
+    return min(max(round(pixels / resolution**2), 1), 32)

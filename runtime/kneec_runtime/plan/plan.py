@@ -1,0 +1,87 @@
+"""The Plan: the one frozen value that costing, diffing, rendering and the kernel all read."""
+
+from typing import Literal
+
+from kneec_runtime.plan.base import Frozen, digest
+from kneec_runtime.plan.competition import Competition
+from kneec_runtime.plan.ensemble import Blend, family_shares
+from kneec_runtime.plan.families import Family, Member, Mount, Part
+from kneec_runtime.plan.inputs import Group
+
+
+class Task(Frozen):
+    """Which studies are predicted, and what is written. Only `submit` writes a submission.
+
+    rehearse:  training studies with every member, for the receipt.
+    oof:       training studies with the members that held each out, into `oof_FAMILY.csv`.
+    calibrate: a rehearsal that also times each encoder with and without compilation.
+    """
+
+    kind: Literal["submit", "rehearse", "oof", "calibrate"] = "submit"
+    limit: int | None = None
+    """At most this many training studies, from the top of the table."""
+    folds: tuple[tuple[str, int], ...] = ()
+    """For `oof`: the studies to predict, each with the fold that held it out."""
+
+
+class Plan(Frozen):
+    format: Literal[1] = 1
+    name: str
+    competition: Competition
+    groups: tuple[Group, ...]
+    families: tuple[Family, ...]
+    blends: tuple[Blend, ...]
+    cap: float
+    trial: bool = False
+    max_failed: float = 0.01
+    task: Task = Task()
+    stand_ins: tuple[str, ...] = ()
+    """Members whose weights are random, in a synthetic run."""
+    synthetic: bool = False
+
+    @property
+    def sha256(self) -> str:
+        return digest(self.model_dump_json())
+
+    @property
+    def members(self) -> tuple[Member, ...]:
+        return tuple(member for family in self.families for member in family.members)
+
+    @property
+    def parts(self) -> dict[Part, list[str]]:
+        """Every part, with the members that need it."""
+        users: dict[Part, list[str]] = {}
+        for family in self.families:
+            for member in family.members:
+                for part in family.parts(member):
+                    users.setdefault(part, []).append(member.name)
+        return users
+
+    @property
+    def mounts(self) -> tuple[Mount, ...]:
+        return tuple(dict.fromkeys(part.mount for part in self.parts))
+
+    @property
+    def unpinned(self) -> tuple[str, ...]:
+        return tuple(
+            member.name
+            for family in self.families
+            for member in family.members
+            if any(part.sha256 is None for part in family.parts(member))
+        )
+
+    def group_of(self, family: Family) -> Group:
+        return next(group for group in self.groups if group.name == family.group)
+
+    def member_shares(self) -> dict[str, dict[str, float]]:
+        """For each finding, the members that count in it and by how much."""
+        shares = family_shares(self.blends)
+        return {
+            finding: {
+                member.name: shares[family.name][column] / len(family.members)
+                for family in self.families
+                if shares[family.name][column] > 0
+                for member in family.members
+            }
+            for column, finding in enumerate(self.competition.findings)
+        }

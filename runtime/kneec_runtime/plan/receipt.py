@@ -1,0 +1,90 @@
+"""`receipt.json`: what a run executed, counted where it happened."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class MemberRecord(Record):
+    name: str
+    hashes: dict[str, str]
+    """The SHA-256 of each file, from the bytes that were loaded."""
+    studies: int = 0
+    windows: list[int] = []
+    """Every distinct window count that a study was given; `Family.windows` alone, in a sound run."""
+
+
+class Damage(Record):
+    slices: int = 0
+    """Files that a recipe needed and that could not be read."""
+    examples: list[str] = []
+    degraded: dict[str, str] = {}
+    failed: dict[str, str] = {}
+    """Studies with the reason for each."""
+
+
+class Seconds(Record):
+    """Wall time. `setup`, `studies` and `aggregation` follow one another and add up to `total`."""
+
+    total: float = 0
+    setup: float = 0
+    studies: float = 0
+    aggregation: float = 0
+    start: float = 0
+    """The part of `setup` before the first checkpoint is opened."""
+    loading: dict[str, float] = {}
+    """By family, on the slower lane."""
+    reading: dict[str, float] = {}
+    """By decode group, summed over studies and readers."""
+    computing: dict[str, float] = {}
+    """By family, summed over studies and lanes."""
+
+
+class LaneRecord(Record):
+    device: str
+    name: str
+    precision: str
+    threads: int
+    studies: int = 0
+    busy_seconds: float = 0
+    waiting_seconds: float = 0
+    fp32_batches: int = 0
+    """Batches that overflowed in fp16 and were redone."""
+    out_of_memory: int = 0
+    """Times that a batch size was halved."""
+    peak_host_bytes: int = 0
+    peak_device_bytes: int = 0
+
+
+class Receipt(Record):
+    format: Literal[1] = 1
+    status: Literal["ok", "failed"] = "failed"
+    error: str | None = None
+    name: str
+    plan: str
+    """`Plan.sha256`."""
+    task: str
+    trial: bool
+    synthetic: bool
+    stand_ins: list[str]
+    studies: int = 0
+    resumed: int = 0
+    """Studies taken from an interrupted OOF run. Times and counts cover only the others."""
+    rows: int = 0
+    members: list[MemberRecord] = []
+    contributors: dict[str, list[str]] = {}
+    """For each finding, the members that the blend gave weight."""
+    damage: Damage = Damage()
+    seconds: Seconds = Seconds()
+    lanes: list[LaneRecord] = []
+    readers: int = 0
+    restarts: int = 0
+    peak_host_bytes: int = 0
+    """The sum of every process's own peak."""
+    compile_speedups: dict[str, float] = {}
+    """From the `calibrate` task, by family: eager time over compiled time, or 0 where compiling failed."""
+    versions: dict[str, str] = {}
