@@ -1,1 +1,30 @@
 """Compile a YAML ensemble into a validated, costed Kaggle kernel."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kneec.cost.estimate import estimate
+    from kneec.errors import CheckError, InputError, KneecError
+    from kneec.render.builds import build
+    from kneec.spec.catalog import load_catalog
+    from kneec.spec.spec import load_spec
+
+__all__ = ["CheckError", "InputError", "KneecError", "build", "estimate", "load_catalog", "load_spec"]
+
+# Imported on first use, so that each command loads only what it needs.
+_HOMES = {
+    "CheckError": "errors",
+    "InputError": "errors",
+    "KneecError": "errors",
+    "build": "render.builds",
+    "estimate": "cost.estimate",
+    "load_catalog": "spec.catalog",
+    "load_spec": "spec.spec",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

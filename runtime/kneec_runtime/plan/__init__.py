@@ -2,7 +2,7 @@
 
 from kneec_runtime.plan.base import Frozen, Plugin, digest
 from kneec_runtime.plan.competition import Competition, Split, finding_key
-from kneec_runtime.plan.ensemble import ROOT, Blend, Term, family_shares, reducer_names
+from kneec_runtime.plan.ensemble import ROOT, Blend, Term, family_shares, reducer_names, source_shares
 from kneec_runtime.plan.families import (
     BuiltinModel,
     Compute,
@@ -51,4 +51,5 @@ __all__ = [
     "finding_key",
     "head_feeds",
     "reducer_names",
+    "source_shares",
 ]

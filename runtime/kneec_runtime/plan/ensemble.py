@@ -34,13 +34,18 @@ ROOT = ""
 """The name of the blend that is submitted. It comes last, after the blends that it uses."""
 
 
-def family_shares(blends: tuple[Blend, ...]) -> dict[str, tuple[float, ...]]:
-    """Each family's weight in each finding, multiplied down the tree, in name order."""
+def source_shares(blends: tuple[Blend, ...]) -> dict[str, tuple[float, ...]]:
+    """Each family's and each blend's weight in each finding, multiplied down the tree."""
     count = len(blends[-1].terms[0].weights)
     shares: dict[str, tuple[float, ...]] = defaultdict(lambda: (0.0,) * count, {ROOT: (1.0,) * count})
     for blend in reversed(blends):
-        outer = shares.pop(blend.name)
         for term in blend.terms:
-            columns = zip(shares[term.source], outer, term.weights, strict=True)
+            columns = zip(shares[term.source], shares[blend.name], term.weights, strict=True)
             shares[term.source] = tuple(so_far + share * weight for so_far, share, weight in columns)
-    return dict(sorted(shares.items()))
+    return dict(shares)
+
+
+def family_shares(blends: tuple[Blend, ...]) -> dict[str, tuple[float, ...]]:
+    """The families among `source_shares`, in name order."""
+    names = {blend.name for blend in blends}
+    return {name: shares for name, shares in sorted(source_shares(blends).items()) if name not in names}

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, StrictBool
+from pydantic import AfterValidator, Field
 
 from kneec_runtime.plan.base import Frozen, Plugin
 
@@ -45,8 +45,8 @@ class Slot(Frozen):
     """The kind of series that a slot takes. A contrast left out is not tested."""
 
     plane: Plane
-    fluid: StrictBool | None = None
-    fat_suppressed: StrictBool | None = None
+    fluid: bool | None = None
+    fat_suppressed: bool | None = None
 
 
 _SIX_SLOTS: tuple[tuple[Plane, bool, bool], ...] = (

@@ -1,4 +1,4 @@
-"""One file a reducer. A reducer is `restore(weighted mean of transform(source))`, on [study, finding] arrays."""
+"""One file a reducer: `restore(weighted mean of transform(source))`, on [study, finding] arrays."""
 
 import importlib
 from typing import Protocol, cast

@@ -1,0 +1,3 @@
+from kneec.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""What a plan costs in minutes and memory."""

@@ -1,0 +1,153 @@
+"""Breaks a family's cost into charges. Work that families share has one key, and so is paid once."""
+
+import json
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from kneec.cost.profile import Profile, encoder_key, input_key
+from kneec.errors import InputError, suggest
+from kneec.files import DATA
+from kneec_runtime.plan import BuiltinModel, Compute, Family, Group, batch_size
+
+# For the memory of a model that has a time but was never counted: ConvNeXt-base's size, roughly.
+_UNCOUNTED = Compute(stage_gmac=(1.0,), stage_parameters=(90_000_000,), activation_values=50_000_000)
+_HEAD_BYTES = 13_000_000  # token_attention, the largest
+
+
+@dataclass(frozen=True, slots=True)
+class Charge:
+    cause: str
+    """The family or decode group."""
+    measured: bool = False
+    setup_seconds: float = 0
+    reading_seconds: float = 0
+    """A study, on one reader."""
+    lane_seconds: float = 0
+    """A study, on one lane."""
+    images: float = 0
+    """The whole encoder passes that `lane_seconds` stands for."""
+    members: int = 0
+    weight_bytes: float = 0
+    """Held by each lane throughout."""
+    working_bytes: float = 0
+    """Held by a lane while this family runs."""
+    file_bytes: float = 0
+    volume_bytes: float = 0
+
+
+Charges = dict[Hashable, Charge]
+
+
+def family_charges(family: Family, group: Group, profile: Profile) -> Charges:
+    """Raises InputError for an encoder that cannot be priced."""
+    compute = family.compute or _listed_compute(family) or _uncounted(family, profile)
+    charges: Charges = {group.input: _reading(group, profile)}
+    for key, charge in (
+        *_loading(family, group, compute, profile),
+        *_encoding(family, group, compute, profile),
+    ):
+        charges.setdefault(key, charge)
+    return charges
+
+
+def _reading(group: Group, profile: Profile) -> Charge:
+    if timing := profile.inputs.get(input_key(group.input)):
+        seconds, measured = timing.value, timing.measured
+    else:
+        slices = sum(group.input.slot_sizes) * profile.read_seconds_per_slice.value
+        seconds, measured = profile.read_seconds_per_group.value + slices, False
+    return Charge(group.name, measured, reading_seconds=seconds, volume_bytes=group.volume_bytes)
+
+
+def _loading(
+    family: Family, group: Group, compute: Compute, profile: Profile
+) -> Iterator[tuple[Hashable, Charge]]:
+    encoder_bytes = 4 * sum(compute.stage_parameters)
+    rate = profile.weights_mb_per_second
+    for member in family.members:
+        for part in family.parts(member):
+            heads_only = family.encoder_weights is not None and part is member.checkpoint
+            size = part.size or (_HEAD_BYTES if heads_only else encoder_bytes)
+            charge = Charge(
+                family.name, rate.measured, setup_seconds=size / 1e6 / rate.value, file_bytes=size
+            )
+            yield (part.mount.slug, part.file), charge
+    count, load = len(family.members), profile.load_seconds_per_member
+    batch = batch_size(family.resolution, cuda=profile.device == "cuda")
+    # In fp32, with a copy of the encoder, which is what redoing an overflowed batch takes.
+    values = batch * compute.activation_values + family.images(group.input) * 3 * family.resolution**2
+    yield (
+        family.name,
+        Charge(
+            family.name,
+            load.measured,
+            setup_seconds=count * load.value,
+            members=count,
+            weight_bytes=count * _HEAD_BYTES,
+            working_bytes=4 * values + encoder_bytes,
+        ),
+    )
+    if family.compiled:
+        seconds = profile.compile_seconds
+        yield ("compile", encoder_key(family)), Charge(family.name, seconds.measured, seconds.value)
+
+
+def _encoding(
+    family: Family, group: Group, compute: Compute, profile: Profile
+) -> Iterator[tuple[Hashable, Charge]]:
+    """A stage is held once for equal weights, and run once for equal weights on equal images."""
+    timing = profile.encoders.get(encoder_key(family))
+    gmac = sum(compute.stage_gmac)
+    seconds_an_image = timing.value if timing else gmac / profile.gmac_per_second.value
+    measured = family.seconds_per_study is None and timing is not None and timing.measured
+    value_bytes = 2 if profile.device == "cuda" else 4
+    images = family.images(group.input)
+    for weights, stage_gmac, parameters in _stages(family, compute):
+        yield ("weights", weights), Charge(family.name, weight_bytes=parameters * value_bytes)
+        if family.seconds_per_study is None:
+            passes = images * stage_gmac / gmac
+            charge = Charge(family.name, measured, lane_seconds=passes * seconds_an_image, images=passes)
+            yield (family.images_key, weights), charge
+    each = family.seconds_per_study or (0 if timing else profile.head_seconds.value)
+    yield ("heads", family.name), Charge(family.name, lane_seconds=each * len(family.members))
+
+
+def _stages(family: Family, compute: Compute) -> Iterator[tuple[Hashable, float, int]]:
+    """The identity, compute and size of each stage of each member's encoder."""
+    for member in family.members:
+        if len(member.stages) == len(compute.stage_gmac):
+            yield from zip(member.stages, compute.stage_gmac, compute.stage_parameters, strict=True)
+        else:
+            frozen = family.encoder_weights
+            whole = (frozen.source, frozen.file, frozen.key, encoder_key(family)) if frozen else member.name
+            yield whole, sum(compute.stage_gmac), sum(compute.stage_parameters)
+
+
+@cache
+def _listed() -> dict[str, Any]:
+    return dict(json.loads((DATA / "encoders.json").read_bytes())["encoders"])
+
+
+def _listed_compute(family: Family) -> Compute | None:
+    size = _listed().get(encoder_key(family).partition("@")[0])
+    if size is None:
+        return None
+    area = (family.resolution / size["resolution"]) ** 2
+    return Compute(
+        stage_gmac=(size["gmac"] * area,),
+        stage_parameters=(size["parameters"],),
+        activation_values=round(size["activation_values"] * area),
+    )
+
+
+def _uncounted(family: Family, profile: Profile) -> Compute:
+    if family.seconds_per_study or encoder_key(family) in profile.encoders:
+        return _UNCOUNTED
+    help = "run `kneec lock` to count its compute, or set the family's `seconds_per_study`"
+    if isinstance(family.model, BuiltinModel):
+        near = suggest(family.model.encoder, _listed())
+        help += f"; or {near}" if near.endswith("?") else ""
+    name = encoder_key(family).rpartition("@")[0]
+    raise InputError(f"cannot price {family.name}: nothing is known of the size of {name}", help=help)

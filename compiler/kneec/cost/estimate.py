@@ -1,0 +1,170 @@
+"""Adds charges up to minutes and memory, and says whether a plan fits."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from kneec.cost.charges import Charge, Charges, family_charges
+from kneec.cost.profile import Profile
+from kneec.errors import InputError, Problem
+from kneec_runtime.plan import Plan
+
+CostTerm = Literal["setup", "decode", "gpu", "aggregation"]
+GIB = 2**30
+START, BLEND = "(start-up)", "(blend)"
+
+
+@dataclass(frozen=True)
+class Line:
+    term: CostTerm
+    cause: str
+    """A family; for `decode` a group; or `START` or `BLEND`."""
+    minutes: float
+    measured: bool
+
+
+@dataclass(frozen=True)
+class Cost:
+    lines: tuple[Line, ...]
+    """They do not overlap, and add up to the total."""
+    host_gib: float
+    gpu_gib: float
+    studies: int
+    profile: Profile
+
+    @property
+    def total(self) -> float:
+        return sum(line.minutes for line in self.lines)
+
+    @property
+    def slow(self) -> float:
+        return self.total * self.profile.slow_day.value
+
+    @property
+    def minutes(self) -> dict[str, float]:
+        terms = dict.fromkeys(("setup", "decode", "gpu", "aggregation"), 0.0)
+        for line in self.lines:
+            terms[line.term] += line.minutes
+        return {**terms, "total": self.total, "slow": self.slow}
+
+    @property
+    def measured_share(self) -> float:
+        return sum(line.minutes for line in self.lines if line.measured) / self.total
+
+    def headroom(self, cap: float, limit: float) -> float:
+        """Planned minutes that can be added before the cap, or a slow day, stops the build."""
+        return min(cap, limit / self.profile.slow_day.value) - self.total
+
+    def time_overruns(self, cap: float, limit: float) -> list[str]:
+        overruns = []
+        if self.total > cap:
+            overruns.append(f"{self.total:.1f} planned minutes are over the cap of {cap:g}")
+        if self.slow > limit:
+            overruns.append(
+                f"on a slow day it takes {self.slow:.1f} minutes, over Kaggle's limit of {limit:g}"
+            )
+        return overruns
+
+    def memory_overruns(self) -> list[str]:
+        sizes = (("host", self.host_gib, self.profile.host_gib), ("GPU", self.gpu_gib, self.profile.gpu_gib))
+        return [
+            f"it needs {needed:.1f} GiB of {kind} memory, of {there.value:g}"
+            for kind, needed, there in sizes
+            if needed > there.value
+        ]
+
+
+def estimate(plan: Plan, profile: Profile, studies: int | None = None) -> Cost:
+    """For the hidden test set, unless the plan's task or `studies` says otherwise."""
+    count = studies or len(plan.task.folds) or plan.task.limit or plan.competition.hidden_studies
+    return price(plan_charges(plan, profile).values(), profile, count)
+
+
+def plan_charges(plan: Plan, profile: Profile) -> Charges:
+    """A shared charge goes to the first family that has it."""
+    charges: Charges = {}
+    problems: list[Problem] = []
+    for family in plan.families:
+        try:
+            own = family_charges(family, plan.group_of(family), profile)
+        except InputError as error:
+            problems += error.problems
+            continue
+        if plan.task.kind == "oof":
+            folds = len({member.fold for member in family.members})
+            own = {
+                k: replace(c, lane_seconds=c.lane_seconds / folds, images=c.images / folds)
+                for k, c in own.items()
+            }
+        for key, charge in own.items():
+            charges.setdefault(key, charge)
+    if problems:
+        raise InputError(*problems)
+    return charges
+
+
+def price(charges: Collection[Charge], profile: Profile, studies: int) -> Cost:
+    on_slower_lane = math.ceil(studies / profile.lanes)
+    lane = on_slower_lane * sum(charge.lane_seconds for charge in charges)
+    reading_one = sum(charge.reading_seconds for charge in charges)
+    # The first study is read while the members load; the others beside the lanes.
+    reading = studies * reading_one / profile.readers
+    exposed = max(reading - lane, 0) + profile.reading_drag.value * min(reading, lane)
+
+    seconds: dict[tuple[CostTerm, str], list[tuple[float, bool]]] = defaultdict(list)
+    seconds["setup", START].append((profile.start_seconds.value, profile.start_seconds.measured))
+    for charge in charges:
+        if charge.setup_seconds:
+            seconds["setup", charge.cause].append((charge.setup_seconds, charge.measured))
+        if charge.reading_seconds:
+            seconds["decode", charge.cause].append(
+                (exposed * charge.reading_seconds / reading_one, charge.measured)
+            )
+        if charge.lane_seconds:
+            seconds["gpu", charge.cause].append((on_slower_lane * charge.lane_seconds, charge.measured))
+    blending = profile.aggregation_seconds_per_member.value * sum(charge.members for charge in charges)
+    closing = profile.aggregation_seconds
+    seconds["aggregation", BLEND].append((closing.value + blending, closing.measured))
+    lines = tuple(
+        Line(term, cause, sum(s for s, _ in parts) / 60, all(measured for _, measured in parts))
+        for (term, cause), parts in seconds.items()
+    )
+    return Cost(lines, *_memory(charges, profile), studies, profile)
+
+
+def _memory(charges: Collection[Charge], profile: Profile) -> tuple[float, float]:
+    """GiB on the host, and on each GPU. Every lane holds all members."""
+    volumes = sum(charge.volume_bytes for charge in charges)
+    weights = sum(charge.weight_bytes for charge in charges)
+    working = max((charge.working_bytes for charge in charges), default=0) + volumes
+    # While a file is loaded, a lane holds its bytes, its tensors and the next file's bytes.
+    loading = 3 * max((charge.file_bytes for charge in charges), default=0)
+    # Studies in the queue, and in each worker and the pipe to it.
+    in_flight = volumes * (2 * profile.lanes + 2 * (profile.lanes + profile.readers))
+    host = profile.lanes * profile.lane_host_gib.value + profile.readers * profile.reader_host_gib.value
+    if profile.device == "cpu":
+        return host + (in_flight + profile.lanes * (weights + max(working, loading))) / GIB, 0.0
+    gpu = profile.lane_gpu_gib.value + (weights + working) / GIB
+    return host + (in_flight + profile.lanes * loading) / GIB, gpu
+
+
+def fit_problems(plan: Plan, cost: Cost) -> list[Problem]:
+    """Why the plan may not be built. A trial may overrun its time, but not its memory."""
+    problems = []
+    if not plan.trial and (overruns := cost.time_overruns(plan.cap, plan.competition.limit_minutes)):
+        dearest = sorted(cost.lines, key=lambda line: -line.minutes)[:5]
+        listing = "".join(f"\n{line.minutes:7.1f} min  {line.term}: {line.cause}" for line in dearest)
+        message = f"{plan.name} does not fit: {'; '.join(overruns)}. These cost most:{listing}"
+        problems.append(
+            Problem(message, help="drop a family or some windows, or set `trial: true` to risk it")
+        )
+    if overruns := cost.memory_overruns():
+        held: dict[str, float] = defaultdict(float)
+        for charge in plan_charges(plan, cost.profile).values():
+            held[charge.cause] += (charge.weight_bytes + charge.working_bytes + charge.volume_bytes) / GIB
+        listing = "".join(f"\n{held[c]:7.1f} GiB  {c}" for c in sorted(held, key=lambda c: -held[c])[:5])
+        message = f"{plan.name} does not fit: {'; '.join(overruns)}. These hold most:{listing}"
+        problems.append(Problem(message, help="drop members: each lane holds all of them"))
+    return problems

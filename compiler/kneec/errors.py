@@ -1,0 +1,92 @@
+"""Problems, and the two ways in which a command stops on them."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+MOST_SHOWN = 50
+EXCERPT_WIDTH = 100
+
+
+def printable(text: str) -> str:
+    """Spells out line breaks and terminal controls, so that a user's text stays one line of text."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+@dataclass(frozen=True)
+class Place:
+    """A span on one line of a file. Lines and columns count from 1."""
+
+    file: str
+    line: int
+    column: int
+    width: int
+    text: str
+
+    def __str__(self) -> str:
+        start = max(self.column - 1 - EXCERPT_WIDTH // 2, 0) if len(self.text) > EXCERPT_WIDTH else 0
+        excerpt = self.text[start : start + EXCERPT_WIDTH].replace("\t", " ")
+        offset = self.column - 1 - start
+        marks = " " * len(printable(excerpt[:offset])) + "^" * max(min(self.width, len(excerpt) - offset), 1)
+        gutter = " " * len(str(self.line))
+        return (
+            f"{gutter}--> {printable(self.file)}:{self.line}:{self.column}\n"
+            f"{gutter} |\n{self.line} | {printable(excerpt)}\n{gutter} | {marks}"
+        )
+
+
+@dataclass(frozen=True)
+class Problem:
+    message: str
+    place: Place | None = None
+    help: str | None = None
+
+    def __str__(self) -> str:
+        lines = [f"error: {_printable_lines(self.message)}"]
+        if self.place:
+            lines.append(str(self.place))
+        if self.help:
+            lines.append(f"help: {_printable_lines(self.help)}")
+        return "\n".join(lines)
+
+
+def _printable_lines(text: str) -> str:
+    return "\n  ".join(map(printable, text.split("\n")))
+
+
+class KneecError(Exception):
+    """One or more problems. `KneecError("cause", help="fix")` is short for a single one."""
+
+    exit_code = 1
+
+    def __init__(self, *problems: Problem | str, help: str | None = None) -> None:
+        super().__init__()
+        listed = (p if isinstance(p, Problem) else Problem(p, help=help) for p in problems)
+        self.problems = tuple(dict.fromkeys(listed))
+
+    def __str__(self) -> str:
+        shown = [str(problem) for problem in self.problems[:MOST_SHOWN]]
+        if len(self.problems) > MOST_SHOWN:
+            shown.append(f"... and {len(self.problems) - MOST_SHOWN} more")
+        return "\n\n".join(shown)
+
+
+class InputError(KneecError):
+    """Bad input or usage."""
+
+    exit_code = 2
+
+
+class CheckError(KneecError):
+    """A failed check, gate or run."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The nearest choice, or a list of them."""
+    folded = {choice.casefold(): choice for choice in choices}
+    if near := difflib.get_close_matches(word.casefold()[:200], folded, n=1):
+        return f"did you mean {folded[near[0]]!r}?"
+    names = sorted(folded.values())
+    if not names:
+        return "none is defined"
+    return "choose from " + ", ".join(names[:24]) + (", ..." if len(names) > 24 else "")

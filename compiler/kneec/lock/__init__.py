@@ -1,0 +1,1 @@
+"""`catalog.lock`: the pinned checkpoints, and what was learnt by loading them."""

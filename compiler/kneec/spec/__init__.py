@@ -1,0 +1,1 @@
+"""From the YAML that users type to the Plan."""

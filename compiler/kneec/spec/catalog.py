@@ -1,0 +1,157 @@
+"""Loads a catalog with its lock, competition and profile."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+from kneec.cost.profile import Profile
+from kneec.errors import InputError, Place, Problem
+from kneec.files import DATA, DISK, Files
+from kneec.lock.schema import Lock, LockedFamily, geometry_changes, geometry_of, model_digest, read_lock
+from kneec.spec.catalog_schema import CatalogFile, FamilyEntry, PluginInputEntry, ReferenceEntry
+from kneec.spec.document import Document
+from kneec.spec.families import resolve_family
+from kneec.spec.inheritance import Declared, inherit
+from kneec.spec.members import FOLD
+from kneec.spec.plugin_files import read_plugin
+from kneec_runtime.plan import Competition, Family, Frozen, Group, Input, Part, PluginInput
+
+Data = TypeVar("Data", bound=Frozen)
+
+
+@dataclass(frozen=True)
+class Catalog:
+    document: Document
+    file: CatalogFile
+    competition: Competition
+    profile: Profile
+    lock: Lock
+    declared: Mapping[str, Declared]
+    """Every family."""
+    families: Mapping[str, Family]
+    """Those that can be built. Equal inputs are one group, under the first of their names."""
+    groups: Mapping[str, Group]
+
+    @property
+    def path(self) -> Path:
+        return self.document.path
+
+    def locate(self, typed: str) -> Path:
+        return self.path.parent / Path(typed).expanduser()
+
+    def entry(self, family: str) -> FamilyEntry:
+        return self.declared[family].entry
+
+    def member_count(self, family: str) -> int:
+        """A family with only OOF counts its `folds`, or one."""
+        if family in self.families:
+            return len(self.families[family].members)
+        return (family in self.declared and self.entry(family).folds) or 1
+
+    def local_file(self, part: Part) -> Path | None:
+        """Where the part lies if its source has a `local` folder."""
+        folder = self.file.sources[part.source].local
+        return self.locate(folder) / part.file if folder else None
+
+    def oof_files(self, family: str) -> dict[str, int | None]:
+        """The family's OOF tables, relative to the catalog, each with its fold if it holds only one."""
+        entry = self.entry(family)
+        if entry.oof is None or FOLD not in entry.oof:
+            return {entry.oof: None} if entry.oof else {}
+        members = self.families[family].members if family in self.families else ()
+        folds = sorted({m.fold for m in members if m.fold is not None}) or range(entry.folds or 5)
+        return {entry.oof.replace(FOLD, str(fold)): fold for fold in folds}
+
+    @property
+    def references(self) -> dict[str, ReferenceEntry]:
+        typed = self.file.references.items()
+        return {
+            name: ReferenceEntry(file=entry) if isinstance(entry, str) else entry for name, entry in typed
+        }
+
+    @property
+    def primary(self) -> list[str]:
+        return list(dict.fromkeys(self.file.primary or self.file.references))
+
+    def lock_conflict(self, name: str) -> Problem | None:
+        """Why the family's locked weights no longer fit what the catalog says of them."""
+        family, locked = self.families[name], self.lock.families.get(name)
+        if locked is None or not any(member.checkpoint.sha256 for member in family.members):
+            return None
+        geometry = geometry_of(self.groups[family.group].input, family.resolution)
+        if changes := geometry_changes(locked.geometry, geometry):
+            return Problem(
+                f"{name}'s weights were locked with another input geometry: {changes}",
+                self.document.place(self.declared[name].keys("input")),
+                f"undo the edit or, if they were trained so, run `kneec lock --accept-geometry {name}`",
+            )
+        if locked.model != model_digest(family):
+            place = self.document.place(("families", name))
+            help = "run `kneec lock` to prove that its checkpoints still load"
+            return Problem(f"{name}'s model has changed since it was locked", place, help)
+        return None
+
+
+def load_catalog(path: Path | str, files: Files = DISK) -> Catalog:
+    """Raises InputError with every problem in the catalog."""
+    catalog = read_catalog(Path(path), files)
+    if catalog.document.problems:
+        raise InputError(*catalog.document.problems)
+    return catalog
+
+
+def read_catalog(
+    path: Path, files: Files, named_at: Place | None = None, lock: Lock | None = None
+) -> Catalog:
+    """As much as is sound. What is not is in `document.problems`."""
+    document = Document(path, files, named_at)
+    file = document.validate(CatalogFile, {"families": {}})
+    try:
+        competition = _data_file(document, "competition", file.competition, "rsna_knee.yaml", Competition)
+        profile = _data_file(document, "profile", file.profile, "t4_profile.yaml", Profile)
+        lock = lock or read_lock(path, files)
+    except InputError as error:
+        raise InputError(*document.problems, *error.problems) from None
+    for index, name in enumerate(file.primary or ()):
+        document.known(("primary", index), "reference", name, document.names("references"))
+    inputs = _inputs(document, file)
+    first_name = {settings: name for name, settings in sorted(inputs.items(), reverse=True)}
+    declared = inherit(document, file.families)
+    families = {}
+    for name in sorted(declared):
+        locked = lock.families.get(name) or LockedFamily()
+        if family := resolve_family(document, declared[name], file, inputs, competition.findings, locked):
+            choices = {"group": first_name[inputs[family.group]], "compiled": profile.compiles(family)}
+            families[name] = family.model_copy(update=choices)
+    groups = {name: Group(name=name, input=settings) for settings, name in first_name.items()}
+    return Catalog(document, file, competition, profile, lock, declared, families, groups)
+
+
+def _data_file(document: Document, key: str, typed: str | None, default: str, model: type[Data]) -> Data:
+    if typed:
+        return Document(document.path.parent / typed, document.files, document.place((key,))).load(model)
+    value = _built_in(default, model)
+    assert isinstance(value, model)
+    return value
+
+
+@cache
+def _built_in(name: str, model: type[Frozen]) -> Frozen:
+    return Document(DATA / name, DISK).load(model)
+
+
+def _inputs(document: Document, file: CatalogFile) -> dict[str, Input]:
+    inputs: dict[str, Input] = {}
+    for name, entry in file.inputs.items():
+        if document.is_faulty("inputs", name):
+            continue
+        if not isinstance(entry, PluginInputEntry):
+            inputs[name] = entry
+        elif entry.planes and len(entry.planes) != len(entry.slices):
+            document.report(("inputs", name, "planes"), f"`planes` must name all {len(entry.slices)} slots")
+        elif code := read_plugin(document, ("inputs", name, "recipe"), entry.recipe, entry.options):
+            slices, planes = tuple(entry.slices), tuple(entry.planes)
+            inputs[name] = PluginInput(code=code, slices=slices, size=entry.size, planes=planes)
+    return inputs

@@ -1,0 +1,152 @@
+"""What a catalog file may say."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Discriminator, Field, JsonValue, Tag, model_validator
+
+from kneec.spec.values import Count, Name, PathText, SourceFile, by_shape, matching, offering, one_of
+from kneec_runtime.plan import Frozen, Plane, SlotsInput, StackInput, head_feeds
+from kneec_runtime.plan.families import Features, Pooling, View
+from kneec_runtime.plan.inputs import Pixels, SliceCount
+
+_WORD = r"[A-Za-z0-9][A-Za-z0-9_.-]*"
+Owner = Annotated[str, matching(_WORD, "a Kaggle user name", "use the name in your profile's address")]
+Reference = Annotated[
+    str, matching(rf"({_WORD}/)?{_WORD}", "a Kaggle reference", "write OWNER/SLUG, or SLUG")
+]
+ModelReference = Annotated[
+    str,
+    matching(rf"({_WORD}/){{3,4}}[0-9]+", "a Kaggle model", "write OWNER/MODEL/FRAMEWORK/VARIATION/VERSION"),
+]
+Function = Annotated[str, matching(r"[^\0-\x1f]+\.py:\w+", "a plug-in", "write FILE.py:FUNCTION")]
+Encoder = Annotated[str, matching(_WORD, "a timm name", "write a name such as resnet18")]
+Head = Annotated[str, one_of("head", head_feeds()), offering(head_feeds())]
+Fold = Annotated[int, Field(strict=True, ge=0)]
+Options = dict[str, JsonValue]
+
+
+class PluginInputEntry(Frozen):
+    """An input read by your own function."""
+
+    recipe: Function
+    slices: list[SliceCount] = Field(min_length=1, max_length=16, description="list each slot's slice count")
+    size: Pixels
+    planes: list[Plane] = Field([], description="each slot's plane; only the mirrored view needs them")
+    options: Options = Field({}, description="passed to the function")
+
+
+def _recipe(entry: Any) -> str | None:
+    recipe = str(entry.get("recipe")) if isinstance(entry, dict) else ""
+    return "<plugin>" if ".py" in recipe else f"<{recipe}>" if recipe in ("stack", "slots") else None
+
+
+InputEntry = Annotated[
+    Annotated[StackInput, Tag("<stack>")]
+    | Annotated[SlotsInput, Tag("<slots>")]
+    | Annotated[PluginInputEntry, Tag("<plugin>")],
+    Discriminator(
+        _recipe,
+        custom_error_type="recipe",
+        custom_error_message="this input has no known `recipe`\nchoose stack, slots or FILE.py:FUNCTION",
+    ),
+]
+
+
+class SourceEntry(Frozen):
+    """Where checkpoints are."""
+
+    local: PathText | None = Field(None, description="a folder; alone, `push` uploads it, else it is a copy")
+    dataset: Reference | None = None
+    model: ModelReference | None = None
+    kernel: Reference | None = None
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        remote = [place for place in (self.dataset, self.model, self.kernel) if place]
+        if len(remote) > 1 or not (remote or self.local):
+            raise ValueError(
+                "a source needs one place\ngive `local`, one of dataset, model and kernel, or both"
+            )
+        return self
+
+
+class CheckpointEntry(Frozen):
+    file: SourceFile
+    key: str | None = Field(None, description="a dotted path to the state dictionary inside the file")
+    fold: Fold | None = Field(None, description="the fold that this member held out")
+
+
+class ManifestEntry(Frozen):
+    manifest: SourceFile
+    count: Count = Field(description="say how many members it lists, so that they can be priced without it")
+
+
+class EncoderWeightsEntry(Frozen):
+    source: str
+    file: SourceFile
+    key: str | None = None
+
+
+FileName = Annotated[SourceFile, Tag("<text>")]
+Checkpoint = Annotated[
+    FileName | Annotated[CheckpointEntry, Tag("<mapping>")], by_shape("a file name or {file, key, fold}")
+]
+Checkpoints = Annotated[
+    FileName
+    | Annotated[list[Checkpoint], Field(min_length=1, max_length=1000), Tag("<list>")]
+    | Annotated[ManifestEntry, Tag("<mapping>")],
+    by_shape("a file name, a list, or {manifest, count}"),
+]
+
+
+class FamilyEntry(Frozen):
+    """Models that share an input and an architecture. With only `oof`, it can be scored but not built."""
+
+    like: str | None = Field(None, description="copies every key but `oof` from another family")
+    input: str | None = None
+    encoder: Encoder | None = Field(None, description="any timm name")
+    head: Head | None = None
+    features: Features = Field("cls_mean", description="slot_attention: what a transformer's feature joins")
+    slot_prior: bool = Field(False, description="slot_attention: the checkpoints hold `head.slot_prior`")
+    model: Function | None = Field(None, description="your own model, in place of `encoder` and `head`")
+    options: Options = Field({}, description="passed to `model`")
+    resolution: Pixels | None = Field(None, description="default: the input's size")
+    windows: Count | None = Field(None, description="default: all that the input has")
+    view: View = "plain"
+    pooling: dict[str, Pooling] = Field({}, description="slot_attention: by finding, over windows")
+    source: str | None = None
+    checkpoints: Checkpoints | None = None
+    folds: Count | None = Field(None, description="how many values `{fold}` takes, from 0")
+    encoder_weights: EncoderWeightsEntry | None = Field(None, description="one frozen encoder for all heads")
+    rename: dict[str, str] = Field({}, description="saved key prefixes and what replaces each")
+    seconds_per_study: Annotated[float, Field(strict=True, gt=0)] | None = Field(
+        None, description="one member on one GPU, at the family's own window count"
+    )
+    oof: PathText | None = Field(None, description="one table, or a pattern with {fold}")
+    trained_on: PathText | None = Field(None, description="the split behind the fold numbers")
+
+
+class ReferenceEntry(Frozen):
+    file: PathText
+    unmentioned: Literal["skip", "negative", "positive"] = Field("skip", description="a label of exactly 0.5")
+
+
+class CatalogFile(Frozen):
+    """A kneec catalog: the families that specs choose from. Paths are relative to this file."""
+
+    format: Literal[1] = 1
+    owner: Owner | None = Field(None, description="your Kaggle name; `push` fills it in from the account")
+    competition: PathText | None = Field(None, description="replaces the built-in competition")
+    profile: PathText | None = Field(None, description="replaces the built-in T4 timings")
+    inputs: dict[Name, InputEntry] = {}
+    sources: dict[Name, SourceEntry] = {}
+    families: dict[Name, FamilyEntry] = Field(description="describe at least one family")
+    references: dict[
+        Name,
+        Annotated[
+            Annotated[PathText, Tag("<text>")] | Annotated[ReferenceEntry, Tag("<mapping>")],
+            by_shape("a file name or {file, unmentioned}"),
+        ],
+    ] = {}
+    primary: list[str] | None = Field(None, min_length=1, description="default: all references")
+    study_folds: PathText | None = Field(None, description="a table of study and fold")

@@ -1,0 +1,64 @@
+"""Follows `like`, and remembers where each inherited key was typed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from kneec.spec.catalog_schema import FamilyEntry
+from kneec.spec.document import Document, Keys
+
+# A family that sets the key on the left does not inherit those on the right, which would contradict it.
+_REPLACES = {
+    "model": ("encoder", "head", "features", "slot_prior", "pooling", "encoder_weights"),
+    "encoder": ("model", "options"),
+    "head": ("model", "options"),
+}
+
+
+@dataclass(frozen=True)
+class Declared:
+    """A family with all that it inherits."""
+
+    name: str
+    entry: FamilyEntry
+    typed_in: Mapping[str, str]
+    """For each key that is set, the family whose text has it."""
+
+    def keys(self, key: str) -> Keys:
+        return ("families", self.typed_in.get(key, self.name), key)
+
+    def owns(self, key: str) -> bool:
+        return self.typed_in.get(key) == self.name
+
+
+def inherit(document: Document, entries: Mapping[str, FamilyEntry]) -> dict[str, Declared]:
+    """Every family whose own text and whose ancestors' are sound."""
+    names = document.names("families")
+    for name, entry in entries.items():
+        if entry.like is not None:
+            document.known(("families", name, "like"), "family", entry.like, names)
+    done: dict[str, Declared] = {}
+    for name in entries:
+        chain: list[str] = []
+        step: str | None = name
+        while step is not None and step in entries and step not in done and step not in chain:
+            if document.is_faulty("families", step):
+                break
+            chain.append(step)
+            step = entries[step].like
+        if step is not None and step in chain:
+            cycle = " -> ".join([*chain[chain.index(step) :], step])
+            document.report(("families", step, "like"), f"`like` goes in a cycle: {cycle}", "spell one out")
+        elif step is None or step in done:
+            for child in reversed(chain):
+                done[child] = _merge(child, entries[child], done.get(entries[child].like or ""))
+    return done
+
+
+def _merge(name: str, entry: FamilyEntry, parent: Declared | None) -> Declared:
+    own = dict.fromkeys(entry.model_fields_set - {"like"}, name)
+    if parent is None:
+        return Declared(name, entry, own)
+    dropped = {"oof", *own}.union(*(_REPLACES.get(key, ()) for key in own if getattr(entry, key)))
+    inherited = {key: origin for key, origin in parent.typed_in.items() if key not in dropped}
+    merged = entry.model_copy(update={key: getattr(parent.entry, key) for key in inherited})
+    return Declared(name, merged, inherited | own)

@@ -1,0 +1,111 @@
+"""Lists a family's members: their files, pins and mounts."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Literal
+
+from kneec.lock.schema import LockedFamily, Pin, part_name
+from kneec.spec.catalog_schema import CatalogFile, CheckpointEntry, ManifestEntry, SourceEntry
+from kneec.spec.document import Document
+from kneec.spec.inheritance import Declared
+from kneec_runtime.plan import Member, Mount, Part, digest
+
+FOLD = "{fold}"
+
+
+def list_checkpoints(document: Document, declared: Declared, locked: LockedFamily) -> list[CheckpointEntry]:
+    """Empty once a problem is reported."""
+    typed, folds, keys = declared.entry.checkpoints, declared.entry.folds, declared.keys("checkpoints")
+    if isinstance(typed, ManifestEntry):
+        return _from_manifest(typed, locked)
+    listed = []
+    for item in typed if isinstance(typed, list) else [typed] if typed else []:
+        entry = CheckpointEntry(file=item) if isinstance(item, str) else item
+        if FOLD not in entry.file + (entry.key or ""):
+            listed.append(entry)
+        elif folds is None:
+            document.report(keys, f"{FOLD} needs `folds`", "add `folds: 5`, or list the files")
+            return []
+        else:
+            listed += [_for_fold(entry, fold) for fold in range(folds)]
+    if (
+        folds
+        and declared.owns("folds")
+        and folds != len(listed)
+        and all(entry.fold is None for entry in listed)
+    ):
+        help = f"put {FOLD} in the file name, or list one file for each fold"
+        document.report(keys, f"`folds` is {folds}, but `checkpoints` names {len(listed)}", help)
+        return []
+    for (file, key), count in Counter((entry.file, entry.key) for entry in listed).items():
+        if count > 1:
+            named = f"{file}:{key}" if key else file
+            document.report(
+                keys, f"{named} is listed twice", "to count it twice, give it a family and a weight"
+            )
+            return []
+    return listed
+
+
+def _for_fold(entry: CheckpointEntry, fold: int) -> CheckpointEntry:
+    key = entry.key and entry.key.replace(FOLD, str(fold))
+    return entry.model_copy(update={"file": entry.file.replace(FOLD, str(fold)), "key": key, "fold": fold})
+
+
+def _from_manifest(typed: ManifestEntry, locked: LockedFamily) -> list[CheckpointEntry]:
+    listed = locked.manifests.get(typed.manifest, [])
+    if len(listed) == typed.count:
+        return [CheckpointEntry(file=item.file, fold=item.fold) for item in listed]
+    # Until `lock` has read the manifest, its members can be counted and priced but not found.
+    return [CheckpointEntry(file=f"{typed.manifest}#{index}") for index in range(typed.count)]
+
+
+def resolve_members(
+    declared: Declared, checkpoints: list[CheckpointEntry], catalog: CatalogFile, locked: LockedFamily
+) -> tuple[tuple[Member, ...], Part | None]:
+    """The members, and the frozen encoder if they share one."""
+    source, frozen = declared.entry.source or "", declared.entry.encoder_weights
+    wanted = [(source, entry.file, entry.key, locked.checkpoints.get(entry.file)) for entry in checkpoints]
+    if frozen:
+        wanted.append((frozen.source, frozen.file, frozen.key, locked.encoder_weights.get(frozen.file)))
+    remote = {name: remote_mount(catalog.sources[name], catalog.owner) for name in {w[0] for w in wanted}}
+    upload = _upload(catalog, {(name, file): pin for name, file, _, pin in wanted if not remote[name]})
+    parts = [
+        Part(
+            source=name, file=file, key=key, mount=remote[name] or upload, **(pin.model_dump() if pin else {})
+        )
+        for name, file, key, pin in wanted
+    ]
+    members = tuple(
+        Member(
+            name=f"{declared.name}/{index}",
+            checkpoint=part,
+            fold=entry.fold,
+            stages=tuple(locked.stages.get(part_name(part), "").split()),
+        )
+        for index, (entry, part) in enumerate(zip(checkpoints, parts, strict=False))
+    )
+    return members, parts[-1] if frozen else None
+
+
+def remote_mount(source: SourceEntry, owner: str | None) -> Mount | None:
+    """None for a source that is only local."""
+    reference = source.dataset or source.model or source.kernel
+    if reference is None:
+        return None
+    steps = reference.split("/")
+    if len(steps) in (2, 5):
+        owner = steps.pop(0)
+    kind: Literal["dataset", "model", "kernel"] = (
+        "dataset" if source.dataset else "model" if source.model else "kernel"
+    )
+    return Mount(kind=kind, owner=owner, slug="/".join(steps))
+
+
+def _upload(catalog: CatalogFile, pins: Mapping[tuple[str, str], Pin | None]) -> Mount:
+    """The family's own dataset. Named by its contents, it never has to change under an earlier kernel."""
+    contents = sorted(
+        f"{file} {pin.sha256 if pin else catalog.sources[source].local}"
+        for (source, file), pin in pins.items()
+    )
+    return Mount(kind="dataset", owner=catalog.owner, slug=f"kneec-{digest(str(contents))[:20]}", upload=True)

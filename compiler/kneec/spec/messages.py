@@ -1,0 +1,85 @@
+"""Words pydantic's errors for someone who typed the YAML."""
+
+import re
+from typing import Any, get_args
+
+from pydantic import BaseModel
+from pydantic_core import ErrorDetails
+
+from kneec.errors import suggest
+
+_EXPECTED = {
+    "float_type": "a number",
+    "finite_number": "a finite number",
+    "int_type": "a whole number",
+    "string_type": "text",
+    "bool_type": "true or false",
+    "bool_parsing": "true or false",
+    "list_type": "a list",
+    "tuple_type": "a list",
+    "dict_type": "a mapping",
+    "model_type": "a mapping",
+    "greater_than": "more than {gt:g}",
+    "greater_than_equal": "at least {ge:g}",
+    "less_than": "less than {lt:g}",
+    "less_than_equal": "at most {le:g}",
+    "too_short": "a list of at least {min_length}",
+    "too_long": "a list of at most {max_length}",
+}
+
+
+def explain(error: ErrorDetails, root: type[BaseModel]) -> tuple[str, str | None, bool]:
+    """The message, the fix, and whether the key is at fault rather than its value."""
+    kind, value, context = error["type"], error["input"], error.get("ctx", {})
+    steps = [step for step in error["loc"] if isinstance(step, str) and not step.startswith(("<", "["))]
+    key = steps[-1] if steps else "the file"
+    if kind == "extra_forbidden":
+        return f"unknown key {key!r}", suggest(key, set(_fields(root, steps[:-1])) - {key}), True
+    if kind == "missing":
+        if isinstance(error["loc"][-1], int):
+            return f"`{key}` has too few values", None, False
+        field = _fields(root, steps[:-1]).get(key)
+        return f"`{key}` is missing", field and field.description, True
+    if key == "format" and kind == "literal_error":
+        return f"format {value!r} is not one that this kneec reads", "upgrade kneec", False
+    if kind == "literal_error":
+        choices = re.findall(r"'([^']*)'", context["expected"])
+        return f"`{key}` cannot be {_shown(value)}", suggest(str(value), choices), False
+    if kind in _EXPECTED:
+        expected = _EXPECTED[kind].format(**context)
+        return f"`{key}` must be {expected}, not {_shown(value)}", _fix(kind, value), False
+    message, _, help = error["msg"].removeprefix("Value error, ").partition("\n")
+    return message, help or None, error["loc"][-1:] == ("[key]",)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list | dict):
+        return f"a list of {len(value)}" if isinstance(value, list) else "a mapping"
+    return "empty" if value is None else str(value).lower() if isinstance(value, bool) else repr(value)[:60]
+
+
+def _fix(kind: str, value: Any) -> str | None:
+    if kind == "float_type" and isinstance(value, str):
+        if clock := re.fullmatch(r"(\d{1,2}):(\d\d)", value):
+            return f"write minutes: {int(clock[1]) * 60 + int(clock[2])}"
+        return "write digits with a decimal point, and no quotes or unit"
+    if kind == "string_type" and isinstance(value, int | float):
+        return "put it in quotes"
+    if kind in ("list_type", "tuple_type") and isinstance(value, str):
+        return f"write [{value}]"
+    return None
+
+
+def _fields(root: type[BaseModel], steps: list[str]) -> dict[str, Any]:
+    """The fields that may stand at the end of `steps`. Steps that are users' names are passed over."""
+    fields = dict(root.model_fields)
+    for step in steps:
+        if step in fields and (models := _models(fields[step].annotation)):
+            fields = {name: field for model in models for name, field in model.model_fields.items()}
+    return fields
+
+
+def _models(annotation: Any) -> list[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return [annotation]
+    return [model for argument in get_args(annotation) for model in _models(argument)]

@@ -1,0 +1,142 @@
+"""Turns a spec's rosters into the blend tree with normalised weights."""
+
+from collections.abc import Mapping
+from fractions import Fraction
+from graphlib import CycleError, TopologicalSorter
+
+from kneec.spec.catalog import Catalog
+from kneec.spec.document import Document, Keys
+from kneec.spec.findings import by_finding
+from kneec.spec.spec_schema import Roster, SpecFile
+from kneec_runtime.plan import ROOT, Blend, Term, source_shares
+
+Weights = dict[str, float]
+
+
+def resolve_blends(document: Document, spec: SpecFile, catalog: Catalog) -> tuple[Blend, ...]:
+    """The blends in the order in which they are evaluated. Empty once a problem is reported."""
+    return _Resolver(document, spec, catalog).resolve()
+
+
+def normalised(weights: Mapping[str, float]) -> Weights:
+    """Exact on the digits as typed, so that order and a common factor leave no trace."""
+    exact = {name: Fraction(str(weight)) for name, weight in weights.items() if weight}
+    total = sum(exact.values())
+    return {name: float(weight / total) for name, weight in exact.items()}
+
+
+class _Resolver:
+    def __init__(self, document: Document, spec: SpecFile, catalog: Catalog) -> None:
+        self.document = document
+        self.catalog = catalog
+        self.findings = catalog.competition.findings
+        self.rosters: dict[str, Roster] = {**spec.blends, ROOT: spec}
+        self.family_names = catalog.document.names("families")
+        self.names = {*self.family_names, *document.names("blends")}
+        self.listed: dict[str, dict[str, Keys]] = {name: {} for name in self.rosters}
+        """For each blend, the sources that it names and where."""
+
+    def resolve(self) -> tuple[Blend, ...]:
+        before = len(self.document.problems)
+        for name in self.rosters.keys() & self.family_names:
+            self.document.report(
+                ("blends", name), f"{name} is also a family", "rename the blend", at_key=True
+            )
+        typed = {name: self._read(name, roster) for name, roster in self.rosters.items()}
+        order = self._order()
+        roster_keys = ("blends", "families", "weights", "per_finding")
+        if len(self.document.problems) > before or any(map(self.document.is_faulty, roster_keys)):
+            return ()
+        blends: dict[str, Blend] = {}
+        for name in order:
+            blends[name] = self._blend(name, *typed[name], blends)
+        return self._used(blends)
+
+    def _read(self, name: str, roster: Roster) -> tuple[Weights, dict[str, Weights]]:
+        """The default roster's weights as typed, and those of findings that have their own."""
+        base: Keys = ("blends", name) if name else ()
+        if roster.families == "all":
+            default = dict.fromkeys(self.family_names, 1.0)
+            self.listed[name] |= dict.fromkeys(default, (*base, "families"))
+        else:
+            default = self._sources(name, (*base, "families"), roster.families)
+        if isinstance(roster.weights, dict):
+            default = self._weighted(base, default, roster.weights)
+        own = by_finding(self.document, (*base, "per_finding"), roster.per_finding, self.findings)
+        if not default and len(own) < len(self.findings):
+            self._need_weight((*base, "families"), default)
+        weights = {finding: self._sources(name, keys, sources) for finding, (keys, sources) in own.items()}
+        for finding, (keys, _) in own.items():
+            self._need_weight(keys, weights[finding])
+        return default, weights
+
+    def _sources(self, blend: str, keys: Keys, typed: list[str] | Weights) -> Weights:
+        weights: Weights = {}
+        for index, name in enumerate(typed):
+            at = (*keys, name if isinstance(typed, dict) else index)
+            if name in weights:
+                self.document.report(at, f"{name} is listed twice", "list it once, and give it a weight")
+            elif self.document.known(at, "family", name, self.names, at_key=True):
+                self.listed[blend].setdefault(name, at)
+            weights[name] = typed[name] if isinstance(typed, dict) else 1.0
+        return weights
+
+    def _weighted(self, base: Keys, families: Weights, weights: Weights) -> Weights:
+        keys = (*base, "weights")
+        if not self.document.is_faulty(*base, "families"):
+            for name in weights:
+                if name in self.names and name not in families:
+                    self.document.report((*keys, name), f"{name} is not in `families`", "add it", at_key=True)
+                else:
+                    self.document.known((*keys, name), "family", name, families, at_key=True)
+            if (missing := [n for n in families if n not in weights]) and not self.document.is_faulty(*keys):
+                self.document.report(keys, f"`weights` lacks {', '.join(missing)}", "name each of `families`")
+        self._need_weight(keys, weights)
+        return weights
+
+    def _need_weight(self, keys: Keys, weights: Weights) -> None:
+        if not any(weights.values()) and not self.document.is_faulty(*keys):
+            message = "all these weights are zero" if weights else "this roster is empty"
+            self.document.report(keys, message, "give at least one family a weight")
+
+    def _order(self) -> list[str]:
+        uses = {name: sorted(self.listed[name].keys() & self.rosters) for name in sorted(self.rosters)}
+        try:
+            return [*(name for name in TopologicalSorter(uses).static_order() if name), ROOT]
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+            keys, message = self.listed[cycle[0]][cycle[1]], f"blends go in a cycle: {' -> '.join(cycle)}"
+            self.document.report(keys, message, "a blend cannot contain itself", at_key=True)
+            return []
+
+    def _blend(self, name: str, default: Weights, own: dict[str, Weights], done: dict[str, Blend]) -> Blend:
+        roster = self.rosters[name]
+        if roster.weights == "per_member":
+            default = {source: self._member_count(source, done) for source in default}
+        shared = normalised(default)
+        columns = [normalised(own[finding]) if finding in own else shared for finding in self.findings]
+        terms = tuple(
+            Term(source=source, weights=tuple(column.get(source, 0.0) for column in columns))
+            for source in sorted(set().union(*columns))
+        )
+        return Blend(name=name, reducer=roster.reducer, fold_reducer=roster.fold_reducer, terms=terms)
+
+    def _member_count(self, source: str, done: dict[str, Blend]) -> int:
+        sources = {source}
+        for name, blend in reversed(done.items()):
+            if name in sources:
+                sources |= {term.source for term in blend.terms}
+        return sum(map(self.catalog.member_count, sources - done.keys()))
+
+    def _used(self, blends: dict[str, Blend]) -> tuple[Blend, ...]:
+        """Reports whatever is listed but would be loaded for nothing."""
+        shares = source_shares(tuple(blends.values()))
+        idle = {name: ("blends", name) for name in blends if name and not any(shares.get(name, ()))}
+        places: dict[str, Keys] = dict(idle)
+        for blend, sources in self.listed.items():
+            if blend not in idle:
+                places |= {name: keys for name, keys in sources.items() if not any(shares.get(name, ()))}
+        for name, keys in places.items():
+            help = "give it weight in some finding, or take it out"
+            self.document.report(keys, f"{name} has weight in no finding", help, at_key=True)
+        return () if places else tuple(blends.values())

@@ -1,0 +1,119 @@
+"""Loads a spec and resolves it into the Plan."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from kneec.errors import CheckError, InputError, Problem
+from kneec.files import DISK, Files
+from kneec.spec.catalog import Catalog, read_catalog
+from kneec.spec.document import Document
+from kneec.spec.plugin_files import import_problems
+from kneec.spec.rosters import resolve_blends
+from kneec.spec.spec_schema import SLUG, SLUG_RULE, SpecFile
+from kneec.spec.windows import windows_problem
+from kneec_runtime.plan import Blend, Family, Plan, PluginInput, PluginModel, family_shares
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A valid spec. It can be scored; `plan` says whether it can also be built."""
+
+    document: Document
+    file: SpecFile
+    catalog: Catalog
+    blends: tuple[Blend, ...]
+
+    @property
+    def path(self) -> Path:
+        return self.document.path
+
+    @property
+    def name(self) -> str:
+        return self.file.name or re.sub(r"[_ .-]+", "-", self.path.stem.lower()).strip("-")
+
+    @property
+    def family_names(self) -> list[str]:
+        return list(family_shares(self.blends))
+
+    def declared_plan(self) -> Plan:
+        """The Plan as the files state it, which `diff` can show even where `plan` would refuse."""
+        names = self.family_names
+        if problems := [self._only_oof(name) for name in names if name not in self.catalog.families]:
+            raise InputError(*problems)
+        families = tuple(map(self._family, names))
+        return Plan(
+            name=self.name,
+            competition=self.catalog.competition,
+            groups=tuple(self.catalog.groups[name] for name in sorted({f.group for f in families})),
+            families=families,
+            blends=self.blends,
+            cap=self.file.cap or self.catalog.competition.limit_minutes,
+            trial=self.file.trial,
+            max_failed=self.file.max_failed,
+        )
+
+    def plan(self) -> Plan:
+        """The Plan, once it is known to suit Kaggle and to agree with the lock."""
+        plan = self.declared_plan()
+        parts = [*(group.input for group in plan.groups), *(family.model for family in plan.families)]
+        plugins = dict.fromkeys(part.code for part in parts if isinstance(part, PluginInput | PluginModel))
+        problems = [problem for plugin in plugins for problem in import_problems(plugin)]
+        if not re.fullmatch(SLUG, plan.name):
+            message = f"the file's name gives the kernel name {plan.name!r}, which Kaggle does not allow"
+            problems.append(Problem(message, self.document.place(()), f"set `name`: {SLUG_RULE}"))
+        conflicts = [problem for f in plan.families if (problem := self.catalog.lock_conflict(f.name))]
+        if problems or conflicts:
+            raise (InputError if problems else CheckError)(*problems, *conflicts)
+        return plan
+
+    def _only_oof(self, name: str) -> Problem:
+        return Problem(
+            f"{name} has only OOF, so it can be scored but not built",
+            self.catalog.document.place(("families", name)),
+            f"give it an input, a model and checkpoints, or take it out of {self.document.label}",
+        )
+
+    def _family(self, name: str) -> Family:
+        family = self.catalog.families[name]
+        windows = self.file.windows.get(name, family.windows)
+        seconds = family.seconds_per_study and family.seconds_per_study * (windows / family.windows)
+        return family.model_copy(update={"windows": windows, "seconds_per_study": seconds})
+
+
+def load_spec(path: Path | str, files: Files = DISK) -> Spec:
+    """Raises InputError with every problem in the spec and its catalog."""
+    document = Document(Path(path), files)
+    file = document.validate(SpecFile, {"families": [], "reducer": "prob"})
+    if document.is_faulty("catalog"):
+        raise InputError(*document.problems)
+    try:
+        catalog = read_catalog(document.path.parent / file.catalog, files, document.place(("catalog",)))
+    except InputError as error:
+        raise InputError(*document.problems, *error.problems) from None
+    spec = Spec(document, file, catalog, resolve_blends(document, file, catalog))
+    _check_windows(spec)
+    limit = catalog.competition.limit_minutes
+    if file.cap and file.cap > limit:
+        help = "lower it; to build a plan that may not finish, set `trial: true`"
+        document.report(("cap",), f"`cap` must be at most {limit:g} minutes, not {file.cap:g}", help)
+    if document.problems or catalog.document.problems:
+        raise InputError(*_in_file_order(document), *_in_file_order(catalog.document))
+    return spec
+
+
+def _check_windows(spec: Spec) -> None:
+    catalog = spec.catalog
+    used = spec.family_names if spec.blends else catalog.document.names("families")
+    for name, count in spec.file.windows.items():
+        keys = ("windows", name)
+        if name in catalog.declared and name not in used:
+            spec.document.report(keys, f"{name} is not in this ensemble", "take this line out", at_key=True)
+        elif spec.document.known(keys, "family", name, used, at_key=True) and name in catalog.families:
+            family = catalog.families[name]
+            if problem := windows_problem(count, family.model.feed, catalog.groups[family.group].input):
+                spec.document.report(keys, problem)
+
+
+def _in_file_order(document: Document) -> list[Problem]:
+    return sorted(document.problems, key=lambda p: (p.place.line, p.place.column) if p.place else (0, 0))

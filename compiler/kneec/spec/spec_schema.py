@@ -1,0 +1,56 @@
+"""What a spec file may say."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, Tag
+
+from kneec.spec.values import Count, Name, PathText, by_shape, matching, offering, one_of
+from kneec_runtime.plan import Frozen, reducer_names
+
+SLUG = r"(?=.{5,50}$)[a-z0-9]+(-[a-z0-9]+)*"
+SLUG_RULE = "use 5 to 50 lower-case letters, digits and single hyphens"
+
+Reducer = Annotated[str, one_of("reducer", reducer_names()), offering(reducer_names())]
+Names = Annotated[list[str], Tag("<list>")]
+Weights = Annotated[dict[str, Annotated[float, Field(strict=True, ge=0)]], Tag("<mapping>")]
+
+
+class Roster(Frozen):
+    """Families and blends, and how they combine."""
+
+    families: Annotated[
+        Names | Annotated[Literal["all"], Tag("<text>")], by_shape("a list of names, or `all`")
+    ] = Field(description="list catalog families or blends, as in `families: [a, b]`, or say `all`")
+    reducer: Reducer = Field(description="say how sources combine: `reducer: prob`, `rank` or `logit`")
+    fold_reducer: Reducer | None = Field(
+        None, description="first reduces each family's members to one source"
+    )
+    weights: (
+        Annotated[
+            Weights | Annotated[Literal["per_member"], Tag("<text>")],
+            by_shape("{name: number}, or `per_member`"),
+        ]
+        | None
+    ) = Field(None, description="a relative weight for each entry of `families`; default: all equal")
+    per_finding: dict[str, Annotated[Names | Weights, by_shape("[names] or {name: number}")]] = Field(
+        {}, description="findings that have a roster of their own"
+    )
+
+
+class SpecFile(Roster):
+    """A kneec spec: one ensemble."""
+
+    format: Literal[1] = 1
+    name: Annotated[str, matching(SLUG, "a kernel name", SLUG_RULE)] | None = Field(
+        None, description="the build folder and kernel slug; default: the file's stem"
+    )
+    catalog: PathText = Field("catalog.yaml", description="relative to this file")
+    blends: dict[Name, Roster] = Field({}, description="sub-ensembles, each usable as one source")
+    windows: dict[str, Count] = Field({}, description="window counts that replace the families' own")
+    cap: Annotated[float, Field(strict=True, gt=0)] | None = Field(
+        None, description="planned minutes allowed; default: the competition's limit"
+    )
+    trial: bool = Field(False, description="build even if the plan may not finish")
+    max_failed: Annotated[float, Field(strict=True, ge=0, lt=1)] = Field(
+        0.01, description="the share of studies that may go unpredicted"
+    )

@@ -1,0 +1,64 @@
+"""The kinds of value that specs and catalogs share."""
+
+import re
+from collections.abc import Collection
+from pathlib import PurePosixPath
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Discriminator, Field, WithJsonSchema
+
+from kneec.errors import suggest
+
+
+def matching(pattern: str, what: str, help: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f"{value[:80]!r} is not {what}\n{help}")
+        return value
+
+    return AfterValidator(check)
+
+
+def one_of(kind: str, choices: Collection[str]) -> AfterValidator:
+    """For a set that is found at run time, such as the files in a folder."""
+
+    def check(value: str) -> str:
+        if value not in choices:
+            raise ValueError(f"unknown {kind} {value[:80]!r}\n{suggest(value, choices)}")
+        return value
+
+    return AfterValidator(check)
+
+
+def offering(choices: Collection[str]) -> WithJsonSchema:
+    """Lets editors complete the choices of `one_of`."""
+    return WithJsonSchema({"type": "string", "enum": list(choices)})
+
+
+def by_shape(expected: str) -> Discriminator:
+    """Picks a union's branch by the YAML shape, so that one mistake gives one error."""
+
+    def shape(value: Any) -> str:
+        if isinstance(value, str):
+            return "<text>"
+        return "<list>" if isinstance(value, list) else "<mapping>" if isinstance(value, dict) else "<other>"
+
+    return Discriminator(shape, custom_error_type="shape", custom_error_message=f"expected {expected}")
+
+
+def _path(text: str) -> str:
+    if not text.strip() or not text.isprintable():
+        raise ValueError(f"{text[:80]!r} is not a path")
+    return str(PurePosixPath(text.replace("\\", "/")))
+
+
+def _inside_source(text: str) -> str:
+    if text.startswith("/") or ".." in text.split("/"):
+        raise ValueError(f"{text!r} lies outside its source\nname the file relative to the source's folder")
+    return text
+
+
+Name = Annotated[str, matching(r"\w[\w.+-]{0,79}", "a name", "use up to 80 letters, digits and _ . + -")]
+PathText = Annotated[str, AfterValidator(_path)]
+SourceFile = Annotated[PathText, AfterValidator(_inside_source)]
+Count = Annotated[int, Field(strict=True, ge=1, le=1000)]

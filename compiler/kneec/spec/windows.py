@@ -1,0 +1,31 @@
+"""Which feeds have a meaning on which inputs, and how many windows each can take."""
+
+from kneec_runtime.plan import Feed, Input
+
+
+def feed_problem(feed: Feed, settings: Input) -> str | None:
+    if feed != "bag" and (settings.recipe == "stack" or len(set(settings.slot_sizes)) > 1):
+        return "needs slots of equal depth that can be masked, which recipe `slots` gives"
+    if all_windows(feed, settings) < 1:
+        return "needs at least three slices for a window"
+    return None
+
+
+def all_windows(feed: Feed, settings: Input) -> int:
+    if feed == "token":
+        return settings.slot_sizes[0]
+    return (sum(settings.slot_sizes) if _one_stack(feed, settings) else settings.slot_sizes[0]) - 2
+
+
+def windows_problem(count: int, feed: Feed, settings: Input) -> str | None:
+    most = all_windows(feed, settings)
+    if feed == "token" and count != most:
+        return f"this head takes all {most} slices of each slot, and has no windows to choose"
+    # One stack may be sampled more densely than it has slices: a centre then counts twice.
+    if count > most and not _one_stack(feed, settings):
+        return f"{count} windows do not fit: {most + 2} slices a slot give at most {most}"
+    return None
+
+
+def _one_stack(feed: Feed, settings: Input) -> bool:
+    return feed == "bag" and settings.recipe != "slots"
