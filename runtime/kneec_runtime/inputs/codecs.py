@@ -1,0 +1,106 @@
+"""Compressed frames, with only the libraries that Kaggle's image has."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydicom import Dataset, FileMetaDataset
+from pydicom.encaps import encapsulate, generate_frames
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.uid import (
+    UID,
+    JPEGLossless,
+    JPEGLosslessSV1,
+    JPEGLSTransferSyntaxes,
+    MRImageStorage,
+    RLELossless,
+)
+
+from kneec_runtime.errors import RunError
+from kneec_runtime.inputs.files import Damaged
+from kneec_runtime.inputs.frames import Integers
+
+ITK_SYNTAXES = (JPEGLossless, JPEGLosslessSV1, *JPEGLSTransferSyntaxes)
+_END_OF_IMAGE = b"\xff\xd9"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a file stores its one grey frame."""
+
+    syntax: str
+    rows: int
+    columns: int
+    bits_allocated: int
+    bits_stored: int
+    signed: bool
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(f"{'i' if self.signed else 'u'}{self.bits_allocated // 8}")
+
+    @property
+    def frame_bytes(self) -> int:
+        return self.rows * self.columns * self.bits_allocated // 8
+
+    def without_unused_bits(self, words: Integers) -> Integers:
+        """In place. The bits above BitsStored may hold anything, and need not carry the sign."""
+        unused = self.bits_allocated - self.bits_stored
+        if unused and self.signed:
+            words <<= unused
+            words >>= unused
+        elif unused:
+            words &= (1 << self.bits_stored) - 1
+        return words
+
+
+def decompress(layout: Layout, pixel_data: bytes) -> Integers:
+    stream = next(generate_frames(pixel_data, number_of_frames=1))
+    # Given half a JPEG, a decoder may invent the rest and report success.
+    if layout.syntax != RLELossless and _END_OF_IMAGE not in stream[-16:]:
+        raise Damaged("the compressed frame is cut short")
+    words = (_with_itk if layout.syntax in ITK_SYNTAXES else _with_pydicom)(layout, encapsulate([stream]))
+    if words.shape != (layout.rows, layout.columns):
+        raise Damaged(f"the compressed frame has shape {words.shape}, unlike Rows and Columns")
+    return words.astype(layout.dtype)
+
+
+def _with_pydicom(layout: Layout, pixel_data: bytes) -> Integers:
+    # The plug-in is named, so that a laptop with more decoders reads exactly what Kaggle does.
+    plugin = "pydicom" if layout.syntax == RLELossless else "pillow"
+    dataset = _bare_dataset(layout, pixel_data, signed=layout.signed)
+    return get_decoder(layout.syntax).as_array(dataset, decoding_plugin=plugin)[0]
+
+
+def _with_itk(layout: Layout, pixel_data: bytes) -> Integers:
+    import SimpleITK  # Slow to import, and only compressed files need it.
+
+    SimpleITK.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
+    # ITK reads only files, and returns stored values only from one that is unsigned and has no rescale.
+    dataset = _bare_dataset(layout, pixel_data, signed=False)
+    try:
+        with tempfile.TemporaryDirectory(prefix="kneec-") as folder:
+            path = Path(folder, "frame.dcm")
+            dataset.save_as(path, enforce_file_format=True)
+            image = SimpleITK.ReadImage(str(path), imageIO="GDCMImageIO")
+    except OSError as error:
+        raise RunError(
+            f"cannot write the temporary file that decoding JPEG Lossless needs: {error}"
+        ) from error
+    words: Integers = SimpleITK.GetArrayFromImage(image)[0]
+    return words
+
+
+def _bare_dataset(layout: Layout, pixel_data: bytes, signed: bool) -> Dataset:
+    dataset = Dataset()
+    dataset.file_meta = FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = UID(layout.syntax)
+    dataset.SOPClassUID, dataset.SOPInstanceUID = MRImageStorage, UID("2.25.1")
+    dataset.Rows, dataset.Columns, dataset.SamplesPerPixel = layout.rows, layout.columns, 1
+    dataset.BitsAllocated, dataset.BitsStored = layout.bits_allocated, layout.bits_stored
+    dataset.HighBit, dataset.PixelRepresentation = layout.bits_stored - 1, int(signed)
+    dataset.PhotometricInterpretation = "MONOCHROME2"
+    dataset.add_new("PixelData", "OB", pixel_data)
+    return dataset

@@ -1,0 +1,124 @@
+"""Reads one study after another into a volume for each decode group."""
+
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, Self
+
+import cv2
+import numpy as np
+
+from kneec_runtime.errors import RunError
+from kneec_runtime.inputs.shared import Shared
+from kneec_runtime.inputs.study import Study
+from kneec_runtime.inputs.tables import StudyRef
+from kneec_runtime.inputs.volume import Volume
+from kneec_runtime.plan import Group, Input, PluginInput
+from kneec_runtime.plugins import load_plugin
+
+Recipe = Callable[[Study, Any], Volume]
+
+IO_THREADS = 32
+"""An open takes about 10 ms on Kaggle's mount, and its throughput still grows at this many threads."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    volumes: dict[str, Volume]
+    """By group. Every group has one, even if the study failed."""
+    damaged: tuple[str, ...]
+    """`series/file: reason` for each needed file that could not be read."""
+    degraded: str | None
+    """Set if a series that a recipe chose was wholly lost."""
+    failed: str | None
+    """Set if no group got an image."""
+    seconds: dict[str, float]
+    """Wall time by group. A file that groups share is charged to the first."""
+
+
+class StudyReader:
+    """Threads wait on files; decoding and arithmetic stay on the calling thread. Make one in each process."""
+
+    def __init__(self, groups: Sequence[Group]) -> None:
+        self._recipes = [(group, _recipe(group.input)) for group in groups]
+        self._pool = ThreadPoolExecutor(IO_THREADS, thread_name_prefix="kneec-io")
+        cv2.setNumThreads(1)
+
+    def read(self, study: StudyRef) -> Reading:
+        """Damage is reported in the result. Only a faulty plug-in or a machine that ran short raises."""
+        shared = Shared(self._pool)
+        opened = Study(shared, study)
+        volumes: dict[str, Volume] = {}
+        seconds: dict[str, float] = {}
+        lost: dict[str, None] = {}
+        usable = False
+        try:
+            for group, recipe in self._recipes:
+                start, shared.delivered = time.perf_counter(), {}
+                volume = volumes[group.name] = recipe(opened, group.input)
+                seconds[group.name] = time.perf_counter() - start
+                lost |= {uid: None for uid, delivered in shared.delivered.items() if not delivered}
+                usable |= any(volume.present) and any(shared.delivered.values())
+        finally:
+            shared.close()
+        degraded = f"nothing could be read of series {', '.join(lost)}" if lost else None
+        return Reading(
+            volumes=volumes,
+            damaged=tuple(f"{file}: {reason}" for file, reason in shared.damaged.items()),
+            degraded=degraded,
+            failed=None if usable else f"no usable image: {degraded or _why_nothing_chosen(study)}",
+            seconds=seconds,
+        )
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _why_nothing_chosen(study: StudyRef) -> str:
+    return "no series fits a slot" if study.series else "the series table has no row for the study"
+
+
+def _recipe(settings: Input) -> Recipe:
+    if isinstance(settings, PluginInput):
+        return _checked(load_plugin(settings.code))
+    recipe: Recipe = import_module(f"kneec_runtime.inputs.recipes.{settings.recipe}").read
+    return recipe
+
+
+def _checked(recipe: Recipe) -> Recipe:
+    def read(study: Study, settings: PluginInput) -> Volume:
+        who = f"plug-in {settings.code.file}:{settings.code.function}"
+        try:
+            volume = recipe(study, settings)
+        except Exception as error:
+            raise RunError(f"{who} failed on study {study.uid}: {error!r}") from error
+        if fault := _fault_of(volume, settings):
+            raise RunError(f"{who} returned {fault} for study {study.uid}")
+        # A copy, as the plug-in may write into the same array again for the next study.
+        return Volume(np.array(volume.pixels, order="C"), tuple(map(bool, volume.present)))
+
+    return read
+
+
+def _fault_of(volume: object, settings: PluginInput) -> str | None:
+    shape = (sum(settings.slices), settings.size, settings.size)
+    if not isinstance(volume, Volume) or not isinstance(volume.pixels, np.ndarray):
+        return f"a {type(volume).__name__} instead of a Volume that holds a numpy array"
+    if volume.pixels.dtype != np.uint8 or volume.pixels.shape != shape:
+        return (
+            f"{volume.pixels.dtype} pixels of shape {volume.pixels.shape} instead of uint8 of shape {shape}"
+        )
+    if np.shape(volume.present) != (len(settings.slices),):
+        return f"`present` = {volume.present!r} instead of one flag for each of {len(settings.slices)} slots"
+    for slot, block in enumerate(np.split(volume.pixels, np.cumsum(settings.slices)[:-1])):
+        if not volume.present[slot] and block.any():
+            return f"pixels in slot {slot}, which it marked absent,"
+    return None

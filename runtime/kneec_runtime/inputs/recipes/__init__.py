@@ -1,0 +1,1 @@
+"""One file for each recipe, named as in the catalog, with a function `read(study, settings) -> Volume`."""

@@ -1,0 +1,35 @@
+"""Which knee a study shows."""
+
+from statistics import median
+
+from kneec_runtime.inputs.header import Header
+from kneec_runtime.inputs.study import Study
+
+_CENTRE_LIMIT_MM = -20
+_CORNER_LIMIT_MM = -5
+
+
+def is_right_knee(study: Study, *, by_corner: bool = False) -> bool:
+    """By the first Laterality tag, or else by where the images lie: the patient's right is negative x.
+
+    `by_corner` is the older rule, which takes many left knees for right ones, as its models learned them.
+    """
+    study.prefetch_probes()
+    probes = [series.probe for series in study.series]
+    for probe in probes:
+        if (side := probe.text("Laterality").upper()[:1]) in ("L", "R"):
+            return side == "R"
+    xs = [x for x in map(_corner_x if by_corner else _centre_x, probes) if x is not None]
+    return bool(xs) and median(xs) <= (_CORNER_LIMIT_MM if by_corner else _CENTRE_LIMIT_MM)
+
+
+def _corner_x(header: Header) -> float | None:
+    return header.position[0] if header.position else None
+
+
+def _centre_x(header: Header) -> float | None:
+    spacing, (rows, columns) = header.numbers("PixelSpacing", 2), header.shape
+    if not (header.position and header.orientation and spacing and rows and columns):
+        return None
+    across, down = header.orientation[0], header.orientation[3]
+    return header.position[0] + across * spacing[1] * columns / 2 + down * spacing[0] * rows / 2

@@ -1,0 +1,106 @@
+"""One file of a series. Its header and its pixels are each read once, whoever asks."""
+
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom.pixels.processing import apply_modality_lut
+
+from kneec_runtime.inputs.codecs import Layout
+from kneec_runtime.inputs.decode import decode, layout_of, read_pixel_data
+from kneec_runtime.inputs.files import Damaged, blaming
+from kneec_runtime.inputs.frames import Frame, Image, Stored
+from kneec_runtime.inputs.header import Header, read_header
+from kneec_runtime.inputs.shared import Shared
+
+
+class Slice:
+    def __init__(self, shared: Shared, folder: str, series: str, name: str) -> None:
+        self.name = name
+        self._shared, self._series, self._path = shared, series, f"{folder}/{name}"
+        self._label = f"{series}/{name}"
+        self._header: Future[Header] | None = None
+        self._data: Future[NDArray[np.uint8]] | None = None
+        self._stored: Stored | None = None
+
+    @cached_property
+    def header(self) -> Header:
+        """Empty if the file is unreadable."""
+        header = self.request_header().result()
+        if not header.complete:
+            self._note(header.damage)
+        return header
+
+    def pixels(self) -> Image | None:
+        """A new array of the values that `frame` describes, or None if the file cannot be decoded."""
+        return frame.values() if (frame := self.frame()) else None
+
+    def frame(self) -> Frame | None:
+        """The values after the Modality LUT or rescale, with MONOCHROME1 inverted."""
+        if (stored := self.stored()) is None:
+            return None
+        try:
+            frame = _after_modality_lut(stored, self.header)
+        except Damaged as damage:
+            self._note(damage)
+            return None
+        return frame.inverted() if self.header.text("PhotometricInterpretation") == "MONOCHROME1" else frame
+
+    def stored(self) -> Stored | None:
+        """The file's own integers, or None if it cannot be decoded."""
+        delivered = self._shared.delivered
+        delivered.setdefault(self._series, False)
+        if self._stored is None and self.header.complete and self._label not in self._shared.damaged:
+            try:
+                self._decode()
+            except Damaged as damage:
+                self._note(damage)
+        delivered[self._series] |= self._stored is not None
+        return self._stored
+
+    def request_header(self) -> Future[Header]:
+        if self._header is None:
+            self._header = self._shared.submit(read_header, self._path)
+        return self._header
+
+    def request_pixels(self) -> None:
+        """Starts reading in the background, if the memory budget has room."""
+        if self._stored or self._data or not self.header.complete or self._label in self._shared.damaged:
+            return
+        with suppress(Damaged):  # It is noted if the pixels are really asked for.
+            if self._shared.make_room(self._layout.frame_bytes):
+                self._data = self._start_reading()
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return layout_of(self.header)
+
+    def _start_reading(self) -> Future[NDArray[np.uint8]]:
+        self._shared.reserve(self._layout.frame_bytes)
+        return self._shared.submit(read_pixel_data, self.header, self._layout)
+
+    def _decode(self) -> None:
+        size = self._layout.frame_bytes
+        if self._data is None:
+            self._shared.make_room(size)
+        data, self._data = self._data or self._start_reading(), None
+        self._shared.allow_forgetting(self._forget, size)
+        self._stored = Stored(decode(self._path, self._layout, data.result()))
+
+    def _forget(self) -> None:
+        self._stored = None
+
+    def _note(self, reason: object) -> None:
+        self._shared.damaged.setdefault(self._label, str(reason))
+
+
+def _after_modality_lut(stored: Stored, header: Header) -> Frame:
+    if header.raw.get("ModalityLUTSequence"):
+        with blaming(header.path):
+            return Frame(Stored(apply_modality_lut(stored.array.astype(np.int64), header.dataset)))
+    slope, intercept = header.number("RescaleSlope"), header.number("RescaleIntercept")
+    if slope is None or intercept is None:
+        return Frame(stored)
+    return Frame(stored, slope, intercept) if slope else Frame.filled(stored.array.shape, intercept)

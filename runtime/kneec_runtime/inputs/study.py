@@ -1,0 +1,95 @@
+"""A study as a recipe sees it. Nothing is read until it is asked for, and then only once."""
+
+from collections.abc import Iterable
+from concurrent.futures import Future
+from functools import cached_property
+
+from kneec_runtime.inputs.files import Damaged, list_slices
+from kneec_runtime.inputs.header import Header
+from kneec_runtime.inputs.shared import Shared
+from kneec_runtime.inputs.slices import Slice
+from kneec_runtime.inputs.tables import SeriesRow, StudyRef
+
+
+class Series:
+    """`uid`, `plane`, `fluid` and `fat_suppressed` are the series table's."""
+
+    def __init__(self, shared: Shared, study_folder: str, row: SeriesRow) -> None:
+        self.uid, self.plane, self.fluid, self.fat_suppressed = (
+            row.uid,
+            row.plane,
+            row.fluid,
+            row.fat_suppressed,
+        )
+        self._shared, self._folder = shared, f"{study_folder}/{row.uid}"
+        self._names: Future[list[str]] | None = None
+
+    @cached_property
+    def slices(self) -> tuple[Slice, ...]:
+        """In name order, which says nothing of anatomy. Empty if the folder is missing."""
+        try:
+            names = self.request_names().result()
+        except Damaged:
+            names = []
+        return tuple(Slice(self._shared, self._folder, self.uid, name) for name in names)
+
+    @cached_property
+    def probe(self) -> Header:
+        """The header of the middle file by name, or the nearest readable one: it speaks for the series."""
+        middle = len(self.slices) // 2
+        for index in sorted(range(len(self.slices)), key=lambda index: abs(index - middle)):
+            if (header := self.slices[index].header).complete:
+                return header
+            _request_headers(self.slices)
+        return Header(self._folder)
+
+    def headers(self) -> list[Header]:
+        """Every file's header, in name order. If none is readable, the study counts as degraded."""
+        _request_headers(self.slices)
+        headers = [file.header for file in self.slices]
+        if not any(header.complete for header in headers):
+            self._shared.delivered.setdefault(self.uid, False)
+        return headers
+
+    def ordered(self) -> list[Slice]:
+        """The slices along their normal. One without geometry goes by InstanceNumber, or else counts as 0."""
+        self.headers()
+        return sorted(self.slices, key=lambda file: file.header.depth or 0)
+
+    def request_names(self) -> Future[list[str]]:
+        if self._names is None:
+            self._names = self._shared.submit(list_slices, self._folder)
+        return self._names
+
+
+class Study:
+    """The `prefetch` methods change no result. They start many reads at once, to hide the wait for each."""
+
+    def __init__(self, shared: Shared, study: StudyRef) -> None:
+        self.uid = study.uid
+        self.series = tuple(Series(shared, str(study.folder), row) for row in study.series)
+        """In the table's order."""
+
+    def prefetch_probes(self) -> None:
+        _request_headers(files[len(files) // 2] for files in _listed(self.series) if files)
+
+    def prefetch_headers(self, series: Iterable[Series]) -> None:
+        _request_headers(file for files in _listed(series) for file in files)
+
+    def prefetch_pixels(self, slices: Iterable[Slice]) -> None:
+        slices = list(slices)
+        _request_headers(slices)
+        for file in slices:
+            file.request_pixels()
+
+
+def _listed(series: Iterable[Series]) -> list[tuple[Slice, ...]]:
+    series = list(series)
+    for one in series:
+        one.request_names()
+    return [one.slices for one in series]
+
+
+def _request_headers(slices: Iterable[Slice]) -> None:
+    for file in slices:
+        file.request_header()
