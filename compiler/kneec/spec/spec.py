@@ -41,7 +41,11 @@ class Spec:
         names = self.family_names
         if problems := [self._only_oof(name) for name in names if name not in self.catalog.families]:
             raise InputError(*problems)
-        families = tuple(map(self._family, names))
+        return self.partial_plan()
+
+    def partial_plan(self) -> Plan:
+        """For showing, never for running: families with only OOF are in its blends alone."""
+        families = tuple(self._family(name) for name in self.family_names if name in self.catalog.families)
         return Plan(
             name=self.name,
             competition=self.catalog.competition,
@@ -81,16 +85,22 @@ class Spec:
         return family.model_copy(update={"windows": windows, "seconds_per_study": seconds})
 
 
-def load_spec(path: Path | str, files: Files = DISK) -> Spec:
-    """Raises InputError with every problem in the spec and its catalog."""
+def load_spec(path: Path | str, files: Files = DISK, catalogs: dict[Path, Catalog] | None = None) -> Spec:
+    """Raises InputError with every problem in the spec and its catalog.
+
+    Specs that are loaded with the same `catalogs` read each catalog once.
+    """
     document = Document(Path(path), files)
     file = document.validate(SpecFile, {"families": [], "reducer": "prob"})
     if document.is_faulty("catalog"):
         raise InputError(*document.problems)
+    catalogs = {} if catalogs is None else catalogs
+    named = document.path.parent / file.catalog
     try:
-        catalog = read_catalog(document.path.parent / file.catalog, files, document.place(("catalog",)))
+        catalog = catalogs.get(named) or read_catalog(named, files, document.place(("catalog",)))
     except InputError as error:
         raise InputError(*document.problems, *error.problems) from None
+    catalogs[named] = catalog
     spec = Spec(document, file, catalog, resolve_blends(document, file, catalog))
     _check_windows(spec)
     limit = catalog.competition.limit_minutes
