@@ -1,0 +1,1 @@
+"""The trip to Kaggle and back: upload, push, follow, submit."""

@@ -1,0 +1,79 @@
+"""Signs in as the `kaggle` command would, but quietly and with timeouts."""
+
+import base64
+import contextlib
+import io
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import kagglesdk.kaggle_client
+import requests
+from kagglesdk.kaggle_http_client import KaggleHttpClient
+
+from kneec.kaggle.pace import PACE
+
+SIGN_IN = "run `kaggle auth login`, or set KAGGLE_API_TOKEN to a token from kaggle.com/settings/api"
+
+
+class _Timeouts(requests.adapters.HTTPAdapter):
+    def send(self, request: requests.PreparedRequest, *args: Any, **settings: Any) -> requests.Response:
+        return super().send(request, *args, **{**settings, "timeout": PACE.timeout})
+
+
+def with_timeouts(session: requests.Session) -> requests.Session:
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, _Timeouts())
+    return session
+
+
+class _HttpClient(KaggleHttpClient):  # type: ignore[misc]
+    _session: requests.Session
+
+    def _init_session(self) -> None:
+        if not self._session:
+            super()._init_session()
+            with_timeouts(self._session)
+
+
+@dataclass(frozen=True)
+class Account:
+    name: str | None
+    """None without credentials, which leaves public downloads."""
+    client: Any = field(repr=False)
+    secrets: tuple[str, ...] = field(repr=False)
+    expires: bool = False
+
+
+def sign_in(*, renew: bool = False) -> Account:
+    """`renew` replaces the twelve-hour token that `kaggle auth login` works with."""
+    # The client has no setting for a timeout, and signing in makes requests through clients of its own.
+    kagglesdk.kaggle_client.KaggleHttpClient = _HttpClient
+    with _quietly():
+        from kaggle.api.kaggle_api_extended import KaggleApi
+
+        api = KaggleApi()
+        api.args = [argument for argument in api.args if argument != "--verbose"]
+        if renew and (saved := kagglesdk.KaggleCredentials.load(api.build_kaggle_client())):
+            saved.refresh_access_token()
+        try:
+            api.authenticate()
+        except SystemExit:
+            api.config_values = {}
+    name, key, token = (api.config_values.get(setting) for setting in ("username", "key", "token"))
+    basic = key and base64.b64encode(f"{name}:{key}".encode()).decode()
+    client = api.build_kaggle_client_with_params(api.args, name, key, token)
+    secrets = tuple(str(secret) for secret in (basic, key, token) if secret)
+    return Account(name and name.lower(), client, secrets, api.config_values.get("auth_method") == "OAUTH")
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Importing `kaggle` prints help to stdout, and with VERBOSE set it prints the token."""
+    loud = {name: os.environ.pop(name) for name in ("VERBOSE", "VERBOSE_OUTPUT") if name in os.environ}
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            yield
+    finally:
+        os.environ.update(loud)

@@ -1,0 +1,37 @@
+"""How long kneec waits for Kaggle."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+
+@dataclass
+class Pace:
+    """In seconds."""
+
+    timeout: float = 60
+    """For a connection, and for each next byte."""
+    first_delay: float = 1
+    longest_delay: float = 60
+    attempts: int = 6
+    settling: float = 120
+    """How long something that Kaggle took may stay out of its listings."""
+    processing: float = 3600
+    """For a dataset to become ready."""
+    outage: float = 1800
+    """How long `--wait` outlasts a lost connection."""
+
+
+PACE = Pace()
+
+
+def polls(seconds: float = float("inf")) -> Iterator[int]:
+    """Counts from 0, at once and then at growing intervals, with a last turn when `seconds` are over."""
+    deadline, delay, turn = time.monotonic() + seconds, PACE.first_delay, 0
+    while True:
+        left = deadline - time.monotonic()
+        yield turn
+        if left <= 0:
+            return
+        time.sleep(min(delay, left))
+        delay, turn = min(delay * 1.3, PACE.longest_delay), turn + 1

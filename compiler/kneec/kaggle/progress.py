@@ -1,0 +1,30 @@
+"""What is said on stderr along the way."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich import filesize, progress
+from rich.console import Console
+
+from kneec.errors import printable
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def transfer(what: str, size: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Gives a function to call with each count of bytes. A terminal gets a bar, a log only one line."""
+    note(f"{what} ({filesize.decimal(size)})" if size else what)
+    columns = (
+        progress.BarColumn(),
+        progress.DownloadColumn(),
+        progress.TransferSpeedColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    console = Console(stderr=True)
+    with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("", total=size, completed=done)
+        yield lambda count: bar.advance(task, count)

@@ -1,0 +1,157 @@
+"""Datasets, models and kernel outputs as Kaggle has them now."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import requests
+from kagglesdk.datasets.types import dataset_api_service as datasets
+from kagglesdk.models.types import model_api_service as models
+from kagglesdk.models.types.model_enums import ModelFramework
+
+from kneec.errors import CheckError, InputError, suggest
+from kneec.kaggle import kernels
+from kneec.kaggle.connection import Kaggle, Refused, message
+from kneec.kaggle.pace import PACE, polls
+from kneec.kaggle.progress import note, transfer
+from kneec_runtime.plan import Mount
+
+DATASETS, _MODELS = "datasets.dataset_api_client", "models.model_api_client"
+_FRAMEWORKS = {f.name.removeprefix("MODEL_FRAMEWORK_").replace("_", "").lower(): f for f in ModelFramework}
+
+
+@dataclass(frozen=True)
+class Source:
+    """The newest version, which is the one that a kernel is given."""
+
+    version: int
+    updated: datetime | None = None
+    is_public: bool = False
+
+
+def reference(kaggle: Kaggle, mount: Mount) -> str:
+    return f"{mount.owner or kaggle.user}/{mount.slug}"
+
+
+def describe(kaggle: Kaggle, mount: Mount) -> str:
+    return f"{mount.kind} {reference(kaggle, mount)}"
+
+
+def _about(kind: Any, kaggle: Kaggle, mount: Mount, **fields: Any) -> Any:
+    owner = mount.owner or kaggle.user
+    if mount.kind == "dataset":
+        return message(kind, owner_slug=owner, dataset_slug=mount.slug, **fields)
+    model, framework, variation, version = mount.slug.split("/")
+    if (known := _FRAMEWORKS.get(framework.lower().replace("-", "").replace("_", ""))) is None:
+        raise InputError(f"unknown framework {framework!r} in {mount}", help=suggest(framework, _FRAMEWORKS))
+    fields |= {"model_slug": model, "instance_slug": variation, "version_number": int(version)}
+    return message(kind, owner_slug=owner, framework=known, **fields)
+
+
+def find_source(kaggle: Kaggle, mount: Mount) -> Source | None:
+    """None if it does not exist or is not shared with the account."""
+    what = f"look up the {describe(kaggle, mount)}"
+    if mount.kind == "kernel":
+        kernel = kernels.find_version(kaggle, reference(kaggle, mount))
+        return kernel and Source(kernel.number, kernel.started)
+    if mount.kind == "model":
+        request = _about(models.ApiListModelInstanceVersionFilesRequest, kaggle, mount)
+        listing = kaggle.find(what, f"{_MODELS}.list_model_instance_version_files", request)
+        return None if listing is None else Source(request.version_number)
+    reply = kaggle.find(what, f"{DATASETS}.get_dataset", _about(datasets.ApiGetDatasetRequest, kaggle, mount))
+    if reply is None:
+        return None
+    return Source(reply.current_version_number, reply.last_updated, not reply.is_private)
+
+
+def dataset_state(kaggle: Kaggle, mount: Mount) -> str | None:
+    """Such as `ready`. Kaggle gives None for other people's datasets too."""
+    request = _about(datasets.ApiGetDatasetStatusRequest, kaggle, mount)
+    reply = kaggle.find(f"ask after the {describe(kaggle, mount)}", f"{DATASETS}.get_dataset_status", request)
+    return None if reply is None else str(reply.status.name).lower()
+
+
+def await_dataset(kaggle: Kaggle, mount: Mount) -> None:
+    """Waits while Kaggle processes it, since a kernel that is pushed meanwhile does not get its files."""
+    name = reference(kaggle, mount)
+    for turn in polls(PACE.processing):
+        state = dataset_state(kaggle, mount)
+        if state in (None, "ready"):
+            return
+        if state in ("failed", "deleted"):
+            help = f"run `kaggle datasets delete {name}`, then push again" if mount.upload else None
+            raise CheckError(f"Kaggle reports the dataset {name} as {state}", help=help)
+        if turn == 0:
+            note(f"waiting for Kaggle to process {name}")
+    raise CheckError(f"the dataset {name} is still not ready", help="run the command again later")
+
+
+def file_sizes(kaggle: Kaggle, mount: Mount, wanted: Collection[str]) -> dict[str, int | None]:
+    """Every file, with its size where Kaggle tells it. A kernel's are measured only for those wanted."""
+    what = f"list the {describe(kaggle, mount)}"
+    if mount.kind == "kernel":
+        addresses, _ = kernels.list_output(kaggle, reference(kaggle, mount))
+        return {
+            name: kaggle.retrying(what, partial(_measure, kaggle, address)) if name in wanted else None
+            for name, address in addresses.items()
+        }
+    if mount.kind == "model":
+        request = _about(models.ApiListModelInstanceVersionFilesRequest, kaggle, mount)
+        pages = kaggle.pages(what, f"{_MODELS}.list_model_instance_version_files", request)
+        return {file.name: file.size for page in pages for file in page.files}
+    request = _about(datasets.ApiListDatasetFilesRequest, kaggle, mount)
+    sizes: dict[str, int | None] = {}
+    for page in kaggle.pages(what, f"{DATASETS}.list_dataset_files", request):
+        if page.error_message:
+            raise Refused(f"could not {what}: {kaggle.redact(page.error_message)}")
+        sizes |= {file.name: int(file.total_bytes) for file in page.dataset_files}
+    return sizes
+
+
+def open_file(kaggle: Kaggle, mount: Mount, version: int, file: str) -> requests.Response:
+    """A streamed reply; for use inside `Kaggle.retrying`."""
+    if mount.kind == "kernel":
+        addresses, _ = kernels.list_output(kaggle, reference(kaggle, mount), version)
+        if file not in addresses:
+            raise Refused(f"the {describe(kaggle, mount)} has no {file}", 404)
+        return open_address(kaggle, addresses[file])
+    if mount.kind == "model":
+        method = f"{_MODELS}.download_model_instance_version"
+        request = _about(models.ApiDownloadModelInstanceVersionRequest, kaggle, mount, path=file)
+    else:
+        method = f"{DATASETS}.download_dataset"
+        fields = {"file_name": file, "dataset_version_number": version or None}
+        request = _about(datasets.ApiDownloadDatasetRequest, kaggle, mount, **fields)
+    response: requests.Response = kaggle.call(method, request)
+    return response
+
+
+def open_address(kaggle: Kaggle, address: str) -> requests.Response:
+    response = kaggle.storage.get(address, stream=True)
+    response.raise_for_status()
+    return response
+
+
+def save(response: requests.Response, target: Path, name: str) -> str:
+    """Writes a streamed reply, and returns the address that it came from in the end."""
+    with (
+        response,
+        target.open("wb") as file,
+        transfer(f"downloading {name}", _stated_size(response)) as moved,
+    ):
+        for chunk in response.iter_content(2**20):
+            moved(file.write(chunk))
+    return response.url
+
+
+def _stated_size(response: requests.Response) -> int | None:
+    length = response.headers.get("Content-Length")
+    return int(length) if length and "Content-Encoding" not in response.headers else None
+
+
+def _measure(kaggle: Kaggle, address: str) -> int | None:
+    with open_address(kaggle, address) as response:
+        return _stated_size(response)

@@ -1,0 +1,87 @@
+"""One kernel version, or one result added by hand."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, model_validator
+
+from kneec_runtime.plan import Frozen
+
+Outcome = Literal[
+    "pushing", "unsent", "running", "failed", "passed", "submitting", "scoring", "scored", "timeout", "error"
+]
+"""`failed` is the pushed run or its receipt, `error` the scoring run; either can end in `timeout`."""
+
+Moment = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
+Minutes = Annotated[float, Field(ge=0)]
+Slug = Annotated[str, Field(pattern=r"^[\w.-]+/[a-z0-9-]+$")]
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Entry(Frozen):
+    """A result added by hand needs only `name`, and a score or an `outcome`."""
+
+    name: Annotated[str, Field(min_length=1)]
+    outcome: Outcome
+    id: str | None = None
+    """Joins the lines of one entry."""
+    spec: str | None = None
+    """From the ledger's folder."""
+    task: Literal["submit", "rehearse", "oof", "calibrate"] = "submit"
+    trial: bool = False
+    plan: str | None = None
+    """`Plan.sha256`."""
+    commit: str | None = None
+    """Ends in `-dirty` if the spec, catalog or lock differed from it."""
+    planned_minutes: Minutes | None = None
+    planned_studies: Annotated[int, Field(gt=0)] | None = None
+    planned_terms: dict[str, Minutes] = {}
+
+    competition: str | None = None
+    kernel: Slug | None = None
+    version: int | None = None
+    after_version: int = 0
+    """Kaggle's newest version just before the push, which tells where to look if the reply is lost."""
+    script: str | None = None
+    settings: str | None = None
+    """Digests of the two things that a push sends."""
+    sources: dict[str, int] = {}
+    """The version that each source had at the push."""
+    pushed: Moment | None = None
+    repeated: Moment | None = None
+    """When a later push came back to this build."""
+    measured_minutes: Minutes | None = None
+    measured_studies: int | None = None
+    oof_saved: bool = False
+
+    submission: int | None = None
+    submitted: Moment | None = None
+    public_score: float | None = None
+    private_score: float | None = None
+    result_minutes: Minutes | None = None
+    """From sending the submission to seeing its result."""
+    result_late: bool = False
+    """Nobody was waiting when the result came, so `result_minutes` is only an upper bound."""
+    error: str | None = None
+    note: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_score_is_an_outcome(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        has_score = fields.get("public_score") is not None or fields.get("private_score") is not None
+        return {"outcome": "scored", **fields} if has_score else fields
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} v{self.version}" if self.version else self.name
+
+    @property
+    def is_pending(self) -> bool:
+        return self.outcome in ("pushing", "running", "submitting", "scoring")
+
+    @property
+    def has_failed(self) -> bool:
+        return self.outcome in ("unsent", "failed", "timeout", "error")

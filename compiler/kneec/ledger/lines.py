@@ -1,0 +1,92 @@
+"""Turns the ledger's lines into entries."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from kneec.errors import InputError, Place, Problem, suggest
+from kneec.ledger.entry import Entry, Moment
+
+FORMAT = 1
+EXAMPLE = '{"name": "older-run", "planned_minutes": 207.7, "public_score": 0.912}'
+_CONFLICT = ("<<<<<<<", "|||||||", "=======", ">>>>>>>")
+_MOMENT: TypeAdapter[datetime] = TypeAdapter(Moment)
+
+
+@dataclass(frozen=True)
+class Line:
+    file: str
+    number: int
+    text: str
+    at: datetime
+    fields: dict[str, Any]
+
+
+def parse_lines(text: str, file: str) -> Iterator[Line]:
+    """A line that gives no time takes that of the line above."""
+    at = datetime.min.replace(tzinfo=UTC)
+    for number, row in enumerate(text.replace("\r\n", "\n").split("\n"), start=1):
+        if not row.strip() or row.lstrip().startswith("#"):
+            continue
+        whole = Place(file, number, 1, len(row), row)
+        fields = _fields(whole)
+        if (version := fields.pop("format", FORMAT)) != FORMAT:
+            raise InputError(Problem(f"this line has format {version!r}", whole, "upgrade kneec"))
+        try:
+            at = _MOMENT.validate_python(fields.pop("at", at))
+        except ValidationError:
+            raise InputError(Problem("`at` is not a time", whole, "write 2026-10-21T18:30:00Z")) from None
+        yield Line(file, number, row, at, fields)
+
+
+def _fields(line: Place) -> dict[str, Any]:
+    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(fields := dict(pairs)) < len(pairs):
+            raise InputError(Problem("this line gives a key twice", line))
+        return fields
+
+    if line.text.startswith(_CONFLICT):
+        help = "keep the lines of both sides, in any order, and delete the markers"
+        raise InputError(Problem("the ledger has a merge conflict", line, help))
+    place, cause = line, "expected {...}"
+    try:
+        if isinstance(fields := json.loads(line.text, object_pairs_hook=once_each), dict):
+            return fields
+    except json.JSONDecodeError as error:
+        place, cause = Place(line.file, line.line, error.colno, 1, line.text), error.msg
+    except (RecursionError, ValueError):
+        cause = "it is nested too deeply, or a number is too long"
+    raise InputError(Problem(f"this line is not a JSON object: {cause}", place, f"a line reads {EXAMPLE}"))
+
+
+def group_lines(lines: Iterator[Line]) -> list[list[Line]]:
+    """The lines of each entry. Times decide the order, so that a merge may put lines anywhere."""
+    groups: dict[str | int, list[Line]] = {}
+    for line in sorted(lines, key=lambda line: line.at):
+        groups.setdefault(str(line.fields.get("id") or "") or line.number, []).append(line)
+    return list(groups.values())
+
+
+def join_lines(lines: list[Line]) -> Entry:
+    try:
+        return Entry.model_validate({key: value for line in lines for key, value in line.fields.items()})
+    except ValidationError as failure:
+        errors = failure.errors()
+        # A misspelt key also leaves the right one missing, and is the better thing to point at.
+        error = next((error for error in errors if error["type"] == "extra_forbidden"), errors[0])
+        key = str(error["loc"][0])
+        line = next((line for line in reversed(lines) if key in line.fields), lines[0])
+        start = line.text.find(f'"{key}"')
+        column, width = (start + 1, len(key) + 2) if start >= 0 else (1, len(line.text))
+        place = Place(line.file, line.number, column, width, line.text)
+        if error["type"] == "extra_forbidden":
+            problem = Problem(f"unknown key {key!r}", place, suggest(key, Entry.model_fields))
+        elif error["type"] == "missing":
+            problem = Problem(f"this entry has no `{key}`", place, f"a line reads {EXAMPLE}")
+        else:
+            problem = Problem(f"`{key}`: {error['msg']}", place)
+        raise InputError(problem) from None
