@@ -54,3 +54,6 @@ class SpecFile(Roster):
     max_failed: Annotated[float, Field(strict=True, ge=0, lt=1)] = Field(
         0.01, description="the share of studies that may go unpredicted"
     )
+    selected_on: str | None = Field(
+        None, description="left by `kneec select`, so that a score on the same studies is called fitted"
+    )

@@ -1,0 +1,108 @@
+"""What the OOF bank says of the change from one spec to another."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from kneec.bank.bank import align
+from kneec.bank.store import Store
+from kneec.errors import InputError
+from kneec.scoring.auc import primary_score
+from kneec.scoring.bootstrap import RESAMPLES, Interval, paired_contrast
+from kneec.scoring.ensembles import Ensemble
+from kneec.spec.spec import Spec
+from kneec_runtime.plan import Family
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Both sides on the studies that they share, against the new side's labels, with the rosters fixed."""
+
+    old: float
+    new: float
+    change: Interval
+    studies: int
+    moved: dict[str, Interval]
+    """The findings whose own interval leaves out zero, the largest change first."""
+    selected: tuple[str, ...]
+    """Which of "old" and "new" were selected on these same studies."""
+    synthetic: bool
+
+
+@dataclass(frozen=True)
+class Comparison:
+    measured: Measured | None = None
+    """None if a table is unavailable, or if both sides give the very same OOF predictions."""
+    unavailable: str | None = None
+    """Why there is no OOF to compare, on one line."""
+    unmeasurable: tuple[str, ...] = ()
+    """Changes that the stored tables cannot show, such as "coupled64's windows"; `measured` omits them."""
+
+
+def compare(old: Spec, new: Spec, resamples: int = RESAMPLES, seed: int = 0) -> Comparison:
+    """Never raises for a table that is absent or wrong: that is a reason for `unavailable`."""
+    try:
+        return _compare(old, new, resamples, seed)
+    except InputError as error:
+        return Comparison(unavailable=error.problems[0].message.replace("\n", " "))
+
+
+def _compare(old: Spec, new: Spec, resamples: int, seed: int) -> Comparison:
+    findings = new.catalog.competition.findings
+    if old.catalog.competition.findings != findings:
+        return Comparison(unavailable="the two sides have different findings")
+    paths = [s.catalog.locate(f) for s in (new, old) for n in s.family_names for f in s.catalog.oof_files(n)]
+    old_store, store = (Store(spec.catalog, as_locked=True, elsewhere=paths) for spec in (old, new))
+    references = store.references(new.catalog.primary)
+    sides = {"old": Ensemble.of_spec(old, old_store), "new": Ensemble.of_spec(new, store)}
+    tables = [table for side in sides.values() for table in side.tables.values()]
+    bank = align(tables, references, store.folds, findings)
+    unmeasurable = tuple(_unmeasurable(old, new, sides["old"], sides["new"]))
+    before, after = (side.scores(bank) for side in sides.values())
+    if np.array_equal(before, after):
+        return Comparison(unmeasurable=unmeasurable)
+    labels = list(bank.labels.values())
+    if np.isnan(old_score := primary_score(before, labels)):
+        return Comparison(unavailable="no finding has both a positive and a negative label")
+    contrast = paired_contrast([(1, after), (-1, before)], labels, resamples, seed)
+    moved = [
+        (f, each) for f, each in zip(findings, contrast.findings, strict=True) if each and each.excludes_zero
+    ]
+    measured = Measured(
+        old=old_score,
+        new=primary_score(after, labels),
+        change=contrast.primary,
+        studies=len(bank.studies),
+        moved=dict(sorted(moved, key=lambda pair: -abs(pair[1].delta))),
+        selected=tuple(name for name, side in sides.items() if side.was_selected_here()),
+        synthetic=bank.synthetic,
+    )
+    return Comparison(measured, unmeasurable=unmeasurable)
+
+
+def _unmeasurable(old: Spec, new: Spec, before: Ensemble, after: Ensemble) -> Iterator[str]:
+    for name in sorted(before.tables.keys() & after.tables.keys()):
+        if name not in old.catalog.families or name not in new.catalog.families:
+            continue
+        was, now = (_traits(spec, spec.catalog.families[name]) for spec in (old, new))
+        changed = [trait for trait in now if was[trait] != now[trait]]
+        if changed and before.tables[name].digest != after.tables[name].digest:
+            # A new table stands for the family as its catalog has it, but never for a spec's own windows.
+            own_windows = old.file.windows.get(name) != new.file.windows.get(name)
+            changed = [trait for trait in changed if trait == "windows" and own_windows]
+        yield from (f"{name}'s {trait}" for trait in changed)
+    fold_reducers = {blend.name: blend.fold_reducer for blend in old.blends}
+    if any(fold_reducers.get(blend.name) != blend.fold_reducer for blend in new.blends):
+        yield "fold_reducer"
+
+
+def _traits(spec: Spec, family: Family) -> dict[str, object]:
+    parts = (part for member in family.members for part in family.parts(member))
+    return {
+        "windows": spec.file.windows.get(family.name, family.windows),
+        "geometry": (spec.catalog.groups[family.group].input, family.resolution),
+        "view": family.view,
+        "model": (family.model, family.pooling),
+        "weights": sorted((part.sha256 or f"{part.source}/{part.file}", part.key or "") for part in parts),
+    }

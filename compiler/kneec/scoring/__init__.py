@@ -1,0 +1,1 @@
+"""How good an ensemble is on the OOF bank, and why."""

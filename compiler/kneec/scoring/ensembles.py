@@ -1,0 +1,65 @@
+"""Anything that can be scored: a blend tree and the tables of its families."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from kneec.bank.bank import Bank
+from kneec.bank.marks import is_marked
+from kneec.bank.store import Store
+from kneec.bank.tables import Predictions
+from kneec.errors import InputError, Problem
+from kneec.spec.spec import Spec
+from kneec_runtime.blend import Scores, blend_held_out
+from kneec_runtime.plan import ROOT, Blend, Term
+
+RANK = "rank"
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    name: str
+    blends: tuple[Blend, ...]
+    tables: Mapping[str, Predictions]
+    selected_on: str | None = None
+
+    @classmethod
+    def of_spec(cls, spec: Spec, store: Store) -> Self:
+        tables: dict[str, Predictions] = {}
+        problems: list[Problem] = []
+        for family in spec.family_names:
+            try:
+                tables[family] = store.predictions(family)
+            except InputError as error:
+                problems += error.problems
+        for blend in spec.blends:
+            sources = (tables[term.source] for term in blend.terms if term.source in tables)
+            problems += filter(None, (scale_problem(table, blend.reducer) for table in sources))
+        if problems:
+            raise InputError(*problems)
+        return cls(spec.name, spec.blends, tables, spec.file.selected_on)
+
+    @classmethod
+    def of_table(cls, table: Predictions) -> Self:
+        term = Term(source=table.name, weights=(1.0,) * table.values.shape[1])
+        return cls(
+            table.name,
+            (Blend(name=ROOT, reducer="prob", fold_reducer=None, terms=(term,)),),
+            {table.name: table},
+        )
+
+    def scores(self, bank: Bank) -> Scores:
+        return blend_held_out(self.blends, {name: bank.values(table) for name, table in self.tables.items()})
+
+    def was_selected_here(self) -> bool:
+        """Whether `select` chose it on the studies of its own tables, which flatters its score."""
+        return is_marked(self.selected_on, next(iter(self.tables.values())).studies)
+
+
+def scale_problem(table: Predictions, reducer: str) -> Problem | None:
+    if reducer == RANK or not table.holds_ranks:
+        return None
+    return Problem(
+        f"{table.label} holds ranks, but the {reducer} reducer will be given probabilities on Kaggle",
+        help=f"use the {RANK} reducer, or save {table.name}'s probabilities",
+    )
