@@ -13,6 +13,11 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path)
 force_option = click.option("--force", is_flag=True, help="Overwrite what kneec did not write.")
+devices_option = click.option(
+    "--devices",
+    envvar="KNEEC_DEVICES",
+    help="One for each lane, such as cuda:0,cuda:1; default: up to two GPUs, else cpu,cpu.",
+)
 
 
 def format_option(*others: str) -> Callable[[Command], Command]:

@@ -42,7 +42,7 @@ Charges = dict[Hashable, Charge]
 
 def family_charges(family: Family, group: Group, profile: Profile) -> Charges:
     """Raises InputError for an encoder that cannot be priced."""
-    compute = family.compute or _listed_compute(family) or _uncounted(family, profile)
+    compute = known_compute(family) or _uncounted(family, profile)
     charges: Charges = {group.input: _reading(group, profile)}
     for key, charge in (
         *_loading(family, group, compute, profile),
@@ -65,16 +65,16 @@ def _loading(
     family: Family, group: Group, compute: Compute, profile: Profile
 ) -> Iterator[tuple[Hashable, Charge]]:
     encoder_bytes = 4 * sum(compute.stage_parameters)
-    rate = profile.weights_mb_per_second
+    rate, load = profile.weights_mb_per_second, profile.load_seconds_per_member
+    timing = profile.encoders.get(encoder_key(family))
+    timed = timing if timing and timing.load_seconds is not None else None
     for member in family.members:
         for part in family.parts(member):
             heads_only = family.encoder_weights is not None and part is member.checkpoint
             size = part.size or (_HEAD_BYTES if heads_only else encoder_bytes)
-            charge = Charge(
-                family.name, rate.measured, setup_seconds=size / 1e6 / rate.value, file_bytes=size
-            )
-            yield (part.mount.slug, part.file), charge
-    count, load = len(family.members), profile.load_seconds_per_member
+            seconds = 0 if timed else size / 1e6 / rate.value
+            yield (part.mount.slug, part.file), Charge(family.name, rate.measured, seconds, file_bytes=size)
+    count = len(family.members)
     batch = batch_size(family.resolution, cuda=profile.device == "cuda")
     # In fp32, with a copy of the encoder, which is what redoing an overflowed batch takes.
     values = batch * compute.activation_values + family.images(group.input) * 3 * family.resolution**2
@@ -82,16 +82,16 @@ def _loading(
         family.name,
         Charge(
             family.name,
-            load.measured,
-            setup_seconds=count * load.value,
+            (timed or load).measured,
+            setup_seconds=count * ((timed.load_seconds or 0) if timed else load.value),
             members=count,
             weight_bytes=count * _HEAD_BYTES,
             working_bytes=4 * values + encoder_bytes,
         ),
     )
     if family.compiled:
-        seconds = profile.compile_seconds
-        yield ("compile", encoder_key(family)), Charge(family.name, seconds.measured, seconds.value)
+        compiling = profile.compile_seconds
+        yield ("compile", encoder_key(family)), Charge(family.name, compiling.measured, compiling.value)
 
 
 def _encoding(
@@ -130,10 +130,11 @@ def _listed() -> dict[str, Any]:
     return dict(json.loads((DATA / "encoders.json").read_bytes())["encoders"])
 
 
-def _listed_compute(family: Family) -> Compute | None:
+def known_compute(family: Family) -> Compute | None:
+    """What the lock counted, or else the listed size scaled to the family's resolution."""
     size = _listed().get(encoder_key(family).partition("@")[0])
-    if size is None:
-        return None
+    if family.compute or size is None:
+        return family.compute
     area = (family.resolution / size["resolution"]) ** 2
     return Compute(
         stage_gmac=(size["gmac"] * area,),

@@ -109,9 +109,9 @@ def price(charges: Collection[Charge], profile: Profile, studies: int) -> Cost:
     on_slower_lane = math.ceil(studies / profile.lanes)
     lane = on_slower_lane * sum(charge.lane_seconds for charge in charges)
     reading_one = sum(charge.reading_seconds for charge in charges)
-    # The first study is read while the members load; the others beside the lanes.
-    reading = studies * reading_one / profile.readers
-    exposed = max(reading - lane, 0) + profile.reading_drag.value * min(reading, lane)
+    # The lanes wait for their first study. The others are read beside them.
+    reading = max(studies / profile.readers - 1, 0) * reading_one
+    exposed = reading_one + max(reading - lane, 0) + profile.reading_drag.value * min(reading, lane)
 
     seconds: dict[tuple[CostTerm, str], list[tuple[float, bool]]] = defaultdict(list)
     seconds["setup", START].append((profile.start_seconds.value, profile.start_seconds.measured))
@@ -134,20 +134,31 @@ def price(charges: Collection[Charge], profile: Profile, studies: int) -> Cost:
     return Cost(lines, *_memory(charges, profile), studies, profile)
 
 
-def _memory(charges: Collection[Charge], profile: Profile) -> tuple[float, float]:
-    """GiB on the host, and on each GPU. Every lane holds all members."""
-    volumes = sum(charge.volume_bytes for charge in charges)
+def _held_bytes(charges: Collection[Charge]) -> tuple[float, float, float]:
+    """What a lane holds throughout, what it adds while it computes, and what it adds while it loads."""
     weights = sum(charge.weight_bytes for charge in charges)
-    working = max((charge.working_bytes for charge in charges), default=0) + volumes
-    # While a file is loaded, a lane holds its bytes, its tensors and the next file's bytes.
+    working = max((charge.working_bytes for charge in charges), default=0)
+    # A file's bytes, its tensors, and the next file's bytes.
     loading = 3 * max((charge.file_bytes for charge in charges), default=0)
-    # Studies in the queue, and in each worker and the pipe to it.
-    in_flight = volumes * (2 * profile.lanes + 2 * (profile.lanes + profile.readers))
-    host = profile.lanes * profile.lane_host_gib.value + profile.readers * profile.reader_host_gib.value
-    if profile.device == "cpu":
-        return host + (in_flight + profile.lanes * (weights + max(working, loading))) / GIB, 0.0
-    gpu = profile.lane_gpu_gib.value + (weights + working) / GIB
-    return host + (in_flight + profile.lanes * loading) / GIB, gpu
+    return weights, working, loading
+
+
+def lane_host_bytes(charges: Collection[Charge], profile: Profile) -> float:
+    """The host memory that the plan adds to one lane. Every lane holds all members."""
+    weights, working, loading = _held_bytes(charges)
+    return weights + max(working, loading) if profile.device == "cpu" else loading
+
+
+def _memory(charges: Collection[Charge], profile: Profile) -> tuple[float, float]:
+    """GiB on the host, and on each GPU."""
+    volumes = sum(charge.volume_bytes for charge in charges)
+    # Two studies a lane wait in the queue, and one is on its way to or from each worker.
+    in_flight = volumes * (3 * profile.lanes + profile.readers)
+    lanes = profile.lanes * (profile.lane_host_gib.value + lane_host_bytes(charges, profile) / GIB)
+    host = lanes + profile.readers * profile.reader_host_gib.value + in_flight / GIB
+    weights, working, _ = _held_bytes(charges)
+    gpu = profile.lane_gpu_gib.value + (weights + working + volumes) / GIB
+    return host, gpu if profile.device == "cuda" else 0.0
 
 
 def fit_problems(plan: Plan, cost: Cost) -> list[Problem]:

@@ -27,6 +27,8 @@ class EncoderTiming(Rate):
     """Seconds an image on one lane, its share of windowing and of the head included."""
 
     compiled: bool = False
+    load_seconds: Annotated[float, Field(strict=True, ge=0)] | None = None
+    """For one member, reading its file included, in place of the two general figures."""
 
 
 class Profile(Frozen):

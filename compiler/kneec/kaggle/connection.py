@@ -4,6 +4,7 @@ import itertools
 import re
 import time
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
 from functools import partial
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -19,11 +20,17 @@ _PAGE_SIZE = 100
 _LONGEST_REASON = 500
 
 
-class Refused(CheckError):
+class _Failure(CheckError):
+    @property
+    def reason(self) -> str:
+        return self.problems[0].message
+
+
+class Refused(_Failure):
     """Kaggle said no, so nothing happened."""
 
-    def __init__(self, message: str, status: int = 200, help: str | None = None) -> None:
-        super().__init__(message, help=help)
+    def __init__(self, reason: str, status: int = 200, help: str | None = None) -> None:
+        super().__init__(reason, help=help)
         self.status = status
 
     @property
@@ -32,7 +39,7 @@ class Refused(CheckError):
         return self.status in (403, 404)
 
 
-class Unanswered(CheckError):
+class Unanswered(_Failure):
     """No usable reply came, so the request may or may not have taken effect."""
 
 
@@ -42,6 +49,11 @@ def message(kind: Any, **fields: Any) -> Any:
     for name, value in fields.items():
         setattr(request, name, value)
     return request
+
+
+def in_utc(time: datetime | None) -> datetime | None:
+    """The client drops the zone from Kaggle's times."""
+    return time and time.replace(tzinfo=time.tzinfo or UTC)
 
 
 class Kaggle:

@@ -30,11 +30,8 @@ def fetch(mount: Mount, file: str, *, sha256: str | None = None) -> Path:
     from kneec.kaggle.connection import Kaggle
 
     kaggle = Kaggle()
-    name = sources.describe(kaggle, mount)
-    if (source := sources.find_source(kaggle, mount)) is None:
-        help = "check its name in the catalog; a private one needs `kaggle auth login`"
-        raise CheckError(f"the {name} does not exist, or is not shared with you", help=help)
-    memo = cache_folder("versions") / digest(f"{name} {source.version} {source.updated} {file}")
+    name, source = sources.describe(kaggle, mount), sources.require_source(kaggle, mount)
+    memo = cache_folder("versions") / digest(f"{name} {source.stamp} {file}")
     if source.version and memo.exists() and (cached := _cached(memo.read_text(), file)):
         return cached
     if file not in (files := sources.file_sizes(kaggle, mount, ())):

@@ -6,7 +6,8 @@ from typing import Any
 
 from kagglesdk.kernels.types import kernels_api_service as api
 
-from kneec.kaggle.connection import Kaggle, Refused, Unanswered, message
+from kneec.kaggle.connection import Kaggle, Refused, Unanswered, in_utc, message
+from kneec_runtime.plan import digest
 
 _SERVICE = "kernels.kernels_api_client"
 _KINDS = ("competition", "dataset", "kernel", "model")
@@ -15,6 +16,7 @@ _KINDS = ("competition", "dataset", "kernel", "model")
 @dataclass(frozen=True)
 class Version:
     number: int
+    id: int
     script: str
     sources: frozenset[str]
     """In lower case."""
@@ -23,8 +25,13 @@ class Version:
     started: datetime | None
 
 
-def declared_sources(metadata: dict[str, Any]) -> list[str]:
-    return [source for kind in _KINDS for source in metadata[f"{kind}_sources"]]
+def declared_sources(metadata: dict[str, Any]) -> frozenset[str]:
+    return frozenset(source.lower() for kind in _KINDS for source in metadata[f"{kind}_sources"])
+
+
+def script_digest(script: str) -> str:
+    """The same after Kaggle has stored the text, whatever it does to line ends."""
+    return digest("\n".join(script.splitlines()))[:20]
 
 
 def _about(kind: Any, kernel: str, version: int | None) -> Any:
@@ -41,11 +48,19 @@ def find_version(kaggle: Kaggle, kernel: str, number: int | None = None) -> Vers
     about = reply.metadata
     return Version(
         number=number or about.current_version_number,
+        id=about.id,
         script=reply.blob.source if reply.blob else "",
         sources=frozenset(name.lower() for kind in _KINDS for name in getattr(about, f"{kind}_data_sources")),
         is_as_pushed=about.is_private and about.enable_gpu and not about.enable_internet,
-        started=about.last_run_time,
+        started=in_utc(about.last_run_time),
     )
+
+
+def still_has(newest: Version | None, number: int | None, script: str | None) -> bool:
+    """Whether that version is still there. A kernel that is deleted and pushed again counts from 1."""
+    if newest is None or number is None or number > newest.number:
+        return False
+    return number < newest.number or script == script_digest(newest.script)
 
 
 def save_version(kaggle: Kaggle, script: str, metadata: dict[str, Any]) -> tuple[int, list[str]]:

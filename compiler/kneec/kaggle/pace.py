@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 
 @dataclass
@@ -14,7 +15,7 @@ class Pace:
     first_delay: float = 1
     longest_delay: float = 60
     attempts: int = 6
-    settling: float = 120
+    settling: float = 150
     """How long something that Kaggle took may stay out of its listings."""
     processing: float = 3600
     """For a dataset to become ready."""
@@ -23,6 +24,12 @@ class Pace:
 
 
 PACE = Pace()
+
+
+def settling_left(sent: datetime | None) -> float:
+    """For how much longer something that was sent at that time may still turn up."""
+    passed = (datetime.now(UTC) - sent).total_seconds() if sent else float("inf")
+    return min(max(PACE.settling - passed, 0), PACE.settling)
 
 
 def polls(seconds: float = float("inf")) -> Iterator[int]:

@@ -14,7 +14,7 @@ from kagglesdk.models.types.model_enums import ModelFramework
 
 from kneec.errors import CheckError, InputError, suggest
 from kneec.kaggle import kernels
-from kneec.kaggle.connection import Kaggle, Refused, message
+from kneec.kaggle.connection import Kaggle, Refused, in_utc, message
 from kneec.kaggle.pace import PACE, polls
 from kneec.kaggle.progress import note, transfer
 from kneec_runtime.plan import Mount
@@ -28,8 +28,14 @@ class Source:
     """The newest version, which is the one that a kernel is given."""
 
     version: int
+    id: int = 0
     updated: datetime | None = None
     is_public: bool = False
+
+    @property
+    def stamp(self) -> str:
+        """The id tells a source from one that was deleted and made again under the same name."""
+        return f"{self.id}/{self.version}"
 
 
 def reference(kaggle: Kaggle, mount: Mount) -> str:
@@ -56,7 +62,7 @@ def find_source(kaggle: Kaggle, mount: Mount) -> Source | None:
     what = f"look up the {describe(kaggle, mount)}"
     if mount.kind == "kernel":
         kernel = kernels.find_version(kaggle, reference(kaggle, mount))
-        return kernel and Source(kernel.number, kernel.started)
+        return kernel and Source(kernel.number, kernel.id, kernel.started)
     if mount.kind == "model":
         request = _about(models.ApiListModelInstanceVersionFilesRequest, kaggle, mount)
         listing = kaggle.find(what, f"{_MODELS}.list_model_instance_version_files", request)
@@ -64,7 +70,14 @@ def find_source(kaggle: Kaggle, mount: Mount) -> Source | None:
     reply = kaggle.find(what, f"{DATASETS}.get_dataset", _about(datasets.ApiGetDatasetRequest, kaggle, mount))
     if reply is None:
         return None
-    return Source(reply.current_version_number, reply.last_updated, not reply.is_private)
+    return Source(reply.current_version_number, reply.id, in_utc(reply.last_updated), not reply.is_private)
+
+
+def require_source(kaggle: Kaggle, mount: Mount) -> Source:
+    if (source := find_source(kaggle, mount)) is None:
+        help = "check its name in the catalog; a private one needs `kaggle auth login`"
+        raise CheckError(f"the {describe(kaggle, mount)} does not exist, or is not shared with you", help=help)
+    return source
 
 
 def dataset_state(kaggle: Kaggle, mount: Mount) -> str | None:

@@ -32,7 +32,7 @@ class Entry(Frozen):
     """From the ledger's folder."""
     task: Literal["submit", "rehearse", "oof", "calibrate"] = "submit"
     trial: bool = False
-    plan: str | None = None
+    plan: Annotated[str, Field(pattern="^[0-9a-f]+$")] | None = None
     """`Plan.sha256`."""
     commit: str | None = None
     """Ends in `-dirty` if the spec, catalog or lock differed from it."""
@@ -48,8 +48,8 @@ class Entry(Frozen):
     script: str | None = None
     settings: str | None = None
     """Digests of the two things that a push sends."""
-    sources: dict[str, int] = {}
-    """The version that each source had at the push."""
+    sources: dict[str, str] = {}
+    """Kaggle's id and version of each source at the push."""
     pushed: Moment | None = None
     repeated: Moment | None = None
     """When a later push came back to this build."""

@@ -15,16 +15,6 @@ def headline(plan: Plan) -> str:
     return f"{families}, {members}, {counted(len(plan.groups), 'decode group')}"
 
 
-def warnings(plan: Plan) -> list[str]:
-    """What every output about this plan has to say."""
-    said = ["TRIAL: this plan may not finish in time"] if plan.trial else []
-    if plan.synthetic:
-        said.append(
-            f"SYNTHETIC: phantom studies; {counted(len(plan.stand_ins), 'member')} with stand-in weights"
-        )
-    return said
-
-
 def unpinned_note(plan: Plan) -> str | None:
     unpinned = set(plan.unpinned)
     names = []
@@ -71,7 +61,7 @@ def summary_lines(plan: Plan) -> list[str]:
     return [
         f"{plan.name}: {headline(plan)}; task: {plan.task.kind}",
         f"plan {plan.sha256}",
-        *warnings(plan),
+        *plan.warnings,
         *filter(None, [unpinned_note(plan)]),
         *(f"input   {group.name}: {describe_input(group.input)}" for group in plan.groups),
         *(f"family  {family.name}: {describe_family(family)}" for family in plan.families),

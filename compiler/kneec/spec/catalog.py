@@ -10,7 +10,13 @@ from kneec.cost.profile import Profile
 from kneec.errors import InputError, Place, Problem
 from kneec.files import DATA, DISK, Files
 from kneec.lock.schema import Lock, LockedFamily, geometry_changes, geometry_of, model_digest, read_lock
-from kneec.spec.catalog_schema import CatalogFile, FamilyEntry, PluginInputEntry, ReferenceEntry
+from kneec.spec.catalog_schema import (
+    CatalogFile,
+    FamilyEntry,
+    ManifestEntry,
+    PluginInputEntry,
+    ReferenceEntry,
+)
 from kneec.spec.document import Document
 from kneec.spec.families import resolve_family
 from kneec.spec.inheritance import Declared, inherit
@@ -75,6 +81,18 @@ class Catalog:
     def primary(self) -> list[str]:
         return list(dict.fromkeys(self.file.primary or self.file.references))
 
+    def awaits_manifest(self, name: str) -> bool:
+        """Whether the family's file names are still unknown, because `lock` has not read its manifest."""
+        has_manifest = isinstance(self.entry(name).checkpoints, ManifestEntry)
+        return has_manifest and self.families[name].members[0].checkpoint.sha256 is None
+
+    def geometry_problem(self, name: str, changes: str) -> Problem:
+        return Problem(
+            f"{name}'s weights were locked with another input geometry: {changes}",
+            self.document.place(self.declared[name].keys("input")),
+            f"undo the edit or, if they were trained so, run `kneec lock --accept-geometry {name}`",
+        )
+
     def lock_conflict(self, name: str) -> Problem | None:
         """Why the family's locked weights no longer fit what the catalog says of them."""
         family, locked = self.families[name], self.lock.families.get(name)
@@ -82,11 +100,7 @@ class Catalog:
             return None
         geometry = geometry_of(self.groups[family.group].input, family.resolution)
         if changes := geometry_changes(locked.geometry, geometry):
-            return Problem(
-                f"{name}'s weights were locked with another input geometry: {changes}",
-                self.document.place(self.declared[name].keys("input")),
-                f"undo the edit or, if they were trained so, run `kneec lock --accept-geometry {name}`",
-            )
+            return self.geometry_problem(name, changes)
         if locked.model != model_digest(family):
             place = self.document.place(("families", name))
             help = "run `kneec lock` to prove that its checkpoints still load"

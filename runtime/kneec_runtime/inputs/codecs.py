@@ -1,5 +1,6 @@
 """Compressed frames, with only the libraries that Kaggle's image has."""
 
+import struct
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,7 @@ from kneec_runtime.inputs.frames import Integers
 
 ITK_SYNTAXES = (JPEGLossless, JPEGLosslessSV1, *JPEGLSTransferSyntaxes)
 _END_OF_IMAGE = b"\xff\xd9"
+_FRAME_MARKERS = (0xFFC3, 0xFFF7)
 
 
 @dataclass(frozen=True)
@@ -61,25 +63,26 @@ def decompress(layout: Layout, pixel_data: bytes) -> Integers:
     # Given half a JPEG, a decoder may invent the rest and report success.
     if layout.syntax != RLELossless and _END_OF_IMAGE not in stream[-16:]:
         raise Damaged("the compressed frame is cut short")
-    words = (_with_itk if layout.syntax in ITK_SYNTAXES else _with_pydicom)(layout, encapsulate([stream]))
+    words = (_with_itk if layout.syntax in ITK_SYNTAXES else _with_pydicom)(layout, stream)
     if words.shape != (layout.rows, layout.columns):
         raise Damaged(f"the compressed frame has shape {words.shape}, unlike Rows and Columns")
     return words.astype(layout.dtype)
 
 
-def _with_pydicom(layout: Layout, pixel_data: bytes) -> Integers:
+def _with_pydicom(layout: Layout, stream: bytes) -> Integers:
     # The plug-in is named, so that a laptop with more decoders reads exactly what Kaggle does.
     plugin = "pydicom" if layout.syntax == RLELossless else "pillow"
-    dataset = _bare_dataset(layout, pixel_data, signed=layout.signed)
+    dataset = _bare_dataset(layout, stream, signed=layout.signed)
     return get_decoder(layout.syntax).as_array(dataset, decoding_plugin=plugin)[0]
 
 
-def _with_itk(layout: Layout, pixel_data: bytes) -> Integers:
+def _with_itk(layout: Layout, stream: bytes) -> Integers:
     import SimpleITK  # Slow to import, and only compressed files need it.
 
+    _check_jpeg_frame(layout, stream)
     SimpleITK.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
     # ITK reads only files, and returns stored values only from one that is unsigned and has no rescale.
-    dataset = _bare_dataset(layout, pixel_data, signed=False)
+    dataset = _bare_dataset(layout, stream, signed=False)
     try:
         with tempfile.TemporaryDirectory(prefix="kneec-") as folder:
             path = Path(folder, "frame.dcm")
@@ -93,7 +96,17 @@ def _with_itk(layout: Layout, pixel_data: bytes) -> Integers:
     return words
 
 
-def _bare_dataset(layout: Layout, pixel_data: bytes, signed: bool) -> Dataset:
+def _check_jpeg_frame(layout: Layout, stream: bytes) -> None:
+    """ITK trusts a JPEG's own account of its frame, and a corrupt one crashes the process."""
+    offset = 2
+    while (segment := struct.unpack_from(">HHBHHB", stream, offset))[0] not in _FRAME_MARKERS:
+        offset += 1 if segment[0] == 0xFFFF else 2 + segment[1]
+    precision, *shape = segment[2:]
+    if not 2 <= precision <= layout.bits_allocated or shape != [layout.rows, layout.columns, 1]:
+        raise Damaged(f"the JPEG frame has {precision} bits and shape {shape}, unlike the header")
+
+
+def _bare_dataset(layout: Layout, stream: bytes, signed: bool) -> Dataset:
     dataset = Dataset()
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = UID(layout.syntax)
@@ -102,5 +115,5 @@ def _bare_dataset(layout: Layout, pixel_data: bytes, signed: bool) -> Dataset:
     dataset.BitsAllocated, dataset.BitsStored = layout.bits_allocated, layout.bits_stored
     dataset.HighBit, dataset.PixelRepresentation = layout.bits_stored - 1, int(signed)
     dataset.PhotometricInterpretation = "MONOCHROME2"
-    dataset.add_new("PixelData", "OB", pixel_data)
+    dataset.add_new("PixelData", "OB", encapsulate([stream]))
     return dataset

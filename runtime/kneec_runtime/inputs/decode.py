@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydicom.uid import ExplicitVRBigEndian, UncompressedTransferSyntaxes
+from pydicom.uid import UncompressedTransferSyntaxes
 
 from kneec_runtime.inputs import files
 from kneec_runtime.inputs.codecs import Layout, decompress
@@ -35,9 +35,11 @@ def layout_of(header: Header) -> Layout:
 
 def read_pixel_data(header: Header, layout: Layout) -> NDArray[np.uint8]:
     """PixelData's bytes, straight from the file into the array that will hold the frame."""
-    offset, declared = header.pixel_data or (0, 0)
+    _, offset, declared = header.pixel_data or (0, 0, 0)
     native = layout.syntax in UncompressedTransferSyntaxes
-    wanted = layout.frame_bytes if native else max(header.file_bytes - offset, 0)
+    # No frame swells this much when compressed, so the bound only keeps junk out of memory.
+    at_most = 4 * layout.frame_bytes + 2**16
+    wanted = layout.frame_bytes if native else min(header.file_bytes - offset, at_most)
     if native and not wanted <= declared < 2 * wanted:
         raise Damaged(f"PixelData has {declared} bytes, and one frame needs {wanted}")
     data = np.empty(wanted, np.uint8)
@@ -48,15 +50,14 @@ def read_pixel_data(header: Header, layout: Layout) -> NDArray[np.uint8]:
     return data
 
 
-def decode(path: str, layout: Layout, data: NDArray[np.uint8]) -> Integers:
+def decode(header: Header, layout: Layout, data: NDArray[np.uint8]) -> Integers:
     """The stored values, read-only because all decode groups share them."""
     words: NDArray[Any]
     if layout.syntax in UncompressedTransferSyntaxes:
-        order = ">" if layout.syntax == ExplicitVRBigEndian else "<"
-        words = data.view(layout.dtype.newbyteorder(order)).astype(layout.dtype, copy=False)
+        words = data.view(layout.dtype.newbyteorder(header.byte_order)).astype(layout.dtype, copy=False)
     else:
         try:
-            with files.blaming(path):
+            with files.blaming(header.path):
                 words = decompress(layout, data.tobytes())
         except Damaged:
             check_machine(layout)

@@ -5,21 +5,22 @@ import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from io import BytesIO
-from typing import Any
+from typing import Any, Literal
 
 from pydicom import Dataset, dcmread
 from pydicom.datadict import keyword_dict
-from pydicom.filereader import data_element_generator
 from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRBigEndian
 
 from kneec_runtime.inputs import files
+from kneec_runtime.inputs.elements import Element, walk
 from kneec_runtime.inputs.files import Damaged
 
 FIRST_READ_BYTES = 16 * 2**10
 MAX_HEADER_BYTES = 8 * 2**20
 
 _META_START = 132
-_PIXEL_DATA = keyword_dict["PixelData"]
+_PAST_META = range(0x0003_0000, 2**32)
+_PIXEL_DATA = range(0x7FE0_0010, 0x7FE0_0011)
 # What the built-in recipes and the decoder need. The parser steps over all else.
 _KEPT = {
     keyword_dict[keyword]: keyword
@@ -31,6 +32,7 @@ _KEPT = {
         *("RescaleSlope", "RescaleIntercept", "ModalityLUTSequence"),
     )
 }
+_KEPT_KEYWORDS = set(_KEPT.values())
 
 
 @dataclass(eq=False)
@@ -38,11 +40,10 @@ class Header:
     """A value that is absent, empty, malformed or not finite is None. An unreadable header has no values."""
 
     path: str
-    raw: dict[str, Any] = field(default_factory=dict, repr=False)
+    raw: dict[str, bytes] = field(default_factory=dict, repr=False)
     head: bytes | None = field(default=b"", repr=False)
     """The header's bytes; None where there were too many to keep."""
-    pixel_data: tuple[int, int] | None = None
-    """The offset and the declared length of PixelData."""
+    pixel_data: Element | None = None
     file_bytes: int = 0
     damage: str = "no PixelData"
     """Why the header is not complete, if it is not."""
@@ -96,12 +97,16 @@ class Header:
         (x, y, z), (a, b, c, d, e, f) = self.position, self.orientation
         return x * (b * f - c * e) + y * (c * d - a * f) + z * (a * e - b * d)
 
-    @property
+    @cached_property
     def syntax(self) -> str:
         return self.text("TransferSyntaxUID")
 
+    @property
+    def byte_order(self) -> Literal["<", ">"]:
+        return ">" if self.syntax == ExplicitVRBigEndian else "<"
+
     def text(self, keyword: str) -> str:
-        return str(self.raw.get(keyword) or b"", "utf-8", "replace").strip("\0 ")
+        return str(self._raw(keyword), "utf-8", "replace").strip("\0 ")
 
     def numbers(self, keyword: str, count: int) -> tuple[float, ...] | None:
         try:
@@ -115,8 +120,12 @@ class Header:
 
     def word(self, keyword: str) -> int:
         """A binary value such as Rows; 0 when absent."""
-        big = self.syntax == ExplicitVRBigEndian
-        return int.from_bytes((self.raw.get(keyword) or b"")[:2], "big" if big else "little")
+        return int.from_bytes(self._raw(keyword)[:2], "big" if self.byte_order == ">" else "little")
+
+    def _raw(self, keyword: str) -> bytes:
+        if keyword not in _KEPT_KEYWORDS:
+            raise KeyError(f"{keyword!r} is not among the tags that are read ahead; use Header.get")
+        return self.raw.get(keyword, b"")
 
 
 def read_header(path: str) -> Header:
@@ -135,46 +144,22 @@ def _read(path: str) -> Header:
         for size in (FIRST_READ_BYTES, 16 * FIRST_READ_BYTES, MAX_HEADER_BYTES):
             more = memoryview(bytearray(min(size, file_bytes) - len(head)))
             head += more[: files.read_up_to(file, more)]
-            header = _parse(Header(path, file_bytes=file_bytes), head)
+            header = _parse(path, head, file_bytes)
             if header.complete or size >= file_bytes:
                 return header
     raise Damaged(f"no PixelData within the limit of {MAX_HEADER_BYTES >> 20} MiB a header")
 
 
-def _parse(header: Header, head: bytes) -> Header:
+def _parse(path: str, head: bytes, file_bytes: int) -> Header:
     if head[_META_START - 4 : _META_START] != b"DICM":
         raise Damaged("not a DICOM file")
-    stream = BytesIO(head)
-    stream.seek(_META_START)
-
-    def past_meta(tag: int, vr: str | None, length: int) -> bool:
-        return tag >> 16 != 2
-
-    def at_pixels(tag: int, vr: str | None, length: int) -> bool:
-        # A pydicom tag compares in Python code, which would double the time of the whole parse.
-        if tag - _PIXEL_DATA:
-            return False
-        header.pixel_data = (stream.tell(), length)
-        return True
-
-    try:
-        with files.blaming(header.path):
-            _keep(header, stream, past_meta, implicit=False)
-            if header.syntax == DeflatedExplicitVRLittleEndian:
-                raise Damaged("the deflated transfer syntax is not supported")
-            # As in pydicom, the first element decides: some writers state the wrong one of the two.
-            first_vr = head[stream.tell() + 4 : stream.tell() + 6]
-            _keep(header, stream, at_pixels, implicit=not (first_vr.isalpha() and first_vr.isupper()))
-    except Damaged:
-        if len(head) >= header.file_bytes:
-            raise
-    end = header.pixel_data[0] if header.pixel_data else len(head)
+    meta, first = walk(head, _META_START, "<", _KEPT, until=_PAST_META)
+    header = Header(path, meta, file_bytes=file_bytes)
+    if header.syntax == DeflatedExplicitVRLittleEndian:
+        raise Damaged("the deflated transfer syntax is not supported")
+    if first:
+        values, header.pixel_data = walk(head, first.offset, header.byte_order, _KEPT, until=_PIXEL_DATA)
+        header.raw |= values
+    end = header.pixel_data.offset if header.pixel_data else len(head)
     header.head = head[:end] if end <= FIRST_READ_BYTES else None
     return header
-
-
-def _keep(header: Header, stream: BytesIO, stop: Any, implicit: bool) -> None:
-    little = header.syntax != ExplicitVRBigEndian
-    for element in data_element_generator(stream, implicit, little, stop, specific_tags=list(_KEPT)):
-        if keyword := _KEPT.get(int(element.tag)):
-            header.raw[keyword] = element.value

@@ -60,7 +60,9 @@ class StudyReader:
                 volume = volumes[group.name] = recipe(opened, group.input)
                 seconds[group.name] = time.perf_counter() - start
                 lost |= {uid: None for uid, delivered in shared.delivered.items() if not delivered}
-                usable |= any(volume.present) and any(shared.delivered.values())
+                usable |= any(volume.present) and (
+                    any(shared.delivered.values()) or bool(volume.pixels.any())
+                )
         finally:
             shared.close()
         degraded = f"nothing could be read of series {', '.join(lost)}" if lost else None

@@ -87,7 +87,7 @@ class Slice:
             self._shared.make_room(size)
         data, self._data = self._data or self._start_reading(), None
         self._shared.allow_forgetting(self._forget, size)
-        self._stored = Stored(decode(self._path, self._layout, data.result()))
+        self._stored = Stored(decode(self.header, self._layout, data.result()))
 
     def _forget(self) -> None:
         self._stored = None
@@ -97,7 +97,7 @@ class Slice:
 
 
 def _after_modality_lut(stored: Stored, header: Header) -> Frame:
-    if header.raw.get("ModalityLUTSequence"):
+    if "ModalityLUTSequence" in header.raw and header.get("ModalityLUTSequence"):
         with blaming(header.path):
             return Frame(Stored(apply_modality_lut(stored.array.astype(np.int64), header.dataset)))
     slope, intercept = header.number("RescaleSlope"), header.number("RescaleIntercept")

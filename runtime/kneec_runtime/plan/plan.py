@@ -23,6 +23,10 @@ class Task(Frozen):
     folds: tuple[tuple[str, int], ...] = ()
     """For `oof`: the studies to predict, each with the fold that held it out."""
 
+    @property
+    def split(self) -> Literal["test", "train"]:
+        return "test" if self.kind == "submit" else "train"
+
 
 class Plan(Frozen):
     format: Literal[1] = 1
@@ -69,6 +73,14 @@ class Plan(Frozen):
             for member in family.members
             if any(part.sha256 is None for part in family.parts(member))
         )
+
+    @property
+    def warnings(self) -> list[str]:
+        """What every output about this plan has to say."""
+        said = ["TRIAL: this plan may not finish in time"] if self.trial else []
+        if self.synthetic:
+            said.append(f"SYNTHETIC: phantom studies; {len(self.stand_ins)} members have stand-in weights")
+        return said
 
     def group_of(self, family: Family) -> Group:
         return next(group for group in self.groups if group.name == family.group)

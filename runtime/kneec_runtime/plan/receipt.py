@@ -42,6 +42,9 @@ class Seconds(Record):
     """By decode group, summed over studies and readers."""
     computing: dict[str, float] = {}
     """By family, summed over studies and lanes."""
+    computing_first: dict[str, float] = {}
+    """The part of `computing` spent on each lane's first study, which warms it up."""
+    reading_cpu: float = 0
 
 
 class LaneRecord(Record):
@@ -52,6 +55,7 @@ class LaneRecord(Record):
     studies: int = 0
     busy_seconds: float = 0
     waiting_seconds: float = 0
+    cpu_seconds: float = 0
     fp32_batches: int = 0
     """Batches that overflowed in fp16 and were redone."""
     out_of_memory: int = 0
@@ -73,18 +77,20 @@ class Receipt(Record):
     stand_ins: list[str]
     studies: int = 0
     resumed: int = 0
-    """Studies taken from an interrupted OOF run. Times and counts cover only the others."""
+    """Studies taken from an interrupted OOF run. Times cover only the others."""
     rows: int = 0
     members: list[MemberRecord] = []
     contributors: dict[str, list[str]] = {}
-    """For each finding, the members that the blend gave weight."""
+    """For each finding, the members that ran and that have weight in it."""
     damage: Damage = Damage()
     seconds: Seconds = Seconds()
     lanes: list[LaneRecord] = []
     readers: int = 0
+    cores: int = 0
     restarts: int = 0
     peak_host_bytes: int = 0
     """The sum of every process's own peak."""
+    reader_peak_host_bytes: int = 0
     compile_speedups: dict[str, float] = {}
     """From the `calibrate` task, by family: eager time over compiled time, or 0 where compiling failed."""
     versions: dict[str, str] = {}

@@ -4,7 +4,7 @@ import click
 
 from kneec.cli.options import PATH, force_option, note
 from kneec.render.builds import DEFAULT_OUTPUT, build
-from kneec.render.summary import headline, unpinned_note, warnings
+from kneec.render.summary import headline, unpinned_note
 
 
 @click.command("build")
@@ -25,6 +25,6 @@ def command(specs: tuple[Path, ...], output: Path, force: bool) -> None:
     for built in build(*specs, output=output, force=force):
         plan, cost = built.plan, built.cost
         minutes = f"{cost.total:.1f} planned minutes of {plan.cap:g} ({cost.slow:.1f} on a slow day)"
-        click.echo("; ".join([f"{output / plan.name}: {headline(plan)}", minutes, *warnings(plan)]))
+        click.echo("; ".join([f"{output / plan.name}: {headline(plan)}", minutes, *plan.warnings]))
         if unpinned := unpinned_note(plan):
             note(f"note: {unpinned}")

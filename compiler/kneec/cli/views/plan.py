@@ -7,7 +7,7 @@ from rich.table import Table
 from kneec.cli.views.tables import console, table
 from kneec.cost.estimate import Cost
 from kneec.errors import printable
-from kneec.render.summary import describe_blend, describe_family, describe_input, headline, warnings
+from kneec.render.summary import describe_blend, describe_family, describe_input, headline
 from kneec_runtime.plan import Plan, family_shares
 
 
@@ -40,7 +40,7 @@ def plan_json(plan: Plan, cost: Cost) -> dict[str, object]:
 
 def print_plan(plan: Plan, cost: Cost) -> None:
     out = console()
-    out.print("; ".join([f"{plan.name}: {headline(plan)}", *warnings(plan)]), style="bold")
+    out.print("; ".join([f"{plan.name}: {headline(plan)}", *plan.warnings]), style="bold")
     lines = [
         *(f"{group.name}: {describe_input(group.input)}" for group in plan.groups),
         *(f"{family.name}: {describe_family(family)}" for family in plan.families),

@@ -1,13 +1,12 @@
 """Recipe `stack`: five slots, chosen by the series table, each windowed over its whole frames."""
 
-from functools import lru_cache
 from statistics import median
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from kneec_runtime.inputs.frames import Image, percentiles
+from kneec_runtime.inputs.area import resize_area
+from kneec_runtime.inputs.frames import percentiles
 from kneec_runtime.inputs.header import Header
 from kneec_runtime.inputs.slices import Slice
 from kneec_runtime.inputs.study import Series, Study
@@ -16,8 +15,6 @@ from kneec_runtime.plan import StackInput
 
 _FLUID = (True, False, True, False, None)
 _DEFAULT_SPACING_MM = 0.5
-_ROUNDING = 2e-4
-"""In grey levels: more than float32 errs by, and so little that few pixels lie this near a step."""
 
 
 def read(study: Study, settings: StackInput) -> Volume:
@@ -61,7 +58,7 @@ def _fill(block: NDArray[np.uint8], series: Series, picks: list[Slice], settings
         side = max(min(round(settings.crop_mm / _spacing(file, series)), rows, columns), 1)
         crop = frame.cropped((rows - side) // 2, (columns - side) // 2, side)
         places = [place for place, pick in enumerate(picks) if pick is file]
-        block[places] = _resize(crop.windowed(low, high - low + 1e-6), settings.size)
+        block[places] = resize_area(crop.windowed(low, high - low + 1e-6), settings.size)
     return True
 
 
@@ -73,20 +70,3 @@ def _spacing(file: Slice, series: Series) -> float:
     if spacing <= 0:
         spacing = median(stated(header) for header in series.headers() if header.complete)
     return max(spacing, 1e-3)
-
-
-def _resize(image: Image, size: int) -> NDArray[np.uint8]:
-    """Resizes in float32 and takes the floor, settling the two kinds of tie as float64 does.
-
-    A pixel exactly on a step goes down, because of the 1e-6 in the window's width. One that is saturated
-    stays at 255 only where OpenCV's weights add up to a full one.
-    """
-    resized = cv2.resize(image, (size, size), interpolation=cv2.INTER_AREA)
-    saturated = (resized > 255 - _ROUNDING) & _keeps_white(len(image), size)
-    resized -= np.float32(_ROUNDING)
-    return resized.astype(np.uint8) + saturated
-
-
-@lru_cache(maxsize=128)
-def _keeps_white(side: int, size: int) -> NDArray[np.bool_]:
-    return np.asarray(cv2.resize(np.ones((side, side)), (size, size), interpolation=cv2.INTER_AREA) >= 1)

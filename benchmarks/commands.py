@@ -1,0 +1,126 @@
+"""Wall time of `build`, `plan` and `diff` as whole commands, beside a Python that does nothing.
+
+    python -m benchmarks.commands [--families 83] [--repeats 15]
+
+The large project has five locked members a family, each with a hash and stage digests, and is a git
+repository with one family added since `main`. Its OOF tables are locked but absent, as in a pull request.
+"""
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import yaml
+
+from kneec.lock.schema import Lock, LockedFamily, Pin, geometry_of, model_digest, part_name
+from kneec.spec.catalog import load_catalog
+from kneec_runtime.plan import Compute, digest
+
+EXAMPLES = Path(__file__).parents[1] / "specs"
+KNEEC = [sys.executable, "-m", "kneec"]
+STAGES = 14
+
+
+def write_large_project(folder, count):
+    names = [f"family_{index:02}" for index in range(count)]
+    slots = {"recipe": "slots", "slices": 12, "span": [0.2, 0.8], "size": 224}
+    families = {
+        name: {
+            "input": f"slots_{index % 6}",
+            "encoder": "resnet10t",
+            "head": "slot_attention",
+            "windows": 3,
+            "source": "mine",
+            "checkpoints": f"{name}_f{{fold}}.pt",
+            "folds": 5,
+            "oof": f"oof/{name}.csv",
+        }
+        for index, name in enumerate(names)
+    }
+    catalog = {
+        "inputs": {f"slots_{index}": {**slots, "crop_mm": 120 + 5 * index} for index in range(6)},
+        "sources": {"mine": {"local": "weights"}},
+        "families": families,
+        "references": {"labels": "labels.csv"},
+    }
+    (folder / "catalog.yaml").write_text(yaml.safe_dump(catalog))
+    (folder / "catalog.lock").write_text(made_up_lock(load_catalog(folder / "catalog.yaml")).text())
+    spec = folder / "large.yaml"
+    spec.write_text(yaml.safe_dump({"families": names[1:], "reducer": "rank"}))
+    identity = ["-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid"]
+    for command in (["init", "-b", "main"], ["add", "."], [*identity, "commit", "-m", "Start"]):
+        subprocess.run(["git", *command], cwd=folder, check=True, capture_output=True)
+    spec.write_text(yaml.safe_dump({"families": names, "reducer": "prob"}))
+
+
+def made_up_lock(catalog):
+    compute = Compute(
+        stage_gmac=(0.08,) * STAGES, stage_parameters=(350_000,) * STAGES, activation_values=2**21
+    )
+    locked = {}
+    for name, family in catalog.families.items():
+        parts = [member.checkpoint for member in family.members]
+        locked[name] = LockedFamily(
+            checkpoints={part.file: Pin(sha256=digest(part.file), size=20_000_000) for part in parts},
+            geometry=geometry_of(catalog.groups[family.group].input, family.resolution),
+            model=model_digest(family),
+            compute=compute,
+            stages={
+                part_name(part): " ".join(digest(f"{part.file}{stage}")[:16] for stage in range(STAGES))
+                for part in parts
+            },
+            oof={file: digest(file) for file in catalog.oof_files(name)},
+        )
+    return Lock(families=locked)
+
+
+def seconds(command, folder):
+    """Wall and CPU."""
+    before, start = os.times(), time.perf_counter()
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    wall, after = time.perf_counter() - start, os.times()
+    return wall, after.children_user + after.children_system - before.children_user - before.children_system
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--families", type=int, default=83)
+    parser.add_argument("--repeats", type=int, default=15)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        # An installed package has its bytecode, whatever this shell says of writing it.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = str(Path(scratch, "bytecode"))
+        pair, large = Path(scratch, "pair"), Path(scratch, "large")
+        shutil.copytree(EXAMPLES, pair)
+        large.mkdir()
+        write_large_project(large, options.families)
+        size = f"{options.families} families"
+        cases = {
+            "python -c pass": ([sys.executable, "-c", "pass"], pair),
+            "pair: build": ([*KNEEC, "build", "pair_prob.yaml"], pair),
+            "pair: plan": ([*KNEEC, "plan", "pair_prob.yaml"], pair),
+            "pair: diff": ([*KNEEC, "diff", "pair_rank.yaml", "pair_prob.yaml"], pair),
+            f"{size}: build": ([*KNEEC, "build", "large.yaml"], large),
+            f"{size}: plan": ([*KNEEC, "plan", "large.yaml"], large),
+            f"{size}: diff REV:path": ([*KNEEC, "diff", "main:large.yaml", "large.yaml"], large),
+            f"{size}: diff --base": ([*KNEEC, "diff", "--base", "main", "--format", "markdown"], large),
+        }
+        # In turns, so that a busy moment falls on all alike; the first round warms the caches.
+        rounds = [[seconds(*case) for case in cases.values()] for _ in range(options.repeats + 1)][1:]
+    medians = [
+        [statistics.median(kind) for kind in zip(*case, strict=True)] for case in zip(*rounds, strict=True)
+    ]
+    print(f"{f'median of {options.repeats}':32}{'wall, s':>9}{'CPU, s':>9}{'× Python':>10}")
+    for name, (wall, cpu) in zip(cases, medians, strict=True):
+        print(f"{name:32}{wall:9.3f}{cpu:9.3f}{wall / medians[0][0]:10.1f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+import os
+import tempfile
+from pathlib import Path
+
+import click
+
+from kneec.cli.options import PATH, devices_option, force_option, note
+from kneec.cli.views.progress import kernel_progress
+from kneec.cost.calibration import Run
+from kneec.cost.estimate import estimate
+from kneec.cost.profile_file import base_profile, read_run, write_profile
+from kneec.runs.local import Phantoms, run
+from kneec.runs.tasks import task_plan
+from kneec.runs.workspace import default_devices
+from kneec.spec.spec import Spec, load_spec
+
+LOCAL_STUDIES, KAGGLE_STUDIES = 8, 24
+
+
+@click.command("calibrate")
+@click.argument("path", metavar="SPEC", type=PATH)
+@click.argument("receipts", metavar="[--from RECEIPT...]", nargs=-1, type=PATH)
+@click.option("--from", "from_receipts", is_flag=True, help="Use the receipts of finished runs; run nothing.")
+@click.option("--data", type=PATH, help="Time training studies from this folder, not phantoms.")
+@click.option("--kaggle", is_flag=True, help="Time it on Kaggle. Spends GPU quota, but no submission.")
+@click.option(
+    "--studies",
+    type=click.IntRange(1, 10_000),
+    help=f"How many to time; default: {LOCAL_STUDIES} here, {KAGGLE_STUDIES} on Kaggle.",
+)
+@click.option(
+    "--compile/--no-compile", "try_compile", default=None, help="Try torch.compile; default: on GPUs."
+)
+@click.option("-o", "--output", type=PATH, help="Default: profile.yaml beside the catalog.")
+@devices_option
+@force_option
+def command(
+    path: Path,
+    receipts: tuple[Path, ...],
+    from_receipts: bool,
+    data: Path | None,
+    kaggle: bool,
+    studies: int | None,
+    try_compile: bool | None,
+    output: Path | None,
+    devices: str | None,
+    force: bool,
+) -> None:
+    """Time each encoder, input and start-up step, and write a profile.
+
+    Calibrating again on the same machine adds to the profile.
+
+    \b
+    Examples:
+      kneec calibrate specs/pair_prob.yaml --kaggle
+      kneec calibrate specs/pair_prob.yaml --from runs/pair-prob/receipt.json
+    """
+    if from_receipts != bool(receipts):
+        raise click.UsageError("receipts follow --from")
+    if from_receipts + kaggle + bool(data) > 1:
+        raise click.UsageError("give only one of --from, --data and --kaggle")
+    spec = load_spec(path)
+    output = output or spec.catalog.path.with_name("profile.yaml")
+    base = base_profile(spec, output, force=force)
+    if receipts:
+        runs = [read_run(receipt, spec) for receipt in receipts]
+    elif kaggle:
+        runs = [_on_kaggle(spec, studies or KAGGLE_STUDIES, try_compile is not False)]
+    else:
+        devices = devices or default_devices()
+        try_compile = "cuda" in devices if try_compile is None else try_compile
+        runs = [_here(spec, data, studies or LOCAL_STUDIES, devices, try_compile)]
+    profile = write_profile(base, runs, output)
+    cost = estimate(spec.plan(), profile)
+    click.echo(
+        f"{output}: on {profile.name}, {spec.name} takes {cost.total:.1f} minutes for {cost.studies:,} studies"
+    )
+    named = spec.catalog.file.profile
+    if not (named and spec.catalog.locate(named).resolve() == output.resolve()):
+        note(
+            f"to use it, add to {spec.catalog.path}: profile: {os.path.relpath(output, spec.catalog.path.parent)}"
+        )
+
+
+def _on_kaggle(spec: Spec, studies: int, try_compile: bool) -> Run:
+    from kneec.kaggle.trip import rehearse  # Kaggle's client, which a local run need not wait for
+
+    return read_run(
+        rehearse(spec, task_plan(spec, "calibrate" if try_compile else "rehearse", studies)), spec
+    )
+
+
+def _here(spec: Spec, data: Path | None, studies: int, devices: str, try_compile: bool) -> Run:
+    plan = task_plan(spec, "calibrate" if try_compile else "rehearse", studies)
+    # Further folds take the same time as the first two.
+    families = tuple(family.model_copy(update={"members": family.members[:2]}) for family in plan.families)
+    plan = plan.model_copy(update={"families": families})
+    with tempfile.TemporaryDirectory(prefix="kneec-") as folder, kernel_progress() as listener:
+        run(spec, data or Phantoms(studies), Path(folder), plan=plan, devices=devices, listener=listener)
+        return read_run(Path(folder), spec)

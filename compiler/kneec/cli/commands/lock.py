@@ -1,0 +1,44 @@
+from pathlib import Path
+
+import click
+
+from kneec.cli.options import PATH, find_catalog, note
+from kneec.errors import CheckError
+from kneec.files import DISK
+from kneec.lock.update import lock
+from kneec.spec.catalog import load_catalog
+from kneec.spec.document import Document
+from kneec.spec.spec import load_spec
+
+
+@click.command("lock")
+@click.argument("path", metavar="[CATALOG|SPEC]", type=PATH, required=False)
+@click.option("--family", "families", metavar="FAMILY", multiple=True, help="Lock only this one. Repeatable.")
+@click.option(
+    "--accept-geometry",
+    metavar="FAMILY",
+    multiple=True,
+    help="Its weights do go with the input that the catalog now gives them. Repeatable.",
+)
+def command(path: Path | None, families: tuple[str, ...], accept_geometry: tuple[str, ...]) -> None:
+    """Pin checkpoints, and prove that each loads into its declared model.
+
+    Given a spec, it locks only that spec's families. Sources on Kaggle are downloaded. Commit the lock.
+
+    \b
+    Example:
+      kneec lock specs/public_raptor.yaml
+    """
+    path = find_catalog(path)
+    if Document(path, DISK).names("families"):
+        catalog = load_catalog(path)
+    else:
+        spec = load_spec(path)
+        catalog, families = spec.catalog, families or tuple(spec.family_names)
+    report = lock(catalog, families, accept_geometry)
+    for name, state in sorted(report.states.items()):
+        click.echo(f"{name}: {state}")
+    if report.states and report.path.exists():
+        note(f"wrote {report.path}")
+    if report.problems:
+        raise CheckError(*report.problems)

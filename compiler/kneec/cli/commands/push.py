@@ -1,0 +1,79 @@
+from pathlib import Path
+
+import click
+
+from kneec.cli.options import PATH, force_option, format_option, note
+from kneec.cli.trips import conclude
+from kneec.ledger import Ledger
+from kneec.render.builds import DEFAULT_OUTPUT, compile_spec
+from kneec.spec.spec import Spec, load_spec
+from kneec_runtime.plan import Plan
+
+
+@click.command("push")
+@click.argument("path", metavar="[SPEC]", type=PATH, required=False)
+@click.option("--dry-run", is_flag=True, help="Show what would be sent. Needs no account.")
+@click.option("--wait", is_flag=True, help="Wait for the run and, with --submit, for the score.")
+@click.option("--submit", is_flag=True, help="Wait for the run, and submit it if its receipt passes.")
+@click.option("--rehearse", metavar="N", type=click.IntRange(min=1), help="Run on N training studies.")
+@click.option("--oof", is_flag=True, help="Bring back OOF tables: of N studies, or else of all.")
+@click.option("--again", is_flag=True, help="Run an unchanged build once more.")
+@click.option("-o", "--output", type=PATH, default=DEFAULT_OUTPUT, show_default=True, help="The builds.")
+@force_option
+@format_option()
+def command(
+    path: Path | None,
+    dry_run: bool,
+    wait: bool,
+    submit: bool,
+    rehearse: int | None,
+    oof: bool,
+    again: bool,
+    output: Path,
+    force: bool,
+    output_format: str,
+) -> None:
+    """Build and check a spec, upload its weights, and run it on Kaggle.
+
+    Without SPEC it takes the only build. An unchanged build is not sent again, so after an interruption
+    just repeat the command. Only --submit spends one of the day's submissions.
+
+    \b
+    Example:
+      kneec push specs/pair_prob.yaml --submit --wait
+    """
+    from kneec.kaggle import choosing, following, pushing, submitting
+    from kneec.kaggle.connection import Kaggle
+
+    if submit and (rehearse or oof):
+        raise click.UsageError("a run on training studies cannot be submitted; leave out --submit")
+    spec = load_spec(path or choosing.only_built_spec(output))
+    plan = _plan(spec, rehearse, oof, force)
+    if dry_run:
+        _show(spec, plan, submit, output_format)
+        return
+    kaggle, ledger = Kaggle(), Ledger(spec.catalog.path)
+    entry = pushing.push(kaggle, spec, plan, output=output, force=force, again=again)
+    entry = following.follow(kaggle, ledger, entry, wait=wait or submit)
+    if submit and not entry.has_failed:
+        entry = following.follow(kaggle, ledger, submitting.submit(kaggle, ledger, entry), wait=wait)
+    conclude(kaggle, ledger, entry, output_format, force=force)
+
+
+def _plan(spec: Spec, rehearse: int | None, oof: bool, force: bool) -> Plan:
+    from kneec.runs.oof import check_oof_targets
+    from kneec.runs.tasks import task_plan
+
+    if oof:
+        check_oof_targets(spec, force=force)
+    return task_plan(spec, "oof" if oof else "rehearse", rehearse) if oof or rehearse else spec.plan()
+
+
+def _show(spec: Spec, plan: Plan, submit: bool, output_format: str) -> None:
+    from kneec.cli.views.push import echo_dry_run, print_dry_run
+    from kneec.kaggle.checks import pin_problems
+
+    (echo_dry_run if output_format == "json" else print_dry_run)(compile_spec(spec, plan), submit=submit)
+    for problem in pin_problems(spec, plan):
+        note(f"note: a push would stop, as {problem.message}")
+    note("nothing was sent; a push also checks the account, the sources and the GPU quota")

@@ -1,0 +1,57 @@
+from pathlib import Path
+
+import click
+
+from kneec.cli.options import force_option, format_option, note
+from kneec.cli.trips import catalog_option, conclude, find_ledger, target_argument, version_option
+from kneec.ledger import Ledger
+
+
+@click.command("status")
+@target_argument
+@click.option("--wait", is_flag=True, help="Wait until the run, or its scoring, has ended.")
+@click.option("--all", "everything", is_flag=True, help="List the ledger. Needs no account.")
+@version_option
+@catalog_option
+@force_option
+@format_option()
+def command(
+    target: str | None,
+    wait: bool,
+    everything: bool,
+    version: int | None,
+    catalog: Path | None,
+    force: bool,
+    output_format: str,
+) -> None:
+    """Follow the last push: fetch its files, check its receipt, show its score.
+
+    Exits 1 if the run, its receipt or its scoring failed.
+
+    \b
+    Example:
+      kneec status --wait
+    """
+    if everything and (wait or version):
+        raise click.UsageError("--all lists the ledger as it is; leave out --wait and --version")
+    ledger = find_ledger(target, catalog)
+    if everything:
+        _list(ledger, output_format)
+        return
+    from kneec.kaggle import choosing, following
+    from kneec.kaggle.connection import Kaggle
+
+    entry, kaggle = choosing.pushes(ledger, target, version)[-1], Kaggle()
+    conclude(kaggle, ledger, following.follow(kaggle, ledger, entry, wait=wait), output_format, force=force)
+
+
+def _list(ledger: Ledger, output_format: str) -> None:
+    from kneec.cli.views.status import echo_ledger, print_ledger
+
+    entries = ledger.entries()
+    if output_format == "json":
+        echo_ledger(entries)
+    elif entries:
+        print_ledger(entries)
+    else:
+        note(f"{ledger.path} records nothing yet")

@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import click
+
+from kneec.cli.options import format_option
+from kneec.cli.trips import catalog_option, conclude, find_ledger, target_argument, version_option
+
+
+@click.command("submit")
+@target_argument
+@click.option("--wait", is_flag=True, help="Wait for the run if need be, and for the score.")
+@version_option
+@catalog_option
+@format_option()
+def command(
+    target: str | None, wait: bool, version: int | None, catalog: Path | None, output_format: str
+) -> None:
+    """Submit the last push, if its receipt passed and its sources are unchanged.
+
+    This spends one of the day's five submissions. A version is never submitted twice.
+
+    \b
+    Example:
+      kneec submit --wait
+    """
+    from kneec.kaggle import choosing, following, submitting
+    from kneec.kaggle.connection import Kaggle
+
+    ledger = find_ledger(target, catalog)
+    entry = choosing.to_submit(ledger, target, version)
+    submitting.check_submittable(entry)
+    kaggle = Kaggle()
+    entry = submitting.submit(kaggle, ledger, following.follow(kaggle, ledger, entry, wait=wait))
+    conclude(kaggle, ledger, following.follow(kaggle, ledger, entry, wait=wait), output_format)

@@ -1,0 +1,101 @@
+"""The Diff: all that differs between two sides, as data."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from kneec.diff.changes import Change, arrow, equal
+from kneec.diff.fields import field_changes
+from kneec.diff.members import MemberDiff
+from kneec.diff.minutes import Budget, Cause, budget, split_by_cause
+from kneec.diff.oof import Oof, measure
+from kneec.diff.plugins import PluginEdit, plugin_edits
+from kneec.diff.roster import Roster
+from kneec.diff.sides import Side, read_pair
+from kneec.diff.weights import Blends
+from kneec.errors import Problem
+
+SPEC, PROFILE = "(spec)", "(profile)"
+
+
+@dataclass(frozen=True)
+class Diff:
+    old: Side
+    new: Side
+    changes: tuple[Change, ...]
+    members: MemberDiff
+    weights: Mapping[str, Mapping[str, tuple[float, float]]]
+    """By finding, each family whose weight in the submission moved, before and after."""
+    old_budget: Budget | None
+    new_budget: Budget | None
+    causes: tuple[Cause, ...]
+    plugins: tuple[PluginEdit, ...]
+    refusals: tuple[Problem, ...]
+    """Why `build` would stop at the new side, time and memory aside."""
+    oof: Oof | None
+
+    @property
+    def changed(self) -> bool:
+        return bool(self.changes or self.old.errors or self.new.errors)
+
+    @property
+    def predictions_changed(self) -> bool:
+        return any(change.effect != "none" for change in self.changes)
+
+    @property
+    def added_minutes(self) -> float:
+        return sum(cause.minutes for cause in self.causes)
+
+
+def diff(old: Path | str, new: Path | str, *, oof: bool = True) -> Diff:
+    """Compares two specs, each a path or `REV:path`. Raises InputError if one cannot be read."""
+    with ExitStack() as closing:
+        return compare(*read_pair(str(old), str(new), closing), oof=oof)
+
+
+def compare(old: Side, new: Side, *, oof: bool = True) -> Diff:
+    if new.errors:
+        return Diff(old, new, (), MemberDiff(), {}, budget(old, ()), None, (), (), (), None)
+    roster = Roster(old, new)
+    blends = Blends(old, new, roster.kept_families)
+    before, after = budget(old, roster.kept_families.keys()), budget(new, roster.kept_families.values())
+    refusals = new.refusals()
+    changes = [*roster.changes(), *blends.changes(), *_settings(old, new)]
+    if before and after:
+        changes += _prices(old, new, before, after, explained=bool(changes))
+        if not changes and [p.message for p in refusals] != [p.message for p in old.refusals()]:
+            changes.append(Change("plan", SPEC, "buildable", "what `build` makes of it changes", "none"))
+    return Diff(
+        old=old,
+        new=new,
+        changes=tuple(changes),
+        members=roster.members(),
+        weights=blends.shares(),
+        old_budget=before,
+        new_budget=after,
+        causes=split_by_cause(before, after, roster) if changes else (),
+        plugins=plugin_edits(roster),
+        refusals=tuple(dict.fromkeys((*refusals, *(after.problems if after else ())))),
+        oof=measure(roster, changes) if oof else None,
+    )
+
+
+def _settings(old: Side, new: Side) -> Iterator[Change]:
+    if old.plan is None or new.plan is None:
+        return
+    # Two files have two names anyway. One file's new name sends it to another kernel.
+    if old.plan.name != new.plan.name and old.path.resolve() == new.path.resolve():
+        names = old.plan.name, new.plan.name
+        yield Change("plan", SPEC, "name", f"name {arrow(*names)}", "none", *names)
+    yield from field_changes("plan", SPEC, old.plan, new.plan, skip=("name", "groups", "families", "blends"))
+
+
+def _prices(old: Side, new: Side, before: Budget, after: Budget, *, explained: bool) -> list[Change]:
+    """The profile is no part of a Plan, and counts only where it moves this plan's figures."""
+    same_figures = all(map(equal, before.figures, after.figures)) and before.unpriced == after.unpriced
+    was, now = old.catalog.profile, new.catalog.profile
+    if was == now or (same_figures and not explained):
+        return []
+    names = arrow(was.name, now.name) if was.name != now.name else f"other figures in {now.name}"
+    return [Change("plan", PROFILE, "profile", names, "none", was.name, now.name)]

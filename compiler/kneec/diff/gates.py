@@ -1,0 +1,29 @@
+"""The checks that make `kneec diff` fail."""
+
+from collections.abc import Collection, Iterator
+
+from kneec.cost.estimate import fit_problems
+from kneec.diff.changes import equal
+from kneec.diff.compare import Diff
+from kneec.errors import Problem
+
+
+def failed_gates(diff: Diff, fail_on: Collection[str], most_added: float | None) -> Iterator[Problem]:
+    label, after = diff.new.label, diff.new_budget
+    if "change" in fail_on and diff.changed:
+        yield Problem(f"{label} changes (--fail-on change)")
+    if after is None:
+        return
+    if "unbuildable" in fail_on:
+        yield from diff.refusals or fit_problems(after.plan, after.cost)
+    if after.unpriced and ("over-cap" in fail_on or most_added is not None):
+        yield Problem(f"{label} cannot pass a check of its minutes: {', '.join(after.unpriced)} has no price")
+    if "over-cap" in fail_on and (overruns := after.time_overruns + after.cost.memory_overruns()):
+        yield Problem(f"{label} does not fit: {'; '.join(overruns)} (--fail-on over-cap)")
+    if (
+        most_added is not None
+        and diff.added_minutes > most_added
+        and not equal(diff.added_minutes, most_added)
+    ):
+        added = f"adds {diff.added_minutes:.2f} minutes, more than {most_added:g}"
+        yield Problem(f"{label} {added} (--max-added-minutes)")

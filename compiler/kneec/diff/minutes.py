@@ -1,0 +1,103 @@
+"""Prices both sides, and splits the difference by cause."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+from kneec.cost.charges import Charges, family_charges
+from kneec.cost.estimate import BLEND, START, Cost, CostTerm, price
+from kneec.diff.changes import Scope, equal
+from kneec.diff.roster import Roster
+from kneec.diff.sides import Side
+from kneec.errors import InputError, Problem
+from kneec_runtime.plan import Plan
+
+
+@dataclass(frozen=True)
+class Budget:
+    """One side's cost against its limits."""
+
+    plan: Plan
+    cost: Cost
+    unpriced: tuple[str, ...]
+    """Families that the cost leaves out, which makes it a lower bound."""
+    problems: tuple[Problem, ...]
+
+    @property
+    def headroom(self) -> float:
+        return self.cost.headroom(self.plan.cap, self.plan.competition.limit_minutes)
+
+    @property
+    def time_overruns(self) -> list[str]:
+        return self.cost.time_overruns(self.plan.cap, self.plan.competition.limit_minutes)
+
+    @property
+    def figures(self) -> tuple[float, ...]:
+        cost, profile = self.cost, self.cost.profile
+        limits = profile.host_gib.value, profile.gpu_gib.value
+        return (*cost.minutes.values(), cost.host_gib, cost.gpu_gib, *limits)
+
+
+@dataclass(frozen=True)
+class Cause:
+    """The minutes that one family or group adds, by term. All causes add up to the total change."""
+
+    scope: Scope
+    subject: str
+    terms: Mapping[CostTerm, float]
+    measured: bool
+
+    @property
+    def minutes(self) -> float:
+        return math.fsum(self.terms.values())
+
+
+def budget(side: Side, payers: Collection[str]) -> Budget | None:
+    """Work that families share is put down to the first of `payers` that needs it.
+
+    With the kept families as payers, a newcomer costs what it adds, and a leaver what it saves.
+    """
+    if side.plan is None:
+        return None
+    profile = side.catalog.profile
+    own: dict[str, Charges] = {}
+    problems: list[Problem] = []
+    for name, family in side.families.items():
+        try:
+            own[name] = family_charges(family, side.plan.group_of(family), profile)
+        except InputError as error:
+            problems += error.problems
+    charges: Charges = {}
+    for needed in own.values():
+        for key, charge in needed.items():
+            charges.setdefault(key, charge)
+    causes = {key: c.cause for name in list(payers)[::-1] for key, c in own.get(name, {}).items()}
+    paid = [
+        c if causes.get(key, c.cause) == c.cause else replace(c, cause=causes[key])
+        for key, c in charges.items()
+    ]
+    cost = price(paid, profile, side.plan.competition.hidden_studies)
+    return Budget(side.plan, cost, tuple(name for name in side.shares if name not in own), tuple(problems))
+
+
+def split_by_cause(old: Budget | None, new: Budget | None, roster: Roster) -> tuple[Cause, ...]:
+    """The largest first."""
+    sums: dict[tuple[Scope, str], dict[CostTerm, list[float]]] = {}
+    estimated = set()
+    for index, side in enumerate((old, new)):
+        for line in side.cost.lines if side else ():
+            key: tuple[Scope, str]
+            if line.term == "decode":
+                key = "group", line.cause if index else roster.group_now(line.cause)
+            elif line.cause in (START, BLEND):
+                key = "plan", line.cause
+            else:
+                key = "family", line.cause if index else roster.kept_families.get(line.cause, line.cause)
+            sums.setdefault(key, {}).setdefault(line.term, [0.0, 0.0])[index] += line.minutes
+            if not line.measured:
+                estimated.add((key, line.term))
+    causes = []
+    for key, terms in sums.items():
+        if moved := {term: now - was for term, (was, now) in terms.items() if not equal(was, now)}:
+            causes.append(Cause(*key, moved, not any((key, term) in estimated for term in moved)))
+    return tuple(sorted(causes, key=lambda cause: (-round(abs(cause.minutes), 6), cause.subject)))

@@ -1,0 +1,106 @@
+"""What stored OOF predictions can say of a change, and what they cannot."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from kneec.diff.changes import Change
+from kneec.diff.roster import Roster
+from kneec.diff.sides import Side, exists
+from kneec.files import DISK
+
+if TYPE_CHECKING:
+    from kneec.bank.comparison import Measured
+
+_WORDS = {"members": "weights", "checkpoint": "weights", "stages": "weights", "input": "geometry"}
+
+
+@dataclass(frozen=True)
+class Oof:
+    """With neither `measured` nor `unavailable`, the change is not measurable."""
+
+    measured: "Measured | None" = None
+    unavailable: str | None = None
+    unmeasurable: tuple[str, ...] = ()
+    """What the stored tables cannot show, and so is not in `measured`."""
+
+
+def measure(roster: Roster, changes: Sequence[Change]) -> Oof | None:
+    """None where there is nothing to say: no prediction changes, or no family has OOF."""
+    old, new = roster.old, roster.new
+    if old.spec is None or new.spec is None or all(change.effect == "none" for change in changes):
+        return None
+    if not any(side.oof_tables(name) for side in (old, new) for name in side.shares):
+        return None
+    retabled = {
+        name for was, name in roster.kept_families.items() if old.oof_tables(was) != new.oof_tables(name)
+    }
+    unseen = [change for change in changes if change.effect == "members" and change.scope != "group"]
+    hidden = [change for change in unseen if not _is_in_new_table(change, retabled, roster)]
+    unmeasurable = _listed([*map(_what, hidden), *_unseen_in_newcomers(changes, roster)])
+    if len(hidden) == len(unseen) and not any(change.effect == "blend" for change in changes):
+        return Oof(unmeasurable=unmeasurable)
+    if reason := _plainly_unavailable(old, new):
+        return Oof(unavailable=reason, unmeasurable=unmeasurable)
+
+    from kneec.bank.comparison import compare  # It loads numpy, which takes longer than all the rest.
+
+    comparison = compare(old.spec, new.spec)
+    measured = comparison.measured
+    if measured and not any((measured.change.delta, measured.change.low, measured.change.high)):
+        measured = None
+    return Oof(measured, comparison.unavailable, unmeasurable)
+
+
+def _is_in_new_table(change: Change, retabled: set[str], roster: Roster) -> bool:
+    """A new table stands for its family as the catalog has it, but never for a spec's own windows."""
+    own_windows = any(
+        side.spec and change.subject in side.spec.file.windows for side in (roster.old, roster.new)
+    )
+    return (
+        change.scope == "family"
+        and change.subject in retabled
+        and not (change.field == "windows" and own_windows)
+    )
+
+
+def _what(change: Change) -> tuple[str, str]:
+    field = change.field.partition(".")[0]
+    return _WORDS.get(field, "plug-in" if field == "code" else field), change.subject
+
+
+def _unseen_in_newcomers(changes: Sequence[Change], roster: Roster) -> Iterator[tuple[str, str]]:
+    """What comes or goes is scored as its table has it, whatever the spec makes of it."""
+    for change in changes:
+        side = {"added": roster.new, "removed": roster.old}.get(change.field)
+        name = change.subject
+        if side and change.scope == "blend" and name in side.blends and side.blends[name].fold_reducer:
+            yield "fold_reducer", name
+        family = side.families.get(name) if side and change.scope == "family" else None
+        if side and family and family.windows != side.catalog.families[name].windows:
+            yield "windows", name
+
+
+def _listed(unseen: list[tuple[str, str]]) -> tuple[str, ...]:
+    subjects: dict[str, list[str]] = {}
+    for what, subject in dict.fromkeys(unseen):
+        subjects.setdefault(what, []).extend([] if subject.startswith("(") else [subject])
+    return tuple(f"{what} of {_few(names)}" if names else what for what, names in subjects.items())
+
+
+def _few(names: list[str]) -> str:
+    return ", ".join(names) if len(names) <= 4 else f"{', '.join(names[:3])} and {len(names) - 3} more"
+
+
+def _plainly_unavailable(old: Side, new: Side) -> str | None:
+    """The usual reasons, which need no table read."""
+    if without := sorted({name for side in (old, new) for name in side.shares if not side.oof_tables(name)}):
+        return f"there is no OOF for {_few(without)}"
+    catalog = new.catalog
+    if not catalog.primary:
+        return "the catalog has no `references` to score against"
+    for name in catalog.primary:
+        path = catalog.locate(catalog.references[name].file)
+        if not (path.exists() or exists(path, catalog.document.files)):
+            return f"the labels {DISK.label(path)} are not here"
+    return None

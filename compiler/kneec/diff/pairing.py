@@ -1,0 +1,23 @@
+"""Decides which old thing became which new one."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+
+def pair_up(
+    old: Iterable[Item], new: Iterable[Item], *tests: Callable[[Item, Item], object]
+) -> tuple[list[tuple[Item, Item]], list[Item], list[Item]]:
+    """The pairs, then what is left of the old and of the new. The surest test comes first."""
+    pairs, removed, added = [], list(old), list(new)
+    for test in tests:
+        unpaired = []
+        for before in removed:
+            index = next((index for index, after in enumerate(added) if test(before, after)), None)
+            if index is None:
+                unpaired.append(before)
+            else:
+                pairs.append((before, added.pop(index)))
+        removed = unpaired
+    return pairs, removed, added

@@ -1,0 +1,172 @@
+"""Compares the families and decode groups of two plans."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+
+from kneec.diff.changes import Change, Effect, arrow, equal, former
+from kneec.diff.fields import field_changes
+from kneec.diff.members import MemberComparer, MemberDiff
+from kneec.diff.pairing import pair_up
+from kneec.diff.sides import Side
+from kneec.render.summary import describe_family, describe_input
+from kneec.spec.windows import all_windows
+from kneec_runtime.plan import Family
+
+_ONLY_OOF = "only OOF, so it cannot be built"
+
+
+class Roster:
+    """`kept_families` and `kept_groups` give the new name for each old one that lives on."""
+
+    def __init__(self, old: Side, new: Side) -> None:
+        self.old, self.new = old, new
+        self._compare_members = cache(self._member_diff)
+        self._comparer = MemberComparer(old, new)
+        groups, self._closed, self._opened = pair_up(
+            old.inputs,
+            new.inputs,
+            lambda a, b: old.inputs[a] == new.inputs[b],
+            lambda a, b: a == b,
+        )
+        self.kept_groups = dict(groups)
+        families, self._removed, self._added = pair_up(
+            old.shares, new.shares, lambda a, b: a == b, self._is_renamed
+        )
+        self.kept_families = dict(families)
+
+    def changes(self) -> Iterator[Change]:
+        for name in self._added:
+            yield Change("family", name, "added", _describe(self.new, name), "blend")
+        for name in self._removed:
+            yield Change("family", name, "removed", _describe(self.old, name), "blend")
+        for was, name in self.kept_families.items():
+            if was != name:
+                yield Change("family", name, "name", f"renamed from {was}", "none", was, name)
+            yield from self._family(was, name)
+        yield from self._groups()
+
+    def members(self) -> MemberDiff:
+        whole = MemberDiff()
+        for was, name in self.kept_families.items():
+            own = self._compare_members(was, name)
+            whole.added += own.added
+            whole.removed += own.removed
+            whole.changed += own.changed
+        whole.added += (member for name in self._added for member in _members(self.new, name))
+        whole.removed += (member for name in self._removed for member in _members(self.old, name))
+        return whole
+
+    def group_now(self, was: str) -> str:
+        return self.kept_groups.get(was) or former(was, was in self.new.inputs)
+
+    def _is_renamed(self, was: str, name: str) -> bool:
+        old, new = self.old.families.get(was), self.new.families.get(name)
+        if old is None or new is None or _files(old) != _files(new):
+            return False
+        return all(change.effect == "none" for change in self._family(was, name))
+
+    def _member_diff(self, was: str, name: str) -> MemberDiff:
+        if was in self.old.families and name in self.new.families:
+            return self._comparer.compare(self.old.families[was], self.new.families[name])
+        return MemberDiff(added=_members(self.new, name), removed=_members(self.old, was))
+
+    def _groups(self) -> Iterator[Change]:
+        for name in self._opened:
+            text = f"new decode group: {describe_input(self.new.inputs[name])}"
+            yield Change("group", name, "added", text, "none")
+        for was in self._closed:
+            text = f"decode group closed: {describe_input(self.old.inputs[was])}"
+            yield Change("group", self.group_now(was), "removed", text, "none")
+        for was, name in self.kept_groups.items():
+            yield from field_changes("group", name, self.old.inputs[was], self.new.inputs[name])
+
+    def _family(self, was: str, name: str) -> Iterator[Change]:
+        old, new = self.old.families.get(was), self.new.families.get(name)
+        if old is None or new is None:
+            yield from self._only_oof(name)
+            return
+        yield from self._input(old, new)
+        compared = ("name", "group", "members", "encoder_weights", "pooling", "compute", "seconds_per_study")
+        for change in field_changes("family", name, old, new, skip=compared):
+            yield replace(change, because=self._cause(change.field, old, new))
+        yield from self._pooling(old, new)
+        yield from self._compare_members(was, name).changes
+        yield from _prices(old, new)
+
+    def _only_oof(self, name: str) -> Iterator[Change]:
+        if name in self.old.families:
+            yield Change("family", name, "buildable", f"now {_ONLY_OOF}", "members", True, False)
+        elif name in self.new.families:
+            text = f"can now be built: {_describe(self.new, name)}"
+            yield Change("family", name, "buildable", text, "members", False, True)
+        elif (was := self.old.oof_tables(name)) != (now := self.new.oof_tables(name)):
+            yield Change("family", name, "oof", "other OOF tables", "blend", was, now)
+
+    def _input(self, old: Family, new: Family) -> Iterator[Change]:
+        before, after = self.old.inputs[old.group], self.new.inputs[new.group]
+        edits = [] if before == after else list(field_changes("family", new.name, before, after))
+        if not edits:
+            return
+        effect: Effect = "none" if all(edit.effect == "none" for edit in edits) else "members"
+        change = Change("family", new.name, "input", "its input changes", effect, old.group, new.group)
+        if self.kept_groups.get(old.group) == new.group:
+            yield replace(change, because=f"the edit to {new.group}")
+        else:
+            names = new.group if old.group == new.group else arrow(old.group, new.group)
+            yield replace(change, text=f"input {names}: {', '.join(edit.text for edit in edits)}")
+
+    def _pooling(self, old: Family, new: Family) -> Iterator[Change]:
+        before = dict(zip(self.old.findings, old.pooling, strict=False))
+        after = dict(zip(self.new.findings, new.pooling, strict=False))
+        for finding in before | after:
+            if (was := before.get(finding, "mean")) != (now := after.get(finding, "mean")):
+                text, because = f"pooling {arrow(was, now)} in {finding}", self._cause("pooling", old, new)
+                yield Change("family", new.name, "pooling", text, "members", was, now, because, (finding,))
+
+    def _cause(self, field: str, old: Family, new: Family) -> str | None:
+        """What a setting follows from, if it was not typed for this family on either side."""
+        if field == "compiled":
+            return "the profile"
+        sides = (self.old, old), (self.new, new)
+        if field == "windows" and any(side.spec and f.name in side.spec.file.windows for side, f in sides):
+            return None
+        typed_in = {side.catalog.declared[family.name].typed_in.get(field) for side, family in sides}
+        if typed_in == {None} and all(_is_default(field, side, family) for side, family in sides):
+            return "the input"
+        parents = typed_in - {None}
+        if len(parents) == 1 and not parents & {old.name, new.name}:
+            return f"being like {parents.pop()}"
+        return None
+
+
+def _is_default(field: str, side: Side, family: Family) -> bool:
+    settings = side.inputs[family.group]
+    if field == "windows":
+        return family.windows == all_windows(family.model.feed, settings)
+    return field == "resolution" and family.resolution == settings.size
+
+
+def _prices(old: Family, new: Family) -> Iterator[Change]:
+    was, now = old.seconds_per_study, new.seconds_per_study
+    if not equal(was or 0, now or 0):
+        scaled = was and now and equal(was / old.windows, now / new.windows)
+        text = f"seconds_per_study {arrow(was and round(was, 6), now and round(now, 6))}"
+        because = "the windows" if scaled else None
+        yield Change("family", new.name, "seconds_per_study", text, "none", was, now, because)
+    if old.compute != new.compute:
+        was, now = (round(sum(f.compute.stage_gmac), 3) if f.compute else None for f in (old, new))
+        text = "recounted compute" if was == now else f"counted GMAC an image {arrow(was, now)}"
+        yield Change("family", new.name, "compute", text, "none", was, now, "the lock")
+
+
+def _describe(side: Side, name: str) -> str:
+    return describe_family(side.families[name]) if name in side.families else _ONLY_OOF
+
+
+def _members(side: Side, name: str) -> list[str]:
+    return [member.name for member in side.families[name].members] if name in side.families else []
+
+
+def _files(family: Family) -> set[str]:
+    return {member.checkpoint.sha256 or member.checkpoint.file for member in family.members}

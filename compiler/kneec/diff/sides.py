@@ -1,0 +1,133 @@
+"""One side of a diff: a spec on disk or at a revision, which may be absent or invalid."""
+
+import re
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from kneec.diff.git import Repository, Revision
+from kneec.errors import InputError, KneecError, Problem
+from kneec.files import DISK, Files
+from kneec.spec.catalog import Catalog
+from kneec.spec.spec import Spec, load_spec
+from kneec_runtime.plan import Blend, Family, Input, Plan, family_shares
+
+# A revision may hold a colon only in braces, as in `main@{yesterday 18:00}`.
+_AT_REVISION = re.compile(r"((?:[^:{]|\{[^}]*\})+):(.+)", re.DOTALL)
+
+Weights = dict[str, float]
+"""By finding, without the zeros."""
+
+
+@dataclass(frozen=True)
+class Side:
+    label: str
+    path: Path
+    spec: Spec | None = None
+    plan: Plan | None = None
+    """Families with only OOF are in its blends, but not among its families."""
+    errors: tuple[Problem, ...] = ()
+
+    @property
+    def absent(self) -> bool:
+        return self.spec is None and not self.errors
+
+    @property
+    def findings(self) -> tuple[str, ...]:
+        return self.plan.competition.findings if self.plan else ()
+
+    @cached_property
+    def families(self) -> dict[str, Family]:
+        return {family.name: family for family in self.plan.families} if self.plan else {}
+
+    @cached_property
+    def inputs(self) -> dict[str, Input]:
+        return {group.name: group.input for group in self.plan.groups} if self.plan else {}
+
+    @cached_property
+    def blends(self) -> dict[str, Blend]:
+        return {blend.name: blend for blend in self.plan.blends} if self.plan else {}
+
+    @cached_property
+    def shares(self) -> dict[str, Weights]:
+        """Every family's weight in the submission."""
+        shares = family_shares(self.plan.blends) if self.plan else {}
+        return {name: self.by_finding(weights) for name, weights in shares.items()}
+
+    def by_finding(self, weights: tuple[float, ...]) -> Weights:
+        return {finding: weight for finding, weight in zip(self.findings, weights, strict=True) if weight}
+
+    @property
+    def catalog(self) -> Catalog:
+        assert self.spec
+        return self.spec.catalog
+
+    def oof_tables(self, family: str) -> list[str]:
+        """Each of the family's tables by its locked hash, or else by its path."""
+        locked = self.catalog.lock.families.get(family)
+        return [locked.oof.get(file, file) if locked else file for file in self.catalog.oof_files(family)]
+
+    def refusals(self) -> tuple[Problem, ...]:
+        """Why `build` would stop, time and memory aside."""
+        try:
+            if self.spec:
+                self.spec.plan()
+        except KneecError as error:
+            return error.problems
+        return ()
+
+
+def read_side(path: Path, files: Files = DISK, catalogs: dict[Path, Catalog] | None = None) -> Side:
+    label = files.label(path)
+    if not exists(path, files):
+        return Side(label, path)
+    try:
+        spec = load_spec(path, files, catalogs)
+    except InputError as error:
+        return Side(label, path, errors=error.problems)
+    return Side(label, path, spec, spec.partial_plan())
+
+
+def exists(path: Path, files: Files) -> bool:
+    try:
+        files.read(path)
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+    return True
+
+
+def read_pair(old: str, new: str, closing: ExitStack) -> tuple[Side, Side]:
+    """Each is a path or `REV:path`. Raises InputError for what is more likely a mistake than history."""
+    places = _locate(old, closing), _locate(new, closing)
+    before, after = (read_side(*place) for place in places)
+    for side, other in ((before, after), (after, before)):
+        if side.absent and (other.absent or side.path.resolve() != other.path.resolve()):
+            raise InputError(f"there is no spec {side.label}")
+    can_be_mended = before.errors if places[0][1] is DISK else ()
+    if can_be_mended or after.errors:
+        raise InputError(*can_be_mended, *after.errors)
+    return before, after
+
+
+def _locate(typed: str, closing: ExitStack) -> tuple[Path, Files]:
+    match = _AT_REVISION.fullmatch(typed)
+    if match is None or Path(typed).drive or exists(Path(typed), DISK):
+        return Path(typed), DISK
+    from_here = Path(match[2]).expanduser().absolute()
+    revision = closing.enter_context(Repository(from_here.parent)).revision(match[1])
+    if match[2].startswith(("./", "../", "~/")):
+        return from_here, revision
+    return _meant(match[2], revision), revision
+
+
+def _meant(typed: str, revision: Revision) -> Path:
+    """Git counts from the repository's root, and people in a subfolder from where they are."""
+    readings = list(dict.fromkeys([revision.repository.root / typed, Path.cwd() / typed]))
+    found = [path for path in readings if exists(path, revision) or exists(path, DISK)]
+    if len(found) > 1:
+        raise InputError(
+            f"{typed} could be {found[0]} or {found[1]}",
+            help=f"write {revision.name}:./{typed} for the one here, or give the whole path",
+        )
+    return (found or readings)[0]

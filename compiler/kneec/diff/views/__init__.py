@@ -1,0 +1,1 @@
+"""A Diff as text, as a pull-request comment and as JSON."""

@@ -1,0 +1,153 @@
+"""Diffs as one pull-request comment.
+
+Whatever a user typed stands in a code span or a fenced block, the only places where GitHub makes no
+mention, link or markup of it.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from kneec.diff.changes import weight_text
+from kneec.diff.compare import Diff
+from kneec.diff.views import wording
+from kneec.diff.views.rows import apportion, lay_out, rounded_causes, sections, signed
+from kneec.diff.weights import in_findings
+from kneec.errors import printable
+from kneec.render.summary import counted
+
+MARKER = "<!-- kneec-diff"
+MOST_BYTES = 65_000
+"""GitHub refuses a comment of more than 65,536 characters."""
+_LONGEST_LINE = 400
+_MOST_UNFOLDED = 3
+
+
+@dataclass(frozen=True)
+class _Room:
+    """Lines in view, and lines in each folded block."""
+
+    shown: int
+    folded: int
+
+
+_ROOMS = (_Room(30, 400), _Room(20, 60), _Room(10, 10), _Room(4, 0), _Room(0, 0))
+
+
+def render_markdown(diffs: Sequence[Diff], unchanged: Sequence[str] | None = None) -> str:
+    """`unchanged` names a branch's other specs. Detail gives way until the comment fits."""
+    head = [f"{MARKER} format=1 changed={sum(diff.changed for diff in diffs)} -->"]
+    if unchanged is not None:
+        head.append(f"**kneec diff**: {counted(len(diffs), 'spec')} affected, {len(unchanged)} unchanged.")
+    # What needs mending comes first, and so is the last to be cut.
+    ordered = sorted(diffs, key=lambda diff: not (diff.new.errors or any(wording.alerts(diff))))
+    for room in _ROOMS:
+        pages = ["\n\n".join(_page(diff, room, folded=len(diffs) > _MOST_UNFOLDED)) for diff in ordered]
+        if _size(head + pages) <= MOST_BYTES:
+            return "\n\n".join(head + pages)
+    while _size(head + pages) > MOST_BYTES:
+        pages.pop()
+    return "\n\n".join([*head, *pages, f"... and {counted(len(diffs) - len(pages), 'more spec')}."])
+
+
+def _size(blocks: list[str]) -> int:
+    return sum(len(block.encode()) + 2 for block in blocks)
+
+
+def _page(diff: Diff, room: _Room, *, folded: bool) -> Iterator[str]:
+    first, *rest = wording.verdict(diff)
+    yield f"### {' → '.join(map(_code, wording.names(diff)))}"
+    yield " · ".join([f"**{first}**", *rest])
+    if alerts := list(wording.alerts(diff)):
+        yield from _fenced("text", (f"! {alert}" for alert in alerts), room.shown)
+    if diff.new.errors:
+        yield from _fenced("text", "\n\n".join(map(str, diff.new.errors)).split("\n"), room.shown)
+    if diff.changes and room.shown:
+        lines = _change_lines(diff)
+        summary = [*_fenced("diff", lines, room.shown), *_oof(diff, room)]
+        yield from _fold("Changes", summary) if folded else summary
+        if room.folded:
+            yield from _details(diff, lines, room)
+
+
+def _change_lines(diff: Diff) -> list[str]:
+    direct, knock_on = ([line for row in rows for line in row] for rows in lay_out(*sections(diff)))
+    return [*direct, *(["", f"# {wording.KNOCK_ON}", *knock_on] if knock_on else [])]
+
+
+def _oof(diff: Diff, room: _Room) -> Iterator[str]:
+    lines = [f"{'' if index else 'OOF':4} {line}" for index, line in enumerate(wording.oof_lines(diff))]
+    return _fenced("text", lines, room.shown)
+
+
+def _details(diff: Diff, lines: list[str], room: _Room) -> Iterator[str]:
+    if len(lines) > room.shown:
+        yield from _fold("The other changes", _fenced("diff", lines[room.shown :], room.folded))
+    figures = f"Members {wording.roster(diff)}.", f"Memory {wording.memory(diff)}."
+    tables = _table(("minutes", "change", "old", "new"), wording.term_rows(diff)), *_causes(diff, room)
+    yield from _fold(
+        "Minutes, memory and members", [*tables, f"Minutes are {wording.basis(diff)}.", *figures]
+    )
+    yield from _fold("Weights by finding", _fenced("text", _weights(diff), room.folded))
+    for edit in diff.plugins:
+        source = _fenced("diff", [f"# {edit.file}", *edit.lines], room.folded)
+        yield from _fold(f"Plug-in source: {wording.plugin_title(edit)}", source)
+
+
+def _causes(diff: Diff, room: _Room) -> Iterator[str]:
+    rows = []
+    for cause, total in rounded_causes(diff):
+        terms = dict(zip(cause.terms, apportion(list(cause.terms.values()), total), strict=True))
+        cells = [signed(terms[term]) if terms.get(term) else "" for term in wording.TERMS]
+        # Names of families and inputs hold no `|`.
+        rows.append(
+            (_code(cause.subject), signed(total), *cells, "measured" if cause.measured else "estimated")
+        )
+    if rows:
+        yield _table(("cause", "change", *wording.TERMS, "basis"), rows[: room.folded])
+    if len(rows) > room.folded:
+        yield f"... and {counted(len(rows) - room.folded, 'more cause')}."
+
+
+def _weights(diff: Diff) -> Iterator[str]:
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for finding, families in diff.weights.items():
+        width = max(map(len, families))
+        lines = tuple(f"  {name:{width}}  {weight_text(*weights)}" for name, weights in families.items())
+        alike.setdefault(lines, []).append(finding)
+    for lines, findings in alike.items():
+        yield from (in_findings(findings, diff.new.findings or diff.old.findings), *lines)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    rule = [":--", *["--:"] * (len(header) - 1)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+
+
+def _fold(summary: str, blocks: Iterable[str]) -> Iterator[str]:
+    if inside := list(blocks):
+        yield from (f"<details><summary>{summary}</summary>", *inside, "</details>")
+
+
+def _one_line(text: str) -> str:
+    line = printable(text.expandtabs())
+    return line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}..."
+
+
+def _ticks(text: str, least: int) -> str:
+    """More backticks than the text has in a row, so that it cannot close them."""
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str) -> str:
+    line = _one_line(text)
+    ticks = _ticks(line, 1)
+    return f"{ticks} {line} {ticks}" if "`" in line else f"{ticks}{line}{ticks}"
+
+
+def _fenced(language: str, lines: Iterable[str], most: int) -> Iterator[str]:
+    every = list(lines)
+    if every and most:
+        more = [f"... and {counted(len(every) - most, 'more line')}"] if len(every) > most else []
+        text = "\n".join([*map(_one_line, every[:most]), *more])
+        yield f"{_ticks(text, 3)}{language}\n{text}\n{_ticks(text, 3)}"

@@ -1,0 +1,138 @@
+"""Lays a Diff's changes out as rows, whose minutes add up to the total as printed."""
+
+import math
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from kneec.diff.changes import Change, Scope
+from kneec.diff.compare import PROFILE, Diff
+from kneec.diff.minutes import Budget, Cause
+from kneec.errors import printable
+
+_SIGNS = {"added": "+", "removed": "-"}
+_SCOPES = ("family", "group", "blend", "plan")
+_WIDEST_NAMES, _WIDEST_TEXT = 26, 62
+_LONGEST_VALUE = 600
+
+
+@dataclass
+class Row:
+    sign: str
+    subjects: list[str]
+    texts: list[str] = field(default_factory=list)
+    tenths: int = 0
+    """Of a minute."""
+
+
+def tenths(budget: Budget | None) -> int:
+    return round(10 * budget.cost.total) if budget else 0
+
+
+def signed(count: int) -> str:
+    return f"{count / 10:+.1f}"
+
+
+def apportion(minutes: Sequence[float], total: int) -> list[int]:
+    """Rounds to tenths that add up to `total`, moving those that lose least by it."""
+    rounded = [round(10 * value) for value in minutes]
+    step = int(math.copysign(1, short := total - sum(rounded)))
+    # A figure too small to print should not appear only to take up the slack.
+    order = sorted(range(len(minutes)), key=lambda i: (not rounded[i], step * (rounded[i] - 10 * minutes[i])))
+    for index in order[: abs(short)]:
+        rounded[index] += step
+    return rounded
+
+
+def rounded_causes(diff: Diff) -> list[tuple[Cause, int]]:
+    total = tenths(diff.new_budget) - tenths(diff.old_budget)
+    counts = apportion([cause.minutes for cause in diff.causes], total)
+    return [(cause, count) for cause, count in zip(diff.causes, counts, strict=True) if count]
+
+
+def sections(diff: Diff) -> tuple[list[Row], list[Row]]:
+    """The direct edits and their knock-on effects. A cause's minutes stand beside its first row."""
+    direct: dict[tuple[Scope, str], Row] = {}
+    knock_on: dict[tuple[Scope, str], Row] = {}
+    for change in diff.changes:
+        rows = knock_on if change.because else direct
+        row = Row(_SIGNS.get(change.field, "~"), [change.subject])
+        rows.setdefault((change.scope, change.subject), row).texts.append(_text(change))
+    for cause, count in rounded_causes(diff):
+        key = cause.scope, cause.subject
+        if key not in direct and (key not in knock_on or _is_only_reweighted(diff, key)):
+            knock_on.setdefault(key, Row("~", [cause.subject])).texts.append(_why_minutes_moved(diff, cause))
+        (direct.get(key) or knock_on[key]).tenths = count
+    return _merged(direct), _merged(knock_on)
+
+
+def _text(change: Change) -> str:
+    return f"{change.text} (follows from {change.because})" if change.because else change.text
+
+
+def _is_only_reweighted(diff: Diff, key: tuple[Scope, str]) -> bool:
+    return all(c.field in ("weight", "share") for c in diff.changes if (c.scope, c.subject) == key)
+
+
+def _why_minutes_moved(diff: Diff, cause: Cause) -> str:
+    terms = f"{' and '.join(cause.terms)} time"
+    if any(change.subject == PROFILE or change.field.endswith("hidden_studies") for change in diff.changes):
+        return f"{terms}, priced anew"
+    if cause.scope == "group":
+        return f"{'less' if cause.minutes > 0 else 'more'} reading hides behind the GPUs"
+    return f"{terms} that it shares with other families" if cause.scope == "family" else terms
+
+
+def _merged(rows: dict[tuple[Scope, str], Row]) -> list[Row]:
+    """Subjects that changed alike share a row; each that comes or goes has its own."""
+    alike: dict[object, Row] = {}
+    order = sorted(rows, key=lambda key: ("+-~".index(rows[key].sign), _SCOPES.index(key[0]), key[1]))
+    for key in order:
+        row = rows[key]
+        first = alike.setdefault((key[0], *row.texts) if row.sign == "~" else key, row)
+        if first is not row:
+            first.subjects += row.subjects
+            first.tenths += row.tenths
+    return list(alike.values())
+
+
+def lay_out(*groups: list[Row]) -> list[list[list[str]]]:
+    """For each group, each row's lines, all in the same columns. A row's first line starts with its sign."""
+    cells = [[(row, _names(row), _texts(row)) for row in rows] for rows in groups]
+    flat = [cell for group in cells for cell in group]
+    left = max((len(names[0]) for _, names, _ in flat if _beside(names)), default=0)
+    middle = max((len(texts[0]) for _, _, texts in flat), default=0)
+    return [[list(_lines(*cell, left, middle)) for cell in group] for group in cells]
+
+
+def wrapped(text: str, width: int) -> list[str]:
+    """Breaks between phrases where it can."""
+    text = printable(text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}...")
+    phrases = re.split(r"(?<=[,:]) | (?=\()", text)
+    glued = " ".join(phrase.replace(" ", "\0") if len(phrase) < width - 2 else phrase for phrase in phrases)
+    lines = textwrap.wrap(glued, width, subsequent_indent="  ", break_on_hyphens=False)
+    return [line.replace("\0", " ") for line in lines]
+
+
+def _names(row: Row) -> list[str]:
+    return textwrap.wrap(", ".join(row.subjects), _WIDEST_NAMES + _WIDEST_TEXT, break_on_hyphens=False)
+
+
+def _texts(row: Row) -> list[str]:
+    return [line for text in row.texts for line in wrapped(text, _WIDEST_TEXT + 22 * (not row.tenths))]
+
+
+def _beside(names: list[str]) -> bool:
+    return len(names) == 1 and len(names[0]) <= _WIDEST_NAMES
+
+
+def _lines(row: Row, names: list[str], texts: list[str], left: int, middle: int) -> Iterator[str]:
+    above, beside = ([], names[0]) if _beside(names) else (names, "")
+    minutes = f"{signed(row.tenths):>7} min" if row.tenths else ""
+    lines = [
+        *above,
+        f"{beside:{left}}  {texts[0]:{min(middle, _WIDEST_TEXT)}} {minutes}".rstrip(),
+        *(f"{'':{left}}  {text}" for text in texts[1:]),
+    ]
+    return (f"{' ' if index else row.sign} {line}" for index, line in enumerate(lines))

@@ -1,0 +1,59 @@
+"""A Diff for the terminal."""
+
+from collections.abc import Iterator, Sequence
+
+import click
+
+from kneec.diff.compare import Diff
+from kneec.diff.views import wording
+from kneec.diff.views.rows import lay_out, sections
+from kneec.errors import printable
+from kneec.render.summary import counted
+
+_COLOURS = {"+": "green", "-": "red", "~": "yellow"}
+
+
+def render_text(diffs: Sequence[Diff], unchanged: Sequence[str] | None = None) -> str:
+    """`unchanged` names a branch's other specs."""
+    pages = ["\n".join(_page(diff)) for diff in diffs]
+    if unchanged is not None:
+        pages.append(f"{counted(len(diffs), 'spec')} affected, {len(unchanged)} unchanged")
+    return "\n\n\n".join(pages)
+
+
+def _page(diff: Diff) -> Iterator[str]:
+    yield click.style(
+        printable("    ".join([" → ".join(wording.names(diff)), *wording.verdict(diff)])), bold=True
+    )
+    if diff.new.errors:
+        return
+    if alerts := list(wording.alerts(diff)):
+        yield ""
+        yield from (click.style(f"  ! {printable(alert)}", fg="red") for alert in alerts)
+    if not diff.changes:
+        return
+    direct, knock_on = lay_out(*sections(diff))
+    for title, rows in (((), direct), ((f"  {wording.KNOCK_ON}",), knock_on)):
+        if rows:
+            yield from ("", *title)
+            yield from (click.style(f"  {line}", fg=_COLOURS[row[0][0]]) for row in rows for line in row)
+    yield ""
+    yield from _figures(diff)
+    for edit in diff.plugins:
+        yield from ("", f"  plug-in {printable(edit.file)}: {wording.plugin_title(edit)}")
+        # A whole new file would bury the diff, and the terminal cannot fold it.
+        for line in edit.lines if edit.old_sha256 else ():
+            yield click.style(f"    {printable(line.expandtabs())}".rstrip(), fg=_COLOURS.get(line[0]))
+
+
+def _figures(diff: Diff) -> Iterator[str]:
+    terms = wording.term_rows(diff)
+    moved = [f"{name} {change} ({old} → {new})" for name, change, old, new in terms if old != new]
+    figures = {
+        "OOF": wording.oof_lines(diff),
+        "members": [wording.roster(diff)],
+        "minutes": [*moved, wording.basis(diff)],
+        "memory": [wording.memory(diff)],
+    }
+    for title, lines in figures.items():
+        yield from (f"  {'' if index else title:8} {printable(line)}" for index, line in enumerate(lines))

@@ -1,0 +1,172 @@
+"""The sentences that the text and the comment share."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, get_args
+
+from kneec.cost.estimate import CostTerm
+from kneec.diff.compare import Diff
+from kneec.diff.fields import SHORT_HASH
+from kneec.diff.minutes import Budget
+from kneec.diff.oof import Oof
+from kneec.diff.plugins import PluginEdit
+from kneec.diff.sides import Side
+from kneec.diff.views.rows import apportion, signed, tenths, wrapped
+from kneec.errors import Problem
+from kneec.render.summary import counted
+
+if TYPE_CHECKING:
+    from kneec.bank.comparison import Measured
+    from kneec.scoring.bootstrap import Interval
+
+TERMS: tuple[CostTerm, ...] = get_args(CostTerm)
+KNOCK_ON = "knock-on effects"
+_MOST_FINDINGS = 3
+_WIDEST_OOF = 92
+
+
+def names(diff: Diff) -> list[str]:
+    """One name, or the old and the new."""
+    return list(dict.fromkeys(side.plan.name for side in (diff.old, diff.new) if side.plan)) or [
+        diff.new.label
+    ]
+
+
+def verdict(diff: Diff) -> list[str]:
+    """The change in minutes first, then what is left. Holds no text of the user's."""
+    old, new = diff.old_budget, diff.new_budget
+    if diff.new.errors:
+        return ["invalid"]
+    status = _status(diff)
+    if not diff.changes and new:
+        return [*status, f"{_total(new)} min", _room(new)]
+    change = f"{signed(tenths(new) - tenths(old))} min"
+    partial = " for what can be priced" if any(side and side.unpriced for side in (old, new)) else ""
+    return [*status, f"{change}{partial} ({_total(old)} → {_total(new)})", *([_room(new)] if new else [])]
+
+
+def _status(diff: Diff) -> list[str]:
+    if diff.new.absent:
+        return ["removed"]
+    if diff.old.plan is None:
+        return ["new" if diff.old.absent else "valid again"]
+    return [] if diff.predictions_changed else ["same predictions" if diff.changes else "no change"]
+
+
+def _total(budget: Budget | None) -> str:
+    return f"{'at least ' if budget and budget.unpriced else ''}{tenths(budget) / 10:.1f}"
+
+
+def _room(budget: Budget) -> str:
+    plan, cost = budget.plan, budget.cost
+    if budget.headroom >= 0:
+        return f"{'at most ' if budget.unpriced else ''}{budget.headroom:.1f} min of headroom"
+    if cost.total > plan.cap:
+        return f"{cost.total - plan.cap:.1f} min OVER THE CAP of {plan.cap:g}"
+    return f"{cost.slow - plan.competition.limit_minutes:.1f} min OVER THE LIMIT on a slow day"
+
+
+def alerts(diff: Diff) -> Iterator[str]:
+    """What a reviewer must not miss."""
+    if diff.old.errors and not diff.new.errors:
+        yield f"the old side is invalid, so all of the new one counts as added: {diff.old.errors[0].message}"
+    yield from (f"build stops: {_brief(problem)}" for problem in diff.refusals)
+    if new := diff.new_budget:
+        yield from new.plan.warnings
+        overruns = [*([] if new.plan.trial else new.time_overruns), *new.cost.memory_overruns()]
+        yield from (f"build stops: {overrun}" for overrun in overruns)
+
+
+def _brief(problem: Problem) -> str:
+    return f"{problem.message}; {problem.help}" if problem.help else problem.message
+
+
+def roster(diff: Diff) -> str:
+    members, sides = diff.members, (diff.old, diff.new)
+    moved = {"added": members.added, "removed": members.removed, "with other weights": members.changed}
+    detail = ", ".join(f"{len(names)} {what}" for what, names in moved.items() if names)
+    families = _both(*(str(len(side.shares)) for side in sides))
+    groups = _both(*(str(len(side.inputs)) for side in sides))
+    count = _both(*map(_member_count, sides))
+    return f"{count}{f' ({detail})' if detail else ''}; families {families}; decode groups {groups}"
+
+
+def _member_count(side: Side) -> str:
+    return str(len(side.plan.members) if side.plan else 0)
+
+
+def _both(old: str, new: str) -> str:
+    return old if old == new else f"{old} → {new}"
+
+
+def term_rows(diff: Diff) -> list[tuple[str, str, str, str]]:
+    """Each term's change, then its old and new minutes. Each column adds up to its total."""
+    columns = []
+    for side in (diff.old_budget, diff.new_budget):
+        minutes = side.cost.minutes if side else dict.fromkeys((*TERMS, "slow"), 0.0)
+        terms = apportion([minutes[term] for term in TERMS], tenths(side))
+        columns.append([*terms, tenths(side), round(10 * minutes["slow"])])
+    return [
+        (name, signed(new - old), f"{old / 10:.1f}", f"{new / 10:.1f}")
+        for name, old, new in zip((*TERMS, "total", "slow day"), *columns, strict=True)
+    ]
+
+
+def memory(diff: Diff) -> str:
+    costs = [side.cost for side in (diff.old_budget, diff.new_budget) if side]
+    first, last = costs[0], costs[-1]
+    host = f"{_both(f'{first.host_gib:.1f}', f'{last.host_gib:.1f}')} of {last.profile.host_gib.value:g} GiB"
+    gpu = f"{_both(f'{first.gpu_gib:.1f}', f'{last.gpu_gib:.1f}')} of {last.profile.gpu_gib.value:g} GiB"
+    return f"{host} on the host{f', {gpu} on each GPU' if last.gpu_gib else ''} (estimated)"
+
+
+def basis(diff: Diff) -> str:
+    """How far the minutes can be trusted."""
+    side = diff.new_budget or diff.old_budget
+    assert side
+    share = f"{side.cost.measured_share:.0%} of the total rests on measured figures"
+    estimated = sum(not cause.measured for cause in diff.causes if abs(cause.minutes) >= 0.05)
+    change = "; the change is an estimate" if estimated else ""
+    return f"for {counted(side.cost.studies, 'study', 'studies')}; {share}{change}"
+
+
+def plugin_title(edit: PluginEdit) -> str:
+    added, removed = (sum(line.startswith(sign) for line in edit.lines) for sign in "+-")
+    was = f"{edit.old_sha256[:SHORT_HASH]} → " if edit.old_sha256 else "new, "
+    return f"{was}{edit.new_sha256[:SHORT_HASH]}, +{added} -{removed} lines"
+
+
+def oof_lines(diff: Diff) -> list[str]:
+    lines = _oof(diff.oof) if diff.oof else []
+    return [part for line in lines for part in wrapped(line, _WIDEST_OOF)]
+
+
+def _oof(oof: Oof) -> list[str]:
+    unseen = "; ".join(oof.unmeasurable)
+    if oof.measured:
+        lines = list(_measured(oof.measured))
+    elif oof.unavailable:
+        lines = [f"unavailable: {oof.unavailable}"]
+    else:
+        return [f"not measurable on OOF: {unseen or 'the stored predictions order the studies as before'}"]
+    left_out = ", and so left out" if oof.measured else ""
+    return [*lines, *([f"not measurable on OOF{left_out}: {unseen}"] if unseen else [])]
+
+
+def _measured(measured: "Measured") -> Iterator[str]:
+    synthetic = "SYNTHETIC tables: " if measured.synthetic else ""
+    yield f"{synthetic}macro AUC {_interval(measured.change)} ({measured.old:.4f} → {measured.new:.4f})"
+    yield f"95% paired interval on {measured.studies:,} studies, with the rosters held fixed"
+    for side in measured.selected:
+        yield f"the {side} spec was selected on these same rows, which flatters it"
+    moved = [f"{finding} {_interval(change)}" for finding, change in measured.moved.items()]
+    yield from moved[:_MOST_FINDINGS]
+    if rest := list(measured.moved.items())[_MOST_FINDINGS:]:
+        yield f"also moved: {', '.join(f'{finding} {_auc(change.delta)}' for finding, change in rest)}"
+
+
+def _interval(change: "Interval") -> str:
+    return f"{_auc(change.delta)} [{_auc(change.low)}, {_auc(change.high)}]"
+
+
+def _auc(change: float) -> str:
+    return f"{change:+.4f}" if abs(change) >= 0.00005 else f"{change:+.1e}" if change else "0"

@@ -1,0 +1,201 @@
+"""Compares two blend trees. A blend's name only helps to find its counterpart."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import replace
+
+from kneec.diff.changes import Change, Scope, equal, former, weight_text
+from kneec.diff.fields import field_changes
+from kneec.diff.pairing import pair_up
+from kneec.diff.sides import Side, Weights
+from kneec.render.summary import counted
+from kneec_runtime.plan import ROOT, Blend, source_shares
+
+Source = tuple[Scope, str]
+Column = dict[Source, float]
+"""One blend's weights in one finding."""
+Move = tuple[float, float, str | None]
+"""A weight before and after, and what that follows from."""
+
+SUBMISSION = "(submission)"
+
+
+class _Tree:
+    """`families` and `blends` give the names under which sources are compared and shown."""
+
+    def __init__(self, side: Side, families: Mapping[str, str]) -> None:
+        self.side = side
+        self.families = families
+        self.blends = {name: name for name in side.blends}
+        shares = source_shares(side.plan.blends) if side.plan else {}
+        self.shares = {name: side.by_finding(shares[name]) for name in side.blends}
+        self.contents: dict[str, Hashable] = {}
+        self.leaves: dict[str, set[str]] = {}
+        for name, blend in side.blends.items():
+            self._summarise(name, blend)
+
+    def _summarise(self, name: str, blend: Blend) -> None:
+        terms, leaves = [], set()
+        for term in blend.terms:
+            family = self.families.get(term.source, term.source)
+            terms.append(
+                (self.contents.get(term.source, family), _rounded(self.side.by_finding(term.weights)))
+            )
+            leaves |= self.leaves.get(term.source, {family})
+        self.contents[name] = hash((blend.reducer, blend.fold_reducer, frozenset(terms)))
+        self.leaves[name] = leaves
+
+    def columns(self, name: str | None) -> dict[str, Column]:
+        """Only for the findings in which the blend counts: its other weights reach no prediction."""
+        if name is None or name not in self.blends:
+            return {}
+        columns: dict[str, Column] = {finding: {} for finding in self.shares[name]}
+        for term in self.side.blends[name].terms:
+            source = self._source(term.source)
+            for finding, weight in self.side.by_finding(term.weights).items():
+                if finding in columns:
+                    columns[finding][source] = weight
+        return columns
+
+    def _source(self, name: str) -> Source:
+        return (
+            ("blend", self.blends[name]) if name in self.blends else ("family", self.families.get(name, name))
+        )
+
+    def member_counts(self) -> dict[Source, int]:
+        return {self._source(name): len(family.members) for name, family in self.side.families.items()}
+
+
+def _rounded(weights: Weights) -> Hashable:
+    return frozenset((finding, round(weight, 9)) for finding, weight in weights.items())
+
+
+class Blends:
+    def __init__(self, old: Side, new: Side, kept_families: Mapping[str, str]) -> None:
+        self.old, self.new = was, now = _Tree(old, kept_families), _Tree(new, {})
+        self.findings = tuple(dict.fromkeys(new.findings + old.findings))
+        before, after = was.member_counts(), now.member_counts()
+        self._growth = {source: after[source] / before[source] for source in before.keys() & after.keys()}
+        # Any pairing shows every change; a good one shows no others.
+        pairs, self._removed, self._added = pair_up(
+            [name for name in was.blends if name != ROOT],
+            [name for name in now.blends if name != ROOT],
+            lambda a, b: (
+                was.contents[a] == now.contents[b] and _rounded(was.shares[a]) == _rounded(now.shares[b])
+            ),
+            lambda a, b: was.contents[a] == now.contents[b],
+            lambda a, b: a == b and was.leaves[a] & now.leaves[b],
+            lambda a, b: was.leaves[a] == now.leaves[b],
+            lambda a, b: a == b or was.leaves[a] & now.leaves[b],
+        )
+        self._pairs = [(ROOT, ROOT), *pairs]
+        was.blends |= dict(pairs) | {name: former(name, name in now.blends) for name in self._removed}
+
+    def changes(self) -> Iterator[Change]:
+        old, new = self.old.side.blends, self.new.side.blends
+        yield from (_whole(name, new[name], "added") for name in self._added)
+        yield from (_whole(self.old.blends[was], old[was], "removed") for was in self._removed)
+        for was, name in self._pairs:
+            if old and new:
+                for change in field_changes(
+                    "blend", name or SUBMISSION, old[was], new[name], ("name", "terms")
+                ):
+                    yield replace(change, effect="blend") if change.field == "reducer" else change
+            elif old or new:
+                yield _whole(SUBMISSION, (old or new)[ROOT], "added" if new else "removed")
+            yield from self._weights(was, name, name)
+        for name in self._added:
+            yield from self._weights(None, name, name)
+        for was in self._removed:
+            yield from self._weights(was, None, self.old.blends[was])
+        yield from self._overall()
+
+    def shares(self) -> dict[str, dict[str, tuple[float, float]]]:
+        """By finding, the families whose weight in the submission moved."""
+        before = {self.old.families.get(name, name): own for name, own in self.old.side.shares.items()}
+        after = self.new.side.shares
+        moved: dict[str, dict[str, tuple[float, float]]] = {finding: {} for finding in self.findings}
+        for name in sorted(before | after):
+            for finding in self.findings:
+                was, now = before.get(name, {}).get(finding, 0.0), after.get(name, {}).get(finding, 0.0)
+                if not equal(was, now):
+                    moved[finding][name] = was, now
+        return {finding: families for finding, families in moved.items() if families}
+
+    def _weights(self, was: str | None, name: str | None, shown: str) -> Iterator[Change]:
+        before, after = self.old.columns(was), self.new.columns(name)
+        moves: dict[tuple[Source, Move], list[str]] = {}
+        for finding in self.findings:
+            # Where a kept blend starts or stops counting, its own weight says so.
+            if was and name and not (finding in before and finding in after):
+                continue
+            for key in _moves(before.get(finding, {}), after.get(finding, {}), self._growth):
+                moves.setdefault(key, []).append(finding)
+        for (source, move), findings in sorted(moves.items(), key=lambda item: item[0][0]):
+            yield self._change(
+                source, "weight", f"weight{f' within {shown}' if shown else ''}", move, findings
+            )
+
+    def _overall(self) -> Iterator[Change]:
+        """What the changes to the blends above a family leave of its weight."""
+        trees = self.old, self.new
+        if not all(tree.blends for tree in trees):
+            return
+        nested = {leaf for tree in trees for name, own in tree.leaves.items() if name for leaf in own}
+        moves: dict[tuple[str, float, float], list[str]] = {}
+        for finding, families in self.shares().items():
+            for name in sorted(nested & families.keys()):
+                moves.setdefault((name, *families[name]), []).append(finding)
+        for (name, was, now), findings in moves.items():
+            move = was, now, "the blends above it"
+            yield self._change(("family", name), "share", "overall weight", move, findings)
+
+    def _change(self, source: Source, field: str, what: str, move: Move, findings: list[str]) -> Change:
+        was, now, because = move
+        text = f"{what} {weight_text(was, now)} in {in_findings(findings, self.findings)}"
+        return Change(*source, field, text, "blend", was, now, because, tuple(findings))
+
+
+def in_findings(some: list[str], every: tuple[str, ...]) -> str:
+    others = [finding for finding in every if finding not in some]
+    if not others and len(every) > 1:
+        return f"all {len(every)} findings"
+    return f"all but {', '.join(others)}" if len(others) < len(some) - 1 else ", ".join(some)
+
+
+def _whole(name: str, blend: Blend, field: str) -> Change:
+    folds = f", members first by {blend.fold_reducer}" if blend.fold_reducer else ""
+    text = f"{blend.reducer} mean of {counted(len(blend.terms), 'source')}{folds}"
+    return Change("blend", name, field, text, "blend")
+
+
+def _moves(old: Column, new: Column, growth: Mapping[Source, float]) -> Iterator[tuple[Source, Move]]:
+    ratios = {source: new[source] / old[source] for source in old if source in new}
+    causes = [
+        *(["the addition"] if len(new) > len(ratios) else []),
+        *(["the removal"] if len(old) > len(ratios) else []),
+    ]
+    rescaled = _largest_alike(ratios)
+    if len(ratios) == 1 and len(causes) == 2 and len(set(new.values())) > 1:
+        rescaled = set()  # All its partners are new, and their weights were typed against its own.
+    elif len(rescaled) < len(ratios):
+        per_member = {source: ratio / growth.get(source, 1) for source, ratio in ratios.items()}
+        if len(_largest_alike(per_member)) == len(ratios):
+            rescaled, causes = set(ratios), [*causes, "the member counts"]
+        else:
+            causes.append("the other weights")
+    for source in old | new:
+        if not equal(was := old.get(source, 0.0), now := new.get(source, 0.0)):
+            yield source, (was, now, " and ".join(causes) or None if source in rescaled else None)
+
+
+def _largest_alike(ratios: Mapping[Source, float]) -> set[Source]:
+    """The sources that kept their proportions to each other, if one such set is larger than any other."""
+    sets: list[set[Source]] = []
+    last = 0.0
+    for source, ratio in sorted(ratios.items(), key=lambda item: item[1]):
+        if not sets or not equal(ratio, last):
+            sets.append(set())
+        sets[-1].add(source)
+        last = ratio
+    sets.sort(key=len, reverse=True)
+    return sets[0] if len(sets) == 1 or (sets and len(sets[0]) > len(sets[1])) else set()

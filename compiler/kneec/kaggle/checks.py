@@ -1,0 +1,115 @@
+"""What must hold before anything is sent. Each problem names its mend."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from kneec.cost.estimate import estimate
+from kneec.errors import CheckError, Problem, suggest
+from kneec.files import file_sha256
+from kneec.kaggle import kernels, sources
+from kneec.kaggle.connection import Kaggle
+from kneec.kaggle.progress import note
+from kneec.render.builds import Build
+from kneec.render.summary import counted, unpinned_note
+from kneec.spec.spec import Spec
+from kneec_runtime.plan import Mount, Part, Plan
+
+VISIBLE_STUDIES = 3
+"""The test studies that a pushed kernel sees. Scoring the hidden ones takes nothing from the quota."""
+
+
+def lock_command(spec: Spec) -> str:
+    return f"`kneec lock {shlex.quote(str(spec.path))}`"
+
+
+def mounted_files(plan: Plan, mount: Mount) -> dict[str, Part]:
+    """By the names that they have on Kaggle."""
+    files: dict[str, Part] = {}
+    for part in plan.parts:
+        if part.mount == mount and (first := files.setdefault(part.mounted_file, part)).sha256 != part.sha256:
+            cause = f"{first.source}'s {first.file} and {part.source}'s {part.file} differ"
+            raise CheckError(f"{cause}, but would be one file in {mount}", help="rename one, and lock again")
+    return files
+
+
+def pin_problems(spec: Spec, plan: Plan) -> list[Problem]:
+    unpinned = unpinned_note(plan)
+    return [Problem(f"members are {unpinned}", help=f"run {lock_command(spec)}")] if unpinned else []
+
+
+def check_sources(kaggle: Kaggle, build: Build) -> list[Mount]:
+    """Raises with every problem. Returns the datasets that have yet to be uploaded."""
+    problems: list[Problem] = []
+    uploads = []
+    for mount in build.plan.mounts:
+        name, source = sources.describe(kaggle, mount), sources.find_source(kaggle, mount)
+        is_own = (mount.owner or kaggle.user).lower() == kaggle.user
+        if source:
+            problems += listing_problems(kaggle, build, mount)
+            if mount.upload and source.is_public:
+                note(f"note: the {name} has been made public, so anyone can download these weights")
+        elif mount.upload and is_own:
+            problems += _local_problems(build, mount)
+            uploads.append(mount)
+        elif mount.upload:
+            cause = f"the {name} is missing or not shared, and {kaggle.user} cannot upload to {mount.owner}"
+            help = f"have {mount.owner} push and share it, or take `owner` out of {build.spec.catalog.path}"
+            problems.append(Problem(cause, help=help))
+        else:
+            help = f"mend its name in {build.spec.catalog.path} and run {lock_command(build.spec)}"
+            problems.append(Problem(f"the {name} does not exist, or {kaggle.user} may not see it", help=help))
+    if problems:
+        raise CheckError(*problems)
+    return uploads
+
+
+def listing_problems(kaggle: Kaggle, build: Build, mount: Mount) -> Iterator[Problem]:
+    if mount.kind == "dataset":
+        sources.await_dataset(kaggle, mount)
+    wanted, name = mounted_files(build.plan, mount), sources.describe(kaggle, mount)
+    sizes = sources.file_sizes(kaggle, mount, wanted)
+    redo = mount.upload and f"run `kaggle datasets delete {sources.reference(kaggle, mount)}`, and push again"
+    relock = f"if the new version is what you want, run {lock_command(build.spec)}"
+    for file, part in wanted.items():
+        if file not in sizes:
+            help = f"mend the catalog and run {lock_command(build.spec)}; {suggest(file, sizes)}"
+            yield Problem(f"the {name} has no {file}", help=redo or help)
+        elif sizes[file] not in (None, part.size):
+            cause = f"{file} in the {name} has {sizes[file]:,} bytes, but was locked with {part.size:,}"
+            yield Problem(cause, help=redo or relock)
+
+
+def local_path(build: Build, part: Part) -> Path:
+    path = build.spec.catalog.local_file(part)
+    assert path, "only a local source is uploaded"
+    return path
+
+
+def _local_problems(build: Build, mount: Mount) -> Iterator[Problem]:
+    """The dataset's name promises these hashes for good."""
+    files = mounted_files(build.plan, mount)
+    note(f"checking {counted(len(files), 'file')} for {mount.slug} against the lock")
+    for part in files.values():
+        path, relock = local_path(build, part), f"or run {lock_command(build.spec)}"
+        if not path.is_file():
+            yield Problem(f"{path} is missing", help=f"put it back, or mend the catalog, {relock}")
+        elif file_sha256(path) != part.sha256:
+            yield Problem(f"{path} has changed since it was locked", help=f"restore it, {relock}")
+
+
+def gpu_minutes(build: Build) -> float:
+    """What the pushed run takes from the weekly quota on a slow day."""
+    visible = VISIBLE_STUDIES if build.plan.task.kind == "submit" else None
+    return estimate(build.plan, build.cost.profile, visible).slow
+
+
+def check_quota(kaggle: Kaggle, build: Build) -> None:
+    (left, renewal), needed = kernels.gpu_minutes_left(kaggle), gpu_minutes(build)
+    if needed > left:
+        when = f"on {renewal:%A %d %B at %H:%M} UTC" if renewal else "next week"
+        fewer = "" if build.plan.task.kind == "submit" else ", or take fewer studies"
+        raise CheckError(
+            f"the run may take {needed:.1f} GPU minutes, and {left:.1f} are left of this week's quota",
+            help=f"push again when it is renewed {when}{fewer}; `kaggle quota` shows it",
+        )

@@ -1,0 +1,189 @@
+"""Pins families: hashes their files, guards their geometry, and proves that each checkpoint loads."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from kneec.errors import CheckError, InputError, KneecError, Problem, suggest
+from kneec.files import DISK, file_sha256
+from kneec.lock.manifest import read_manifest
+from kneec.lock.schema import (
+    Lock,
+    LockedFamily,
+    Pin,
+    geometry_changes,
+    geometry_of,
+    lock_path,
+    model_digest,
+    part_name,
+)
+from kneec.runs.jobs import run_job
+from kneec.runs.weights import obtain
+from kneec.spec.catalog import Catalog, read_catalog
+from kneec.spec.catalog_schema import ManifestEntry
+from kneec.writing import write_file
+from kneec_runtime.plan import Family, Part, Plan
+from kneec_runtime.plan.jobs import Inspection, Job
+
+
+@dataclass
+class LockReport:
+    path: Path
+    states: dict[str, str] = field(default_factory=dict)
+    """What became of each family that has no problem."""
+    problems: list[Problem] = field(default_factory=list)
+
+
+def lock(
+    catalog: Catalog, families: Collection[str] = (), accept_geometry: Collection[str] = ()
+) -> LockReport:
+    """Locks `families`, or all. One that has a problem keeps its entry, and does not hold up the others."""
+    for name in (*families, *accept_geometry):
+        if name not in catalog.declared:
+            raise InputError(f"unknown family {name!r}", help=suggest(name, catalog.declared))
+    locker = _Locker(catalog, accept_geometry)
+    names = sorted(families or catalog.declared)
+    for name in names:
+        try:
+            locker.pin(name)
+        except KneecError as error:
+            locker.report.problems += error.problems
+    locker.prove()
+    for name in names:
+        locker.record_oof(name)
+    # A renamed family's old entry guards its geometry until the new one has been accepted.
+    keep_all = bool(families or locker.report.problems)
+    entries = {name: entry for name, entry in locker.entries.items() if keep_all or name in catalog.declared}
+    if entries or lock_path(catalog.path).exists():
+        write_file(lock_path(catalog.path), Lock(families=entries).text())
+    return locker.report
+
+
+class _Locker:
+    def __init__(self, catalog: Catalog, accept_geometry: Collection[str]) -> None:
+        self.catalog = catalog
+        self.accept_geometry = accept_geometry
+        self.report = LockReport(lock_path(catalog.path))
+        self.entries = dict(catalog.lock.families)
+        self.unproven: dict[str, tuple[Family, LockedFamily]] = {}
+        self.paths: dict[Part, Path] = {}
+        self.pin_of = cache(lambda path: Pin(sha256=file_sha256(path), size=path.stat().st_size))
+        self.obtain = cache(lambda part: obtain(catalog, part))
+        self.unpinned = read_catalog(catalog.path, DISK, lock=Lock())
+
+    def pin(self, name: str) -> None:
+        if name not in self.catalog.families:
+            return
+        family, entry = self._listed(name)
+        paths = {part: self._path(part) for member in family.members for part in family.parts(member)}
+        if not any(paths.values()) and self._is_locked(name):
+            self.report.states[name] = "kept; its files are not on this machine"
+            return
+        found = {part: path for part, path in paths.items() if path}
+        if absent := dict.fromkeys(str(self.catalog.local_file(part)) for part in paths if part not in found):
+            raise CheckError(
+                f"{name} has no file {', '.join(absent)}",
+                help="put the weights there, or lock only what one spec uses with `kneec lock SPEC`",
+            )
+        frozen = family.encoder_weights
+        entry = entry.model_copy(
+            update={
+                "checkpoints": {m.checkpoint.file: self.pin_of(found[m.checkpoint]) for m in family.members},
+                "encoder_weights": {frozen.file: self.pin_of(found[frozen])} if frozen else {},
+                "geometry": geometry_of(self.catalog.groups[family.group].input, family.resolution),
+                "model": model_digest(family),
+                "stages": {part_name(member.checkpoint): "" for member in family.members},
+            }
+        )
+        self._guard_geometry(name, entry)
+        if _declared_part(entry) == _declared_part(self.entries.get(name, LockedFamily())):
+            self.report.states[name] = "unchanged"
+        else:
+            self.unproven[name] = family, entry
+            self.paths |= found
+
+    def prove(self) -> None:
+        if not self.unproven:
+            return
+        families = tuple(family for family, _ in self.unproven.values())
+        groups = tuple(self.catalog.groups.values())
+        plan = Plan(
+            name="lock",
+            competition=self.catalog.competition,
+            groups=groups,
+            families=families,
+            blends=(),
+            cap=0,
+        )
+        result = run_job(Job(kind="inspect", plan=plan, paths=tuple(self.paths.items())))
+        for name, error in result.errors.items():
+            self.report.problems.append(Problem(error, self.catalog.document.place(("families", name))))
+        for name, inspection in result.inspections.items():
+            self._accept(*self.unproven[name], inspection)
+
+    def record_oof(self, name: str) -> None:
+        """A table that is not on this machine keeps its hash."""
+        entry = self.entries.get(name, LockedFamily())
+        hashes = {}
+        for typed in self.catalog.oof_files(name):
+            path = self.catalog.locate(typed)
+            if sha256 := self.pin_of(path).sha256 if path.is_file() else entry.oof.get(typed):
+                hashes[typed] = sha256
+        if hashes != entry.oof:
+            self.entries[name] = entry.model_copy(update={"oof": hashes})
+            self.report.states[name] = "; ".join(filter(None, [self.report.states.get(name), "OOF recorded"]))
+
+    def _path(self, part: Part) -> Path | None:
+        """Parts that differ only in their key are one file, and one download."""
+        return self.obtain(part.model_copy(update={"key": None}))
+
+    def _is_locked(self, name: str) -> bool:
+        pinned = all(member.checkpoint.sha256 for member in self.catalog.families[name].members)
+        return pinned and self.catalog.lock_conflict(name) is None
+
+    def _listed(self, name: str) -> tuple[Family, LockedFamily]:
+        """The family without pins, its manifest read if it has one."""
+        family, typed = self.unpinned.families[name], self.catalog.entry(name).checkpoints
+        if not isinstance(typed, ManifestEntry):
+            return family, LockedFamily()
+        path = self._path(family.members[0].checkpoint.model_copy(update={"file": typed.manifest}))
+        if path is None:
+            return family, LockedFamily()
+        listed = read_manifest(path, typed.count, family, self.catalog.groups[family.group].input)
+        entry = LockedFamily(manifests={typed.manifest: listed})
+        relisted = read_catalog(self.catalog.path, DISK, lock=Lock(families={name: entry}))
+        if relisted.document.problems:
+            raise CheckError(*relisted.document.problems)
+        return relisted.families[name], entry
+
+    def _guard_geometry(self, name: str, entry: LockedFamily) -> None:
+        weights = _weights(entry)
+        earlier = [old for old in self.catalog.lock.families.values() if weights & _weights(old)]
+        accepted = set().union(*(_weights(old) for old in earlier if old.geometry == entry.geometry))
+        conflicts = [old for old in earlier if weights & _weights(old) - accepted]
+        if conflicts and name not in self.accept_geometry:
+            changes = geometry_changes(conflicts[0].geometry, entry.geometry)
+            raise CheckError(self.catalog.geometry_problem(name, changes))
+
+    def _accept(self, family: Family, entry: LockedFamily, inspection: Inspection) -> None:
+        stages = {part_name(m.checkpoint): " ".join(inspection.stages[m.name]) for m in family.members}
+        oof = self.entries.get(family.name, entry).oof
+        update = {"compute": inspection.compute, "stages": stages, "oof": oof}
+        self.entries[family.name] = entry.model_copy(update=update)
+        gmac = sum(inspection.compute.stage_gmac)
+        self.report.states[family.name] = f"locked; {len(stages)} loaded strictly, {gmac:.3g} GMAC an image"
+
+
+def _declared_part(entry: LockedFamily) -> tuple[Mapping[str, object], Iterable[str]]:
+    return entry.model_dump(exclude={"compute", "stages", "oof"}), entry.stages.keys()
+
+
+def _weights(entry: LockedFamily) -> set[str]:
+    """Each member's weights by content, whatever their file and family are called."""
+    return {
+        pin.sha256 + part.removeprefix(file)
+        for file, pin in entry.checkpoints.items()
+        for part in entry.stages
+        if part == file or part.startswith(f"{file}:")
+    }

@@ -1,0 +1,1 @@
+"""Starts a user's own project."""

@@ -1,0 +1,1 @@
+"""Chooses an ensemble on the OOF bank, under the cap."""

@@ -1,0 +1,67 @@
+"""Improves one roster among families that are already paid for."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from kneec.selection.candidates import Roster
+from kneec.selection.objective import Objective
+
+UNITS = 25
+"""A weighted roster is a whole number of equal parts, at most this many."""
+GAIN = 1e-6
+"""Less AUC than this is no reason to change anything."""
+_SWAPS = 160
+
+
+def without(roster: Roster, families: Collection[int]) -> Roster:
+    return tuple(family for family in roster if family not in families)
+
+
+def best_of(scores: dict[Roster, float]) -> Roster:
+    return max(scores, key=scores.__getitem__)
+
+
+@dataclass(frozen=True)
+class Climber:
+    objective: Objective
+    required: Roster
+    weighted: bool
+
+    def climb(self, roster: Roster, allowed: Sequence[int]) -> Roster:
+        """Adds, drops and swaps until none of them helps."""
+        roster = roster or self.required or best_of(self.objective.additions([((), allowed)]))
+        if self.weighted:
+            return self._grow(roster, allowed)
+        while True:
+            drops = self.objective.scores(self._drops(roster))
+            better = self._better(roster, drops | self._additions([roster], allowed))
+            better = better or self._better(roster, self._swaps(roster, drops, allowed))
+            if not better:
+                return roster
+            roster = better
+
+    def _grow(self, roster: Roster, allowed: Sequence[int]) -> Roster:
+        """Adds parts even while that hurts, since a finer split of the weight may lie beyond."""
+        best = roster
+        while len(roster) < UNITS:
+            roster = best_of(self._additions([roster], allowed))
+            best = self._better(best, {roster: self.objective(roster)}) or best
+        return best
+
+    def _better(self, roster: Roster, scores: dict[Roster, float]) -> Roster | None:
+        if scores and scores[best := best_of(scores)] > self.objective(roster) + GAIN * self.objective.weight:
+            return best
+        return None
+
+    def _additions(self, bases: Sequence[Roster], allowed: Sequence[int]) -> dict[Roster, float]:
+        return self.objective.additions(
+            [(base, allowed if self.weighted else [f for f in allowed if f not in base]) for base in bases]
+        )
+
+    def _drops(self, roster: Roster) -> list[Roster]:
+        return [without(roster, [family]) for family in roster if family not in self.required]
+
+    def _swaps(self, roster: Roster, drops: dict[Roster, float], allowed: Sequence[int]) -> dict[Roster, float]:
+        """In a large pool, only of the families that would be missed least."""
+        bases = sorted(self._drops(roster), key=lambda base: -drops.get(base, 0))
+        return self._additions(bases[: max(_SWAPS // len(allowed), 2)], allowed)

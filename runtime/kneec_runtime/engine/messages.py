@@ -1,0 +1,48 @@
+"""What workers send back, and what is kept of each study."""
+
+from dataclasses import dataclass, field
+
+from kneec_runtime.inputs.volume import Volume
+from kneec_runtime.models.prediction import Prediction
+
+
+@dataclass
+class Outcome:
+    """A study without its pixels. Plain values, so that the journal can hold it."""
+
+    uid: str
+    failed: str | None = None
+    degraded: str | None = None
+    damaged: list[str] = field(default_factory=list)
+    checksums: dict[str, int] = field(default_factory=dict)
+    """Of each group's volume, to tell whether two studies differ."""
+    probabilities: dict[str, list[float]] = field(default_factory=dict)
+    windows: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ReaderReply:
+    outcome: Outcome
+    volumes: dict[str, Volume]
+    seconds: dict[str, float]
+    cpu_seconds: float
+    peak_host_bytes: int
+
+
+@dataclass(frozen=True)
+class LaneReady:
+    name: str
+    precision: str
+    hashes: dict[str, dict[str, str]]
+    loading_seconds: dict[str, float]
+    peak_host_bytes: int
+
+
+@dataclass(frozen=True)
+class LaneReply:
+    prediction: Prediction
+    cpu_seconds: float
+    fp32_batches: int
+    out_of_memory: int
+    peak_host_bytes: int
+    peak_device_bytes: int

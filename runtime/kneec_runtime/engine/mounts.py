@@ -1,0 +1,45 @@
+"""Finds the competition and the weights at the few places where Kaggle mounts them, without searching."""
+
+from pathlib import Path
+
+from kneec_runtime.errors import RunError
+from kneec_runtime.plan import Mount, Part, Plan
+from kneec_runtime.plan.layout import competition_folder, mount_folder
+
+
+def find_competition(root: Path, plan: Plan) -> Path:
+    competition = plan.competition
+    table = (competition.test if plan.task.split == "test" else competition.train).series
+    folders = [competition_folder(root, competition.slug), root / competition.slug]
+    for folder in folders:
+        if (folder / table).is_file():
+            return folder
+    raise RunError(f"the competition is not mounted: no {table} in {' or '.join(map(str, folders))}")
+
+
+def find_parts(root: Path, plan: Plan) -> dict[Part, Path]:
+    """Raises with every file that is missing, and the members that need it."""
+    folders = {mount: _folders(root, mount, plan) for mount in plan.mounts}
+    paths, missing = {}, []
+    for part, members in plan.parts.items():
+        found = [path for folder in folders[part.mount] if (path := folder / part.mounted_file).is_file()]
+        if found:
+            paths[part] = found[0]
+        else:
+            absent = "" if folders[part.mount] else ", which is not mounted"
+            missing.append(f"\n  {', '.join(members)}: {part.file} in {part.mount.kind} {part.mount}{absent}")
+    if missing:
+        raise RunError(f"checkpoints are missing under {root}:{''.join(missing)}")
+    return paths
+
+
+def _folders(root: Path, mount: Mount, plan: Plan) -> list[Path]:
+    usual = mount_folder(root, mount, account="*").relative_to(root)
+    patterns = [usual, Path(usual.parts[0], "organizations", *usual.parts[1:])]
+    # A flat mount shows no owner, so it cannot tell two sources of one slug apart.
+    if sum(other.slug == mount.slug for other in plan.mounts) == 1:
+        patterns.append(Path(mount.slug))
+    # Kaggle takes owners and frameworks in any case, and mounts them in lower case.
+    spellings = dict.fromkeys(spell(pattern.as_posix()) for pattern in patterns for spell in (str, str.lower))
+    others = {mount_folder(root, other, account="*") for other in plan.mounts if other != mount}
+    return [folder for text in spellings for folder in sorted(root.glob(text)) if folder not in others]

@@ -1,0 +1,67 @@
+"""Blends the results and writes the run's files, each whole or not at all."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from kneec_runtime.blend import Scores, blend_members
+from kneec_runtime.engine.results import Results
+from kneec_runtime.plan import Family
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    draft = path.with_name(f".{path.name}.new")
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def members_archive(results: Results) -> bytes:
+    archive = io.BytesIO()
+    np.savez(
+        archive,
+        format=1,
+        studies=np.array(results.studies),
+        members=np.array(results.members),
+        findings=np.array(results.plan.competition.findings),
+        predictions=results.predictions,
+    )
+    return archive.getvalue()
+
+
+def blended(results: Results) -> Scores:
+    """Failed studies stay out of the blend, and so out of its ranks, and get each finding's median."""
+    plan = results.plan
+    predicted = ~np.isnan(results.predictions[0, :, 0])
+    scores = blend_members(plan.blends, {f.name: results.of_family(f)[:, predicted] for f in plan.families})
+    table = np.tile(np.median(scores, axis=0), (len(predicted), 1))
+    table[predicted] = scores
+    return table
+
+
+def submission_table(results: Results, scores: Scores) -> bytes:
+    competition = results.plan.competition
+    rows = ([uid, *row] for uid, row in zip(results.studies, scores.tolist(), strict=True))
+    return _csv([competition.columns.study, *competition.findings], rows)
+
+
+def oof_table(results: Results, family: Family) -> bytes:
+    """Where several members held a study out, their mean. A study that none predicted has no row."""
+    competition, values = results.plan.competition, results.of_family(family).astype(np.float64)
+    rows = (
+        [uid, *np.nanmean(values[:, column], axis=0).tolist(), results.folds[uid]]
+        for column, uid in enumerate(results.studies)
+        if not np.isnan(values[:, column]).all()
+    )
+    return _csv([competition.columns.study, *competition.findings, "fold"], rows)
+
+
+def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([header, *rows])
+    return text.getvalue().encode()

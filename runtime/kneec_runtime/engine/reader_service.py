@@ -1,0 +1,41 @@
+"""What runs in a reader process."""
+
+import time
+import zlib
+from collections.abc import Sequence
+
+from kneec_runtime.engine.machine import peak_host_bytes
+from kneec_runtime.engine.messages import Outcome, ReaderReply
+from kneec_runtime.engine.workers import ATTEMPTS
+from kneec_runtime.errors import RunError
+from kneec_runtime.inputs.reader import Reading, StudyReader
+from kneec_runtime.inputs.selftest import check_decoders
+from kneec_runtime.inputs.tables import StudyRef
+from kneec_runtime.plan import Group
+
+
+class ReaderService:
+    def __init__(self, groups: Sequence[Group]) -> None:
+        self._reader = StudyReader(groups)
+
+    def ready(self, test_decoders: bool) -> None:
+        if test_decoders:
+            check_decoders()
+
+    def read(self, study: StudyRef) -> ReaderReply:
+        started = time.process_time()
+        reading = self._read_patiently(study)
+        checksums = {name: zlib.crc32(volume.pixels.tobytes()) for name, volume in reading.volumes.items()}
+        outcome = Outcome(study.uid, reading.failed, reading.degraded, list(reading.damaged), checksums)
+        cpu_seconds = time.process_time() - started
+        return ReaderReply(outcome, reading.volumes, reading.seconds, cpu_seconds, peak_host_bytes())
+
+    def _read_patiently(self, study: StudyRef) -> Reading:
+        """A mount can stumble and memory come free. If not, it is no fault of the study's, and no median's job."""
+        for attempt in range(ATTEMPTS):
+            time.sleep(attempt)
+            try:
+                return self._reader.read(study)
+            except (MemoryError, OSError) as error:
+                cause = repr(error)
+        raise RunError(f"the machine failed while study {study.uid} was read: {cause}")

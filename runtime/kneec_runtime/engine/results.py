@@ -1,0 +1,91 @@
+"""Holds every member's predictions, and applies the failure policy to them."""
+
+import math
+from collections.abc import Collection, Sequence
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kneec_runtime.engine.messages import Outcome
+from kneec_runtime.errors import RunError
+from kneec_runtime.plan import Family, Plan
+
+DEGRADED_FOR_EACH_FAILED = 10
+_SAME = 1e-6
+
+
+class Results:
+    def __init__(self, plan: Plan, studies: Sequence[str]) -> None:
+        self.plan = plan
+        self.studies = studies
+        self.members = [member.name for member in plan.members]
+        shape = (len(self.members), len(studies), len(plan.competition.findings))
+        self.predictions = np.full(shape, np.nan, np.float32)
+        """NaN for a failed study and, in an OOF run, for a member that trained on it."""
+        self.folds = dict(plan.task.folds)
+        self._columns = {uid: index for index, uid in enumerate(studies)}
+        self._rows = {name: index for index, name in enumerate(self.members)}
+        self._checksums = {group.name: np.zeros(len(studies), np.int64) for group in plan.groups}
+        self._faults: dict[str, list[str]] = {"failed": [], "degraded": []}
+
+    def members_of(self, study: str) -> Collection[str] | None:
+        """Who predicts the study; None for all."""
+        if self.plan.task.kind != "oof":
+            return None
+        return [member.name for member in self.plan.members if member.fold == self.folds[study]]
+
+    def of_family(self, family: Family) -> NDArray[np.float32]:
+        return self.predictions[[self._rows[member.name] for member in family.members]]
+
+    def add(self, outcome: Outcome) -> None:
+        """Raises as soon as the run cannot succeed any more."""
+        if outcome.failed:
+            self._count("failed", f"{outcome.uid}: {outcome.failed}", 1)
+            return
+        if outcome.degraded:
+            self._count("degraded", f"{outcome.uid}: {outcome.degraded}", DEGRADED_FOR_EACH_FAILED)
+        self._check_executed(outcome)
+        column = self._columns[outcome.uid]
+        for name, values in outcome.probabilities.items():
+            self.predictions[self._rows[name], column] = values
+        for group, checksum in outcome.checksums.items():
+            self._checksums[group][column] = checksum
+
+    def check_members_respond(self) -> None:
+        blind = [
+            member.name
+            for family in self.plan.families
+            for member, values in zip(family.members, self.of_family(family), strict=True)
+            if _is_constant(values, self._checksums[family.group])
+        ]
+        if blind:
+            raise RunError(f"the same output for all studies, although they differ: {', '.join(blind)}")
+
+    def _count(self, kind: str, reason: str, factor: int) -> None:
+        faults = self._faults[kind]
+        faults.append(reason)
+        # 0.29 * 100 is 28.999... in floats.
+        allowed = math.floor(Fraction(str(self.plan.max_failed)) * factor * len(self.studies))
+        if len(faults) > allowed:
+            raise RunError(
+                f"too many {kind} studies: max_failed {self.plan.max_failed:g} allows {allowed} of "
+                f"{len(self.studies)}" + "".join(f"\n  {fault}" for fault in faults[:10])
+            )
+
+    def _check_executed(self, outcome: Outcome) -> None:
+        wanted = self.members_of(outcome.uid)
+        planned = {
+            member.name: family.windows
+            for family in self.plan.families
+            for member in family.members
+            if wanted is None or member.name in wanted
+        }
+        if outcome.windows != planned or outcome.probabilities.keys() != planned.keys():
+            raise RunError(f"study {outcome.uid} was given windows {outcome.windows}, not {planned}")
+
+
+def _is_constant(values: NDArray[np.float32], checksums: NDArray[np.int64]) -> bool:
+    predicted = ~np.isnan(values[:, 0])
+    rows = values[predicted]
+    return len(np.unique(checksums[predicted])) >= 3 and np.allclose(rows, rows[0], rtol=_SAME, atol=0)

@@ -1,0 +1,111 @@
+"""Fills the receipt in as the work is done."""
+
+import platform
+import threading
+from collections.abc import Mapping, Sequence
+from importlib import metadata
+
+from kneec_runtime.engine.machine import Machine, peak_host_bytes
+from kneec_runtime.engine.messages import LaneReady, LaneReply, Outcome, ReaderReply
+from kneec_runtime.errors import RunError
+from kneec_runtime.plan import Plan
+from kneec_runtime.plan.receipt import LaneRecord, MemberRecord, Receipt
+
+MOST_EXAMPLES = 20
+_LIBRARIES = (
+    *("torch", "timm", "numpy", "pydicom", "pillow", "SimpleITK", "safetensors", "pydantic"),
+    *("opencv-python", "opencv-python-headless"),
+)
+
+
+def new_receipt(plan: Plan) -> Receipt:
+    versions = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        versions |= {name: found.version for found in list(metadata.distributions(name=name))[:1]}
+    return Receipt(
+        error="the run was killed before it ended",
+        name=plan.name,
+        plan=plan.sha256,
+        task=plan.task.kind,
+        trial=plan.trial,
+        synthetic=plan.synthetic,
+        stand_ins=list(plan.stand_ins),
+        versions=versions,
+    )
+
+
+class Tally:
+    def __init__(self, receipt: Receipt, machine: Machine) -> None:
+        self.receipt = receipt
+        self._machine = machine
+        self._reader_peaks = [0] * machine.readers
+        self._members: dict[str, MemberRecord] = {}
+        self._lock = threading.Lock()
+        receipt.readers, receipt.cores = machine.readers, machine.cores
+
+    def lanes_ready(self, lanes: Sequence[LaneReady]) -> None:
+        hashes = lanes[0].hashes
+        if differing := [name for name in hashes if any(lane.hashes[name] != hashes[name] for lane in lanes)]:
+            raise RunError(f"the files of {', '.join(differing)} changed while the lanes loaded them")
+        self._members = {name: MemberRecord(name=name, hashes=files) for name, files in hashes.items()}
+        self.receipt.members = list(self._members.values())
+        self.receipt.seconds.loading = max(
+            (lane.loading_seconds for lane in lanes), key=lambda s: sum(s.values())
+        )
+        self.receipt.lanes = [
+            LaneRecord(
+                device=device,
+                name=lane.name,
+                precision=lane.precision,
+                threads=self._machine.lane_threads,
+                peak_host_bytes=lane.peak_host_bytes,
+            )
+            for device, lane in zip(self._machine.devices, lanes, strict=True)
+        ]
+        self._add_up_peaks()
+
+    def study_read(self, reader: int, reply: ReaderReply) -> None:
+        with self._lock:
+            _add(self.receipt.seconds.reading, reply.seconds)
+            self.receipt.seconds.reading_cpu += reply.cpu_seconds
+            self._reader_peaks[reader] = max(self._reader_peaks[reader], reply.peak_host_bytes)
+
+    def study_predicted(self, index: int, reply: LaneReply, waited: float, busy: float) -> None:
+        lane, seconds = self.receipt.lanes[index], self.receipt.seconds
+        with self._lock:
+            _add(seconds.computing, reply.prediction.seconds)
+            if lane.studies == 0:
+                _add(seconds.computing_first, reply.prediction.seconds)
+        lane.studies += 1
+        lane.waiting_seconds += waited
+        lane.busy_seconds += busy
+        lane.cpu_seconds += reply.cpu_seconds
+        lane.fp32_batches += reply.fp32_batches
+        lane.out_of_memory += reply.out_of_memory
+        lane.peak_host_bytes = max(lane.peak_host_bytes, reply.peak_host_bytes)
+        lane.peak_device_bytes = max(lane.peak_device_bytes, reply.peak_device_bytes)
+
+    def study_done(self, outcome: Outcome) -> None:
+        damage = self.receipt.damage
+        damage.slices += len(outcome.damaged)
+        room = MOST_EXAMPLES - len(damage.examples)
+        damage.examples += [f"{outcome.uid}/{text}" for text in outcome.damaged[:room]]
+        if outcome.failed:
+            damage.failed[outcome.uid] = outcome.failed
+        elif outcome.degraded:
+            damage.degraded[outcome.uid] = outcome.degraded
+        for name, windows in outcome.windows.items():
+            member = self._members[name]
+            member.studies += 1
+            member.windows = sorted({*member.windows, windows})
+        self._add_up_peaks()
+
+    def _add_up_peaks(self) -> None:
+        lanes = sum(lane.peak_host_bytes for lane in self.receipt.lanes)
+        self.receipt.reader_peak_host_bytes = max(self._reader_peaks)
+        self.receipt.peak_host_bytes = peak_host_bytes() + sum(self._reader_peaks) + lanes
+
+
+def _add(total: dict[str, float], more: Mapping[str, float]) -> None:
+    for name, seconds in more.items():
+        total[name] = total.get(name, 0) + seconds

@@ -1,0 +1,110 @@
+"""Proves that a family's checkpoints load into its model, and counts what the model costs."""
+
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+from torch.utils.flop_counter import FlopCounterMode
+
+from kneec_runtime.errors import RunError
+from kneec_runtime.local.random_weights import seeded_batch
+from kneec_runtime.models.batching import Batching
+from kneec_runtime.models.device import host
+from kneec_runtime.models.encoders import checks
+from kneec_runtime.models.encoders.encoder import Encoder, Stage
+from kneec_runtime.models.encoders.stages import digests
+from kneec_runtime.models.loading import Loaded, load_members
+from kneec_runtime.models.network import Network
+from kneec_runtime.models.runners import Ready, call_plugin
+from kneec_runtime.plan import Compute, Family, Part, Plan
+
+
+@torch.no_grad()
+def inspect_family(
+    plan: Plan, family: Family, paths: Mapping[Part, Path]
+) -> tuple[Compute, dict[str, tuple[str, ...]]]:
+    """The family's compute, and each member's stage digests."""
+    compute, stages = None, {}
+    for loaded in load_members(plan, [family], paths, host()):
+        _check_finite(loaded)
+        if isinstance(model := loaded.model, Network):
+            stages[loaded.member.name] = tuple(model.stage_digests(loaded.normalisation))
+            compute = compute or _count_encoder(loaded, model)
+        else:
+            # A lane never shares a plug-in's work, so no two members may have the same digest.
+            stages[loaded.member.name] = tuple(digests([model], loaded.member.name))
+            compute = compute or _count_plugin(plan, loaded)
+    if compute is None:
+        raise RunError(f"family {family.name} has no members")
+    return compute, {member.name: stages[member.name] for member in family.members}
+
+
+def _check_finite(loaded: Loaded) -> None:
+    for name, parameter in loaded.model.named_parameters():
+        if parameter.isnan().any():
+            raise RunError(f"member {loaded.member.name}: {loaded.member.checkpoint.file} has NaN in {name}")
+
+
+def _count_encoder(loaded: Loaded, network: Network) -> Compute:
+    values = image = checks.probe(loaded, host())
+    expected = checks.plain_features(network, image)
+    gmac = []
+    for plain in network.stages():
+        values, count = _with_gmac(partial(plain, values))
+        gmac.append(round(count, 6))
+    encoder = Encoder(tuple(Stage(plain, half=False) for plain in network.stages()))
+    with _LiveValues() as live:
+        error = checks.disagreement(encoder, image, expected, Batching())
+    checks.require_agreement(error, loaded, host())
+    held = tuple(_held_values(stage.module) for stage in encoder.stages)
+    return Compute(stage_gmac=tuple(gmac), stage_parameters=held, activation_values=live.peak)
+
+
+def _count_plugin(plan: Plan, loaded: Loaded) -> Compute:
+    batch = seeded_batch(plan, loaded.family)
+    member = Ready(loaded.member.name, loaded.family, torch.tensor(loaded.columns), loaded.model)
+    with _LiveValues() as live:
+        _, gmac = _with_gmac(partial(call_plugin, member, batch, half=False))
+    images = batch.images.shape[1]
+    return Compute(
+        stage_gmac=(round(gmac / images, 6),),
+        stage_parameters=(_held_values(loaded.model),),
+        activation_values=live.peak // images,
+    )
+
+
+def _with_gmac(work: Callable[[], Tensor]) -> tuple[Tensor, float]:
+    # The counter does not know the CPU's fused attention, but does know the products of the plain one.
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        result = work()
+    return result, counter.get_total_flops() / 2e9
+
+
+def _held_values(module: nn.Module) -> int:
+    """What a lane keeps on its device: the weights, and tables such as a position bias computed once."""
+    return sum(tensor.numel() for tensor in (*module.parameters(), *module.buffers()))
+
+
+class _LiveValues(TorchDispatchMode):
+    """The most values that operators have allocated and that are still in use."""
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._alive: weakref.WeakKeyDictionary[torch.UntypedStorage, int] = weakref.WeakKeyDictionary()
+        self.peak = 0
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        given = {t.untyped_storage() for t in tree_leaves((args, kwargs)) if isinstance(t, Tensor)}
+        for tensor in tree_leaves(result):
+            if isinstance(tensor, Tensor) and tensor.untyped_storage() not in given:
+                self._alive[tensor.untyped_storage()] = tensor.numel()
+        self.peak = max(self.peak, sum(self._alive.values()))
+        return result

@@ -1,0 +1,87 @@
+"""Random weights that behave like trained ones: every layer matters, and the output follows the input.
+
+As initialised for training, a model has layer scales near zero and norms that do nothing. It is nearly blind,
+and would hide a wrong crop or a wrong rewrite.
+"""
+
+from contextlib import ExitStack
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from kneec_runtime.inputs.volume import Volume
+from kneec_runtime.models.batch import study_batch
+from kneec_runtime.models.device import host
+from kneec_runtime.models.encoders.checks import plain_features
+from kneec_runtime.models.images import Preparation, default_normalisation, seeded_windows
+from kneec_runtime.models.network import Network, build_model
+from kneec_runtime.models.plugin import Batch
+from kneec_runtime.plan import Family, Plan
+
+
+def seeded_batch(plan: Plan, family: Family) -> Batch:
+    settings = plan.group_of(family).input
+    pixels = seeded_windows(sum(settings.slot_sizes), settings.size)[:, 0].numpy()
+    return study_batch(family, settings, Volume(pixels, (True,) * len(settings.slot_sizes)), host())
+
+
+@torch.no_grad()
+def random_model(plan: Plan, family: Family, seed: int, *, only_head: bool = False) -> nn.Module:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        if family.model.kind == "plugin":
+            model = build_model(plan, family).eval()
+            _randomise(model)
+            with _levelling(model):
+                model(seeded_batch(plan, family))
+            return model
+        network = Network(plan, family, empty=True).eval()
+        _randomise(network.head)
+        if not only_head:
+            _randomise(network.backbone)
+            prepare = Preparation(family.resolution, default_normalisation(family.model.feed))
+            with _levelling(network.backbone):
+                plain_features(network, prepare(seeded_windows(1, family.resolution)))
+        return network
+
+
+def _randomise(model: nn.Module) -> None:
+    values = {
+        name: _draw(name, parameter.shape)
+        for name, parameter in model.named_parameters(remove_duplicate=False)
+    }
+    model.load_state_dict(values, strict=False, assign=True)
+    for norm in model.modules():
+        if isinstance(norm, _BatchNorm) and norm.running_mean is not None and norm.running_var is not None:
+            # Small, so that a SiLU after it acts almost as a ReLU, and a deep model does not turn chaotic.
+            norm.running_var.uniform_(0.1, 0.2)
+            norm.running_mean.uniform_(-0.2, 0.2)
+
+
+def _draw(name: str, shape: torch.Size) -> Tensor:
+    values, last = torch.empty(shape), name.rpartition(".")[2]
+    if last.startswith("gamma"):
+        return values.uniform_(0.2, 0.6)
+    if len(shape) <= 1:
+        return (
+            values.uniform_(0.7, 1.3) if last in ("weight", "gain", "scale") else values.uniform_(-0.1, 0.1)
+        )
+    bound = (3 / shape[1:].numel()) ** 0.5
+    return values.uniform_(-bound, bound)
+
+
+def _levelling(model: nn.Module) -> ExitStack:
+    """While open, each layer that runs is rescaled to give outputs of size one (Mishkin and Matas, 2016)."""
+
+    def level(layer: nn.Module, _inputs: object, output: Tensor) -> Tensor:
+        size = output.square().mean().sqrt().clamp(min=1e-2)
+        for parameter in layer.parameters(recurse=False):
+            parameter.div_(size)
+        return output / size
+
+    hooks = ExitStack()
+    for layer in model.modules():
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            hooks.enter_context(layer.register_forward_hook(level))
+    return hooks

@@ -1,0 +1,74 @@
+"""Seeded random checkpoints, for a run that has no real ones."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+
+from kneec_runtime.local.random_weights import random_model
+from kneec_runtime.models.checkpoints.container import State, is_safetensors
+from kneec_runtime.models.loading import BACKBONE, HEAD
+from kneec_runtime.plan import Family, Part, Plan, digest
+
+
+def write_stand_ins(plan: Plan, paths: Mapping[Part, Path]) -> None:
+    """Writes each of the given parts to its path, in the form that the plan declares for it."""
+    files: dict[Path, dict[str | None, tuple[Part, Family]]] = {}
+    for family in plan.families:
+        for part in (part for member in family.members for part in family.parts(member) if part in paths):
+            files.setdefault(paths[part], {}).setdefault(part.key, (part, family))
+    for path, parts in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        content: dict[str, Any] = {}
+        flat = any(is_safetensors(part.file) for part, _ in parts.values())
+        for key, (part, family) in parts.items():
+            state = _state(plan, family, part)
+            if flat:
+                content |= {
+                    f"{key}.{name}" if key else name: t.contiguous().clone() for name, t in state.items()
+                }
+            elif key:
+                _nest(content, key, state)
+            else:
+                content |= state if family.encoder_weights else _container(plan, family, state)
+        if flat:
+            safetensors.torch.save_file(content, path)
+        else:
+            with path.open("wb") as file:  # given a path, torch would write its name into the file
+                torch.save(content, file)
+
+
+def _state(plan: Plan, family: Family, part: Part) -> State:
+    seed = int(digest(f"{part.source}\n{part.file}\n{part.key}")[:15], 16)
+    only_head = family.encoder_weights not in (None, part)
+    state = random_model(plan, family, seed, only_head=only_head).state_dict()
+    if family.encoder_weights:
+        state = {key: tensor for key, tensor in state.items() if key.startswith(BACKBONE) != only_head}
+    # Of the public checkpoints, only slot models keep their head under a prefix.
+    public = HEAD if family.model.kind == "builtin" and family.model.feed != "slot" else ""
+    renamed_head = any(new.startswith(HEAD) for _, new in family.rename)
+    return {
+        _saved_name(key if renamed_head else key.removeprefix(public), family): t for key, t in state.items()
+    }
+
+
+def _saved_name(key: str, family: Family) -> str:
+    """A name that the family's `rename` rules turn into `key`."""
+    for old, new in reversed(family.rename):
+        if key.startswith(new):
+            key = old + key.removeprefix(new)
+    return key
+
+
+def _nest(content: dict[str, Any], key: str, state: State) -> None:
+    *steps, last = key.split(".")
+    for step in steps:
+        content = content.setdefault(step, {})
+    content[last] = state
+
+
+def _container(plan: Plan, family: Family, state: State) -> dict[str, Any]:
+    notes = {"arch": family.model.encoder, "res": family.resolution} if family.model.kind == "builtin" else {}
+    return {"model": state, "lab": list(plan.competition.findings), **notes}

@@ -1,0 +1,20 @@
+"""One study as the tensors that a whole model takes, in training and in a lane alike."""
+
+import numpy as np
+
+from kneec_runtime.inputs.volume import Volume
+from kneec_runtime.models.device import Device
+from kneec_runtime.models.images import Preparation, default_normalisation, gather
+from kneec_runtime.models.plugin import Batch
+from kneec_runtime.models.windows import lay_out
+from kneec_runtime.plan import Family, Input
+
+
+def study_batch(family: Family, settings: Input, volume: Volume, device: Device) -> Batch:
+    """A batch of one study."""
+    layout, upload = lay_out(family, settings, volume), device.upload
+    pixels = upload(volume.pixels)
+    windows = gather(pixels, upload(layout.slices.reshape(-1, 3)), upload(layout.flipped.ravel()))
+    prepare = Preparation(family.resolution, default_normalisation(family.model.feed)).to(device.target)
+    mask, present = upload(layout.mask.ravel()), upload(np.array(volume.present))
+    return Batch(prepare(windows)[None], mask[None], pixels[None], present[None])

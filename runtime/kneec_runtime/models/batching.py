@@ -1,0 +1,26 @@
+"""Cuts a study's images into the batches that an encoder is given."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+@dataclass
+class Batching:
+    size: int | None = None
+    """None for everything in one call, as in training. A lane halves it when memory runs out."""
+    padded: bool = False
+
+    def split(self, rows: Tensor) -> Iterator[tuple[Tensor, int]]:
+        """Each batch, with the number of its rows that are not padding."""
+        size = self.size or len(rows)
+        for batch in rows.split(size):
+            count = len(batch)
+            if self.padded and count < size:
+                batch = torch.cat([batch, batch[-1:].expand(size - count, *batch.shape[1:])])
+            yield batch, count
+
+    def __call__(self, function: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
+        return torch.cat([function(batch)[:count] for batch, count in self.split(images)])

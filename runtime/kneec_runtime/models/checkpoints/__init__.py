@@ -1,0 +1,1 @@
+"""From files to weights: read once, pinned, unpacked without running code, renamed, loaded strictly."""

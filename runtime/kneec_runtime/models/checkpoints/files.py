@@ -1,0 +1,80 @@
+"""Reads each checkpoint file once, ahead of its use, and holds it against the lock."""
+
+import hashlib
+from collections import Counter, deque
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from kneec_runtime.errors import RunError
+from kneec_runtime.models.checkpoints.container import Checkpoint, select, unpack
+from kneec_runtime.plan import Part
+
+READ_AHEAD = 2
+"""Files in flight. Kaggle's mount gives one stream a fraction of what it gives several."""
+
+
+class _File(NamedTuple):
+    content: object
+    sha256: str
+    size: int
+
+
+def _read(part: Part, path: Path) -> _File:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise RunError(f"cannot be read: {error}") from error
+    sha256 = hashlib.sha256(data).hexdigest()
+    _check_pin(part, sha256, len(data))  # before unpacking, which a changed file may not survive
+    return _File(unpack(data, part.file), sha256, len(data))
+
+
+class Files:
+    """Serves `uses`, which must be asked for in that order. A file is dropped after its last use."""
+
+    def __init__(self, uses: Sequence[Part], paths: Mapping[Part, Path]) -> None:
+        self._paths = paths
+        self._uses_left = Counter(paths[part] for part in uses)
+        self._waiting = deque(uses)
+        self._started: set[Path] = set()
+        self._pool = ThreadPoolExecutor(READ_AHEAD)
+        self._reading: dict[Path, Future[_File]] = {}
+        self._open: dict[Path, _File] = {}
+        self._read_ahead()
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def _read_ahead(self) -> None:
+        while self._waiting and len(self._reading) < READ_AHEAD:
+            path = self._paths[part := self._waiting.popleft()]
+            if path not in self._started:
+                self._started.add(path)
+                self._reading[path] = self._pool.submit(_read, part, path)
+
+    def take(self, part: Part) -> tuple[Checkpoint, str]:
+        """The part's weights, and the SHA-256 of the bytes that they came from."""
+        path = self._paths[part]
+        if path not in self._open:
+            self._open[path] = self._reading.pop(path).result()
+            self._read_ahead()
+        content, sha256, size = self._open[path]
+        _check_pin(part, sha256, size)
+        self._uses_left[path] -= 1
+        if not self._uses_left[path]:
+            del self._open[path]
+        return select(content, part.key), sha256
+
+
+def _check_pin(part: Part, sha256: str, size: int) -> None:
+    for what, found, locked in (("size", size, part.size), ("SHA-256", sha256, part.sha256)):
+        if locked not in (None, found):
+            raise RunError(
+                f"has changed since it was locked: its {what} is {found}, and the lock has {locked}"
+            )
+
+
+def read_part(part: Part, path: Path) -> Checkpoint:
+    return select(_read(part, path).content, part.key)

@@ -1,0 +1,100 @@
+"""Brings saved keys to the names that the declared model uses."""
+
+import re
+from collections.abc import Callable, Sequence
+
+import torch
+from timm.models import ResNet
+from torch import Tensor
+from torch.nn import functional
+
+from kneec_runtime.errors import RunError
+from kneec_runtime.models.checkpoints.container import State
+from kneec_runtime.models.encoders.architecture import Backbone
+
+_HUGGING_FACE = (
+    (r"^embeddings\.cls_token", "cls_token"),
+    (r"^embeddings\.position_embeddings", "pos_embed"),
+    (r"^embeddings\.patch_embeddings\.projection\.", "patch_embed.proj."),
+    (r"^encoder\.layer\.", "blocks."),
+    (r"\.attention\.output\.dense\.", ".attn.proj."),
+    (r"\.attention\.attention\.", ".attn."),
+    (r"\.layer_scale(\d)\.lambda1", r".ls\1.gamma"),
+    (r"^layernorm\.", "norm."),
+)
+_RADIMAGENET = (
+    (r"^0\.", "conv1."),
+    (r"^1\.", "bn1."),
+    *((rf"^{n + 3}\.", f"layer{n}.") for n in (1, 2, 3, 4)),
+)
+
+
+def _rekey(state: State, new_name: Callable[[str], str]) -> State:
+    origins: dict[str, str] = {}
+    for key in state:
+        if (other := origins.setdefault(name := new_name(key), key)) != key:
+            raise RunError(f"has keys {other} and {key}, which both become {name}")
+    return {name: state[key] for name, key in origins.items()}
+
+
+def _substitute(state: State, rules: Sequence[tuple[str, str]]) -> State:
+    def new_name(key: str) -> str:
+        for pattern, replacement in rules:
+            key = re.sub(pattern, replacement, key)
+        return key
+
+    return _rekey(state, new_name)
+
+
+def _unwrap(key: str) -> str:
+    """Without what torch.compile, DataParallel and AveragedModel put into a key."""
+    return re.sub(r"(?:^|(?<=\.))(?:(?:module|_orig_mod)\.)+", "", key)
+
+
+def unwrapped(state: State) -> State:
+    return _rekey({key: tensor for key, tensor in state.items() if key != "n_averaged"}, _unwrap)
+
+
+def renamed(state: State, rules: Sequence[tuple[str, str]]) -> State:
+    def new_name(key: str) -> str:
+        for old, new in rules:
+            if key.startswith(prefix := _unwrap(old)):
+                key = new + key.removeprefix(prefix)
+        return key
+
+    return _rekey(unwrapped(state), new_name)
+
+
+def timm_names(state: State, backbone: Backbone) -> State:
+    """An encoder's weights as `backbone` holds them, whether timm, transformers or RadImageNet saved them."""
+    hugging_face = "embeddings.cls_token" in state
+    if hugging_face:
+        state = _join_qkv(_substitute(state, _HUGGING_FACE))
+        state.pop("embeddings.mask_token", None)
+    elif isinstance(backbone, ResNet):
+        state = _substitute(state, _RADIMAGENET)
+    if "pos_embed" in state and hasattr(backbone, "dynamic_img_size") and backbone.pos_embed is not None:
+        # Each library resamples in its own way at every call; here that is done once.
+        state = state | {"pos_embed": _resample(state["pos_embed"], backbone, antialias=not hugging_face)}
+    return state
+
+
+def _join_qkv(state: State) -> State:
+    for query in [key for key in state if ".attn.query." in key]:
+        keys = [query.replace(".query.", f".{part}.") for part in ("query", "key", "value")]
+        if all(key in state and state[key].shape == state[query].shape for key in keys):
+            state[query.replace(".query.", ".qkv.")] = torch.cat([state.pop(key) for key in keys])
+    return state
+
+
+def _resample(saved: Tensor, backbone: Backbone, *, antialias: bool) -> Tensor:
+    """A square grid of positions at the model's own size. Anything else is left to the strict load."""
+    height, width = backbone.patch_embed.grid_size
+    prefix = backbone.pos_embed.shape[1] - height * width
+    side = round(max(saved.shape[1] - prefix, 1) ** 0.5) if saved.ndim == 3 else 0
+    if saved.shape == backbone.pos_embed.shape or saved.shape[:2] != (1, prefix + side**2):
+        return saved
+    # In float64, so that the rounded result, and with it the lock's digest, is the same on every machine.
+    grid = saved[:, prefix:].double().unflatten(1, (side, side)).permute(0, 3, 1, 2)
+    grid = functional.interpolate(grid, (height, width), mode="bicubic", antialias=antialias)
+    return torch.cat([saved[:, :prefix].float(), grid.flatten(2).mT.float()], dim=1)

@@ -1,0 +1,52 @@
+"""Loads weights only if every key and shape fits, and says what would mend them if not."""
+
+from collections import Counter
+
+from kneec_runtime.errors import RunError
+from kneec_runtime.models.checkpoints.container import State, some
+from kneec_runtime.models.prefixes import common_length
+
+
+def fitted(saved: State, wanted: State) -> State:
+    """`saved` in the order and types of `wanted`."""
+    # Older files lack this counter, which inference never reads.
+    counters = {key: value for key, value in wanted.items() if key.endswith("num_batches_tracked")}
+    missing = [key for key in wanted if key not in saved and key not in counters]
+    unexpected = [key for key in saved if key not in wanted]
+    misshaped = [
+        f"{key} is {list(saved[key].shape)}, not {list(wanted[key].shape)}"
+        for key in wanted
+        if key in saved and saved[key].shape != wanted[key].shape
+    ]
+    faults = {"missing": missing, "unexpected": unexpected, "of another shape": misshaped}
+    if lines := [f"\n  {len(keys)} {fault}: {some(keys)}" for fault, keys in faults.items() if keys]:
+        raise RunError("does not fit the declared model:" + "".join(lines) + _hint(missing, unexpected))
+    return {key: saved.get(key, value).to(value.dtype) for key, value in wanted.items()}
+
+
+def _hint(missing: list[str], unexpected: list[str]) -> str:
+    if unexpected and all(key.endswith("slot_prior") for key in unexpected):
+        return "\n  help: declare `slot_prior: true`"
+    if {"gate.weight", "gate.bias"} in (
+        {key.removeprefix("head.") for key in keys} for keys in (missing, unexpected)
+    ):
+        return f"\n  help: declare `head: {'window' if missing else 'gated'}_attention`"
+    rules: Counter[tuple[str, str]] = Counter()
+    for old, new in {_prefixes(saved, wanted) for saved in unexpected[:4] for wanted in missing}:
+        mended = {new + key.removeprefix(old) for key in unexpected if key.startswith(old)}
+        rules[old, new] = len(mended.intersection(missing))
+    for (old, new), count in rules.most_common(1):
+        if count > max(len(missing) / 2, 1):
+            return (
+                f'\n  help: `rename: {{"{old}": "{new}"}}` mends {count} of the {len(missing)} missing keys'
+            )
+    return ""
+
+
+def _prefixes(saved: str, wanted: str) -> tuple[str, str]:
+    """What is left of two keys without the dotted ending that they have in common."""
+    old, new = saved.split("."), wanted.split(".")
+    common = common_length(old[::-1], new[::-1])
+    return "".join(f"{s}." for s in old[: len(old) - common]), "".join(
+        f"{s}." for s in new[: len(new) - common]
+    )

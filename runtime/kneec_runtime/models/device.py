@@ -1,0 +1,102 @@
+"""The device of one lane. Every line that differs between CUDA and the CPU is here."""
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from kneec_runtime.errors import RunError
+from kneec_runtime.plan import batch_size
+
+
+@dataclass
+class Device:
+    target: torch.device
+    name: str
+    half: bool
+    """Whether encoders run in fp16. Never bf16, which a T4 only emulates."""
+    fixed_batches: bool
+    """Whether short batches are padded: cuDNN spends seconds on each new shape."""
+
+    @property
+    def cuda(self) -> bool:
+        return self.target.type == "cuda"
+
+    @property
+    def precision(self) -> str:
+        return "fp16" if self.half else "fp32"
+
+    def batch_size(self, resolution: int) -> int:
+        return batch_size(resolution, cuda=self.fixed_batches)
+
+    def peak_bytes(self) -> int:
+        return torch.cuda.max_memory_reserved(self.target) if self.cuda else 0
+
+    def upload(self, array: NDArray[Any]) -> Tensor:
+        """A copy on the device, which the host does not wait for."""
+        tensor = torch.from_numpy(array.copy())
+        return tensor.pin_memory().to(self.target, non_blocking=True) if self.cuda else tensor
+
+    def release(self) -> None:
+        if self.cuda:
+            torch.cuda.empty_cache()
+
+
+def host() -> Device:
+    return Device(torch.device("cpu"), "cpu", half=False, fixed_batches=False)
+
+
+class Stopwatch:
+    """Splits the device's time among names without making the host wait for it."""
+
+    def __init__(self, device: Device) -> None:
+        self._cuda = device.cuda
+        self._start = self._mark()
+        self._laps: list[tuple[str, Any]] = []
+
+    def _mark(self) -> Any:
+        if not self._cuda:
+            return time.perf_counter()
+        event = torch.cuda.Event(enable_timing=True)
+        event.record()
+        return event
+
+    def charge(self, name: str) -> None:
+        """Gives `name` the time since the last call."""
+        self._laps.append((name, self._mark()))
+
+    def seconds(self) -> dict[str, float]:
+        if self._cuda:
+            torch.cuda.synchronize()
+        totals: dict[str, float] = defaultdict(float)
+        start = self._start
+        for name, end in self._laps:
+            totals[name] += start.elapsed_time(end) / 1000 if self._cuda else end - start
+            start = end
+        return dict(totals)
+
+
+def visible_gpus() -> list[str]:
+    """The name of each card; the first is `cuda:0`."""
+    return [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+
+
+def open_device(name: str, threads: int) -> Device:
+    """Sets this process up for one lane on `cpu` or `cuda:N`."""
+    torch.set_num_threads(threads)
+    if name == "cpu":
+        return host()
+    cards = {f"cuda:{index}": card for index, card in enumerate(visible_gpus())}
+    if name not in cards:
+        found = ", ".join(f"{key} ({card})" for key, card in cards.items()) or "no GPU"
+        raise RunError(f"there is no device {name!r}; found cpu and {found}")
+    torch.cuda.set_device(name)
+    torch.backends.cudnn.benchmark = True
+    # On newer cards cuDNN would round fp32 to ten bits, and the self-tests would fail.
+    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+    return Device(torch.device(name), cards[name], half=True, fixed_batches=True)

@@ -1,0 +1,1 @@
+"""timm encoders: how each is built, cut into stages, shared among members and run."""

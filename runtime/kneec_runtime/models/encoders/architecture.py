@@ -1,0 +1,119 @@
+"""Builds a timm model, and says how an image's features are read from it."""
+
+import copy
+import difflib
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal
+
+import timm
+import torch
+from timm.models import Eva, VisionTransformer
+from torch import Tensor, nn
+from torch.nn.modules.module import register_module_parameter_registration_hook
+
+from kneec_runtime.errors import RunError
+from kneec_runtime.plan import BuiltinModel
+
+Backbone = Any
+"""A timm model. They have many attributes in common, and no base class that declares them."""
+Readout = Literal["pooled", "cls_mean", "cls_mean_focal"]
+
+
+@dataclass(frozen=True)
+class Architecture:
+    name: str
+    resolution: int
+    readout: Readout
+
+    @classmethod
+    def of(cls, model: BuiltinModel, resolution: int) -> "Architecture":
+        backbone = _skeleton(model.encoder, resolution)[0]
+        if model.feed == "slot" and _has_class_token(backbone):
+            return cls(model.encoder, resolution, model.features)
+        if model.features != "cls_mean":
+            raise RunError(
+                f"features: {model.features} needs a slot head on a transformer with a class token"
+            )
+        return cls(model.encoder, resolution, "pooled")
+
+    @property
+    def untagged(self) -> str:
+        """The name without the tag that says where timm's pretrained weights come from."""
+        return self.name.partition(".")[0]
+
+    @property
+    def width(self) -> int:
+        backbone = _skeleton(self.name, self.resolution)[0]
+        if self.readout == "pooled":
+            return int(getattr(backbone, "head_hidden_size", None) or backbone.num_features)
+        return int(backbone.num_features) * (2 if self.readout == "cls_mean" else 3)
+
+    def create(self, *, pretrained: bool = False) -> Backbone:
+        return timm.create_model(self.name, pretrained, **_skeleton(self.name, self.resolution)[1])
+
+    def empty(self) -> Backbone:
+        """A model whose parameters have no values yet."""
+        return copy.deepcopy(_skeleton(self.name, self.resolution)[0])
+
+    def features(self, backbone: Backbone, images: Tensor) -> Tensor:
+        """The plain form, through timm's own forward pass."""
+        if self.readout == "pooled":
+            pooled: Tensor = backbone(images)
+            return pooled
+        return read_tokens(backbone.forward_features(images), backbone.num_prefix_tokens, self.readout)
+
+
+def read_tokens(tokens: Tensor, prefix: int, readout: Readout) -> Tensor:
+    parts, patches = [tokens[:, 0]], tokens[:, prefix:]
+    if readout != "pooled":
+        parts.append(patches.mean(dim=1))
+    if readout == "cls_mean_focal":
+        parts.append(patches.topk(max(patches.shape[1] // 8, 1), dim=1).values.mean(dim=1))
+    return torch.cat(parts, dim=1)
+
+
+def _has_class_token(backbone: Backbone) -> bool:
+    return isinstance(backbone, VisionTransformer | Eva) and backbone.cls_token is not None
+
+
+@cache
+def _skeleton(name: str, resolution: int) -> tuple[Backbone, dict[str, Any]]:
+    """The model with its parameters on the meta device, and the arguments that build it."""
+    if not timm.is_model(name):
+        nearest = difflib.get_close_matches(name.partition(".")[0], timm.list_models(), n=1)
+        hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
+        raise RunError(f"timm {timm.__version__} has no encoder {name!r}{hint}")
+    arguments: dict[str, Any] = {"num_classes": 0}
+    try:
+        if getattr(timm.models.get_pretrained_cfg(name), "fixed_input_size", False):
+            arguments["img_size"] = resolution
+        backbone = _create_empty(name, arguments)
+        if _has_class_token(backbone) and backbone.global_pool != "token":
+            arguments["global_pool"] = "token"
+            backbone = _create_empty(name, arguments)
+    except Exception as error:
+        raise RunError(f"encoder {name} cannot be built at resolution {resolution}: {error!r}") from error
+    patch: Any = backbone.patch_embed.feat_ratio() if isinstance(backbone, VisionTransformer | Eva) else 1
+    if resolution % patch:  # timm would drop the pixels that are left over without a word
+        raise RunError(f"encoder {name} cannot take resolution {resolution}: use a multiple of {patch}")
+    return backbone, arguments
+
+
+def _to_meta(_module: nn.Module, _name: str, parameter: nn.Parameter) -> Any:
+    return parameter if parameter.is_meta else nn.Parameter(parameter.to("meta"), parameter.requires_grad)
+
+
+def _create_empty(name: str, arguments: dict[str, Any]) -> Backbone:
+    """Only parameters go to the meta device. Buffers that no checkpoint holds are thus computed as usual."""
+    with suppress(NotImplementedError), register_module_parameter_registration_hook(_to_meta):
+        backbone = timm.create_model(name, **arguments)
+        if not any(buffer.is_meta for buffer in backbone.buffers()):
+            return backbone
+    # Some models, such as Swin, compute their buffers wherever their parameters are.
+    backbone = timm.create_model(name, **arguments)
+    backbone.load_state_dict(
+        {key: p.to("meta") for key, p in backbone.named_parameters()}, strict=False, assign=True
+    )
+    return backbone

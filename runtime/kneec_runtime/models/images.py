@@ -1,0 +1,52 @@
+"""From uint8 slices to the float images that an encoder takes."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from kneec_runtime.plan import Feed
+
+
+class Normalisation(NamedTuple):
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+
+def default_normalisation(feed: Feed) -> Normalisation:
+    if feed == "token":
+        return Normalisation((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
+    return Normalisation((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+
+
+class Preparation(nn.Module):
+    """Resizes and normalises uint8 windows [N, 3, size, size]."""
+
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(self, resolution: int, normalisation: Normalisation) -> None:
+        super().__init__()
+        self.size = (resolution, resolution)
+        mean, std = torch.tensor(normalisation).view(2, 1, -1, 1, 1)
+        self.register_buffer("scale", 1 / (255 * std))
+        self.register_buffer("shift", -mean / std)
+
+    def forward(self, windows: Tensor) -> Tensor:
+        images = windows.float()
+        if images.shape[-2:] != self.size:
+            images = functional.interpolate(images, self.size, mode="bilinear", align_corners=False)
+        return torch.addcmul(self.shift, images, self.scale)
+
+
+def gather(pixels: Tensor, slices: Tensor, flipped: Tensor) -> Tensor:
+    """The windows [N, 3, size, size] of `slices` [N, 3], flipped in width where `flipped` [N] says."""
+    windows = pixels[slices]
+    return torch.where(flipped.bool().view(-1, 1, 1, 1), windows.flip(-1), windows)
+
+
+def seeded_windows(count: int, size: int) -> Tensor:
+    """Smooth uint8 windows for self-tests. A trained encoder has never seen white noise."""
+    coarse = torch.rand(count, 3, 12, 12, generator=torch.Generator().manual_seed(0))
+    return (functional.interpolate(coarse, size, mode="bilinear") * 255).to(torch.uint8)

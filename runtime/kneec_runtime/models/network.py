@@ -1,0 +1,93 @@
+"""A family's model as an ordinary module: what is trained, and what a checkpoint is loaded into."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+
+from kneec_runtime.errors import RunError
+from kneec_runtime.models.batching import Batching
+from kneec_runtime.models.encoders.architecture import Architecture, Backbone
+from kneec_runtime.models.encoders.stages import digests, split
+from kneec_runtime.models.heads import HeadShape, build_head
+from kneec_runtime.models.images import Normalisation
+from kneec_runtime.models.plugin import Batch, Context
+from kneec_runtime.plan import BuiltinModel, Family, Plan, PluginModel
+from kneec_runtime.plugins import load_plugin
+
+
+class Network(nn.Module):
+    """A timm encoder under a built-in head."""
+
+    def __init__(self, plan: Plan, family: Family, *, empty: bool = False, pretrained: bool = False) -> None:
+        super().__init__()
+        model = family.model
+        assert isinstance(model, BuiltinModel)
+        self.family = family
+        self.architecture = architecture = Architecture.of(model, family.resolution)
+        self.backbone: Backbone = (
+            architecture.empty() if empty else architecture.create(pretrained=pretrained)
+        )
+        slots, findings = len(plan.group_of(family).input.slot_sizes), len(plan.competition.findings)
+        self.shape = HeadShape(architecture.width, findings, slots, family.windows, model.slot_prior)
+        self.head = build_head(model, self.shape)
+
+    def stages(self) -> list[nn.Module]:
+        return split(self.architecture, self.backbone)
+
+    def stage_digests(self, normalisation: Normalisation) -> Iterator[str]:
+        context = f"{self.architecture.untagged} {self.architecture.resolution} {tuple(normalisation)}"
+        return digests(self.stages(), context, self.architecture.readout)
+
+    def pass_logits(self, images: Tensor, mask: Tensor) -> Tensor:
+        """[studies, passes, findings]. A slot head makes one pass a window; the others make one in all."""
+        items = self.shape.slots if self.family.model.feed == "slot" else mask.shape[1]
+        needed = needs_encoding(self.family, mask)
+        features = torch.zeros(*mask.shape, self.shape.width, device=images.device)
+        if needed.any():
+            features[needed] = self.architecture.features(self.backbone, images[needed]).float()
+        with torch.autocast(images.device.type, enabled=False):
+            logits: Tensor = self.head(features.view(-1, items, self.shape.width), mask.reshape(-1, items))
+        return logits.view(len(mask), -1, self.shape.findings)
+
+    def forward(self, batch: Batch) -> Tensor:
+        logits = self.pass_logits(batch.images, batch.mask)
+        return logits[:, 0] if logits.shape[1] == 1 else pool(self.family, logits.sigmoid()).logit(eps=1e-7)
+
+
+def needs_encoding(family: Family, mask: Tensor) -> Tensor:
+    """Masked images get features of zero, but a slot head with nothing else attends to the blank slots."""
+    return mask | ~mask.any(dim=-1, keepdim=True) if family.model.feed == "slot" else mask
+
+
+def pool(family: Family, probabilities: Tensor) -> Tensor:
+    """[..., passes, findings] to [..., findings], each finding by its own rule."""
+    mean = probabilities.mean(dim=-2)
+    if not family.pooling:
+        return mean
+    top = probabilities.topk(min(2, probabilities.shape[-2]), dim=-2).values
+    pooled = {"mean": mean, "max": top[..., 0, :], "top2": top.mean(dim=-2)}
+    return torch.stack([pooled[rule][..., column] for column, rule in enumerate(family.pooling)], dim=-1)
+
+
+def build_plugin(plan: Plan, family: Family, batching: Batching, *, pretrained: bool = False) -> nn.Module:
+    assert isinstance(family.model, PluginModel)
+    code, sizes = family.model.code, plan.group_of(family).input.slot_sizes
+    build = load_plugin(code)
+    try:
+        module = build(
+            Context(plan.competition.findings, family.resolution, sizes, code.options, pretrained, batching)
+        )
+    except Exception as error:
+        raise RunError(f"plug-in {code.file}:{code.function} failed: {error!r}") from error
+    if not isinstance(module, nn.Module):
+        kind = type(module).__name__
+        raise RunError(f"plug-in {code.file}:{code.function} returned {kind}, not a torch.nn.Module")
+    return module
+
+
+def build_model(plan: Plan, family: Family, *, pretrained: bool = False) -> nn.Module:
+    """A freshly initialised module from a `Batch` to logits [studies, findings]."""
+    if isinstance(family.model, PluginModel):
+        return build_plugin(plan, family, Batching(), pretrained=pretrained)
+    return Network(plan, family, pretrained=pretrained)

@@ -1,0 +1,39 @@
+"""The interface of a plug-in model: `build(context: Context) -> nn.Module`.
+
+The module takes a `Batch` and returns logits [studies, findings].
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+
+class Batch(NamedTuple):
+    """What a model is given. The first axis of each tensor is the study; the kernel gives one at a time."""
+
+    images: Tensor
+    """float32 [studies, images, 3, resolution, resolution]: the family's windows, resized and normalised."""
+    mask: Tensor
+    """bool [studies, images]: false for a window of an absent slot, which a model should ignore."""
+    volume: Tensor
+    """uint8 [studies, slices, size, size]: the recipe's slots one after another, whatever the view."""
+    present: Tensor
+    """bool [studies, slots]."""
+
+    def to(self, device: Any) -> "Batch":
+        return Batch(*(tensor.to(device, non_blocking=True) for tensor in self))
+
+
+@dataclass(frozen=True)
+class Context:
+    findings: tuple[str, ...]
+    resolution: int
+    slot_sizes: tuple[int, ...]
+    """How many of the volume's slices belong to each slot."""
+    options: dict[str, Any]
+    pretrained: bool
+    """True only in training. The kernel has no network, and overwrites every weight anyway."""
+    in_batches: Callable[[Callable[[Tensor], Tensor], Tensor], Tensor]
+    """`in_batches(encoder, images)` is `encoder(images)`, in equal batches that fit the lane's memory."""

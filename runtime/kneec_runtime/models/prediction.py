@@ -1,0 +1,16 @@
+"""What a lane makes of one study. Free of torch, so that it can cross to a process that has none."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Prediction:
+    probabilities: dict[str, NDArray[np.float32]]
+    """By member, in the order of the competition's findings."""
+    windows: dict[str, int]
+    """By member, counted on the tensor that its head was given, in the unit of `Family.windows`."""
+    seconds: dict[str, float]
+    """By family. Work that families share is charged to the first of them."""

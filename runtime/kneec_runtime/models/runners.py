@@ -1,0 +1,158 @@
+"""Runs the members that are given the same images."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor, nn
+
+from kneec_runtime.errors import RunError
+from kneec_runtime.inputs.volume import Volume
+from kneec_runtime.models.batch import study_batch
+from kneec_runtime.models.batching import Batching
+from kneec_runtime.models.device import Device, Stopwatch
+from kneec_runtime.models.encoders.encoder import Encoder, encode
+from kneec_runtime.models.images import Preparation, gather
+from kneec_runtime.models.network import needs_encoding
+from kneec_runtime.models.plugin import Batch
+from kneec_runtime.models.windows import Indices, distinct_images, first_copies, lay_out, windows_given
+from kneec_runtime.plan import Family, Input
+
+_NO_ENCODER = Encoder(())
+
+
+@dataclass
+class Study:
+    """One group's volume. It is uploaded and searched for repeats once, whoever asks."""
+
+    settings: Input
+    volume: Volume
+    device: Device
+
+    @cached_property
+    def pixels(self) -> Tensor:
+        return self.device.upload(self.volume.pixels)
+
+    @cached_property
+    def copies(self) -> Indices:
+        return first_copies(self.volume.pixels)
+
+
+@dataclass(frozen=True)
+class Ready:
+    """A member as a lane holds it."""
+
+    name: str
+    family: Family
+    columns: Tensor
+    module: nn.Module
+    """The head, or all of a plug-in model."""
+    encoder: Encoder = _NO_ENCODER
+    width: int = 0
+
+
+@dataclass(frozen=True)
+class Output:
+    logits: Tensor
+    """[passes, findings], in the model's own order."""
+    windows: int
+
+
+class Runner(ABC):
+    def __init__(self, batching: Batching) -> None:
+        self.batching = batching
+        self.members: list[Ready] = []
+        self.fp32_batches = 0
+
+    @abstractmethod
+    def run(self, members: Sequence[Ready], study: Study, stopwatch: Stopwatch) -> dict[str, Output]: ...
+
+
+class BuiltinRunner(Runner):
+    """Builds each batch of images once and hands it to every encoder."""
+
+    def __init__(self, batching: Batching, prepare: Preparation) -> None:
+        super().__init__(batching)
+        self._prepare = prepare
+
+    def run(self, members: Sequence[Ready], study: Study, stopwatch: Stopwatch) -> dict[str, Output]:
+        family, upload = members[0].family, study.device.upload
+        layout = lay_out(family, study.settings, study.volume)
+        needed = needs_encoding(family, torch.from_numpy(layout.mask)).numpy()
+        distinct, rows = distinct_images(layout, study.copies, needed)
+        row_of, mask = upload(rows), upload(layout.mask)
+        # In this order, encoders that begin with the same stages follow one another.
+        ordered = sorted(members, key=lambda member: [id(stage) for stage in member.encoder.stages])
+        batches = list(self.batching.split(upload(distinct))) if len(distinct) else []
+        features = self._encode(ordered, batches, study, stopwatch)
+        outputs = {}
+        for member, parts in zip(ordered, features, strict=True):
+            blank = torch.zeros(1, member.width, device=study.device.target)
+            given = torch.cat([*parts, blank])[row_of]
+            windows = windows_given(family, study.settings, *given.shape[:2])
+            outputs[member.name] = Output(member.module(given, mask), windows)
+            stopwatch.charge(member.family.name)
+        return outputs
+
+    def _images(self, study: Study, rows: Tensor) -> Tensor:
+        images: Tensor = self._prepare(gather(study.pixels, rows[:, :3], rows[:, 3]))
+        return images
+
+    def _encode(
+        self, members: Sequence[Ready], batches: list[tuple[Tensor, int]], study: Study, stopwatch: Stopwatch
+    ) -> list[list[Tensor]]:
+        """float32 features by member and batch."""
+        encoders = [member.encoder for member in members]
+        features: list[list[Tensor]] = [[] for _ in members]
+        for rows, count in batches:
+            results = encode(encoders, self._images(study, rows))
+            for member, parts, result in zip(members, features, results, strict=True):
+                parts.append(result[:count].float())
+                stopwatch.charge(member.family.name)
+        if study.device.half and batches:
+            # The only wait for the device, after all the work has been queued.
+            finite = torch.stack([part.isfinite().all() for parts in features for part in parts])
+            redone: dict[tuple[Encoder, int], Tensor] = {}
+            for index, batch in (~finite).view(len(members), -1).nonzero().tolist():
+                rows, count = batches[batch]
+                if (key := (encoders[index], batch)) not in redone:
+                    redone[key] = encoders[index].in_fp32(self._images(study, rows))[:count]
+                features[index][batch] = redone[key]
+                stopwatch.charge(members[index].family.name)
+            self.fp32_batches += len(redone)
+        return features
+
+
+class PluginRunner(Runner):
+    """Gives each model the whole study. Its layers are unknown, so fp16 is left to autocast."""
+
+    def run(self, members: Sequence[Ready], study: Study, stopwatch: Stopwatch) -> dict[str, Output]:
+        batch = study_batch(members[0].family, study.settings, study.volume, study.device)
+        windows = windows_given(members[0].family, study.settings, *batch.images.shape[:2])
+        outputs = {}
+        for member in members:
+            logits = call_plugin(member, batch, half=study.device.half)
+            if study.device.half and not logits.isfinite().all():
+                self.fp32_batches += 1
+                logits = call_plugin(member, batch, half=False)
+            outputs[member.name] = Output(logits, windows)
+            stopwatch.charge(member.family.name)
+        return outputs
+
+
+def call_plugin(member: Ready, batch: Batch, *, half: bool) -> Tensor:
+    own = Batch(*(tensor.clone() for tensor in batch))  # a model that works in place must not harm the next
+    try:
+        with torch.autocast(batch.images.device.type, torch.float16, enabled=half):
+            logits = member.module(own)
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:
+        raise RunError(f"member {member.name}: its plug-in model failed: {error!r}") from error
+    wanted = [1, len(member.columns)]
+    found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+    if not isinstance(logits, Tensor) or found != wanted:
+        raise RunError(f"member {member.name}: its plug-in model returned {found}, not logits {wanted}")
+    return logits.float()

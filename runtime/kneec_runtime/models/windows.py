@@ -1,0 +1,88 @@
+"""Which slices of a volume make each image that a family is given."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kneec_runtime.inputs.volume import Volume
+from kneec_runtime.plan import Family, Input
+
+Indices = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+_NEIGHBOURS = np.array([-1, 0, 1])
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A family's images as [passes, items]. The head is run on each pass, and sees all of its items."""
+
+    slices: Indices
+    """[passes, items, 3]: the slice in each channel."""
+    flipped: Flags
+    """Whether the image is flipped in width."""
+    mask: Flags
+    """Whether the head attends to the image."""
+
+
+def lay_out(family: Family, settings: Input, volume: Volume) -> Layout:
+    sizes = settings.slot_sizes
+    slot_of = np.repeat(np.arange(len(sizes)), sizes)
+    feed = family.model.feed
+    if feed == "token":
+        centres = np.arange(len(slot_of))[None]
+    elif feed == "slot":
+        centres = _slot_centres(sizes, family.windows).T
+    elif settings.recipe == "slots":
+        centres = _slot_centres(sizes, family.windows).reshape(1, -1)
+    else:
+        centres = _stack_centres(volume.pixels, family.windows)[None]
+    slices = (centres[..., None] + _NEIGHBOURS * (feed != "token")).clip(0, len(slot_of) - 1)
+    slots = slot_of[slices[..., 1]]
+
+    mask = np.array(volume.present)[slots]
+    if feed == "bag" and (settings.recipe != "slots" or not mask.any()):
+        mask = np.ones_like(mask)
+
+    backwards = np.full(slots.shape, family.view == "reversed")
+    flipped = np.zeros_like(backwards)
+    if family.view == "mirrored":
+        backwards = (np.array(settings.planes) == "sagittal")[slots]
+        flipped = ~backwards
+    return Layout(np.where(backwards[..., None], slices[..., ::-1], slices), flipped, mask)
+
+
+def _stack_centres(pixels: NDArray[np.uint8], count: int) -> Indices:
+    filled = np.flatnonzero(pixels.max(axis=(1, 2)))
+    centres = np.arange(filled[0] + 1, filled[-1]) if len(filled) >= 3 else np.array([1])
+    return centres[np.linspace(0, len(centres) - 1, count).round().astype(np.int64)]
+
+
+def _slot_centres(sizes: tuple[int, ...], count: int) -> Indices:
+    """[slots, count]: the middle `count` windows of every slot."""
+    depth = sizes[0]
+    first = (depth - 2 - count) // 2 + 1
+    return np.add.outer(np.arange(len(sizes)) * depth, np.arange(first, first + count))
+
+
+def windows_given(family: Family, settings: Input, passes: int, items: int) -> int:
+    """The shape of a head's input, in the unit of `Family.windows`."""
+    return passes * items * family.windows // family.images(settings)
+
+
+def first_copies(pixels: NDArray[np.uint8]) -> Indices:
+    """For each slice, the first with the same pixels. Short series repeat; absent ones are blank."""
+    seen: dict[bytes, int] = {}
+    return np.array([seen.setdefault(plane.tobytes(), index) for index, plane in enumerate(pixels)])
+
+
+def distinct_images(layout: Layout, copies: Indices, needed: Flags) -> tuple[Indices, Indices]:
+    """The different images among those needed, as rows of three slices and a flip, and each item's row.
+
+    An item that is not needed gets the row after the last.
+    """
+    images = np.concatenate([copies[layout.slices], layout.flipped[..., None]], axis=-1)
+    distinct, inverse = np.unique(images[needed], axis=0, return_inverse=True)
+    rows: Indices = np.full(needed.shape, len(distinct), np.int64)
+    rows[needed] = inverse.reshape(-1)
+    return distinct.astype(np.int64), rows

@@ -1,0 +1,23 @@
+"""Names that the kernel and the compiler agree on: the files that a run writes, and where mounts usually are."""
+
+from pathlib import Path
+
+from kneec_runtime.plan.families import Mount
+
+SUBMISSION = "submission.csv"
+RECEIPT = "receipt.json"
+MEMBERS = "members.npz"
+JOURNAL = "oof.journal"
+
+
+def oof_file(family: str) -> str:
+    return f"oof_{family}.csv"
+
+
+def competition_folder(root: Path, slug: str) -> Path:
+    return root / "competitions" / slug
+
+
+def mount_folder(root: Path, mount: Mount, account: str) -> Path:
+    kind = {"dataset": "datasets", "kernel": "notebooks", "model": "models"}[mount.kind]
+    return root / kind / (mount.owner or account) / mount.slug

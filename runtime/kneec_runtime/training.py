@@ -1,0 +1,193 @@
+"""Train on exactly what the kernel will see: a `StudyDataset`, and a module from `build_network`."""
+
+import csv
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.data import Dataset
+
+from kneec_runtime.errors import RunError
+from kneec_runtime.inputs.reader import Reading, StudyReader
+from kneec_runtime.inputs.tables import StudyRef, list_studies
+from kneec_runtime.inputs.volume import Volume
+from kneec_runtime.models.batch import study_batch
+from kneec_runtime.models.checkpoints.files import read_part
+from kneec_runtime.models.device import host
+from kneec_runtime.models.images import default_normalisation
+from kneec_runtime.models.loading import BACKBONE, load_encoder
+from kneec_runtime.models.network import Network, build_model
+from kneec_runtime.models.plugin import Batch
+from kneec_runtime.plan import Competition, Family, Plan, digest, finding_key
+
+__all__ = ["Batch", "StudyDataset", "build_network", "read_labels", "read_plan"]
+
+Labels = Mapping[str, Sequence[float]]
+_CACHE_FORMAT = 1
+
+
+def read_plan(path: str | Path) -> Plan:
+    """A built `plan.json`."""
+    return Plan.model_validate_json(Path(path).read_bytes())
+
+
+def _family(plan: Plan, name: str) -> Family:
+    families = {family.name: family for family in plan.families}
+    if name not in families:
+        raise RunError(f"plan {plan.name} has no family {name!r}, only {', '.join(families)}")
+    return families[name]
+
+
+def read_labels(path: str | Path, competition: Competition) -> dict[str, tuple[float, ...]]:
+    """The studies of a CSV table that have any label. A blank is NaN."""
+    with Path(path).open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        header, *rows = list(csv.reader(file)) or [[]]
+    keys, columns = [finding_key(name) for name in header], []
+    for name in (competition.columns.study, *competition.findings):
+        if (count := keys.count(finding_key(name))) != 1:
+            raise RunError(f"{path}, row 1: {'duplicate' if count else 'missing'} column {name}")
+        columns.append(keys.index(finding_key(name)))
+    labels = {}
+    for number, row in enumerate(rows, start=2):
+        uid, *cells = (row[column].strip() if column < len(row) else "" for column in columns)
+        if uid in labels:
+            raise RunError(f"{path}, row {number}: duplicate study {uid}")
+        if uid:
+            labels[uid] = tuple(_label(cell, f"{path}, row {number}") for cell in cells)
+    return {uid: values for uid, values in labels.items() if not all(map(math.isnan, values))}
+
+
+def _label(cell: str, place: str) -> float:
+    try:
+        if 0 <= (value := float(cell or "nan")) <= 1 or math.isnan(value):
+            return value
+    except ValueError:
+        pass
+    raise RunError(f"{place}: {cell!r} is not a label from 0 to 1")
+
+
+class StudyDataset(Dataset[tuple[Batch, Tensor]]):
+    """Labelled training studies, each as the model's input and its labels [findings]."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        family: str,
+        root: str | Path,
+        labels: Labels | str | Path | None = None,
+        *,
+        studies: Iterable[str] | None = None,
+        cache: str | Path | None = None,
+    ) -> None:
+        """`labels` defaults to the competition's training table, and `studies` to all that have a label."""
+        competition, root = plan.competition, Path(root).resolve()
+        self._family = _family(plan, family)
+        self._group = plan.group_of(self._family)
+        if not isinstance(labels, Mapping):
+            labels = read_labels(labels or root / competition.train.studies, competition)
+        known = {study.uid: study for study in list_studies(root, competition, "train")}
+        self.studies = list(labels if studies is None else studies)
+        for uid in self.studies:
+            if uid not in known:
+                raise RunError(f"study {uid} is not in {root / competition.train.studies}")
+            if len(labels.get(uid, ())) != len(competition.findings):
+                raise RunError(f"study {uid} needs {len(competition.findings)} labels, one for each finding")
+        self._references = [known[uid] for uid in self.studies]
+        self.labels = torch.tensor(np.array([labels[uid] for uid in self.studies]), dtype=torch.float32)
+        # Named by all that decides the pixels, so that an edited input never meets stale volumes.
+        name = digest(f"{_CACHE_FORMAT}\n{root}\n{self._group.input.model_dump_json()}")[:16]
+        self._cache = None if cache is None else Path(cache) / name
+
+    def __len__(self) -> int:
+        return len(self.studies)
+
+    def __getitem__(self, index: int) -> tuple[Batch, Tensor]:
+        return self.tensors(self.volume(index)), self.labels[index]
+
+    def tensors(self, volume: Volume) -> Batch:
+        """What the kernel makes of a volume, without the study axis, which a DataLoader adds."""
+        return Batch(*(tensor[0] for tensor in study_batch(self._family, self._group.input, volume, host())))
+
+    def volume(self, index: int) -> Volume:
+        """The recipe's uint8 volume. Override this to augment it."""
+        study = self._references[index]
+        file = self._cache and self._cache / f"{study.uid}.npz"
+        if file and file.exists():
+            with np.load(file) as saved:
+                return Volume(saved["pixels"], tuple(saved["present"].tolist()))
+        reading = self._read(study)
+        volume = reading.volumes[self._group.name]
+        if file and not reading.damaged and not reading.degraded:  # a download may yet be completed
+            _save(volume, file)
+        return volume
+
+    def _read(self, study: StudyRef) -> Reading:
+        # A reader for each study: its threads would not survive the fork of a DataLoader's worker.
+        with StudyReader([self._group]) as reader:
+            reading = reader.read(study)
+        if reading.failed:
+            raise RunError(f"study {study.uid} has {reading.failed}; leave it out of `studies`")
+        return reading
+
+
+def _save(volume: Volume, file: Path) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    partial = file.with_suffix(f".{os.getpid()}.partial.npz")
+    np.savez(partial, format=_CACHE_FORMAT, pixels=volume.pixels, present=volume.present)
+    partial.replace(file)
+
+
+class _HeadOnFrozenEncoder(Network):
+    """For a family with `encoder_weights`, whose checkpoints hold only the head."""
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode).backbone.eval()
+        return self
+
+    def state_dict(self, *arguments: Any, **options: Any) -> Any:
+        state = super().state_dict(*arguments, **options)
+        for key in [key for key in state if key.startswith(options.get("prefix", "") + BACKBONE)]:
+            del state[key]
+        return state
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> Any:
+        return super().load_state_dict(
+            {**self.backbone.state_dict(prefix=BACKBONE), **state_dict}, strict, assign
+        )
+
+
+def build_network(
+    plan: Plan, family: str, *, pretrained: bool = False, encoder_weights: str | Path | None = None
+) -> nn.Module:
+    """A module from a `Batch` to logits [studies, findings]. Its `state_dict()` is a member's checkpoint.
+
+    `pretrained` downloads timm's weights for the encoder. A family that declares `encoder_weights` needs that
+    file instead, and its encoder stays frozen.
+    """
+    declared = _family(plan, family)
+    if declared.encoder_weights is None:
+        if encoder_weights is not None:
+            raise RunError(f"family {family} declares no encoder_weights")
+        return build_model(plan, declared, pretrained=pretrained)
+    if encoder_weights is None:
+        raise RunError(
+            f"family {family} needs the path of {declared.encoder_weights.file} as encoder_weights"
+        )
+    network = _HeadOnFrozenEncoder(plan, declared, empty=True)
+    try:
+        normalisation = load_encoder(
+            network, read_part(declared.encoder_weights, Path(encoder_weights)).state
+        )
+        if normalisation != default_normalisation(declared.model.feed):
+            raise RunError("has a mean and std of its own, which StudyDataset does not apply")
+    except RunError as error:
+        raise RunError(f"{encoder_weights} {error}") from error
+    network.backbone.requires_grad_(False)
+    return network.train()
