@@ -1,0 +1,31 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint test-image
+
+$(VENV)/.run: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable ".[run]"
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.run
+	$(BIN)/pip install --quiet --editable ".[run,dev]"
+	touch $@
+
+demo: $(VENV)/.run
+	$(BIN)/kneec build specs/pair_prob.yaml
+	$(BIN)/kneec run specs/small_demo.yaml --synthetic 4
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The tests of a file share their kernel runs, so each file stays on one worker.
+test: lint
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-image: $(VENV)/.dev
+	$(BIN)/python -m tests.images
