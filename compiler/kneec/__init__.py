@@ -5,12 +5,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kneec.cost.estimate import estimate
+    from kneec.diff.compare import diff_specs
     from kneec.errors import CheckError, InputError, KneecError
     from kneec.render.builds import build
     from kneec.spec.catalog import load_catalog
     from kneec.spec.spec import load_spec
 
-__all__ = ["CheckError", "InputError", "KneecError", "build", "estimate", "load_catalog", "load_spec"]
+__all__ = [
+    "CheckError",
+    "InputError",
+    "KneecError",
+    "build",
+    "diff_specs",
+    "estimate",
+    "load_catalog",
+    "load_spec",
+]
 
 # Imported on first use, so that each command loads only what it needs.
 _HOMES = {
@@ -18,6 +28,7 @@ _HOMES = {
     "InputError": "errors",
     "KneecError": "errors",
     "build": "render.builds",
+    "diff_specs": "diff.compare",
     "estimate": "cost.estimate",
     "load_catalog": "spec.catalog",
     "load_spec": "spec.spec",

@@ -31,6 +31,8 @@ class Change:
     because: str | None = None
     """For a knock-on effect, what it follows from. None for a direct edit."""
     findings: tuple[str, ...] = ()
+    detail: str | None = None
+    """More about what comes or goes."""
 
 
 def equal(old: float, new: float) -> bool:

@@ -48,7 +48,7 @@ class Diff:
         return sum(cause.minutes for cause in self.causes)
 
 
-def diff(old: Path | str, new: Path | str, *, oof: bool = True) -> Diff:
+def diff_specs(old: Path | str, new: Path | str, *, oof: bool = True) -> Diff:
     """Compares two specs, each a path or `REV:path`. Raises InputError if one cannot be read."""
     with ExitStack() as closing:
         return compare(*read_pair(str(old), str(new), closing), oof=oof)
@@ -95,6 +95,8 @@ def _prices(old: Side, new: Side, before: Budget, after: Budget, *, explained: b
     """The profile is no part of a Plan, and counts only where it moves this plan's figures."""
     same_figures = all(map(equal, before.figures, after.figures)) and before.unpriced == after.unpriced
     was, now = old.catalog.profile, new.catalog.profile
+    if was == now and not (same_figures or explained):
+        return [Change("plan", SPEC, "cost", "its families share other work than before", "none")]
     if was == now or (same_figures and not explained):
         return []
     names = arrow(was.name, now.name) if was.name != now.name else f"other figures in {now.name}"

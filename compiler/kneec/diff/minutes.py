@@ -1,8 +1,9 @@
 """Prices both sides, and splits the difference by cause."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import get_args
 
 from kneec.cost.charges import Charges, family_charges
 from kneec.cost.estimate import BLEND, START, Cost, CostTerm, price
@@ -11,6 +12,8 @@ from kneec.diff.roster import Roster
 from kneec.diff.sides import Side
 from kneec.errors import InputError, Problem
 from kneec_runtime.plan import Plan
+
+TERMS: tuple[CostTerm, ...] = get_args(CostTerm)
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,9 @@ class Budget:
     def time_overruns(self) -> list[str]:
         return self.cost.time_overruns(self.plan.cap, self.plan.competition.limit_minutes)
 
+    def measured_share(self, terms: Collection[CostTerm] = TERMS) -> float:
+        return _share((line.minutes, line.measured) for line in self.cost.lines if line.term in terms)
+
     @property
     def figures(self) -> tuple[float, ...]:
         cost, profile = self.cost, self.cost.profile
@@ -45,11 +51,24 @@ class Cause:
     scope: Scope
     subject: str
     terms: Mapping[CostTerm, float]
-    measured: bool
+    measured: tuple[CostTerm, ...]
+    """The terms that rest on measured figures on both sides."""
 
     @property
     def minutes(self) -> float:
         return math.fsum(self.terms.values())
+
+
+def measured_share(causes: Iterable[Cause], terms: Collection[CostTerm] = TERMS) -> float:
+    """How much of what these causes move, up or down, rests on measured figures."""
+    return _share((abs(m), t in c.measured) for c in causes for t, m in c.terms.items() if t in terms)
+
+
+def _share(parts: Iterable[tuple[float, bool]]) -> float:
+    sums = {True: 0.0, False: 0.0}
+    for minutes, measured in parts:
+        sums[measured] += minutes
+    return sums[True] and sums[True] / (sums[True] + sums[False])
 
 
 def budget(side: Side, payers: Collection[str]) -> Budget | None:
@@ -99,5 +118,5 @@ def split_by_cause(old: Budget | None, new: Budget | None, roster: Roster) -> tu
     causes = []
     for key, terms in sums.items():
         if moved := {term: now - was for term, (was, now) in terms.items() if not equal(was, now)}:
-            causes.append(Cause(*key, moved, not any((key, term) in estimated for term in moved)))
+            causes.append(Cause(*key, moved, tuple(term for term in moved if (key, term) not in estimated)))
     return tuple(sorted(causes, key=lambda cause: (-round(abs(cause.minutes), 6), cause.subject)))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from kneec.diff.changes import Change
 from kneec.diff.roster import Roster
 from kneec.diff.sides import Side, exists
+from kneec.diff.tables import has_other_tables
 from kneec.files import DISK
 
 if TYPE_CHECKING:
@@ -30,12 +31,12 @@ def measure(roster: Roster, changes: Sequence[Change]) -> Oof | None:
     old, new = roster.old, roster.new
     if old.spec is None or new.spec is None or all(change.effect == "none" for change in changes):
         return None
-    if not any(side.oof_tables(name) for side in (old, new) for name in side.shares):
+    if not any(side.oof_files(name) for side in (old, new) for name in side.shares):
         return None
-    retabled = {
-        name for was, name in roster.kept_families.items() if old.oof_tables(was) != new.oof_tables(name)
-    }
     unseen = [change for change in changes if change.effect == "members" and change.scope != "group"]
+    edited = {change.subject for change in unseen}
+    kept = roster.kept_families.items()
+    retabled = {name for was, name in kept if name in edited and has_other_tables(old, was, new, name)}
     hidden = [change for change in unseen if not _is_in_new_table(change, retabled, roster)]
     unmeasurable = _listed([*map(_what, hidden), *_unseen_in_newcomers(changes, roster)])
     if len(hidden) == len(unseen) and not any(change.effect == "blend" for change in changes):
@@ -94,7 +95,7 @@ def _few(names: list[str]) -> str:
 
 def _plainly_unavailable(old: Side, new: Side) -> str | None:
     """The usual reasons, which need no table read."""
-    if without := sorted({name for side in (old, new) for name in side.shares if not side.oof_tables(name)}):
+    if without := sorted({name for side in (old, new) for name in side.shares if not side.oof_files(name)}):
         return f"there is no OOF for {_few(without)}"
     catalog = new.catalog
     if not catalog.primary:

@@ -9,7 +9,8 @@ from kneec.diff.fields import field_changes
 from kneec.diff.members import MemberComparer, MemberDiff
 from kneec.diff.pairing import pair_up
 from kneec.diff.sides import Side
-from kneec.render.summary import describe_family, describe_input
+from kneec.diff.tables import has_other_tables
+from kneec.render.summary import describe_family, describe_input, describe_model
 from kneec.spec.windows import all_windows
 from kneec_runtime.plan import Family
 
@@ -37,9 +38,9 @@ class Roster:
 
     def changes(self) -> Iterator[Change]:
         for name in self._added:
-            yield Change("family", name, "added", _describe(self.new, name), "blend")
+            yield _whole(self.new, name, "added")
         for name in self._removed:
-            yield Change("family", name, "removed", _describe(self.old, name), "blend")
+            yield _whole(self.old, name, "removed")
         for was, name in self.kept_families.items():
             if was != name:
                 yield Change("family", name, "name", f"renamed from {was}", "none", was, name)
@@ -73,11 +74,13 @@ class Roster:
 
     def _groups(self) -> Iterator[Change]:
         for name in self._opened:
-            text = f"new decode group: {describe_input(self.new.inputs[name])}"
-            yield Change("group", name, "added", text, "none")
+            detail = describe_input(self.new.inputs[name])
+            yield Change("group", name, "added", "new decode group", "none", detail=detail)
         for was in self._closed:
-            text = f"decode group closed: {describe_input(self.old.inputs[was])}"
-            yield Change("group", self.group_now(was), "removed", text, "none")
+            detail = describe_input(self.old.inputs[was])
+            yield Change(
+                "group", self.group_now(was), "removed", "decode group closed", "none", detail=detail
+            )
         for was, name in self.kept_groups.items():
             yield from field_changes("group", name, self.old.inputs[was], self.new.inputs[name])
 
@@ -98,9 +101,10 @@ class Roster:
         if name in self.old.families:
             yield Change("family", name, "buildable", f"now {_ONLY_OOF}", "members", True, False)
         elif name in self.new.families:
-            text = f"can now be built: {_describe(self.new, name)}"
+            text = f"can now be built: {describe_family(self.new.families[name])}"
             yield Change("family", name, "buildable", text, "members", False, True)
-        elif (was := self.old.oof_tables(name)) != (now := self.new.oof_tables(name)):
+        elif has_other_tables(self.old, name, self.new, name):
+            was, now = self.old.oof_files(name), self.new.oof_files(name)
             yield Change("family", name, "oof", "other OOF tables", "blend", was, now)
 
     def _input(self, old: Family, new: Family) -> Iterator[Change]:
@@ -160,8 +164,12 @@ def _prices(old: Family, new: Family) -> Iterator[Change]:
         yield Change("family", new.name, "compute", text, "none", was, now, "the lock")
 
 
-def _describe(side: Side, name: str) -> str:
-    return describe_family(side.families[name]) if name in side.families else _ONLY_OOF
+def _whole(side: Side, name: str, field: str) -> Change:
+    if name not in side.families:
+        return Change("family", name, field, _ONLY_OOF, "blend")
+    model = describe_model(side.families[name])
+    text = describe_family(side.families[name]).replace(f"{model}, ", "", 1)
+    return Change("family", name, field, text, "blend", detail=model)
 
 
 def _members(side: Side, name: str) -> list[str]:

@@ -63,10 +63,8 @@ class Side:
         assert self.spec
         return self.spec.catalog
 
-    def oof_tables(self, family: str) -> list[str]:
-        """Each of the family's tables by its locked hash, or else by its path."""
-        locked = self.catalog.lock.families.get(family)
-        return [locked.oof.get(file, file) if locked else file for file in self.catalog.oof_files(family)]
+    def oof_files(self, family: str) -> list[str]:
+        return list(self.catalog.oof_files(family))
 
     def refusals(self) -> tuple[Problem, ...]:
         """Why `build` would stop, time and memory aside."""

@@ -73,6 +73,7 @@ class Blends:
     def __init__(self, old: Side, new: Side, kept_families: Mapping[str, str]) -> None:
         self.old, self.new = was, now = _Tree(old, kept_families), _Tree(new, {})
         self.findings = tuple(dict.fromkeys(new.findings + old.findings))
+        self._nested = {leaf for t in (was, now) for name, own in t.leaves.items() if name for leaf in own}
         before, after = was.member_counts(), now.member_counts()
         self._growth = {source: after[source] / before[source] for source in before.keys() & after.keys()}
         # Any pairing shows every change; a good one shows no others.
@@ -131,19 +132,17 @@ class Blends:
             for key in _moves(before.get(finding, {}), after.get(finding, {}), self._growth):
                 moves.setdefault(key, []).append(finding)
         for (source, move), findings in sorted(moves.items(), key=lambda item: item[0][0]):
-            yield self._change(
-                source, "weight", f"weight{f' within {shown}' if shown else ''}", move, findings
-            )
+            # A family that also counts through a blend keeps some weight when its own falls to zero.
+            own = "direct weight" if source[0] == "family" and source[1] in self._nested else "weight"
+            yield self._change(source, "weight", f"weight within {shown}" if shown else own, move, findings)
 
     def _overall(self) -> Iterator[Change]:
         """What the changes to the blends above a family leave of its weight."""
-        trees = self.old, self.new
-        if not all(tree.blends for tree in trees):
+        if not (self.old.blends and self.new.blends):
             return
-        nested = {leaf for tree in trees for name, own in tree.leaves.items() if name for leaf in own}
         moves: dict[tuple[str, float, float], list[str]] = {}
         for finding, families in self.shares().items():
-            for name in sorted(nested & families.keys()):
+            for name in sorted(self._nested & families.keys()):
                 moves.setdefault((name, *families[name]), []).append(finding)
         for (name, was, now), findings in moves.items():
             move = was, now, "the blends above it"
@@ -164,7 +163,7 @@ def in_findings(some: list[str], every: tuple[str, ...]) -> str:
 
 def _whole(name: str, blend: Blend, field: str) -> Change:
     folds = f", members first by {blend.fold_reducer}" if blend.fold_reducer else ""
-    text = f"{blend.reducer} mean of {counted(len(blend.terms), 'source')}{folds}"
+    text = f"blend: {blend.reducer} mean of {counted(len(blend.terms), 'source')}{folds}"
     return Change("blend", name, field, text, "blend")
 
 

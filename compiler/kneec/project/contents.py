@@ -12,7 +12,16 @@ from kneec.spec.catalog import load_catalog
 
 WORKFLOW, GITIGNORE = ".github/workflows/kneec-diff.yml", ".gitignore"
 README, EDITOR_SETTINGS = "README.md", ".vscode/settings.json"
-EXAMPLES = ("pair_prob", "pair_rank", "per_finding", "nested", "small_demo", "public_raptor", "public_stack")
+EXAMPLES = (
+    "pair_prob",
+    "pair_rank",
+    "first_trial",
+    "per_finding",
+    "nested",
+    "small_demo",
+    "public_raptor",
+    "public_stack",
+)
 
 _TEMPLATES = Path(kneec_templates.__file__).parent / "project"
 _RENDERED = {

@@ -11,15 +11,19 @@ from urllib.request import url2pathname
 from kneec.errors import InputError
 
 _PLAIN = re.compile(r"[\w.~/][\w.~/:@#=&%+ -]*")
+_INSTALLABLE = re.compile(r"git\+\w+://\S+|\./.*|(https?://|[\w.-]+/).*\.(whl|zip|tar\.gz)(#\S*)?")
 _SCP_FORM = re.compile(r"[\w.-]+@([\w.-]+):/?(.+)")
 
 
 def checked_source(typed: str) -> str:
-    """A URL without its credentials, or a path in the repository."""
-    source = _without_credentials(typed) if "://" in typed else typed
-    if "/" not in source or not _PLAIN.fullmatch(source):
+    """A URL without its credentials, or a path in the repository, in a form that pip installs."""
+    try:
+        source = _without_credentials(typed) if "://" in typed else typed
+    except ValueError:
+        source = ""
+    if not (_PLAIN.fullmatch(source) and _INSTALLABLE.fullmatch(source)):
         raise InputError(
-            "--install needs a URL or a path, in letters, digits and plain punctuation",
+            "--install needs a git URL, an archive's URL or a path, in letters, digits and plain punctuation",
             help="write git+https://HOST/OWNER/kneec@TAG, or ./vendor/ and a wheel that you commit",
         )
     return source

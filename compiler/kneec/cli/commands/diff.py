@@ -6,7 +6,7 @@ import click
 
 from kneec.cli.options import echo_json, format_option
 from kneec.diff.branch import read_branch
-from kneec.diff.compare import Diff, compare, diff
+from kneec.diff.compare import Diff, compare, diff_specs
 from kneec.diff.gates import failed_gates
 from kneec.diff.views.data import branch_json, diff_json
 from kneec.diff.views.markdown import render_markdown
@@ -54,7 +54,7 @@ def command(
         diffs = [one for one in every if one.changed]
         _show(diffs, [one.new.label for one in every if not one.changed], output_format)
     elif len(specs) == 2:
-        diffs = [diff(*specs, oof=not no_oof)]
+        diffs = [diff_specs(*specs, oof=not no_oof)]
         _show(diffs, None, output_format)
     else:
         raise click.UsageError("give two specs, OLD and NEW, or --base REV")

@@ -28,10 +28,10 @@ def command(folder: Path, install: str | None, no_bank: bool, schemas_only: bool
     from kneec.project.install_source import checked_source, own_source
     from kneec.project.start import refresh_schemas, start_project
 
-    source = own_source() if install is None else checked_source(install)
     if schemas_only:
-        started = refresh_schemas(folder, force=force)
+        source, started = None, refresh_schemas(folder, force=force)
     else:
+        source = own_source() if install is None else checked_source(install)
         started = start_project(folder, source, bank=not no_bank, force=force)
     for name in started.written:
         click.echo(printable(f"wrote {folder / name}"))

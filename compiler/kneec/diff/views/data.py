@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from kneec.diff.compare import Diff
-from kneec.diff.minutes import Budget
+from kneec.diff.minutes import Budget, measured_share
 from kneec.diff.sides import Side
 from kneec.errors import Problem
 
@@ -35,6 +35,7 @@ def diff_json(diff: Diff) -> dict[str, object]:
             "old": old,
             "new": new,
             "delta": None if old is None or new is None else diff.added_minutes,
+            "measured_share": measured_share(diff.causes),
             "causes": [{**asdict(cause), "minutes": cause.minutes} for cause in diff.causes],
         },
         "plugins": [asdict(edit) for edit in diff.plugins],
@@ -60,7 +61,7 @@ def _side(side: Side, budget: Budget | None) -> dict[str, object]:
         "cap": budget.plan.cap,
         "trial": budget.plan.trial,
         "minutes": budget.cost.minutes,
-        "measured_share": budget.cost.measured_share,
+        "measured_share": budget.measured_share(),
         "unpriced": budget.unpriced,
         "headroom": budget.headroom,
         "overruns": budget.time_overruns + budget.cost.memory_overruns(),

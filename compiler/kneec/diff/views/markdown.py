@@ -10,8 +10,9 @@ from dataclasses import dataclass
 
 from kneec.diff.changes import weight_text
 from kneec.diff.compare import Diff
+from kneec.diff.minutes import TERMS, measured_share
 from kneec.diff.views import wording
-from kneec.diff.views.rows import apportion, lay_out, rounded_causes, sections, signed
+from kneec.diff.views.rows import apportion, basis, lay_out, rounded_causes, sections, signed, wrapped
 from kneec.diff.weights import in_findings
 from kneec.errors import printable
 from kneec.render.summary import counted
@@ -21,6 +22,7 @@ MOST_BYTES = 65_000
 """GitHub refuses a comment of more than 65,536 characters."""
 _LONGEST_LINE = 400
 _MOST_UNFOLDED = 3
+_TERM_COLUMNS = ("change", "basis", "old", "new", "basis")
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,9 @@ def _page(diff: Diff, room: _Room, *, folded: bool) -> Iterator[str]:
     yield f"### {' → '.join(map(_code, wording.names(diff)))}"
     yield " · ".join([f"**{first}**", *rest])
     if alerts := list(wording.alerts(diff)):
-        yield from _fenced("text", (f"! {alert}" for alert in alerts), room.shown)
+        yield from _fenced(
+            "diff", (f"! {line}" for alert in alerts for line in wrapped(alert, 96)), room.shown
+        )
     if diff.new.errors:
         yield from _fenced("text", "\n\n".join(map(str, diff.new.errors)).split("\n"), room.shown)
     if diff.changes and room.shown:
@@ -83,11 +87,13 @@ def _oof(diff: Diff, room: _Room) -> Iterator[str]:
 def _details(diff: Diff, lines: list[str], room: _Room) -> Iterator[str]:
     if len(lines) > room.shown:
         yield from _fold("The other changes", _fenced("diff", lines[room.shown :], room.folded))
-    figures = f"Members {wording.roster(diff)}.", f"Memory {wording.memory(diff)}."
-    tables = _table(("minutes", "change", "old", "new"), wording.term_rows(diff)), *_causes(diff, room)
-    yield from _fold(
-        "Minutes, memory and members", [*tables, f"Minutes are {wording.basis(diff)}.", *figures]
-    )
+    terms = _table((f"minutes for {wording.studies(diff)}", *_TERM_COLUMNS), wording.term_rows(diff))
+    figures = [
+        f"- Members: {wording.roster(diff)}",
+        f"- Headroom: {wording.headroom(diff)}",
+        f"- Memory: {wording.memory(diff)}",
+    ]
+    yield from _fold("Minutes, memory and members", [terms, *_causes(diff, room), "\n".join(figures)])
     yield from _fold("Weights by finding", _fenced("text", _weights(diff), room.folded))
     for edit in diff.plugins:
         source = _fenced("diff", [f"# {edit.file}", *edit.lines], room.folded)
@@ -98,13 +104,11 @@ def _causes(diff: Diff, room: _Room) -> Iterator[str]:
     rows = []
     for cause, total in rounded_causes(diff):
         terms = dict(zip(cause.terms, apportion(list(cause.terms.values()), total), strict=True))
-        cells = [signed(terms[term]) if terms.get(term) else "" for term in wording.TERMS]
+        cells = [signed(terms[term]) if terms.get(term) else "" for term in TERMS]
         # Names of families and inputs hold no `|`.
-        rows.append(
-            (_code(cause.subject), signed(total), *cells, "measured" if cause.measured else "estimated")
-        )
+        rows.append((_code(cause.subject), signed(total), basis(measured_share([cause])), *cells))
     if rows:
-        yield _table(("cause", "change", *wording.TERMS, "basis"), rows[: room.folded])
+        yield _table(("cause", "change", "basis", *TERMS), rows[: room.folded])
     if len(rows) > room.folded:
         yield f"... and {counted(len(rows) - room.folded, 'more cause')}."
 
@@ -120,7 +124,7 @@ def _weights(diff: Diff) -> Iterator[str]:
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    rule = [":--", *["--:"] * (len(header) - 1)]
+    rule = [":--", *(":--" if title == "basis" else "--:" for title in header[1:])]
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
 
 

@@ -6,14 +6,15 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from kneec.diff.changes import Change, Scope
+from kneec.diff.changes import Scope
 from kneec.diff.compare import PROFILE, Diff
-from kneec.diff.minutes import Budget, Cause
+from kneec.diff.minutes import Budget, Cause, measured_share
 from kneec.errors import printable
 
 _SIGNS = {"added": "+", "removed": "-"}
 _SCOPES = ("family", "group", "blend", "plan")
-_WIDEST_NAMES, _WIDEST_TEXT = 26, 62
+_WIDEST_NAMES, _WIDEST_TEXT, _WIDEST_BESIDE_MINUTES = 20, 76, 50
+"""Together they fit a comment on GitHub without scrolling."""
 _LONGEST_VALUE = 600
 
 
@@ -24,6 +25,7 @@ class Row:
     texts: list[str] = field(default_factory=list)
     tenths: int = 0
     """Of a minute."""
+    causes: list[Cause] = field(default_factory=list)
 
 
 def tenths(budget: Budget | None) -> int:
@@ -32,6 +34,12 @@ def tenths(budget: Budget | None) -> int:
 
 def signed(count: int) -> str:
     return f"{count / 10:+.1f}"
+
+
+def basis(share: float) -> str:
+    """What a figure is, given the share of it that rests on measurements."""
+    percent = 100 if share == 1 else min(round(100 * share), 99)
+    return {0: "estimated", 100: "measured"}.get(percent, f"{percent}% measured")
 
 
 def apportion(minutes: Sequence[float], total: int) -> list[int]:
@@ -55,20 +63,22 @@ def sections(diff: Diff) -> tuple[list[Row], list[Row]]:
     """The direct edits and their knock-on effects. A cause's minutes stand beside its first row."""
     direct: dict[tuple[Scope, str], Row] = {}
     knock_on: dict[tuple[Scope, str], Row] = {}
+    whole = {(change.scope, change.subject) for change in diff.changes if change.field in _SIGNS}
     for change in diff.changes:
-        rows = knock_on if change.because else direct
+        key = change.scope, change.subject
+        # All about a subject that comes or goes stands in its one row.
+        because = None if key in whole else change.because
         row = Row(_SIGNS.get(change.field, "~"), [change.subject])
-        rows.setdefault((change.scope, change.subject), row).texts.append(_text(change))
+        texts = (knock_on if because else direct).setdefault(key, row).texts
+        texts.append(f"{change.text} (follows from {because})" if because else change.text)
+        texts += [change.detail] if change.detail else []
     for cause, count in rounded_causes(diff):
         key = cause.scope, cause.subject
         if key not in direct and (key not in knock_on or _is_only_reweighted(diff, key)):
             knock_on.setdefault(key, Row("~", [cause.subject])).texts.append(_why_minutes_moved(diff, cause))
-        (direct.get(key) or knock_on[key]).tenths = count
+        row = direct.get(key) or knock_on[key]
+        row.tenths, row.causes = count, [cause]
     return _merged(direct), _merged(knock_on)
-
-
-def _text(change: Change) -> str:
-    return f"{change.text} (follows from {change.because})" if change.because else change.text
 
 
 def _is_only_reweighted(diff: Diff, key: tuple[Scope, str]) -> bool:
@@ -94,6 +104,7 @@ def _merged(rows: dict[tuple[Scope, str], Row]) -> list[Row]:
         if first is not row:
             first.subjects += row.subjects
             first.tenths += row.tenths
+            first.causes += row.causes
     return list(alike.values())
 
 
@@ -102,7 +113,7 @@ def lay_out(*groups: list[Row]) -> list[list[list[str]]]:
     cells = [[(row, _names(row), _texts(row)) for row in rows] for rows in groups]
     flat = [cell for group in cells for cell in group]
     left = max((len(names[0]) for _, names, _ in flat if _beside(names)), default=0)
-    middle = max((len(texts[0]) for _, _, texts in flat), default=0)
+    middle = max((len(texts[0]) for row, _, texts in flat if row.tenths), default=0)
     return [[list(_lines(*cell, left, middle)) for cell in group] for group in cells]
 
 
@@ -120,7 +131,8 @@ def _names(row: Row) -> list[str]:
 
 
 def _texts(row: Row) -> list[str]:
-    return [line for text in row.texts for line in wrapped(text, _WIDEST_TEXT + 22 * (not row.tenths))]
+    first = wrapped(row.texts[0], _WIDEST_BESIDE_MINUTES if row.tenths else _WIDEST_TEXT)
+    return [*first, *(line for text in row.texts[1:] for line in wrapped(text, _WIDEST_TEXT))]
 
 
 def _beside(names: list[str]) -> bool:
@@ -129,10 +141,10 @@ def _beside(names: list[str]) -> bool:
 
 def _lines(row: Row, names: list[str], texts: list[str], left: int, middle: int) -> Iterator[str]:
     above, beside = ([], names[0]) if _beside(names) else (names, "")
-    minutes = f"{signed(row.tenths):>7} min" if row.tenths else ""
+    minutes = f"{signed(row.tenths):>7} min  {basis(measured_share(row.causes))}" if row.tenths else ""
     lines = [
         *above,
-        f"{beside:{left}}  {texts[0]:{min(middle, _WIDEST_TEXT)}} {minutes}".rstrip(),
+        f"{beside:{left}}  {texts[0]:{middle}} {minutes}".rstrip(),
         *(f"{'':{left}}  {text}" for text in texts[1:]),
     ]
     return (f"{' ' if index else row.sign} {line}" for index, line in enumerate(lines))

@@ -47,13 +47,23 @@ def _page(diff: Diff) -> Iterator[str]:
 
 
 def _figures(diff: Diff) -> Iterator[str]:
-    terms = wording.term_rows(diff)
-    moved = [f"{name} {change} ({old} → {new})" for name, change, old, new in terms if old != new]
     figures = {
         "OOF": wording.oof_lines(diff),
         "members": [wording.roster(diff)],
-        "minutes": [*moved, wording.basis(diff)],
+        "minutes": _minutes(diff),
+        "headroom": [wording.headroom(diff)],
         "memory": [wording.memory(diff)],
     }
     for title, lines in figures.items():
-        yield from (f"  {'' if index else title:8} {printable(line)}" for index, line in enumerate(lines))
+        yield from (f"  {'' if index else title:9} {printable(line)}" for index, line in enumerate(lines))
+
+
+def _minutes(diff: Diff) -> list[str]:
+    rows = [row for row in wording.term_rows(diff) if row.change]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [
+        f"{row.name:{widths[0]}}  {row.change:>{widths[1]}} {row.change_basis:{widths[2]}}"
+        f"   {row.old:>{widths[3]}} → {row.new:>{widths[4]}} {row.basis}"
+        for row in rows
+    ]
+    return [f"for {wording.studies(diff)}{'' if lines else ', as before'}", *lines]

@@ -1,16 +1,15 @@
 """The sentences that the text and the comment share."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, NamedTuple
 
-from kneec.cost.estimate import CostTerm
 from kneec.diff.compare import Diff
 from kneec.diff.fields import SHORT_HASH
-from kneec.diff.minutes import Budget
+from kneec.diff.minutes import TERMS, Budget, measured_share
 from kneec.diff.oof import Oof
 from kneec.diff.plugins import PluginEdit
 from kneec.diff.sides import Side
-from kneec.diff.views.rows import apportion, signed, tenths, wrapped
+from kneec.diff.views.rows import apportion, basis, signed, tenths, wrapped
 from kneec.errors import Problem
 from kneec.render.summary import counted
 
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
     from kneec.bank.comparison import Measured
     from kneec.scoring.bootstrap import Interval
 
-TERMS: tuple[CostTerm, ...] = get_args(CostTerm)
 KNOCK_ON = "knock-on effects"
 _MOST_FINDINGS = 3
 _WIDEST_OOF = 92
@@ -26,9 +24,8 @@ _WIDEST_OOF = 92
 
 def names(diff: Diff) -> list[str]:
     """One name, or the old and the new."""
-    return list(dict.fromkeys(side.plan.name for side in (diff.old, diff.new) if side.plan)) or [
-        diff.new.label
-    ]
+    plans = [side.plan for side in (diff.old, diff.new) if side.plan]
+    return list(dict.fromkeys(plan.name for plan in plans)) or [diff.new.label]
 
 
 def verdict(diff: Diff) -> list[str]:
@@ -37,11 +34,13 @@ def verdict(diff: Diff) -> list[str]:
     if diff.new.errors:
         return ["invalid"]
     status = _status(diff)
-    if not diff.changes and new:
-        return [*status, f"{_total(new)} min", _room(new)]
-    change = f"{signed(tenths(new) - tenths(old))} min"
-    partial = " for what can be priced" if any(side and side.unpriced for side in (old, new)) else ""
-    return [*status, f"{change}{partial} ({_total(old)} → {_total(new)})", *([_room(new)] if new else [])]
+    unpriced = any(side and side.unpriced for side in (old, new))
+    if new and not (diff.changes and (diff.causes or unpriced)):
+        same = "same cost: " if diff.changes else ""
+        return [*status, f"{same}{_total(new)} min, {basis(new.measured_share())}", _room(new)]
+    change = f"{signed(tenths(new) - tenths(old))} min{' for what can be priced' if unpriced else ''}"
+    minutes = f"{change}, {basis(measured_share(diff.causes))} ({_total(old)} → {_total(new)})"
+    return [*status, minutes, *([_room(new)] if new else [])]
 
 
 def _status(diff: Diff) -> list[str]:
@@ -82,7 +81,7 @@ def _brief(problem: Problem) -> str:
 
 def roster(diff: Diff) -> str:
     members, sides = diff.members, (diff.old, diff.new)
-    moved = {"added": members.added, "removed": members.removed, "with other weights": members.changed}
+    moved = {"added": members.added, "removed": members.removed, "changed": members.changed}
     detail = ", ".join(f"{len(names)} {what}" for what, names in moved.items() if names)
     families = _both(*(str(len(side.shares)) for side in sides))
     groups = _both(*(str(len(side.inputs)) for side in sides))
@@ -98,17 +97,48 @@ def _both(old: str, new: str) -> str:
     return old if old == new else f"{old} → {new}"
 
 
-def term_rows(diff: Diff) -> list[tuple[str, str, str, str]]:
-    """Each term's change, then its old and new minutes. Each column adds up to its total."""
-    columns = []
-    for side in (diff.old_budget, diff.new_budget):
-        minutes = side.cost.minutes if side else dict.fromkeys((*TERMS, "slow"), 0.0)
-        terms = apportion([minutes[term] for term in TERMS], tenths(side))
-        columns.append([*terms, tenths(side), round(10 * minutes["slow"])])
-    return [
-        (name, signed(new - old), f"{old / 10:.1f}", f"{new / 10:.1f}")
-        for name, old, new in zip((*TERMS, "total", "slow day"), *columns, strict=True)
-    ]
+class TermRow(NamedTuple):
+    name: str
+    change: str
+    change_basis: str
+    old: str
+    new: str
+    basis: str
+
+
+def term_rows(diff: Diff) -> list[TermRow]:
+    """Each column adds up to its total."""
+    last = diff.new_budget or diff.old_budget
+    assert last
+    covered = {term: (term,) for term in TERMS} | {"total": TERMS}
+    covered["slow day"] = TERMS if last.cost.profile.slow_day.measured else ()
+    rows = []
+    columns = _column(diff.old_budget), _column(diff.new_budget)
+    for (name, terms), old, new in zip(covered.items(), *columns, strict=True):
+        change = (signed(new - old), basis(measured_share(diff.causes, terms))) if old != new else ("", "")
+        rows.append(
+            TermRow(name, *change, f"{old / 10:.1f}", f"{new / 10:.1f}", basis(last.measured_share(terms)))
+        )
+    return rows
+
+
+def _column(side: Budget | None) -> list[int]:
+    minutes = side.cost.minutes if side else dict.fromkeys((*TERMS, "slow"), 0.0)
+    terms = apportion([minutes[term] for term in TERMS], tenths(side))
+    return [*terms, tenths(side), round(10 * minutes["slow"])]
+
+
+def headroom(diff: Diff) -> str:
+    """With the limit that comes first, which is often not the cap."""
+    sides = [side for side in (diff.old_budget, diff.new_budget) if side]
+    plan, cost = sides[-1].plan, sides[-1].cost
+    minutes, limit = (
+        _both(f"{sides[0].headroom:.1f}", f"{sides[-1].headroom:.1f}"),
+        plan.competition.limit_minutes,
+    )
+    if plan.cap * cost.profile.slow_day.value <= limit:
+        return f"{minutes} min under the cap of {plan.cap:g}"
+    return f"{minutes} min before a slow day passes Kaggle's limit of {limit:g}"
 
 
 def memory(diff: Diff) -> str:
@@ -119,14 +149,10 @@ def memory(diff: Diff) -> str:
     return f"{host} on the host{f', {gpu} on each GPU' if last.gpu_gib else ''} (estimated)"
 
 
-def basis(diff: Diff) -> str:
-    """How far the minutes can be trusted."""
+def studies(diff: Diff) -> str:
     side = diff.new_budget or diff.old_budget
     assert side
-    share = f"{side.cost.measured_share:.0%} of the total rests on measured figures"
-    estimated = sum(not cause.measured for cause in diff.causes if abs(cause.minutes) >= 0.05)
-    change = "; the change is an estimate" if estimated else ""
-    return f"for {counted(side.cost.studies, 'study', 'studies')}; {share}{change}"
+    return counted(side.cost.studies, "study", "studies")
 
 
 def plugin_title(edit: PluginEdit) -> str:
