@@ -59,8 +59,13 @@ class Part(Frozen):
 
 
 def uploaded_name(file: str) -> str:
-    """Kaggle skips folders in an upload and rewrites odd characters, so those are spelled out."""
-    return "".join(c if c.isascii() and (c.isalnum() or c in "._-") else f"-{ord(c):x}-" for c in file)
+    """Kaggle skips folders in an upload, rewrites odd characters and unpacks what is named as an archive."""
+    name = "".join(c if c.isascii() and (c.isalnum() or c in "._-") else f"-{ord(c):x}-" for c in file)
+    return (
+        f"{name}.bin"
+        if name.lower().endswith((".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z"))
+        else name
+    )
 
 
 class Member(Frozen):
@@ -120,7 +125,7 @@ class Family(Frozen):
     encoder_weights: Part | None = None
     """One frozen encoder for all members, whose checkpoints then hold only heads."""
     rename: tuple[tuple[str, str], ...] = ()
-    """Saved key prefixes and what replaces each, applied in order."""
+    """Saved key prefixes and what replaces each. Only the longest that a key has is replaced."""
     compute: Compute | None = None
     seconds_per_study: float | None = None
     """The user's own price for one member at this plan's window count."""
