@@ -1,8 +1,9 @@
 """Aligns predictions, labels and folds on the studies that they share."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import repeat
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,8 @@ class Bank:
     findings: Sequence[str]
     labels: Mapping[str, Labels]
     """By reference."""
+    primary: Sequence[str]
+    """The references behind the primary score."""
     folds: Folds
     rows: Mapping[Predictions, Rows]
     """Where each table holds these studies."""
@@ -32,6 +35,19 @@ class Bank:
 
     def values(self, table: Predictions) -> Scores:
         return table.values[self.rows[table]]
+
+    @property
+    def primary_labels(self) -> list[Labels]:
+        return [self.labels[name] for name in self.primary]
+
+    def judged_on(self, rows: NDArray[np.bool_]) -> Self:
+        """The same studies, with no labels but for these rows."""
+        labels = {name: np.where(rows[:, None], own, np.int8(SKIPPED)) for name, own in self.labels.items()}
+        return replace(self, labels=labels)
+
+    def with_secondary(self, name: str, reference: Reference) -> Self:
+        labels = {**self.labels, name: _labels(reference, self.studies)}
+        return replace(self, labels=labels, synthetic=self.synthetic or reference.synthetic)
 
     @property
     def fold_numbers(self) -> list[int]:
@@ -52,22 +68,24 @@ def align(
         for table in tables
     }
     studies = _shared_studies(own, fold)
-    labels = {}
-    for name, reference in references.items():
-        rows = _rows(reference.studies, studies)
-        _check_ids_survived(reference.label, reference.studies, studies)
-        if (rows < 0).all():
-            raise _no_match(reference.label, reference.studies, "the predictions", studies)
-        labels[name] = np.where(rows[:, None] < 0, np.int8(SKIPPED), reference.labels[rows])
     return Bank(
         studies=studies,
         findings=findings,
-        labels=labels,
+        labels={name: _labels(reference, studies) for name, reference in references.items()},
+        primary=list(references),
         folds=np.array([folds.get(study, NO_FOLD) for study in studies]),
         rows={table: _rows(table.studies, studies) for table in tables},
         lost={table.name: lost for table in tables if (lost := len(own[table]) - len(studies))},
         synthetic=any(t.synthetic for t in tables) or any(r.synthetic for r in references.values()),
     )
+
+
+def _labels(reference: Reference, studies: Sequence[str]) -> Labels:
+    rows = _rows(reference.studies, studies)
+    _check_ids_survived(reference.label, reference.studies, studies)
+    if (rows < 0).all():
+        raise _no_match(reference.label, reference.studies, "the predictions", studies)
+    return np.where(rows[:, None] < 0, np.int8(SKIPPED), reference.labels[rows])
 
 
 def known_folds(tables: Collection[Predictions], study_folds: Mapping[str, int] | None) -> Mapping[str, int]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kneec.bank.bank import align
 from kneec.bank.store import Store
 from kneec.errors import InputError
 from kneec.scoring.auc import primary_score
@@ -54,15 +53,14 @@ def _compare(old: Spec, new: Spec, resamples: int, seed: int) -> Comparison:
         return Comparison(unavailable="the two sides have different findings")
     paths = [s.catalog.locate(f) for s in (new, old) for n in s.family_names for f in s.catalog.oof_files(n)]
     old_store, store = (Store(spec.catalog, as_locked=True, elsewhere=paths) for spec in (old, new))
-    references = store.references(new.catalog.primary)
     sides = {"old": Ensemble.of_spec(old, old_store), "new": Ensemble.of_spec(new, store)}
     tables = [table for side in sides.values() for table in side.tables.values()]
-    bank = align(tables, references, store.folds, findings)
+    bank = store.bank(tables)
     unmeasurable = tuple(_unmeasurable(old, new, sides["old"], sides["new"]))
     before, after = (side.scores(bank) for side in sides.values())
     if np.array_equal(before, after):
         return Comparison(unmeasurable=unmeasurable)
-    labels = list(bank.labels.values())
+    labels = bank.primary_labels
     if np.isnan(old_score := primary_score(before, labels)):
         return Comparison(unavailable="no finding has both a positive and a negative label")
     contrast = paired_contrast([(1, after), (-1, before)], labels, resamples, seed)

@@ -1,11 +1,12 @@
 """Finds the tables that a catalog names, on disk or in a git revision."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from kneec.bank.bank import Bank, align
 from kneec.bank.tables import (
     MissingTableError,
     Predictions,
@@ -41,8 +42,26 @@ class Store:
             self._read[family] = self._predictions(family)
         return self._read[family]
 
-    def references(self, names: Sequence[str] = ()) -> dict[str, Reference]:
-        """Those named, or all."""
+    def bank(
+        self, tables: Collection[Predictions], primary: Sequence[str] = (), fold: int | None = None
+    ) -> Bank:
+        """With the catalog's primary references, unless others are named."""
+        references = self.references(primary or self.catalog.primary)
+        return align(
+            list(dict.fromkeys(tables)), references, self.folds, self.catalog.competition.findings, fold
+        )
+
+    def with_all_references(self, bank: Bank) -> Bank:
+        """A reference that the primary score does not need may be absent, or be of other studies."""
+        for name in self.catalog.references:
+            try:
+                if name not in bank.labels:
+                    bank = bank.with_secondary(name, self.references([name])[name])
+            except InputError as error:
+                self.notes.append(f"reference {name} is left out: {error.problems[0].message}")
+        return bank
+
+    def references(self, names: Sequence[str]) -> dict[str, Reference]:
         entries = self.catalog.references
         if not entries:
             help = "add labels to score against, as in `references: {gpt: labels/gpt.csv}`"
@@ -54,7 +73,7 @@ class Store:
             name: parse_reference(
                 *self._shared(entries[name].file), self.catalog.competition, entries[name].unmentioned
             )
-            for name in names or entries
+            for name in names
         }
 
     @cached_property

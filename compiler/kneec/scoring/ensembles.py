@@ -1,6 +1,6 @@
 """Anything that can be scored: a blend tree and the tables of its families."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,6 +9,7 @@ from kneec.bank.marks import is_marked
 from kneec.bank.store import Store
 from kneec.bank.tables import Predictions
 from kneec.errors import InputError, Problem
+from kneec.spec.rosters import normalised
 from kneec.spec.spec import Spec
 from kneec_runtime.blend import Scores, blend_held_out
 from kneec_runtime.plan import ROOT, Blend, Term
@@ -41,11 +42,22 @@ class Ensemble:
 
     @classmethod
     def of_table(cls, table: Predictions) -> Self:
-        term = Term(source=table.name, weights=(1.0,) * table.values.shape[1])
-        return cls(
-            table.name,
-            (Blend(name=ROOT, reducer="prob", fold_reducer=None, terms=(term,)),),
-            {table.name: table},
+        blend = blend_of([{table.name: 1.0}] * table.values.shape[1], "prob")
+        return cls(table.name, (blend,), {table.name: table})
+
+    def including(self, table: Predictions) -> "Ensemble":
+        """With the table as one more source of average weight in every finding, unless it is there."""
+        if table.name in self.tables:
+            return Ensemble(self.name, self.blends, {**self.tables, table.name: table})
+        *inner, root = self.blends
+        if problem := scale_problem(table, root.reducer):
+            raise InputError(problem)
+        columns = []
+        for weights in zip(*(term.weights for term in root.terms), strict=True):
+            column = {term.source: w for term, w in zip(root.terms, weights, strict=True) if w}
+            columns.append(normalised({**column, table.name: 1 / len(column)}))
+        return Ensemble(
+            self.name, (*inner, blend_of(columns, root.reducer)), {**self.tables, table.name: table}
         )
 
     def scores(self, bank: Bank) -> Scores:
@@ -54,6 +66,15 @@ class Ensemble:
     def was_selected_here(self) -> bool:
         """Whether `select` chose it on the studies of its own tables, which flatters its score."""
         return is_marked(self.selected_on, next(iter(self.tables.values())).studies)
+
+
+def blend_of(columns: Sequence[Mapping[str, float]], reducer: str, name: str = ROOT) -> Blend:
+    """From each finding's weights, which add up to one."""
+    terms = tuple(
+        Term(source=source, weights=tuple(column.get(source, 0.0) for column in columns))
+        for source in sorted(set().union(*columns))
+    )
+    return Blend(name=name, reducer=reducer, fold_reducer=None, terms=terms)
 
 
 def scale_problem(table: Predictions, reducer: str) -> Problem | None:

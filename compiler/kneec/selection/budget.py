@@ -84,7 +84,9 @@ class Budget:
         return not self.overruns(chosen)
 
     def overruns(self, chosen: Families) -> list[str]:
-        counts = [f"it is {excess} over --max-{what}" for what, excess in self._excess(chosen).items() if excess]
+        counts = [
+            f"it is {excess} over --max-{what}" for what, excess in self._excess(chosen).items() if excess
+        ]
         if counts:
             return counts
         cost = self._reserved(self.prices.quick(chosen))

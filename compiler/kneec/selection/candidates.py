@@ -26,13 +26,13 @@ _LABEL_MASK = np.uint32(2**_LABEL_BITS - 1)
 _CELLS = 2**17  # keys sorted in one call, few enough to stay in the cache
 
 
-def packable(columns: NDArray[np.float64]) -> Values:
+def packable(columns: Values) -> Values:
     """Rescales one finding's [family, study] so that any sum of `MOST_UNITS` rows lies in [2^-31, 2).
 
     All float32 values in that range begin with the same four bits, which makes room for the labels.
     """
-    low, span = columns.min(), np.ptp(columns) or 1.0
-    return np.asarray((columns - low) * (2.0**-10 / span) + 2.0**-31, dtype=np.float32)
+    low, span = float(columns.min()), float(np.ptp(columns)) or 1.0
+    return np.asarray((columns.astype(np.float64) - low) * (2.0**-10 / span) + 2.0**-31, dtype=np.float32)
 
 
 class FindingScorer:
@@ -97,7 +97,9 @@ class _References:
         positives, negatives = np.packbits(keys.astype(np.uint8) & self._masks, axis=-1)
         so_far = np.bitwise_count(negatives).cumsum(axis=-1, dtype=np.int64)
         up_to_byte = np.einsum("rcb,rcb->rc", so_far, np.bitwise_count(positives))
-        too_many = _later_in_byte().take(positives.astype(np.intp) << 8 | negatives).sum(axis=-1, dtype=np.int64)
+        too_many = (
+            _later_in_byte().take(positives.astype(np.intp) << 8 | negatives).sum(axis=-1, dtype=np.int64)
+        )
         return np.asarray(((up_to_byte - too_many) * self._per_pair).sum(axis=0))
 
 

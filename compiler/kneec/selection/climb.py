@@ -61,7 +61,9 @@ class Climber:
     def _drops(self, roster: Roster) -> list[Roster]:
         return [without(roster, [family]) for family in roster if family not in self.required]
 
-    def _swaps(self, roster: Roster, drops: dict[Roster, float], allowed: Sequence[int]) -> dict[Roster, float]:
+    def _swaps(
+        self, roster: Roster, drops: dict[Roster, float], allowed: Sequence[int]
+    ) -> dict[Roster, float]:
         """In a large pool, only of the families that would be missed least."""
         bases = sorted(self._drops(roster), key=lambda base: -drops.get(base, 0))
         return self._additions(bases[: max(_SWAPS // len(allowed), 2)], allowed)

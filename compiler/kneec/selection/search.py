@@ -39,7 +39,12 @@ class Search:
     """`required` must fit the budget, and each of `pool` must fit beside it."""
 
     def __init__(
-        self, objectives: Sequence[Objective], budget: Budget, pool: Families, required: Families, weighted: bool
+        self,
+        objectives: Sequence[Objective],
+        budget: Budget,
+        pool: Families,
+        required: Families,
+        weighted: bool,
     ) -> None:
         self._objectives = objectives
         self._climbers = [Climber(objective, tuple(sorted(required)), weighted) for objective in objectives]
@@ -77,7 +82,9 @@ class Search:
 
     def _settled(self, rosters: Sequence[Roster], allowed: Families) -> Choice:
         order = sorted(allowed)
-        return self._choice([c.climb(roster, order) for c, roster in zip(self._climbers, rosters, strict=True)])
+        return self._choice(
+            [c.climb(roster, order) for c, roster in zip(self._climbers, rosters, strict=True)]
+        )
 
     def _dropped(self, choice: Choice, dropped: Families, *, mend: bool) -> list[Roster]:
         """A roster that loses a family is mended if asked, or if nothing is left of it."""
@@ -85,7 +92,9 @@ class Search:
         rosters = []
         for climber, roster in zip(self._climbers, choice.rosters, strict=True):
             rest = without(roster, dropped)
-            rosters.append(climber.climb(rest, allowed) if allowed and rest != roster and (mend or not rest) else rest)
+            rosters.append(
+                climber.climb(rest, allowed) if allowed and rest != roster and (mend or not rest) else rest
+            )
         return rosters
 
     def _shed(self, choice: Choice, kept: Families) -> Choice:

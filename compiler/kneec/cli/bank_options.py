@@ -1,0 +1,50 @@
+"""Options of the commands that read the OOF bank."""
+
+import math
+import re
+from typing import Any
+
+import click
+
+from kneec.cli.options import PATH
+
+
+def _split(values: tuple[str, ...]) -> list[str]:
+    return [word for value in values for word in re.split(r"[,;\s]+", value) if word]
+
+
+def names_option(*names: str, metavar: str, help: str) -> Any:
+    """Takes a list with commas, or the option several times."""
+    return click.option(
+        *names,
+        metavar=f"{metavar},...",
+        multiple=True,
+        callback=lambda _, __, values: tuple(dict.fromkeys(_split(values))),
+        help=help,
+    )
+
+
+def _caps(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> tuple[float, ...]:
+    try:
+        caps = tuple(map(float, _split(values)))
+    except ValueError:
+        caps = (math.nan,)
+    if not all(0 < cap < math.inf for cap in caps):
+        raise click.BadParameter("give minutes above zero, as in 240,300,360")
+    return caps
+
+
+def caps_option(help: str) -> Any:
+    return click.option("--caps", metavar="MIN,...", multiple=True, callback=_caps, help=help)
+
+
+catalog_option = click.option(
+    "--catalog", type=PATH, help="Default: the first spec's, else catalog.yaml or specs/catalog.yaml."
+)
+reference_option = names_option(
+    "--reference", "references", metavar="NAME", help="Make the primary score the mean over these."
+)
+resamples_option = click.option(
+    "--resamples", type=click.IntRange(100, 100_000), default=2000, show_default=True, help="For intervals."
+)
+seed_option = click.option("--seed", type=click.IntRange(min=0), default=0, help="Of the bootstrap.")

@@ -1,0 +1,47 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kneec.cli.bank_options import catalog_option, reference_option, resamples_option, seed_option
+from kneec.cli.options import echo_json, find_catalog, format_option, note
+
+
+@click.command("score")
+@click.argument("targets", metavar="SPEC...", nargs=-1)
+@catalog_option
+@reference_option
+@click.option("--fold", type=click.IntRange(min=0), metavar="K", help="Score only this fold's studies.")
+@click.option("--against", metavar="SPEC", help="Correlate each family with this, and try a lone one in it.")
+@click.option(
+    "--contrast", "contrasts", metavar="SUM", multiple=True, help="A signed sum, such as 'a - b'. Repeatable."
+)
+@resamples_option
+@seed_option
+@format_option()
+def command(targets: tuple[str, ...], catalog: Path | None, output_format: str, **options: Any) -> None:
+    """Score specs, families or files of predictions on the OOF bank.
+
+    All are scored on the studies that they share, by the kernel's own blend. The cap is ignored.
+
+    \b
+    Example:
+      kneec score specs/pair_prob.yaml specs/pair_rank.yaml
+      kneec score window_bag --against specs/pair_prob.yaml
+      kneec score --fold 0 --contrast "dino_deep - dino_base"
+    """
+    from kneec.cli.views.score import print_scorecard, scorecard_json
+    from kneec.scoring.scorecard import score
+    from kneec.scoring.targets import first_spec
+
+    if not (targets or options["contrasts"]):
+        raise click.UsageError("name a spec, a family or a file of predictions, or give --contrast")
+    if catalog or not first_spec(targets, options["against"], options["contrasts"]):
+        catalog = find_catalog(catalog)
+    card = score(*targets, catalog=catalog, **options)
+    for text in card.notes:
+        note(f"note: {text}")
+    if output_format == "json":
+        echo_json(scorecard_json(card))
+    else:
+        print_scorecard(card)

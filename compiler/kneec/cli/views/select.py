@@ -1,0 +1,162 @@
+"""A selection and a sweep, as tables and as JSON."""
+
+from collections import defaultdict
+from dataclasses import asdict
+
+from rich.console import RenderableType
+from rich.table import Table
+
+from kneec.cli.views.bank import basis_lines, number
+from kneec.cli.views.tables import console, table
+from kneec.errors import printable
+from kneec.selection.outcome import CAVEAT, Candidate, Outcome
+from kneec.selection.selector import Selector, Sweep
+
+_TRIAL = "TRIAL: this plan may not finish in time"
+
+
+def selection_json(selector: Selector, outcome: Outcome | None, sweep: Sweep | None) -> dict[str, object]:
+    result: dict[str, object] = {"format": 1, **(_outcome_json(outcome) if outcome else {})}
+    if sweep:
+        result["sweep"] = [{**_outcome_json(p), "frontier": sweep.is_on_frontier(p)} for p in sweep.points]
+        result["refused"] = [{"cap": cap, "reason": reason} for cap, reason in sweep.refused.items()]
+    return result | {
+        "rules": asdict(selector.rules),
+        "pool": list(selector.pool.tables),
+        "left_out": selector.pool.left_out,
+        "bank": asdict(selector.basis),
+        "caveat": CAVEAT,
+    }
+
+
+def _outcome_json(outcome: Outcome) -> dict[str, object]:
+    baseline = outcome.baseline
+    return {
+        "cap": outcome.cap,
+        "per_finding": outcome.per_finding,
+        "cross_fitted": outcome.cross_fitted.primary,
+        "cross_fitted_fold_mean": outcome.cross_fitted.fold_mean,
+        "fitted": outcome.fitted.primary,
+        "fitted_fold_mean": outcome.fitted.fold_mean,
+        **asdict(outcome.best),
+        "folds": [{"fold": fold, **asdict(candidate)} for fold, candidate in outcome.folds.items()],
+        "times_chosen": outcome.times_chosen,
+        "shortlist": [{"fitted": score.primary, **asdict(each)} for each, score in outcome.shortlist],
+        "baseline": baseline
+        and {
+            "name": baseline.name,
+            "primary": baseline.score.primary,
+            "fold_mean": baseline.score.fold_mean,
+            "fitted": baseline.fitted,
+            "gain": asdict(baseline.gain),
+        },
+    }
+
+
+def print_selection(selector: Selector, outcome: Outcome | None, sweep: Sweep | None) -> None:
+    reasons = defaultdict(list)
+    for name, reason in selector.pool.left_out.items():
+        reasons[reason].append(name)
+    parts: list[RenderableType] = [
+        *basis_lines(selector.basis),
+        f"{len(selector.pool.tables)} families to choose from",
+        *(printable(f"  left out, as {reason}: {', '.join(names)}") for reason, names in reasons.items()),
+    ]
+    if outcome:
+        parts += _outcome(selector, outcome)
+    if sweep:
+        parts += _sweep(sweep)
+    console().print(*parts, "", CAVEAT, sep="\n")
+
+
+def _outcome(selector: Selector, outcome: Outcome) -> list[RenderableType]:
+    best, rules = outcome.best, selector.rules
+    reserve = f" and {rules.reserve:g} in reserve" if rules.reserve else ""
+    parts: list[RenderableType] = [
+        "",
+        f"chosen: {', '.join(best.families)}",
+        f"  {outcome.mode}, {rules.reducer}, {'fitted' if rules.weighted else 'equal'} weights; "
+        f"decode groups: {best.groups}; {best.minutes:.1f} planned minutes{reserve} of {outcome.cap:g} "
+        f"({best.slow_minutes:.1f} on a slow day)",
+        *([f"  {_TRIAL}"] if best.trial else []),
+    ]
+    if outcome.per_finding or rules.weighted:
+        parts += ["", _rosters(best, outcome.per_finding)]
+    parts += ["", _scores(outcome)]
+    if baseline := outcome.baseline:
+        parts.append(printable(f"cross-fitted gain over {baseline.name}: {baseline.gain}"))
+        parts.append("  95% paired bootstrap over studies, with each fold's roster held fixed")
+    folds = table("held out", ">minutes", "chosen on the other folds")
+    for fold, each in outcome.folds.items():
+        folds.add_row(f"fold {fold}", f"{each.minutes:.1f}", ", ".join(each.families))
+    times = ", ".join(f"{name} {count}" for name, count in outcome.times_chosen.items())
+    parts += [
+        "",
+        folds,
+        f"times chosen, of {len(outcome.folds)}: {times}",
+        *(_fallbacks(outcome) or ["no fallback"]),
+    ]
+    if len(outcome.shortlist) > 1:
+        shortlist = table(">", ">fitted", ">minutes", "shortlist", "")
+        for place, (each, score) in enumerate(outcome.shortlist, start=1):
+            cells = (number(score.primary), f"{each.minutes:.1f}", ", ".join(each.families))
+            shortlist.add_row(str(place), *cells, "trial" if each.trial else "")
+        parts += ["", shortlist]
+    return parts
+
+
+def _rosters(best: Candidate, per_finding: bool) -> Table:
+    rosters = table("finding", "roster")
+    for finding, weights in list(best.weights.items())[: None if per_finding else 1]:
+        total, is_equal = sum(weights.values()), len(set(weights.values())) == 1
+        names = (name if is_equal else f"{name} {weight / total:.0%}" for name, weight in weights.items())
+        rosters.add_row(printable(finding) if per_finding else "all", ", ".join(names))
+    return rosters
+
+
+def _scores(outcome: Outcome) -> Table:
+    rows = [
+        ("cross-fitted", outcome.cross_fitted, "what to expect of this procedure"),
+        ("fitted", outcome.fitted, "optimistic: chosen on these same studies"),
+    ]
+    if baseline := outcome.baseline:
+        rows.append((baseline.name, baseline.score, "the baseline" + ", itself fitted" * baseline.fitted))
+    scores = table("", ">primary, pooled", ">mean of fold AUCs", "")
+    for name, score, remark in rows:
+        scores.add_row(printable(name), number(score.primary), number(score.fold_mean), remark)
+    return scores
+
+
+def _fallbacks(outcome: Outcome) -> list[str]:
+    fits = {f"without fold {fold}": each for fold, each in outcome.folds.items()} | {
+        "on all folds": outcome.best
+    }
+    return [printable(f"fallback {where}: {each.fallback}") for where, each in fits.items() if each.fallback]
+
+
+def _sweep(sweep: Sweep) -> list[RenderableType]:
+    baseline = sweep.points[0].baseline
+    gain = [f">gain over {printable(baseline.name)}"] if baseline else []
+    points = table(
+        ">cap", "mode", ">minutes", ">families", ">cross-fitted", ">fold mean", ">fitted", *gain, ""
+    )
+    for point in sweep.points:
+        points.add_row(
+            f"{point.cap:g}",
+            point.mode,
+            f"{point.best.minutes:.1f}",
+            str(len(point.best.families)),
+            number(point.cross_fitted.primary),
+            number(point.cross_fitted.fold_mean),
+            number(point.fitted.primary),
+            *([str(point.baseline.gain)] if point.baseline else []),
+            ", ".join(sweep.marks(point)),
+        )
+    lines = [f"cap {cap:g}: {reason}" for cap, reason in sweep.refused.items()]
+    if baseline:
+        scores = f"{number(baseline.score.primary)} pooled, {number(baseline.score.fold_mean)} as a fold mean"
+        lines.append(f"{baseline.name}: {scores}; the intervals hold each fold's roster fixed")
+    lines.append(
+        "frontier: nothing is as cheap and as good; trial: may not finish on a slow day, and needs --trial"
+    )
+    return ["", points, *map(printable, lines)]
