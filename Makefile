@@ -28,4 +28,4 @@ test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-image: $(VENV)/.dev
-	$(BIN)/python -m tests.images
+	$(BIN)/pytest --verbose -rP tests/kernel/on_images.py

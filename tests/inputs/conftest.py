@@ -1,6 +1,6 @@
 import pytest
 
-from tests.inputs.scene import Scene
+from tests.support.scenes import Scene
 
 
 @pytest.fixture

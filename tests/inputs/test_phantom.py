@@ -9,7 +9,7 @@ from kneec_runtime.inputs.tables import list_studies
 from kneec_runtime.local.phantom import write_phantoms
 from kneec_runtime.local.phantom_protocol import draw_scans
 from kneec_runtime.local.preview import write_preview
-from tests.inputs.scene import COMPETITION, SLOTS, STACK, groups
+from tests.support.scenes import COMPETITION, SLOTS, STACK, groups
 
 
 def contents(root):

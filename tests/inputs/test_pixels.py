@@ -11,8 +11,8 @@ from kneec_runtime.errors import RunError
 from kneec_runtime.inputs import selftest
 from kneec_runtime.inputs.decode import decode, layout_of, read_pixel_data
 from kneec_runtime.inputs.header import FIRST_READ_BYTES, read_header
-from tests.inputs.scene import SLOTS, STACK
 from tests.support.dicom_files import ENCODINGS, edit, reencode, write_slice
+from tests.support.scenes import SLOTS, STACK
 
 SAMPLES = Path(pydicom.__file__).parent / "data" / "test_files"
 

@@ -6,8 +6,8 @@ import pytest
 from kneec_runtime.errors import RunError
 from kneec_runtime.inputs import slices
 from kneec_runtime.plan import Plugin, PluginInput
-from tests.inputs.scene import STACK
 from tests.support.dicom_files import halve_pixel_data
+from tests.support.scenes import STACK
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "plugins" / "my_crop.py"
 PRELUDE = """

@@ -17,8 +17,8 @@ from pydicom.encaps import encapsulate, generate_frames
 from kneec_runtime.errors import RunError
 from kneec_runtime.inputs import files, shared, slices
 from kneec_runtime.inputs.reader import StudyReader
-from tests.inputs.scene import OLDER, SLOTS, STACK, groups
 from tests.support.dicom_files import DAMAGES, cut_short, edit, make_garbage, reencode
+from tests.support.scenes import OLDER, SLOTS, STACK, groups
 
 COMPRESSED = ["jpeg_lossless", "jpeg2000_lossless"]
 

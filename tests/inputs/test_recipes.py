@@ -11,9 +11,9 @@ from kneec_runtime.inputs.header import read_header
 from kneec_runtime.inputs.tables import list_studies
 from kneec_runtime.local.phantom import write_phantoms
 from kneec_runtime.plan import Slot, SlotsInput, StackInput
-from tests.inputs.scene import COMPETITION, OLDER, SLOTS, STACK, brightness_order, numbered, read_checked
 from tests.support.dicom_files import edit, halve_pixel_data
 from tests.support.oracle_pixels import pixels_agree, slots_volume, stack_volume
+from tests.support.scenes import COMPETITION, OLDER, SLOTS, STACK, brightness_order, numbered, read_checked
 
 ASCENDING, DESCENDING = [0, 1, 2, 3, 4, 5], [5, 4, 3, 2, 1, 0]
 

@@ -6,7 +6,7 @@ import pytest
 
 from kneec_runtime.errors import RunError
 from kneec_runtime.inputs.tables import SeriesRow, list_studies
-from tests.inputs.scene import COMPETITION
+from tests.support.scenes import COMPETITION
 
 SERIES = "StudyInstanceUID,SeriesInstanceUID,Fluid_Sensitive,Fat_Suppression,Anatomical_Plane\n"
 TABLES = {

@@ -101,7 +101,7 @@ def _ratio(pairs: Sequence[tuple[float, float]]) -> float:
 
 
 def _steady_seconds(run: Run) -> dict[str, float]:
-    """Lane seconds a study by family, the hand-over included and, where there are others, first studies not."""
+    """Lane seconds a study by family, with the hand-over. First studies count only if there are few more."""
     times, lanes = run.receipt.seconds, run.receipt.lanes
     spent = sum(lane.cpu_seconds / lane.threads if run.on_cpu else lane.busy_seconds for lane in lanes)
     scale = spent / sum(times.computing.values())

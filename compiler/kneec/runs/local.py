@@ -31,7 +31,7 @@ def run(
     force: bool = False,
     listener: Listener = print,
 ) -> Receipt:
-    """Writes the kernel's files and its `plan.json` into `output`. `plan` is the spec's own with another task."""
+    """Writes the kernel's files and `plan.json` into `output`. `plan` is the spec's with another task."""
     plan = plan or spec.plan()
     check_output(output, force=force)
     with workspace() as space:

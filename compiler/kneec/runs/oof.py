@@ -39,7 +39,7 @@ def _leaks(spec: Spec, family: Family, folds: Mapping[str, int]) -> Iterator[Pro
 
     trained_on, study_folds = declared.entry.trained_on, catalog.file.study_folds
     if trained_on is None:
-        help = f"if you trained it on your folds, add `trained_on: {study_folds}`; public weights have seen them all"
+        help = f"if you trained it on your folds, add `trained_on: {study_folds}`"
         yield problem("trained_on", f"{name} has no `trained_on`, so it may have seen every study", help)
     elif trained_on != study_folds and (own := _read_folds(catalog, trained_on)) != folds:
         study = min(uid for uid, _ in own.items() ^ folds.items())

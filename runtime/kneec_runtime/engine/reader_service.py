@@ -31,7 +31,7 @@ class ReaderService:
         return ReaderReply(outcome, reading.volumes, reading.seconds, cpu_seconds, peak_host_bytes())
 
     def _read_patiently(self, study: StudyRef) -> Reading:
-        """A mount can stumble and memory come free. If not, it is no fault of the study's, and no median's job."""
+        """A mount can recover and memory come free. If not, the run fails: the study is not at fault."""
         for attempt in range(ATTEMPTS):
             time.sleep(attempt)
             try:

@@ -19,9 +19,8 @@ _LIBRARIES = (
 
 
 def new_receipt(plan: Plan) -> Receipt:
-    versions = {"python": platform.python_version()}
-    for name in _LIBRARIES:
-        versions |= {name: found.version for found in list(metadata.distributions(name=name))[:1]}
+    installed = {name: next(iter(metadata.distributions(name=name)), None) for name in _LIBRARIES}
+    versions = {name: found.version for name, found in installed.items() if found}
     return Receipt(
         error="the run was killed before it ended",
         name=plan.name,
@@ -30,7 +29,7 @@ def new_receipt(plan: Plan) -> Receipt:
         trial=plan.trial,
         synthetic=plan.synthetic,
         stand_ins=list(plan.stand_ins),
-        versions=versions,
+        versions={"python": platform.python_version(), **versions},
     )
 
 

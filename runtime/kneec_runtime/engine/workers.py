@@ -103,7 +103,7 @@ class Worker:
             if self._running is None:
                 context = multiprocessing.get_context("spawn")
                 ours, theirs = context.Pipe()
-                # The launch goes down the pipe: as an argument, a large plan would hang `start` on a dead child.
+                # The launch goes by pipe: as an argument, a large plan would hang `start` on a dead child.
                 process = context.Process(target=_serve, args=(theirs,), name=self.name)
                 process.start()
                 theirs.close()

@@ -27,7 +27,7 @@ class Element(NamedTuple):
 def walk(
     data: bytes, offset: int, order: str, wanted: Mapping[int, str], until: range
 ) -> tuple[dict[str, bytes], Element | None]:
-    """The wanted top-level values up to the first tag in `until`, and that element, if the data reaches it."""
+    """The wanted top-level values up to the first tag in `until`, and that element if it is reached."""
     read_element, read_length = _FORMATS[order]
     # As in pydicom, the first element decides: some writers state the wrong one of the two.
     explicit = data[offset + 4 : offset + 6] in _SHORT_VRS | _LONG_VRS

@@ -44,5 +44,5 @@ class Shared:
         self._decoded[forget] = size
 
     def close(self) -> None:
-        # The callbacks tie the slices and this object in a cycle, which would keep the frames until a collection.
+        # The callbacks tie the slices to this object in a cycle, which would keep the frames alive.
         self._decoded.clear()

@@ -72,14 +72,12 @@ def command(
         runs = [_here(spec, data, studies or LOCAL_STUDIES, devices, try_compile)]
     profile = write_profile(base, runs, output)
     cost = estimate(spec.plan(), profile)
-    click.echo(
-        f"{output}: on {profile.name}, {spec.name} takes {cost.total:.1f} minutes for {cost.studies:,} studies"
-    )
+    minutes = f"{cost.total:.1f} minutes for {cost.studies:,} studies"
+    click.echo(f"{output}: on {profile.name}, {spec.name} takes {minutes}")
     named = spec.catalog.file.profile
     if not (named and spec.catalog.locate(named).resolve() == output.resolve()):
-        note(
-            f"to use it, add to {spec.catalog.path}: profile: {os.path.relpath(output, spec.catalog.path.parent)}"
-        )
+        relative = os.path.relpath(output, spec.catalog.path.parent)
+        note(f"to use it, add to {spec.catalog.path}: profile: {relative}")
 
 
 def _on_kaggle(spec: Spec, studies: int, try_compile: bool) -> Run:

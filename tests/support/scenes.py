@@ -35,8 +35,8 @@ def read_checked(root, study, *inputs):
 
 
 class Scene:
-    def __init__(self, root):
-        self.root, self.rows, self.rng = root, [], np.random.default_rng(0)
+    def __init__(self, root, uid="study", seed=0):
+        self.root, self.uid, self.rows, self.rng = root, uid, [], np.random.default_rng(seed)
 
     def noise(self, shape=(48, 48), low=0, high=2000, dtype=np.uint16):
         return self.rng.integers(low, high, shape).astype(dtype)
@@ -44,9 +44,10 @@ class Scene:
     def add(self, plane="Sagittal", flag=1, count=6, pixels=None, centre_x=40, **tags):
         """A series of a 160 mm field, with shuffled names. Returns its files in geometric order."""
         series = f"series{len(self.rows)}"
-        self.rows.append(f"study,{series},{flag},0,{plane}")
+        self.rows.append(f"{self.uid},{series},{flag},0,{plane}")
         across, down = np.reshape(AXES[plane], (2, 3))
-        paths = [self.root / "test_series/study" / series / f"{n}.dcm" for n in self.rng.permutation(count)]
+        folder = self.root / "test_series" / self.uid / series
+        paths = [folder / f"{number}.dcm" for number in self.rng.permutation(count)]
         for index, path in enumerate(paths):
             image = self.noise() if pixels is None else pixels(index)
             middle = np.array([centre_x, 0, 0]) + (index - count // 2) * np.cross(across, down)
@@ -62,10 +63,7 @@ class Scene:
 
     @property
     def study(self):
-        header = "StudyInstanceUID,SeriesInstanceUID,Fluid_Sensitive,Fat_Suppression,Anatomical_Plane"
-        (self.root / "test_series.csv").write_text("\n".join([header, *self.rows]))
-        for table in ("test.csv", "sample_submission.csv"):
-            (self.root / table).write_text("StudyInstanceUID\nstudy\n")
+        write_tables([self])
         return list_studies(self.root, COMPETITION, "test")[0]
 
     def read(self, *inputs):
@@ -77,6 +75,14 @@ class Scene:
 
     def pixels(self, settings):
         return self.check(settings).volumes["0"].pixels
+
+
+def write_tables(scenes):
+    root = scenes[0].root
+    header = "StudyInstanceUID,SeriesInstanceUID,Fluid_Sensitive,Fat_Suppression,Anatomical_Plane"
+    (root / "test_series.csv").write_text("\n".join([header, *(row for one in scenes for row in one.rows)]))
+    for table in ("test.csv", "sample_submission.csv"):
+        (root / table).write_text("\n".join(["StudyInstanceUID", *(scene.uid for scene in scenes)]))
 
 
 def numbered(index, side=48):
