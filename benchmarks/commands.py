@@ -1,9 +1,11 @@
-"""Wall time of `build`, `plan` and `diff` as whole commands, beside a Python that does nothing.
+"""Wall time of the compiler's commands as whole processes, beside a Python that does nothing.
 
-    python -m benchmarks.commands [--families 83] [--repeats 15]
+    python -m benchmarks.commands [--families 83] [--repeats 15] [--quick]
 
 The large project has five locked members a family, each with a hash and stage digests, and is a git
 repository with one family added since `main`. Its OOF tables are locked but absent, as in a pull request.
+The busy project is the same with every checkpoint retrained, a weight for each family in each finding,
+and ten more specs that the new lock affects.
 """
 
 import argparse
@@ -25,6 +27,8 @@ from kneec_runtime.plan import Compute, digest
 EXAMPLES = Path(__file__).parents[1] / "specs"
 KNEEC = [sys.executable, "-m", "kneec"]
 STAGES = 14
+OTHER_SPECS = 10
+TARGET_SECONDS = 0.5
 
 
 def write_large_project(folder, count):
@@ -53,13 +57,36 @@ def write_large_project(folder, count):
     (folder / "catalog.lock").write_text(made_up_lock(load_catalog(folder / "catalog.yaml")).text())
     spec = folder / "large.yaml"
     spec.write_text(yaml.safe_dump({"families": names[1:], "reducer": "rank"}))
-    identity = ["-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid"]
-    for command in (["init", "-b", "main"], ["add", "."], [*identity, "commit", "-m", "Start"]):
-        subprocess.run(["git", *command], cwd=folder, check=True, capture_output=True)
+    for command in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "Start"]):
+        git(folder, *command)
     spec.write_text(yaml.safe_dump({"families": names, "reducer": "prob"}))
 
 
-def made_up_lock(catalog):
+def make_busy(folder):
+    catalog = load_catalog(folder / "catalog.yaml")
+    names = list(catalog.families)
+    for index in range(OTHER_SPECS):
+        (folder / f"other_{index}.yaml").write_text(
+            yaml.safe_dump({"families": names[index % 2 :][:5], "reducer": "prob"})
+        )
+    git(folder, "add", "other_*")
+    git(folder, "commit", "-m", "Add specs")
+    (folder / "catalog.lock").write_text(made_up_lock(catalog, "retrained").text())
+    weights = {
+        finding: {name: 1 + (row * column) % 17 for row, name in enumerate(names)}
+        for column, finding in enumerate(catalog.competition.findings, 1)
+    }
+    (folder / "large.yaml").write_text(
+        yaml.safe_dump({"families": names, "reducer": "prob", "per_finding": weights})
+    )
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid"]
+    subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True)
+
+
+def made_up_lock(catalog, salt=""):
     compute = Compute(
         stage_gmac=(0.08,) * STAGES, stage_parameters=(350_000,) * STAGES, activation_values=2**21
     )
@@ -67,12 +94,12 @@ def made_up_lock(catalog):
     for name, family in catalog.families.items():
         parts = [member.checkpoint for member in family.members]
         locked[name] = LockedFamily(
-            checkpoints={part.file: Pin(sha256=digest(part.file), size=20_000_000) for part in parts},
+            checkpoints={part.file: Pin(sha256=digest(salt + part.file), size=20_000_000) for part in parts},
             geometry=geometry_of(catalog.groups[family.group].input, family.resolution),
             model=model_digest(family),
             compute=compute,
             stages={
-                part_name(part): " ".join(digest(f"{part.file}{stage}")[:16] for stage in range(STAGES))
+                part_name(part): " ".join(digest(f"{salt}{part.file}{stage}")[:16] for stage in range(STAGES))
                 for part in parts
             },
             oof={file: digest(file) for file in catalog.oof_files(name)},
@@ -92,18 +119,24 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--families", type=int, default=83)
     parser.add_argument("--repeats", type=int, default=15)
+    parser.add_argument("--quick", action="store_true", help="a smoke run, whose figures mean nothing")
     options = parser.parse_args()
+    if options.quick:
+        options.families, options.repeats = 4, 1
     with tempfile.TemporaryDirectory() as scratch:
         # An installed package has its bytecode, whatever this shell says of writing it.
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.environ["PYTHONPYCACHEPREFIX"] = str(Path(scratch, "bytecode"))
-        pair, large = Path(scratch, "pair"), Path(scratch, "large")
+        pair, large, busy = (Path(scratch, name) for name in ("pair", "large", "busy"))
         shutil.copytree(EXAMPLES, pair)
         large.mkdir()
         write_large_project(large, options.families)
+        make_busy(shutil.copytree(large, busy))
         size = f"{options.families} families"
         cases = {
             "python -c pass": ([sys.executable, "-c", "pass"], pair),
+            "--help": ([*KNEEC, "--help"], pair),
+            "init": ([*KNEEC, "init", "../new"], pair),
             "pair: build": ([*KNEEC, "build", "pair_prob.yaml"], pair),
             "pair: plan": ([*KNEEC, "plan", "pair_prob.yaml"], pair),
             "pair: diff": ([*KNEEC, "diff", "pair_rank.yaml", "pair_prob.yaml"], pair),
@@ -111,15 +144,24 @@ def main():
             f"{size}: plan": ([*KNEEC, "plan", "large.yaml"], large),
             f"{size}: diff REV:path": ([*KNEEC, "diff", "main:large.yaml", "large.yaml"], large),
             f"{size}: diff --base": ([*KNEEC, "diff", "--base", "main", "--format", "markdown"], large),
+            "busy: diff REV:path": ([*KNEEC, "diff", "main:large.yaml", "large.yaml"], busy),
+            "busy: diff --base": ([*KNEEC, "diff", "--base", "main", "--format", "markdown"], busy),
         }
         # In turns, so that a busy moment falls on all alike; the first round warms the caches.
-        rounds = [[seconds(*case) for case in cases.values()] for _ in range(options.repeats + 1)][1:]
+        rounds = []
+        for _ in range(options.repeats + 1):
+            rounds.append([seconds(*case) for case in cases.values()])
+            shutil.rmtree(Path(scratch, "new"))
     medians = [
-        [statistics.median(kind) for kind in zip(*case, strict=True)] for case in zip(*rounds, strict=True)
+        [statistics.median(kind) for kind in zip(*case, strict=True)]
+        for case in zip(*rounds[1:], strict=True)
     ]
     print(f"{f'median of {options.repeats}':32}{'wall, s':>9}{'CPU, s':>9}{'× Python':>10}")
     for name, (wall, cpu) in zip(cases, medians, strict=True):
-        print(f"{name:32}{wall:9.3f}{cpu:9.3f}{wall / medians[0][0]:10.1f}")
+        verdict = f"  {'under' if wall < TARGET_SECONDS else 'OVER'} {TARGET_SECONDS} s" * name.startswith(
+            size
+        )
+        print(f"{name:32}{wall:9.3f}{cpu:9.3f}{wall / medians[0][0]:10.1f}{verdict}")
 
 
 if __name__ == "__main__":

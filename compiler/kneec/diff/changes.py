@@ -32,7 +32,7 @@ class Change:
     """For a knock-on effect, what it follows from. None for a direct edit."""
     findings: tuple[str, ...] = ()
     detail: str | None = None
-    """More about what comes or goes."""
+    """A second line, such as a newcomer's model."""
 
 
 def equal(old: float, new: float) -> bool:

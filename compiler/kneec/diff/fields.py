@@ -34,8 +34,15 @@ def field_changes(
             # A model's fields are typed beside the family's own.
             name = field.removeprefix("model.")
             values = [v[:SHORT_HASH] if v and name.endswith("sha256") else v for v in (was, now)]
+            values = [_slots(v) if v and name == "slots" else v for v in values]
             text = f"{name.replace('code.', 'plug-in ')} {arrow(*values)}"
             yield Change(scope, subject, name, text, "none" if name in _HARMLESS else "members", was, now)
+
+
+def _slots(slots: list[dict[str, Any]]) -> str:
+    """As in `[sagittal +fluid -fat_suppressed, axial]`."""
+    words = ([v if k == "plane" else "-+"[v] + k for k, v in slot.items()] for slot in slots)
+    return f"[{', '.join(map(' '.join, words))}]"
 
 
 def _flat(value: Frozen, skip: Collection[str] = (), prefix: str = "") -> Iterator[tuple[str, Any]]:

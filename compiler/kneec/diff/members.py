@@ -10,7 +10,6 @@ from kneec.diff.fields import SHORT_HASH, field_changes
 from kneec.diff.pairing import pair_up
 from kneec.diff.sides import Side
 from kneec.lock.schema import part_name
-from kneec.render.summary import counted
 from kneec_runtime.plan import Family, Member, Part
 
 _UNREAD_MANIFEST = re.compile(r".*#\d+")
@@ -143,6 +142,6 @@ def _by_member(edits: dict[str, list[Change]]) -> Iterator[Change]:
             if any((edit.old, edit.new) != (first.old, first.new) for _, edit in edited):
                 first = replace(first, old=[e.old for _, e in edited], new=[e.new for _, e in edited])
             effect: Effect = "none" if all(edit.effect == "none" for _, edit in edited) else "members"
-            yield replace(first, text=f"{counted(len(edited), 'member')}: {text}", effect=effect)
+            yield replace(first, text=f"every member: {text}", effect=effect)
         else:
             yield from (replace(edit, text=f"{name}: {text}") for name, edit in edited)

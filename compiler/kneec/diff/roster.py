@@ -118,7 +118,7 @@ class Roster:
             yield replace(change, because=f"the edit to {new.group}")
         else:
             names = new.group if old.group == new.group else arrow(old.group, new.group)
-            yield replace(change, text=f"input {names}: {', '.join(edit.text for edit in edits)}")
+            yield replace(change, text=f"input {names}", detail=", ".join(edit.text for edit in edits))
 
     def _pooling(self, old: Family, new: Family) -> Iterator[Change]:
         before = dict(zip(self.old.findings, old.pooling, strict=False))

@@ -112,7 +112,7 @@ def _locate(typed: str, closing: ExitStack) -> tuple[Path, Files]:
     match = _AT_REVISION.fullmatch(typed)
     if match is None or Path(typed).drive or exists(Path(typed), DISK):
         return Path(typed), DISK
-    from_here = Path(match[2]).expanduser().absolute()
+    from_here = (Path.home() / match[2][2:] if match[2].startswith("~/") else Path(match[2])).absolute()
     revision = closing.enter_context(Repository(from_here.parent)).revision(match[1])
     if match[2].startswith(("./", "../", "~/")):
         return from_here, revision

@@ -170,8 +170,9 @@ def _whole(name: str, blend: Blend, field: str) -> Change:
 def _moves(old: Column, new: Column, growth: Mapping[Source, float]) -> Iterator[tuple[Source, Move]]:
     ratios = {source: new[source] / old[source] for source in old if source in new}
     causes = [
-        *(["the addition"] if len(new) > len(ratios) else []),
-        *(["the removal"] if len(old) > len(ratios) else []),
+        f"{verb} {next(iter(sources))[1] if len(sources) == 1 else f'{len(sources)} others'}"
+        for verb, sources in (("adding", new.keys() - old), ("dropping", old.keys() - new))
+        if sources
     ]
     rescaled = _largest_alike(ratios)
     if len(ratios) == 1 and len(causes) == 2 and len(set(new.values())) > 1:

@@ -12,7 +12,7 @@ from kneec.diff.changes import weight_text
 from kneec.diff.compare import Diff
 from kneec.diff.minutes import TERMS, measured_share
 from kneec.diff.views import wording
-from kneec.diff.views.rows import apportion, basis, lay_out, rounded_causes, sections, signed, wrapped
+from kneec.diff.views.rows import apportion, basis, lay_out, rounded_causes, sections, signed
 from kneec.diff.weights import in_findings
 from kneec.errors import printable
 from kneec.render.summary import counted
@@ -42,7 +42,7 @@ def render_markdown(diffs: Sequence[Diff], unchanged: Sequence[str] | None = Non
     if unchanged is not None:
         head.append(f"**kneec diff**: {counted(len(diffs), 'spec')} affected, {len(unchanged)} unchanged.")
     # What needs mending comes first, and so is the last to be cut.
-    ordered = sorted(diffs, key=lambda diff: not (diff.new.errors or any(wording.alerts(diff))))
+    ordered = sorted(diffs, key=lambda diff: not (diff.new.errors or wording.alerts(diff)))
     for room in _ROOMS:
         pages = ["\n\n".join(_page(diff, room, folded=len(diffs) > _MOST_UNFOLDED)) for diff in ordered]
         if _size(head + pages) <= MOST_BYTES:
@@ -60,10 +60,7 @@ def _page(diff: Diff, room: _Room, *, folded: bool) -> Iterator[str]:
     first, *rest = wording.verdict(diff)
     yield f"### {' → '.join(map(_code, wording.names(diff)))}"
     yield " · ".join([f"**{first}**", *rest])
-    if alerts := list(wording.alerts(diff)):
-        yield from _fenced(
-            "diff", (f"! {line}" for alert in alerts for line in wrapped(alert, 96)), room.shown
-        )
+    yield from _fenced("diff", wording.alerts(diff), room.shown)
     if diff.new.errors:
         yield from _fenced("text", "\n\n".join(map(str, diff.new.errors)).split("\n"), room.shown)
     if diff.changes and room.shown:

@@ -118,9 +118,9 @@ def lay_out(*groups: list[Row]) -> list[list[list[str]]]:
 
 
 def wrapped(text: str, width: int) -> list[str]:
-    """Breaks between phrases where it can."""
+    """Breaks between phrases where it can, and so not within a list of numbers."""
     text = printable(text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}...")
-    phrases = re.split(r"(?<=[,:]) | (?=\()", text)
+    phrases = re.split(r"(?<=[,:]) (?![\d., ]*\])| (?=\()|(?<=\]) (?=→)", text)
     glued = " ".join(phrase.replace(" ", "\0") if len(phrase) < width - 2 else phrase for phrase in phrases)
     lines = textwrap.wrap(glued, width, subsequent_indent="  ", break_on_hyphens=False)
     return [line.replace("\0", " ") for line in lines]

@@ -27,9 +27,9 @@ def _page(diff: Diff) -> Iterator[str]:
     )
     if diff.new.errors:
         return
-    if alerts := list(wording.alerts(diff)):
+    if alerts := wording.alerts(diff):
         yield ""
-        yield from (click.style(f"  ! {printable(alert)}", fg="red") for alert in alerts)
+        yield from (click.style(f"  {line}", fg="red") for line in alerts)
     if not diff.changes:
         return
     direct, knock_on = lay_out(*sections(diff))

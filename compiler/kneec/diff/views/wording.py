@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 KNOCK_ON = "knock-on effects"
 _MOST_FINDINGS = 3
-_WIDEST_OOF = 92
+_WIDEST = 92
 
 
 def names(diff: Diff) -> list[str]:
@@ -37,7 +37,11 @@ def verdict(diff: Diff) -> list[str]:
     unpriced = any(side and side.unpriced for side in (old, new))
     if new and not (diff.changes and (diff.causes or unpriced)):
         same = "same cost: " if diff.changes else ""
-        return [*status, f"{same}{_total(new)} min, {basis(new.measured_share())}", _room(new)]
+        return [
+            *(status or ["predictions change"]),
+            f"{same}{_total(new)} min, {basis(new.measured_share())}",
+            _room(new),
+        ]
     change = f"{signed(tenths(new) - tenths(old))} min{' for what can be priced' if unpriced else ''}"
     minutes = f"{change}, {basis(measured_share(diff.causes))} ({_total(old)} → {_total(new)})"
     return [*status, minutes, *([_room(new)] if new else [])]
@@ -64,8 +68,12 @@ def _room(budget: Budget) -> str:
     return f"{cost.slow - plan.competition.limit_minutes:.1f} min OVER THE LIMIT on a slow day"
 
 
-def alerts(diff: Diff) -> Iterator[str]:
-    """What a reviewer must not miss."""
+def alerts(diff: Diff) -> list[str]:
+    """The lines that a reviewer must not miss."""
+    return [f"! {line}" for alert in _alerts(diff) for line in wrapped(alert, _WIDEST)]
+
+
+def _alerts(diff: Diff) -> Iterator[str]:
     if diff.old.errors and not diff.new.errors:
         yield f"the old side is invalid, so all of the new one counts as added: {diff.old.errors[0].message}"
     yield from (f"build stops: {_brief(problem)}" for problem in diff.refusals)
@@ -163,7 +171,7 @@ def plugin_title(edit: PluginEdit) -> str:
 
 def oof_lines(diff: Diff) -> list[str]:
     lines = _oof(diff.oof) if diff.oof else []
-    return [part for line in lines for part in wrapped(line, _WIDEST_OOF)]
+    return [part for line in lines for part in wrapped(line, _WIDEST)]
 
 
 def _oof(oof: Oof) -> list[str]:
