@@ -1,6 +1,7 @@
 """Problems, and the two ways in which a command stops on them."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -67,7 +68,7 @@ class KneecError(Exception):
     def __str__(self) -> str:
         shown = [str(problem) for problem in self.problems[:MOST_SHOWN]]
         if len(self.problems) > MOST_SHOWN:
-            shown.append(f"... and {len(self.problems) - MOST_SHOWN} more")
+            shown.append(f"... and at least {len(self.problems) - MOST_SHOWN} more")
         return "\n\n".join(shown)
 
 
@@ -81,12 +82,20 @@ class CheckError(KneecError):
     """A failed check, gate or run."""
 
 
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that `word` may be a misspelling or the beginning of."""
+    typed = unicodedata.normalize("NFKC", word[:200]).casefold()
+    folded = {choice.casefold(): choice for choice in sorted(choices)}
+    begun = [choice for choice in folded if choice.startswith(typed)]
+    near = difflib.get_close_matches(typed, folded, n=1) or (begun if len(begun) == 1 else [])
+    return folded[near[0]] if near else None
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The nearest choice, or a list of them."""
-    folded = {choice.casefold(): choice for choice in choices}
-    if near := difflib.get_close_matches(word.casefold()[:200], folded, n=1):
-        return f"did you mean {folded[near[0]]!r}?"
-    names = sorted(folded.values())
+    names = sorted(set(choices))
+    if near := nearest(word, names):
+        return f"did you mean {near!r}?"
     if not names:
         return "none is defined"
     return "choose from " + ", ".join(names[:24]) + (", ..." if len(names) > 24 else "")

@@ -9,15 +9,19 @@ from kneec.errors import InputError
 
 
 def _beside(path: Path, purpose: str) -> Path:
-    return path.with_name(f".{path.name}.{os.getpid()}.{purpose}")
+    return path.with_name(f".{path.name}.{os.urandom(4).hex()}.{purpose}")
 
 
 def write_file(path: Path, content: str | bytes) -> None:
+    data = content.encode() if isinstance(content, str) else content
+    if path.exists() and not path.is_file():  # /dev/null or a pipe, which a rename would destroy
+        path.write_bytes(data)
+        return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = _beside(path, "new")
     try:
-        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        draft.write_bytes(data)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

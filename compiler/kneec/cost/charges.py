@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from kneec.cost.profile import Profile, encoder_key, input_key
-from kneec.errors import InputError, suggest
+from kneec.errors import InputError, nearest
 from kneec.files import DATA
 from kneec_runtime.plan import BuiltinModel, Compute, Family, Group, batch_size
 
@@ -43,6 +43,11 @@ Charges = dict[Hashable, Charge]
 def family_charges(family: Family, group: Group, profile: Profile) -> Charges:
     """Raises InputError for an encoder that cannot be priced."""
     compute = known_compute(family) or _uncounted(family, profile)
+    if not sum(compute.stage_gmac) and not (
+        family.seconds_per_study or encoder_key(family) in profile.encoders
+    ):
+        help = "set the family's `seconds_per_study`, or run `kneec calibrate`"
+        raise InputError(f"cannot price {family.name}: `kneec lock` counted no compute in it", help=help)
     charges: Charges = {group.input: _reading(group, profile)}
     for key, charge in (
         *_loading(family, group, compute, profile),
@@ -107,7 +112,7 @@ def _encoding(
     for weights, stage_gmac, parameters in _stages(family, compute):
         yield ("weights", weights), Charge(family.name, weight_bytes=parameters * value_bytes)
         if family.seconds_per_study is None:
-            passes = images * stage_gmac / gmac
+            passes = images * (stage_gmac / gmac if gmac else 1)
             charge = Charge(family.name, measured, lane_seconds=passes * seconds_an_image, images=passes)
             yield (family.images_key, weights), charge
     each = family.seconds_per_study or (0 if timing else profile.head_seconds.value)
@@ -148,7 +153,7 @@ def _uncounted(family: Family, profile: Profile) -> Compute:
         return _UNCOUNTED
     help = "run `kneec lock` to count its compute, or set the family's `seconds_per_study`"
     if isinstance(family.model, BuiltinModel):
-        near = suggest(family.model.encoder, _listed())
-        help += f"; or {near}" if near.endswith("?") else ""
+        near = nearest(family.model.encoder, _listed())
+        help += f"; or did you mean {near!r}?" if near else ""
     name = encoder_key(family).rpartition("@")[0]
     raise InputError(f"cannot price {family.name}: nothing is known of the size of {name}", help=help)

@@ -10,7 +10,7 @@ from kneec_runtime.plan import BuiltinModel, Family, Frozen, Input
 class Figure(Frozen):
     value: Annotated[float, Field(strict=True, ge=0)]
     basis: Literal["measured", "estimated"]
-    source: str
+    source: Annotated[str, Field(pattern=r"\S")]
 
     @property
     def measured(self) -> bool:

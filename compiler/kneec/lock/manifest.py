@@ -38,6 +38,8 @@ def read_manifest(path: Path, count: int, family: Family, settings: Input) -> li
         entries = _Manifest.model_validate_json(
             read_limited(DISK, path).decode("utf-8-sig", "replace")
         ).members
+    except OSError as error:
+        raise CheckError(f"{family.name}: cannot read {path}: {error.strerror}") from None
     except ValidationError as failure:
         first = failure.errors()[0]
         where = ".".join(map(str, first["loc"]))
@@ -45,6 +47,10 @@ def read_manifest(path: Path, count: int, family: Family, settings: Input) -> li
     if len(entries) != count:
         message = f"{family.name}: {path.name} lists {len(entries)} members, but `count` is {count}"
         raise CheckError(message, help="correct `count`")
+    if len({entry.file for entry in entries}) < count:
+        raise CheckError(
+            f"{family.name}: {path.name} lists a file twice", help="list the files in the catalog"
+        )
     problems = [
         Problem(
             f"{family.name}: {path.name} has members with {key} {stated}, but the catalog gives {declared}",

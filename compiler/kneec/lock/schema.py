@@ -1,6 +1,7 @@
 """The lock file's contents."""
 
 import json
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -45,7 +46,9 @@ class Lock(Frozen):
         families = {
             name: self.families[name].model_dump(exclude_defaults=True) for name in sorted(self.families)
         }
-        return json.dumps({"format": self.format, "families": families}, indent=1) + "\n"
+        text = json.dumps({"format": self.format, "families": families}, indent=1)
+        # Each list of numbers on one line, so that a diff of the lock is short.
+        return re.sub(r"\[\n[-+.,e0-9\s]+\]", lambda numbers: json.dumps(json.loads(numbers[0])), text) + "\n"
 
 
 def lock_path(catalog: Path) -> Path:
@@ -61,7 +64,7 @@ def read_lock(catalog: Path, files: Files) -> Lock:
     except OSError as error:
         raise InputError(f"cannot read {files.label(path)}: {error.strerror}") from None
     except ValidationError as failure:
-        first = failure.errors()[0]
+        first = min(failure.errors(), key=lambda error: error["loc"] != ("format",))
         where = "".join(f"{step}: " for step in first["loc"])
         raise InputError(
             f"{files.label(path)} is not a lock that this kneec reads: {where}{first['msg']}",

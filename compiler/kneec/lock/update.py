@@ -1,5 +1,6 @@
 """Pins families: hashes their files, guards their geometry, and proves that each checkpoint loads."""
 
+import os
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -33,6 +34,7 @@ class LockReport:
     states: dict[str, str] = field(default_factory=dict)
     """What became of each family that has no problem."""
     problems: list[Problem] = field(default_factory=list)
+    written: bool = False
 
 
 def lock(
@@ -45,19 +47,25 @@ def lock(
     locker = _Locker(catalog, accept_geometry)
     names = sorted(families or catalog.declared)
     for name in names:
-        try:
+        if name in catalog.families:
             locker.pin(name)
-        except KneecError as error:
-            locker.report.problems += error.problems
     locker.prove()
     for name in names:
         locker.record_oof(name)
     # A renamed family's old entry guards its geometry until the new one has been accepted.
     keep_all = bool(families or locker.report.problems)
     entries = {name: entry for name, entry in locker.entries.items() if keep_all or name in catalog.declared}
-    if entries or lock_path(catalog.path).exists():
+    if entries != catalog.lock.families:
         write_file(lock_path(catalog.path), Lock(families=entries).text())
+        locker.report.written = True
     return locker.report
+
+
+@dataclass
+class _Absent(Exception):
+    parts: list[Part]
+    whole: bool
+    """Whether none of the family's checkpoints is here."""
 
 
 class _Locker:
@@ -73,19 +81,26 @@ class _Locker:
         self.unpinned = read_catalog(catalog.path, DISK, lock=Lock())
 
     def pin(self, name: str) -> None:
-        if name not in self.catalog.families:
-            return
+        try:
+            self._pin(name)
+        except _Absent as absent:
+            if absent.whole and self._is_locked(name):
+                self.report.states[name] = "kept; its files are not on this machine"
+                return
+            files = dict.fromkeys(
+                os.path.normpath(self.catalog.local_file(p) or p.file) for p in absent.parts
+            )
+            help = "put the weights there, or lock only what one spec uses with `kneec lock SPEC`"
+            self.report.problems.append(Problem(f"{name} has no file {', '.join(files)}", help=help))
+        except KneecError as error:
+            self.report.problems += error.problems
+
+    def _pin(self, name: str) -> None:
         family, entry = self._listed(name)
         paths = {part: self._path(part) for member in family.members for part in family.parts(member)}
-        if not any(paths.values()) and self._is_locked(name):
-            self.report.states[name] = "kept; its files are not on this machine"
-            return
         found = {part: path for part, path in paths.items() if path}
-        if absent := dict.fromkeys(str(self.catalog.local_file(part)) for part in paths if part not in found):
-            raise CheckError(
-                f"{name} has no file {', '.join(absent)}",
-                help="put the weights there, or lock only what one spec uses with `kneec lock SPEC`",
-            )
+        if absent := [part for part in paths if part not in found]:
+            raise _Absent(absent, whole=not any(member.checkpoint in found for member in family.members))
         frozen = family.encoder_weights
         entry = entry.model_copy(
             update={
@@ -116,9 +131,12 @@ class _Locker:
             blends=(),
             cap=0,
         )
-        result = run_job(Job(kind="inspect", plan=plan, paths=tuple(self.paths.items())))
-        for name, error in result.errors.items():
-            self.report.problems.append(Problem(error, self.catalog.document.place(("families", name))))
+        try:
+            result = run_job(Job(kind="inspect", plan=plan, paths=tuple(self.paths.items())))
+        except KneecError as error:
+            raise type(error)(*self.report.problems, *error.problems) from None
+        for name, reason in result.errors.items():
+            self.report.problems.append(Problem(reason, self.catalog.document.place(("families", name))))
         for name, inspection in result.inspections.items():
             self._accept(*self.unproven[name], inspection)
 
@@ -147,9 +165,9 @@ class _Locker:
         family, typed = self.unpinned.families[name], self.catalog.entry(name).checkpoints
         if not isinstance(typed, ManifestEntry):
             return family, LockedFamily()
-        path = self._path(family.members[0].checkpoint.model_copy(update={"file": typed.manifest}))
-        if path is None:
-            return family, LockedFamily()
+        manifest = family.members[0].checkpoint.model_copy(update={"file": typed.manifest})
+        if (path := self._path(manifest)) is None:
+            raise _Absent([manifest], whole=True)
         listed = read_manifest(path, typed.count, family, self.catalog.groups[family.group].input)
         entry = LockedFamily(manifests={typed.manifest: listed})
         relisted = read_catalog(self.catalog.path, DISK, lock=Lock(families={name: entry}))

@@ -6,11 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from kneec.cost.estimate import Cost, estimate, fit_problems
 from kneec.errors import CheckError, InputError, KneecError
-from kneec.render.kernel import PLAN, render
+from kneec.render.kernel import KERNEL, SIGNATURE, render
+from kneec.spec.catalog import Catalog
 from kneec.spec.spec import Spec, load_spec
 from kneec.writing import refuse_overwrite, replace_folder, write_file
 from kneec_runtime.plan import Plan
@@ -41,15 +40,18 @@ def compile_spec(spec: Spec, plan: Plan | None = None, owner: str | None = None)
 def build(*specs: Path | str, output: Path | str = DEFAULT_OUTPUT, force: bool = False) -> list[Build]:
     """Writes `output/NAME/` for every spec, or for none."""
     builds: dict[str, Build] = {}
-    errors: list[KneecError] = []
-    for path in {Path(spec).resolve(): spec for spec in specs}.values():
+    failures: dict[Path, KneecError] = {}
+    catalogs: dict[Path, Catalog] = {}
+    for resolved, path in {Path(spec).resolve(): spec for spec in specs}.items():
         try:
-            new = compile_spec(load_spec(path))
+            new = compile_spec(load_spec(path, catalogs=catalogs))
             if (first := builds.setdefault(new.plan.name, new)) is not new:
                 raise InputError(f"{first.spec.path} and {path} are both {new.plan.name}", help="set `name`")
         except KneecError as error:
-            errors.append(error)
-    if errors:
+            failures[resolved] = error
+    # `specs/*.yaml` names the specs' own catalog too.
+    used = {new.spec.catalog.path.resolve() for new in builds.values()}
+    if errors := [error for path, error in failures.items() if path not in used]:
         worst = max(errors, key=lambda error: error.exit_code)
         raise type(worst)(*(problem for error in errors for problem in error.problems))
     write_builds(builds.values(), Path(output), force=force)
@@ -59,8 +61,12 @@ def build(*specs: Path | str, output: Path | str = DEFAULT_OUTPUT, force: bool =
 def write_builds(builds: Iterable[Build], output: Path, *, force: bool = False) -> None:
     folders = {output / new.plan.name: new for new in builds}
     for folder, new in folders.items():
-        if folder.is_file():
-            raise InputError(f"{folder} is a file, where the build folder goes", help="move it away")
+        for path in (output, folder):
+            if path.is_file():
+                raise InputError(f"{path} is a file, where a build folder goes", help="move it away")
+        for source in (new.spec.path, new.spec.catalog.path):
+            if source.resolve().is_relative_to(folder.resolve()):
+                raise InputError(f"the build folder {folder} holds {source}", help="choose another `-o`")
         if folder.exists() and not force:
             _check_replaceable(folder, new)
     specs = built_specs(output)
@@ -86,8 +92,5 @@ def _check_replaceable(folder: Path, new: Build) -> None:
     present = {entry.name for entry in folder.iterdir()} - _LITTER
     if foreign := sorted(present - new.files.keys()):
         raise refuse_overwrite(folder, f"it holds {foreign[0]}, which kneec did not write")
-    try:
-        if present:
-            Plan.model_validate_json((folder / PLAN).read_bytes())
-    except (OSError, ValidationError):
-        raise refuse_overwrite(folder, "kneec did not write it") from None
+    if present and not (KERNEL in present and (folder / KERNEL).read_bytes().startswith(SIGNATURE.encode())):
+        raise refuse_overwrite(folder, "kneec did not write it")

@@ -13,6 +13,8 @@ from kneec_runtime.plan import Plan
 
 KERNEL, METADATA, PLAN = "kernel.py", "kernel-metadata.json", "plan.json"
 KERNEL_LIMIT = 900_000
+SIGNATURE = "# A Kaggle kernel written by kneec."
+"""How the template begins, in every version."""
 UNKNOWN_OWNER = "INSERT_OWNER_HERE"
 
 

@@ -1,5 +1,6 @@
 """Loads a catalog with its lock, competition and profile."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -9,7 +10,15 @@ from typing import TypeVar
 from kneec.cost.profile import Profile
 from kneec.errors import InputError, Place, Problem
 from kneec.files import DATA, DISK, Files
-from kneec.lock.schema import Lock, LockedFamily, geometry_changes, geometry_of, model_digest, read_lock
+from kneec.lock.schema import (
+    Lock,
+    LockedFamily,
+    geometry_changes,
+    geometry_of,
+    model_digest,
+    part_name,
+    read_lock,
+)
 from kneec.spec.catalog_schema import (
     CatalogFile,
     FamilyEntry,
@@ -45,7 +54,7 @@ class Catalog:
         return self.document.path
 
     def locate(self, typed: str) -> Path:
-        return self.path.parent / Path(typed).expanduser()
+        return self.path.parent / os.path.expanduser(typed)  # noqa: PTH111 (pathlib raises on `~$labels.csv`)
 
     def entry(self, family: str) -> FamilyEntry:
         return self.declared[family].entry
@@ -101,11 +110,18 @@ class Catalog:
         geometry = geometry_of(self.groups[family.group].input, family.resolution)
         if changes := geometry_changes(locked.geometry, geometry):
             return self.geometry_problem(name, changes)
-        if locked.model != model_digest(family):
-            place = self.document.place(("families", name))
+        pinned = {part_name(m.checkpoint) for m in family.members if m.checkpoint.sha256}
+        has_new_key = locked.stages and not pinned <= locked.stages.keys()
+        if has_new_key or locked.model != model_digest(family):
+            place, changed = self.document.place(("families", name)), "`key`" if has_new_key else "model"
             help = "run `kneec lock` to prove that its checkpoints still load"
-            return Problem(f"{name}'s model has changed since it was locked", place, help)
+            return Problem(f"{name}'s {changed} has changed since it was locked", place, help)
         return None
+
+
+def is_catalog(document: Document) -> bool:
+    """Whether the file describes families, where a spec lists them."""
+    return bool(document.names("families")) and "reducer" not in document.names()
 
 
 def load_catalog(path: Path | str, files: Files = DISK) -> Catalog:
@@ -121,6 +137,8 @@ def read_catalog(
 ) -> Catalog:
     """As much as is sound. What is not is in `document.problems`."""
     document = Document(path, files, named_at)
+    if "reducer" in document.names():
+        raise InputError(Problem(f"{document.label} is a spec, not a catalog", named_at))
     file = document.validate(CatalogFile, {"families": {}})
     try:
         competition = _data_file(document, "competition", file.competition, "rsna_knee.yaml", Competition)

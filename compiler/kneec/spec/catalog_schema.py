@@ -4,7 +4,18 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, JsonValue, Tag, model_validator
 
-from kneec.spec.values import Count, Name, PathText, SourceFile, by_shape, matching, offering, one_of
+from kneec.spec.values import (
+    MAY_BE_BLANK,
+    MOST_NAMES,
+    Count,
+    Name,
+    PathText,
+    SourceFile,
+    by_shape,
+    matching,
+    offering,
+    one_of,
+)
 from kneec_runtime.plan import Frozen, Plane, SlotsInput, StackInput, head_feeds
 from kneec_runtime.plan.families import Features, Pooling, View
 from kneec_runtime.plan.inputs import Pixels, SliceCount
@@ -47,7 +58,7 @@ InputEntry = Annotated[
     Discriminator(
         _recipe,
         custom_error_type="recipe",
-        custom_error_message="this input has no known `recipe`\nchoose stack, slots or FILE.py:FUNCTION",
+        custom_error_message="this input has no `recipe`\nchoose stack, slots or FILE.py:FUNCTION",
     ),
 ]
 
@@ -93,7 +104,7 @@ Checkpoint = Annotated[
 ]
 Checkpoints = Annotated[
     FileName
-    | Annotated[list[Checkpoint], Field(min_length=1, max_length=1000), Tag("<list>")]
+    | Annotated[list[Checkpoint], Field(min_length=1, max_length=MOST_NAMES), Tag("<list>")]
     | Annotated[ManifestEntry, Tag("<mapping>")],
     by_shape("a file name, a list, or {manifest, count}"),
 ]
@@ -116,7 +127,9 @@ class FamilyEntry(Frozen):
     pooling: dict[str, Pooling] = Field({}, description="slot_attention: by finding, over windows")
     source: str | None = None
     checkpoints: Checkpoints | None = None
-    folds: Count | None = Field(None, description="how many values `{fold}` takes, from 0")
+    folds: Annotated[int, Field(strict=True, ge=1, le=100)] | None = Field(
+        None, description="how many values `{fold}` takes, from 0"
+    )
     encoder_weights: EncoderWeightsEntry | None = Field(None, description="one frozen encoder for all heads")
     rename: dict[str, str] = Field({}, description="saved key prefixes and what replaces each")
     seconds_per_study: Annotated[float, Field(strict=True, gt=0)] | None = Field(
@@ -131,6 +144,12 @@ class ReferenceEntry(Frozen):
     unmentioned: Literal["skip", "negative", "positive"] = Field("skip", description="a label of exactly 0.5")
 
 
+Labels = Annotated[
+    Annotated[PathText, Tag("<text>")] | Annotated[ReferenceEntry, Tag("<mapping>")],
+    by_shape("a file name or {file, unmentioned}"),
+]
+
+
 class CatalogFile(Frozen):
     """A kneec catalog: the families that specs choose from. Paths are relative to this file."""
 
@@ -138,15 +157,11 @@ class CatalogFile(Frozen):
     owner: Owner | None = Field(None, description="your Kaggle name; `push` fills it in from the account")
     competition: PathText | None = Field(None, description="replaces the built-in competition")
     profile: PathText | None = Field(None, description="replaces the built-in T4 timings")
-    inputs: dict[Name, InputEntry] = {}
-    sources: dict[Name, SourceEntry] = {}
-    families: dict[Name, FamilyEntry] = Field(description="describe at least one family")
-    references: dict[
-        Name,
-        Annotated[
-            Annotated[PathText, Tag("<text>")] | Annotated[ReferenceEntry, Tag("<mapping>")],
-            by_shape("a file name or {file, unmentioned}"),
-        ],
-    ] = {}
+    inputs: Annotated[dict[Name, InputEntry], MAY_BE_BLANK] = {}
+    sources: Annotated[dict[Name, SourceEntry], MAY_BE_BLANK] = {}
+    families: dict[Name, FamilyEntry] = Field(
+        max_length=MOST_NAMES, description="describe at least one family"
+    )
+    references: Annotated[dict[Name, Labels], MAY_BE_BLANK] = {}
     primary: list[str] | None = Field(None, min_length=1, description="default: all references")
     study_folds: PathText | None = Field(None, description="a table of study and fold")

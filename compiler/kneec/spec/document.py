@@ -9,13 +9,15 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from kneec.errors import InputError, Place, Problem, suggest
+from kneec.errors import MOST_SHOWN, InputError, Place, Problem, suggest
 from kneec.files import Files, read_limited
 from kneec.spec import yaml_nodes
-from kneec.spec.messages import explain
+from kneec.spec.messages import explain, without_echoes
 
 Keys = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
+_MOST_PROBLEMS = 10 * MOST_SHOWN
+"""A file with more is given up on: finding a suggestion for each would take long."""
 
 
 class Document:
@@ -48,9 +50,8 @@ class Document:
             root = yaml_nodes.parse(text, report)
         except yaml.MarkedYAMLError as error:
             place = self._span(error.problem_mark, error.problem_mark)
-            opened = error.context_mark and f"this is {error.context} on line {error.context_mark.line + 1}"
-            help = "indent with spaces, not tabs" if "\t" in place.text[: place.column] else opened
-            raise InputError(*self.problems, Problem(str(error.problem), place, help or None)) from None
+            problem = Problem(str(error.problem), place, _syntax_fix(error, place, self._lines))
+            raise InputError(*self.problems, problem) from None
         except yaml.YAMLError as error:
             raise InputError(f"{self.label} is not YAML: {str(error).splitlines()[0]}") from None
         if root is None or not isinstance(root.value, dict):
@@ -81,6 +82,11 @@ class Document:
 
     def report(self, keys: Keys, message: str, help: str | None = None, *, at_key: bool = False) -> None:
         self.problems.append(Problem(message, self.place(keys, at_key=at_key), help))
+        self._mark_faulty(keys)
+        if len(self.problems) > _MOST_PROBLEMS:
+            raise InputError(*self.problems)
+
+    def _mark_faulty(self, keys: Keys) -> None:
         self._faulty.update(keys[:length] for length in range(len(keys) + 1))
 
     def known(self, keys: Keys, kind: str, name: str, names: Iterable[str], *, at_key: bool = False) -> bool:
@@ -111,14 +117,15 @@ class Document:
                 return model.model_validate(data)
             except ValidationError as failure:
                 data = copy.deepcopy(data)
-                for error in failure.errors(include_url=False):
-                    found = self._follow(error["loc"])[0]
+                errors = failure.errors(include_url=False)
+                # Later attempts fail only on what was pruned.
+                for error in without_echoes(errors[: 2 * _MOST_PROBLEMS], model) if attempt == 0 else ():
+                    message, help, at_key = explain(error, model)
+                    self.report(self._follow(error["loc"])[0], message, help, at_key=at_key)
+                for error in errors:
                     missing = error["loc"][-1] if error["type"] == "missing" else None
-                    if attempt == 0:
-                        message, help, at_key = explain(error, model)
-                        self.report(
-                            found if missing is None else (*found, missing), message, help, at_key=at_key
-                        )
+                    found = self._follow(error["loc"] if missing is None else error["loc"][:-1])[0]
+                    self._mark_faulty(found if missing is None else (*found, missing))
                     _prune(data, found, missing, placeholders or {})
         raise InputError(*self.problems)
 
@@ -128,6 +135,21 @@ class Document:
         if self.problems:
             raise InputError(*self.problems)
         return value
+
+
+def _syntax_fix(error: yaml.MarkedYAMLError, place: Place, lines: list[str]) -> str | None:
+    if "\t" in place.text[: place.column]:
+        return "indent with spaces, not tabs"
+    if place.text.startswith("```"):
+        return "take out the ``` lines, which are Markdown"
+    for line in range(error.context_mark.line if error.context_mark else place.line - 1, place.line):
+        if "\xa0" in "".join(lines[line : line + 1]):
+            return f"line {line + 1} has a no-break space; type a plain one"
+    if place.text[place.column - 1 :].startswith("{fold}"):
+        return "inside [...] or {...}, put a name that has {fold} in quotes"
+    return (
+        f"this came up {error.context} on line {error.context_mark.line + 1}" if error.context_mark else None
+    )
 
 
 def _prune(data: Any, keys: Keys, missing: str | int | None, placeholders: Mapping[str, Any]) -> None:

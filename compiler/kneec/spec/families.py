@@ -37,6 +37,11 @@ def resolve_family(
         _check_combination(document, declared, model, settings)
     pooling = _pooling(document, declared, findings)
     checkpoints = list_checkpoints(document, declared, locked) if entry.checkpoints else []
+    frozen = entry.encoder_weights
+    if frozen and frozen.source != entry.source and any(frozen.file == c.file for c in checkpoints):
+        # An upload and the receipt know a member's files by name alone.
+        message = f"{declared.name} has two different files called {frozen.file}"
+        document.report((*declared.keys("encoder_weights"), "file"), message, "rename one")
     if len(document.problems) > before or not (model and settings and sources_known):
         return None
     members, encoder_weights = resolve_members(declared, checkpoints, catalog, locked)

@@ -1,5 +1,6 @@
 """Lists a family's members: their files, pins and mounts."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from typing import Literal
@@ -8,6 +9,7 @@ from kneec.lock.schema import LockedFamily, Pin, part_name
 from kneec.spec.catalog_schema import CatalogFile, CheckpointEntry, ManifestEntry, SourceEntry
 from kneec.spec.document import Document
 from kneec.spec.inheritance import Declared
+from kneec.spec.values import MOST_NAMES
 from kneec_runtime.plan import Member, Mount, Part, digest
 
 FOLD = "{fold}"
@@ -21,30 +23,35 @@ def list_checkpoints(document: Document, declared: Declared, locked: LockedFamil
     listed = []
     for item in typed if isinstance(typed, list) else [typed] if typed else []:
         entry = CheckpointEntry(file=item) if isinstance(item, str) else item
+        if pattern := re.search(r"\{.*?\}|\*", entry.file.replace(FOLD, "")):
+            document.report(keys, f"{pattern[0]} is not filled in", f"use {FOLD}, or list the files")
+            return []
         if FOLD not in entry.file + (entry.key or ""):
             listed.append(entry)
+        elif entry.fold is not None:
+            listed.append(_for_fold(entry, entry.fold))
         elif folds is None:
             document.report(keys, f"{FOLD} needs `folds`", "add `folds: 5`, or list the files")
             return []
         else:
             listed += [_for_fold(entry, fold) for fold in range(folds)]
-    if (
-        folds
-        and declared.owns("folds")
-        and folds != len(listed)
-        and all(entry.fold is None for entry in listed)
-    ):
-        help = f"put {FOLD} in the file name, or list one file for each fold"
-        document.report(keys, f"`folds` is {folds}, but `checkpoints` names {len(listed)}", help)
+    if problem := _list_problem(listed, folds if declared.owns("folds") else None):
+        document.report(keys, *problem)
         return []
+    return listed
+
+
+def _list_problem(listed: list[CheckpointEntry], folds: int | None) -> tuple[str, str] | None:
+    if len(listed) > MOST_NAMES:
+        return f"a family has at most {MOST_NAMES:,} members, not {len(listed):,}", "split it"
+    if folds not in (None, len(listed)) and all(entry.fold is None for entry in listed):
+        help = f"put {FOLD} in the file name, or take `folds` out"
+        return f"`folds` is {folds}, but `checkpoints` names {len(listed)}", help
     for (file, key), count in Counter((entry.file, entry.key) for entry in listed).items():
         if count > 1:
             named = f"{file}:{key}" if key else file
-            document.report(
-                keys, f"{named} is listed twice", "to count it twice, give it a family and a weight"
-            )
-            return []
-    return listed
+            return f"{named} is listed twice", "to count it twice, give it a family and a weight"
+    return None
 
 
 def _for_fold(entry: CheckpointEntry, fold: int) -> CheckpointEntry:

@@ -6,13 +6,14 @@ from typing import Any, get_args
 from pydantic import BaseModel
 from pydantic_core import ErrorDetails
 
-from kneec.errors import suggest
+from kneec.errors import nearest, suggest
 
 _EXPECTED = {
     "float_type": "a number",
     "finite_number": "a finite number",
     "int_type": "a whole number",
     "string_type": "text",
+    "string_pattern_mismatch": "text that matches {pattern}",
     "bool_type": "true or false",
     "bool_parsing": "true or false",
     "list_type": "a list",
@@ -23,15 +24,30 @@ _EXPECTED = {
     "greater_than_equal": "at least {ge:g}",
     "less_than": "less than {lt:g}",
     "less_than_equal": "at most {le:g}",
-    "too_short": "a list of at least {min_length}",
-    "too_long": "a list of at most {max_length}",
 }
+_LENGTHS = {"too_short": "at least {min_length}", "too_long": "at most {max_length}"}
+
+
+def without_echoes(errors: list[ErrorDetails], root: type[BaseModel]) -> list[ErrorDetails]:
+    """Leaves out a key that is missing because it is misspelt, and a list that is short of its bad items."""
+    echoes = set()
+    for error in errors:
+        *holder, key = error["loc"] or ("",)
+        echoes |= {("too_short", tuple(holder[:length])) for length in range(len(holder) + 1)}
+        if error["type"] == "extra_forbidden":
+            echoes.add(("missing", (*holder, nearest(str(key), _fields(root, _steps(error)[:-1])) or "")))
+    return [error for error in errors if (error["type"], error["loc"]) not in echoes]
+
+
+def _steps(error: ErrorDetails) -> list[str]:
+    """The keys that lead to the error, without list indices and union tags."""
+    return [step for step in error["loc"] if isinstance(step, str) and not step.startswith(("<", "["))]
 
 
 def explain(error: ErrorDetails, root: type[BaseModel]) -> tuple[str, str | None, bool]:
     """The message, the fix, and whether the key is at fault rather than its value."""
     kind, value, context = error["type"], error["input"], error.get("ctx", {})
-    steps = [step for step in error["loc"] if isinstance(step, str) and not step.startswith(("<", "["))]
+    steps = _steps(error)
     key = steps[-1] if steps else "the file"
     if kind == "extra_forbidden":
         return f"unknown key {key!r}", suggest(key, set(_fields(root, steps[:-1])) - {key}), True
@@ -42,12 +58,19 @@ def explain(error: ErrorDetails, root: type[BaseModel]) -> tuple[str, str | None
         return f"`{key}` is missing", field and field.description, True
     if key == "format" and kind == "literal_error":
         return f"format {value!r} is not one that this kneec reads", "upgrade kneec", False
+    if kind == "recipe" and isinstance(value, dict) and value.get("recipe"):
+        recipes = ("stack", "slots", "FILE.py:FUNCTION")
+        return f"unknown recipe {_shown(value['recipe'])}", suggest(str(value["recipe"]), recipes), False
     if kind == "literal_error":
         choices = re.findall(r"'([^']*)'", context["expected"])
-        return f"`{key}` cannot be {_shown(value)}", suggest(str(value), choices), False
+        fix = f"write [{value}], or `all`" if choices == ["all"] else suggest(str(value), choices)
+        return f"`{key}` cannot be {_shown(value)}", fix, False
+    if kind in _LENGTHS:
+        return f"`{key}` must hold {_LENGTHS[kind].format(**context)}, not {len(value)}", None, False
     if kind in _EXPECTED:
         expected = _EXPECTED[kind].format(**context)
-        return f"`{key}` must be {expected}, not {_shown(value)}", _fix(kind, value), False
+        subject = f"each of `{key}`" if isinstance(error["loc"][-1], int) else f"`{key}`"
+        return f"{subject} must be {expected}, not {_shown(value)}", _fix(kind, key, value), False
     message, _, help = error["msg"].removeprefix("Value error, ").partition("\n")
     return message, help or None, error["loc"][-1:] == ("[key]",)
 
@@ -58,11 +81,19 @@ def _shown(value: Any) -> str:
     return "empty" if value is None else str(value).lower() if isinstance(value, bool) else repr(value)[:60]
 
 
-def _fix(kind: str, value: Any) -> str | None:
+def _fix(kind: str, key: str, value: Any) -> str | None:
+    if value is None and ":" in key:
+        return "put a space after the colon"
+    if value is None and key.isdigit():
+        return "write decimals with a point, not a comma"
+    if key == "families" and kind == "string_type" and isinstance(value, dict):
+        return "list only names here, and give their numbers in `weights`"
     if kind == "float_type" and isinstance(value, str):
         if clock := re.fullmatch(r"(\d{1,2}):(\d\d)", value):
             return f"write minutes: {int(clock[1]) * 60 + int(clock[2])}"
         return "write digits with a decimal point, and no quotes or unit"
+    if kind == "int_type" and isinstance(value, str | float):
+        return "write digits alone, with no quotes, point or unit"
     if kind == "string_type" and isinstance(value, int | float):
         return "put it in quotes"
     if kind in ("list_type", "tuple_type") and isinstance(value, str):

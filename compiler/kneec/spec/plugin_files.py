@@ -49,7 +49,9 @@ def import_problems(plugin: Plugin) -> Iterator[Problem]:
             line = lines[node.lineno - 1]
             place = Place(plugin.file, node.lineno, node.col_offset + 1, len(line), line)
             help = "a plug-in is one file, and imports only what docs/plugins.md lists; copy in what it needs"
-            yield Problem(f"Kaggle's image has no module {module!r}", place, help)
+            yield Problem(
+                f"{module!r} is not among the modules that Kaggle's image is known to have", place, help
+            )
 
 
 def _on_kaggle(module: str) -> bool:
@@ -69,7 +71,8 @@ def _imports(node: ast.AST) -> Iterator[tuple[ast.stmt, str]]:
     if isinstance(node, ast.Import):
         yield from ((node, alias.name) for alias in node.names)
     elif isinstance(node, ast.ImportFrom):
-        yield node, "." * node.level + (node.module or "")
+        module = "." * node.level + (node.module or "")
+        yield from ((node, f"{module}.{a.name}" if _on_kaggle(module) else module) for a in node.names)
     skipped = _optional_body(node)
     for child in ast.iter_child_nodes(node):
         if child not in skipped:

@@ -38,7 +38,7 @@ class _Resolver:
 
     def resolve(self) -> tuple[Blend, ...]:
         before = len(self.document.problems)
-        for name in self.rosters.keys() & self.family_names:
+        for name in sorted(self.rosters.keys() & self.family_names):
             self.document.report(
                 ("blends", name), f"{name} is also a family", "rename the blend", at_key=True
             )
@@ -60,11 +60,11 @@ class _Resolver:
             self.listed[name] |= dict.fromkeys(default, (*base, "families"))
         else:
             default = self._sources(name, (*base, "families"), roster.families)
-        if isinstance(roster.weights, dict):
-            default = self._weighted(base, default, roster.weights)
         own = by_finding(self.document, (*base, "per_finding"), roster.per_finding, self.findings)
         if not default and len(own) < len(self.findings):
             self._need_weight((*base, "families"), default)
+        if isinstance(roster.weights, dict):
+            default = self._weighted(base, default, roster.weights)
         weights = {finding: self._sources(name, keys, sources) for finding, (keys, sources) in own.items()}
         for finding, (keys, _) in own.items():
             self._need_weight(keys, weights[finding])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kneec.errors import CheckError, InputError, Problem
 from kneec.files import DISK, Files
-from kneec.spec.catalog import Catalog, read_catalog
+from kneec.spec.catalog import Catalog, is_catalog, read_catalog
 from kneec.spec.document import Document
 from kneec.spec.plugin_files import import_problems
 from kneec.spec.rosters import resolve_blends
@@ -91,6 +91,9 @@ def load_spec(path: Path | str, files: Files = DISK, catalogs: dict[Path, Catalo
     Specs that are loaded with the same `catalogs` read each catalog once.
     """
     document = Document(Path(path), files)
+    if is_catalog(document):
+        help = "a spec lists some of its families, as in `families: [a, b]`, and has a `reducer`"
+        raise InputError(f"{document.label} is a catalog, not a spec", help=help)
     file = document.validate(SpecFile, {"families": [], "reducer": "prob"})
     if document.is_faulty("catalog"):
         raise InputError(*document.problems)

@@ -4,7 +4,17 @@ from typing import Annotated, Literal
 
 from pydantic import Field, Tag
 
-from kneec.spec.values import Count, Name, PathText, by_shape, matching, offering, one_of
+from kneec.spec.values import (
+    MAY_BE_BLANK,
+    MOST_NAMES,
+    Count,
+    Name,
+    PathText,
+    by_shape,
+    matching,
+    offering,
+    one_of,
+)
 from kneec_runtime.plan import Frozen, reducer_names
 
 SLUG = r"(?=.{5,50}$)[a-z0-9]+(-[a-z0-9]+)*"
@@ -13,6 +23,7 @@ SLUG_RULE = "use 5 to 50 lower-case letters, digits and single hyphens"
 Reducer = Annotated[str, one_of("reducer", reducer_names()), offering(reducer_names())]
 Names = Annotated[list[str], Tag("<list>")]
 Weights = Annotated[dict[str, Annotated[float, Field(strict=True, ge=0)]], Tag("<mapping>")]
+OwnRoster = Annotated[Names | Weights, by_shape("[names] or {name: number}")]
 
 
 class Roster(Frozen):
@@ -32,7 +43,7 @@ class Roster(Frozen):
         ]
         | None
     ) = Field(None, description="a relative weight for each entry of `families`; default: all equal")
-    per_finding: dict[str, Annotated[Names | Weights, by_shape("[names] or {name: number}")]] = Field(
+    per_finding: Annotated[dict[str, OwnRoster], MAY_BE_BLANK] = Field(
         {}, description="findings that have a roster of their own"
     )
 
@@ -45,8 +56,12 @@ class SpecFile(Roster):
         None, description="the build folder and kernel slug; default: the file's stem"
     )
     catalog: PathText = Field("catalog.yaml", description="relative to this file")
-    blends: dict[Name, Roster] = Field({}, description="sub-ensembles, each usable as one source")
-    windows: dict[str, Count] = Field({}, description="window counts that replace the families' own")
+    blends: Annotated[dict[Name, Roster], Field(max_length=MOST_NAMES), MAY_BE_BLANK] = Field(
+        {}, description="sub-ensembles, each usable as one source"
+    )
+    windows: Annotated[dict[str, Count], MAY_BE_BLANK] = Field(
+        {}, description="window counts that replace the families' own"
+    )
     cap: Annotated[float, Field(strict=True, gt=0)] | None = Field(
         None, description="planned minutes allowed; default: the competition's limit"
     )

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import PurePosixPath
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Discriminator, Field, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, WithJsonSchema
 
 from kneec.errors import suggest
 
@@ -57,6 +57,11 @@ def _inside_source(text: str) -> str:
         raise ValueError(f"{text!r} lies outside its source\nname the file relative to the source's folder")
     return text
 
+
+MOST_NAMES = 1000
+"""Of families in a catalog, of blends in a spec, and of members in a family."""
+MAY_BE_BLANK = BeforeValidator(lambda value: {} if value is None else value)
+"""For a section whose lines may all be commented out."""
 
 Name = Annotated[str, matching(r"\w[\w.+-]{0,79}", "a name", "use up to 80 letters, digits and _ . + -")]
 PathText = Annotated[str, AfterValidator(_path)]

@@ -1,4 +1,4 @@
-"""Names that the kernel and the compiler agree on: the files that a run writes, and where mounts usually are."""
+"""What the kernel and the compiler agree on: the files that a run writes, and where mounts usually are."""
 
 from pathlib import Path
 

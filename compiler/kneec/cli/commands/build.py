@@ -28,3 +28,5 @@ def command(specs: tuple[Path, ...], output: Path, force: bool) -> None:
         click.echo("; ".join([f"{output / plan.name}: {headline(plan)}", minutes, *plan.warnings]))
         if unpinned := unpinned_note(plan):
             note(f"note: {unpinned}")
+        if unlisted := [f.name for f in plan.families if built.spec.catalog.awaits_manifest(f.name)]:
+            note(f"note: the kernel cannot find {', '.join(unlisted)} until `kneec lock` reads the manifest")

@@ -6,7 +6,7 @@ from kneec.cli.options import PATH, find_catalog, note
 from kneec.errors import CheckError
 from kneec.files import DISK
 from kneec.lock.update import lock
-from kneec.spec.catalog import load_catalog
+from kneec.spec.catalog import is_catalog, load_catalog
 from kneec.spec.document import Document
 from kneec.spec.spec import load_spec
 
@@ -30,7 +30,7 @@ def command(path: Path | None, families: tuple[str, ...], accept_geometry: tuple
       kneec lock specs/public_raptor.yaml
     """
     path = find_catalog(path)
-    if Document(path, DISK).names("families"):
+    if is_catalog(Document(path, DISK)):
         catalog = load_catalog(path)
     else:
         spec = load_spec(path)
@@ -38,7 +38,7 @@ def command(path: Path | None, families: tuple[str, ...], accept_geometry: tuple
     report = lock(catalog, families, accept_geometry)
     for name, state in sorted(report.states.items()):
         click.echo(f"{name}: {state}")
-    if report.states and report.path.exists():
+    if report.written:
         note(f"wrote {report.path}")
     if report.problems:
         raise CheckError(*report.problems)
