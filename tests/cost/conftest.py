@@ -1,0 +1,1 @@
+from tests.support.small_catalog import folder  # noqa: F401

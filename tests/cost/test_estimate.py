@@ -1,0 +1,242 @@
+"""The cost model, on a profile of round numbers."""
+
+import json
+
+import pytest
+import yaml
+
+from kneec import InputError, estimate, load_catalog, load_spec
+from kneec.cost.profile import Figure, Profile
+from kneec_runtime.plan import Compute
+from tests.support.small_catalog import STACK, command
+
+ROUND = {
+    "slow_day": 1.5,
+    "start_seconds": 60,
+    "weights_mb_per_second": 1e15,
+    "load_seconds_per_member": 30,
+    "compile_seconds": 120,
+    "read_seconds_per_group": 0.5,
+    "read_seconds_per_slice": 0.1,
+    "reading_drag": 0,
+    "gmac_per_second": 100,
+    "head_seconds": 0,
+    "aggregation_seconds": 6,
+    "aggregation_seconds_per_member": 3,
+    "host_gib": 30,
+    "gpu_gib": 15,
+    "lane_host_gib": 2,
+    "reader_host_gib": 1,
+    "lane_gpu_gib": 1,
+}
+NET = "families: [net]\nreducer: prob\n"
+PAIR = "families: [net, other]\nreducer: prob\n"
+
+
+def figure(value, **fields):
+    return {"value": value, "basis": "measured", "source": "this test", **fields}
+
+
+def with_profile(folder, encoders=None, **figures):
+    """Two members of ten windows. Each window takes 0.1 s, and reading a study 2 s."""
+    profile = {"name": "round", "device": "cuda", "lanes": 2, "readers": 2}
+    profile |= {key: figure(value) for key, value in (ROUND | figures).items()}
+    profile["encoders"] = {"resnet18@64": figure(0.1)} if encoders is None else encoders
+    (folder.path / "round.yaml").write_text(yaml.safe_dump(profile))
+    return folder.catalog(profile="round.yaml").family(windows=10, checkpoints=["a.pt", "b.pt"])
+
+
+def cost(folder, text=NET, studies=120, **counted):
+    """`counted` stands for what a lock would hold: for each family, its compute and its members' stages."""
+    spec = load_spec(folder.spec(text))
+    plan = spec.plan()
+    families = []
+    for family in plan.families:
+        if family.name in counted:
+            compute, stages = counted[family.name]
+            pairs = zip(family.members, stages, strict=True)
+            members = tuple(member.model_copy(update={"stages": tuple(own)}) for member, own in pairs)
+            family = family.model_copy(update={"compute": compute, "members": members})
+        families.append(family)
+    return estimate(plan.model_copy(update={"families": tuple(families)}), spec.catalog.profile, studies)
+
+
+def test_the_terms_by_hand(folder):
+    assert cost(with_profile(folder)).minutes == pytest.approx(
+        {
+            "setup": (60 + 2 * 30) / 60,
+            "decode": 2 / 60,  # the first study; the others are read behind the lanes
+            "gpu": 60 * 2 * 10 * 0.1 / 60,
+            "aggregation": (6 + 2 * 3) / 60,
+            "total": 254 / 60,
+            "slow": 1.5 * 254 / 60,
+        }
+    )
+
+
+def test_gpu_is_the_slower_lane(folder):
+    assert cost(with_profile(folder), studies=3).minutes["gpu"] == pytest.approx(2 * 2 / 60)
+
+
+def test_reading_that_the_lanes_do_not_hide(folder):
+    # Each reader has 60 studies of 5 s. The lanes' 120 s hide that much of the last 59.
+    minutes = cost(with_profile(folder, read_seconds_per_group=3.5)).minutes
+    assert minutes["decode"] == pytest.approx((5 + 59 * 5 - 120) / 60)
+
+
+def test_hidden_reading_drags(folder):
+    minutes = cost(with_profile(folder, reading_drag=0.5)).minutes
+    assert minutes["decode"] == pytest.approx((2 + 0.5 * 59 * 2) / 60)
+
+
+def test_decode_is_priced_by_group_and_not_by_family(folder):
+    with_profile(folder).catalog(inputs={"twin": STACK, "wider": {**STACK, "crop_mm": 150}})
+    assert cost(folder.family("other", input="twin"), PAIR).minutes["decode"] == pytest.approx(2 / 60)
+    # Two groups take 4 s a study, which the lanes' 60 × 3.3 s no longer hide.
+    apart = cost(folder.family("other", input="wider"), PAIR)
+    assert apart.minutes["decode"] == pytest.approx((4 + 59 * 4 - 198) / 60)
+
+
+def test_seconds_per_study_overrides_and_follows_the_windows(folder):
+    with_profile(folder).family(windows=10, checkpoints=["a.pt", "b.pt"], seconds_per_study=3)
+    assert cost(folder).minutes["gpu"] == pytest.approx(6)
+    assert cost(folder, NET + "windows: {net: 5}").minutes["gpu"] == pytest.approx(3)
+
+
+def test_compiling_is_paid_once_an_encoder(folder):
+    with_profile(folder, {"resnet18@64": figure(0.1, compiled=True)}).family("other")
+    assert cost(folder, PAIR).minutes["setup"] == pytest.approx((60 + 3 * 30 + 120) / 60)
+
+
+SIZE = Compute(stage_gmac=(6, 4), stage_parameters=(2**29, 2**28), activation_values=0)
+
+
+@pytest.mark.parametrize(("stages", "gmac", "gib"), [(["ab", "cd"], 20, 3), (["ab", "ac"], 14, 2)])
+def test_a_shared_prefix_is_run_and_held_once(folder, stages, gmac, gib):
+    priced = cost(with_profile(folder, {}), net=(SIZE, stages))
+    assert priced.minutes["gpu"] == pytest.approx(10 * gmac / 100)
+    # The lane itself, fp16 weights, and one encoder in fp32 for a batch that overflows.
+    assert priced.gpu_gib == pytest.approx(1 + gib + 3, abs=0.05)
+
+
+@pytest.mark.parametrize(("view", "passes"), [("plain", 2), ("reversed", 3)])
+def test_equal_weights_share_work_only_on_equal_images(folder, view, passes):
+    with_profile(folder, {}).family("other", windows=10, view=view)
+    priced = cost(folder, PAIR, net=(SIZE, ["ab", "cd"]), other=(SIZE, ["ab"]))
+    assert priced.minutes["gpu"] == pytest.approx(passes)
+
+
+def test_a_frozen_encoder_runs_once_for_all_its_heads(folder):
+    frozen = {"source": "mine", "file": "frozen.pt"}
+    with_profile(folder).family(windows=10, checkpoints=["a.pt", "b.pt"], encoder_weights=frozen)
+    assert cost(folder).minutes["gpu"] == pytest.approx(1)
+
+
+def test_memory_does_not_grow_with_the_studies(folder):
+    few, many = (cost(with_profile(folder), studies=count) for count in (3, 10_000))
+    assert (few.host_gib, few.gpu_gib) == (many.host_gib, many.gpu_gib)
+    assert 2 * 2 + 2 * 1 < few.host_gib < 7
+
+
+def test_a_line_is_measured_only_if_its_rate_is(folder):
+    def gpu_line():
+        return next(line for line in cost(folder).lines if line.term == "gpu")
+
+    assert with_profile(folder) and gpu_line().measured
+    assert with_profile(folder, {"resnet18@64": figure(0.1, basis="estimated")}) and not gpu_line().measured
+    assert with_profile(folder, {}) and not gpu_line().measured
+    assert with_profile(folder).family(seconds_per_study=1) and not gpu_line().measured
+
+
+def test_an_encoder_without_a_price_is_an_error_and_never_a_zero(folder):
+    folder.family(encoder="resnett18").family("other", encoder="own_kind").spec(PAIR)
+    result = folder.build()
+    assert (result.exit_code, folder.output.exists()) == (2, False)
+    for said in ("price net", "price other", "`kneec lock`", "`seconds_per_study`", "mean 'resnet18'"):
+        assert said in result.stderr
+    assert cost(folder.family(encoder="own_kind", seconds_per_study=2)).minutes["gpu"] > 0
+    nothing = Compute(stage_gmac=(0,), stage_parameters=(9,), activation_values=9)
+    with pytest.raises(InputError, match="counted no compute"):
+        cost(folder.family(), net=(nothing, ["a"]))
+
+
+# With two members, 661 studies on a lane and 134 s of other terms.
+@pytest.mark.parametrize(
+    ("seconds", "keys", "overrun"),
+    [
+        (3, "cap: 69", None),
+        (3, "cap: 68", "68.3 planned minutes are over the cap of 68"),
+        (16, "", None),
+        (17, "", "on a slow day it takes 565.2 minutes, over Kaggle's limit of 540"),
+        (99, "trial: true", None),
+    ],
+)
+def test_a_plan_must_fit_its_cap_and_a_slow_day(folder, seconds, keys, overrun):
+    with_profile(folder).family(checkpoints=["a.pt", "b.pt"], seconds_per_study=seconds).spec(NET + keys)
+    planned, built = command("plan", folder.spec_path), folder.build()
+    assert planned.exit_code == built.exit_code == (1 if overrun else 0)
+    assert folder.output.exists() == (overrun is None)
+    assert "headroom" in planned.stdout
+    if overrun:
+        assert overrun in built.stderr
+        assert built.stderr.splitlines()[1].endswith("gpu: net")
+
+
+@pytest.mark.parametrize(("figures", "kind"), [({"gpu_gib": 1.01}, "GPU"), ({"host_gib": 6.01}, "host")])
+def test_not_even_a_trial_may_overrun_memory(folder, figures, kind):
+    with_profile(folder, **figures).spec(NET + "trial: true")
+    result = folder.build()
+    assert (result.exit_code, folder.output.exists()) == (1, False)
+    assert f"GiB of {kind} memory" in result.stderr
+    assert "GiB  net" in result.stderr
+
+
+def test_plan_as_json(folder):
+    with_profile(folder).spec(NET + "cap: 100")
+    shown = json.loads(command("plan", folder.spec_path, "--format", "json", "--studies", 120).stdout)
+    assert (shown["format"], shown["name"], shown["cap"]) == (1, "my-spec", 100)
+    assert shown["members"] == shown["unpinned"] == ["net/0", "net/1"]
+    assert [(group["name"], group["families"]) for group in shown["groups"]] == [("stack15", ["net"])]
+    assert shown["weights"]["Baker's"] == {"net/0": 0.5, "net/1": 0.5}
+    assert list(shown["minutes"]) == ["setup", "decode", "gpu", "aggregation", "total", "slow"]
+    assert sum(line["minutes"] for line in shown["lines"]) == pytest.approx(254 / 60)
+    assert shown["headroom"] == pytest.approx(100 - 254 / 60)
+
+
+def test_plan_as_text(folder):
+    with_profile(folder).family("other").spec(NET + "per_finding: {MCL: {net: 1, other: 3}}")
+    rows = [line.split() for line in command("plan", folder.spec_path).stdout.splitlines()]
+    assert ["net", "100", "25", *["100"] * 10] in rows
+    assert ["other", "-", "75", *["-"] * 10] in rows
+    assert ["net", "22.0", "measured"] in rows
+    assert ["headroom", "320.9"] in [row[:2] for row in rows]  # 540 / 1.5 - 2,348 s
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("name: round", "name: round\nformat: 2", "format 2"),
+        ("source: this test", "source: ' '", "`source` must be"),
+        ("basis: measured", "basis: known", "choose from estimated, measured"),
+        ("value: 100\n", "value: 0\n", "more than 0"),
+    ],
+)
+def test_profiles_that_are_refused(folder, old, new, cause):
+    path = with_profile(folder).path / "round.yaml"
+    path.write_text(path.read_text().replace(old, new, 1))
+    problem = folder.problem()
+    assert cause in str(problem)
+    assert problem.place.file == str(path)
+
+
+def test_the_built_in_profile_cites_what_it_calls_measured(folder):
+    profile = load_catalog(folder.catalog_path).profile
+    values = [*(getattr(profile, name) for name in Profile.model_fields), *profile.encoders.values()]
+    figures = [value for value in values if isinstance(value, Figure)]
+    assert len(figures) > len(ROUND)
+    assert not [f.source for f in figures if f.measured and ("guess" in f.source or "taken to" in f.source)]
+
+
+def test_the_built_in_profile_gives_the_published_rate(folder):
+    folder.family(encoder="coatnet_rmlp_2_rw_384.sw_in12k_ft_in1k", resolution=384, windows=62)
+    assert cost(folder, studies=None).minutes["gpu"] == pytest.approx(661 * 62 / 42.9 / 60, rel=1e-4)
