@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from kneec.kaggle.connection import Kaggle
 
 target_argument = click.argument("target", metavar="[SPEC|NAME]", required=False)
-version_option = click.option("--version", type=click.IntRange(min=1), help="This version, not the last push.")
+version_option = click.option(
+    "--version", type=click.IntRange(min=1), help="This version, not the last push."
+)
 catalog_option = click.option("--catalog", type=PATH, help="Whose ledger to use; default: the spec's.")
 
 
@@ -42,7 +44,9 @@ def find_ledger(target: str | None, catalog: Path | None) -> Ledger:
     return next(iter(ledgers.values()), None) or Ledger(find_catalog(None))
 
 
-def conclude(kaggle: "Kaggle", ledger: Ledger, entry: Entry, output_format: str, *, force: bool = False) -> None:
+def conclude(
+    kaggle: "Kaggle", ledger: Ledger, entry: Entry, output_format: str, *, force: bool = False
+) -> None:
     """Shows where the entry stands, and exits 1 if that is a failure."""
     from kneec.cli.views.status import echo_entry, print_entry
     from kneec.kaggle import outputs, trip

@@ -10,6 +10,7 @@ from typing import Any
 
 import kagglesdk.kaggle_client
 import requests
+from kagglesdk.kaggle_env import get_access_token_from_env
 from kagglesdk.kaggle_http_client import KaggleHttpClient
 
 from kneec.kaggle.pace import PACE
@@ -64,7 +65,8 @@ def sign_in(*, renew: bool = False) -> Account:
     name, key, token = (api.config_values.get(setting) for setting in ("username", "key", "token"))
     basic = key and base64.b64encode(f"{name}:{key}".encode()).decode()
     client = api.build_kaggle_client_with_params(api.args, name, key, token)
-    secrets = tuple(str(secret) for secret in (basic, key, token) if secret)
+    # The client sends a token from the environment even after Kaggle has called it invalid.
+    secrets = tuple(str(secret) for secret in (basic, key, token, get_access_token_from_env()[0]) if secret)
     return Account(name and name.lower(), client, secrets, api.config_values.get("auth_method") == "OAUTH")
 
 

@@ -1,41 +1,16 @@
 """What must hold before anything is sent. Each problem names its mend."""
 
-import shlex
 from collections.abc import Iterator
-from pathlib import Path
 
-from kneec.cost.estimate import estimate
-from kneec.errors import CheckError, Problem, suggest
+from kneec.errors import CheckError, InputError, Problem, suggest
 from kneec.files import file_sha256
 from kneec.kaggle import kernels, sources
 from kneec.kaggle.connection import Kaggle
+from kneec.kaggle.contents import gpu_minutes, local_path, lock_command, metadata, mounted_files
 from kneec.kaggle.progress import note
 from kneec.render.builds import Build
-from kneec.render.summary import counted, unpinned_note
-from kneec.spec.spec import Spec
-from kneec_runtime.plan import Mount, Part, Plan
-
-VISIBLE_STUDIES = 3
-"""The test studies that a pushed kernel sees. Scoring the hidden ones takes nothing from the quota."""
-
-
-def lock_command(spec: Spec) -> str:
-    return f"`kneec lock {shlex.quote(str(spec.path))}`"
-
-
-def mounted_files(plan: Plan, mount: Mount) -> dict[str, Part]:
-    """By the names that they have on Kaggle."""
-    files: dict[str, Part] = {}
-    for part in plan.parts:
-        if part.mount == mount and (first := files.setdefault(part.mounted_file, part)).sha256 != part.sha256:
-            cause = f"{first.source}'s {first.file} and {part.source}'s {part.file} differ"
-            raise CheckError(f"{cause}, but would be one file in {mount}", help="rename one, and lock again")
-    return files
-
-
-def pin_problems(spec: Spec, plan: Plan) -> list[Problem]:
-    unpinned = unpinned_note(plan)
-    return [Problem(f"members are {unpinned}", help=f"run {lock_command(spec)}")] if unpinned else []
+from kneec.render.summary import counted
+from kneec_runtime.plan import Mount
 
 
 def check_sources(kaggle: Kaggle, build: Build) -> list[Mount]:
@@ -80,12 +55,6 @@ def listing_problems(kaggle: Kaggle, build: Build, mount: Mount) -> Iterator[Pro
             yield Problem(cause, help=redo or relock)
 
 
-def local_path(build: Build, part: Part) -> Path:
-    path = build.spec.catalog.local_file(part)
-    assert path, "only a local source is uploaded"
-    return path
-
-
 def _local_problems(build: Build, mount: Mount) -> Iterator[Problem]:
     """The dataset's name promises these hashes for good."""
     files = mounted_files(build.plan, mount)
@@ -98,10 +67,14 @@ def _local_problems(build: Build, mount: Mount) -> Iterator[Problem]:
             yield Problem(f"{path} has changed since it was locked", help=f"restore it, {relock}")
 
 
-def gpu_minutes(build: Build) -> float:
-    """What the pushed run takes from the weekly quota on a slow day."""
-    visible = VISIBLE_STUDIES if build.plan.task.kind == "submit" else None
-    return estimate(build.plan, build.cost.profile, visible).slow
+def check_kernel_is_ours(kaggle: Kaggle, build: Build) -> None:
+    """A push replaces the kernel's script and settings, and makes it private."""
+    kernel = metadata(build)["id"]
+    if (newest := kernels.find_version(kaggle, kernel)) and "kneec_runtime" not in newest.script:
+        raise InputError(
+            f"will not overwrite the kernel {kernel}: kneec did not write it",
+            help=f"set another `name` in {build.spec.path}, or pass --force",
+        )
 
 
 def check_quota(kaggle: Kaggle, build: Build) -> None:

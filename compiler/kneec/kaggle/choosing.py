@@ -20,17 +20,23 @@ def only_built_spec(output: Path) -> Path:
     return specs[0]
 
 
+def of_target(ledger: Ledger, entries: list[Entry], target: str) -> list[Entry]:
+    """Those of a spec or a kernel's name."""
+    spec = ledger.spec_key(Path(target))
+    if chosen := [entry for entry in entries if target == entry.name or spec == entry.spec]:
+        return chosen
+    names = (entry.name for entry in entries)
+    help = f"run `kneec push {shlex.quote(target)}`" if Path(target).is_file() else suggest(target, names)
+    raise InputError(f"{ledger.path} records no push of {target}", help=help)
+
+
 def pushes(ledger: Ledger, target: str | None, version: int | None) -> list[Entry]:
     """Those of a spec or a kernel's name, or all; the one last asked for comes last."""
     entries = [entry for entry in ledger.entries() if entry.id and entry.kernel and entry.pushed]
     if not entries:
         raise InputError(f"{ledger.path} records no push", help="run `kneec push SPEC`")
     if target:
-        spec = ledger.spec_key(Path(target))
-        names = {entry.name for entry in entries}
-        if not (entries := [entry for entry in entries if target == entry.name or spec == entry.spec]):
-            help = f"run `kneec push {shlex.quote(target)}`" if Path(target).is_file() else suggest(target, names)
-            raise InputError(f"{ledger.path} records no push of {target}", help=help)
+        entries = of_target(ledger, entries, target)
     if version and not (entries := [entry for entry in entries if entry.version == version]):
         raise InputError(f"{ledger.path} records no such version", help="`kneec status --all` lists them")
     return sorted(entries, key=lambda entry: (entry.repeated or entry.pushed,))

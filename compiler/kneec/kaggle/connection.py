@@ -18,6 +18,8 @@ from kneec.kaggle.pace import PACE
 Result = TypeVar("Result")
 _PAGE_SIZE = 100
 _LONGEST_REASON = 500
+_SIGNING_IN = ("/IntrospectToken", "/GenerateAccessToken")
+"""Their replies are never shown: they could quote a token that `redact` does not know."""
 
 
 class _Failure(CheckError):
@@ -37,6 +39,10 @@ class Refused(_Failure):
     def is_absent(self) -> bool:
         """Kaggle does not tell what is private from what does not exist."""
         return self.status in (403, 404)
+
+    def advising(self, help: str) -> "Refused":
+        """With that advice, unless it has some already."""
+        return Refused(self.reason, self.status, self.problems[0].help or help)
 
 
 class Unanswered(_Failure):
@@ -130,7 +136,8 @@ class Kaggle:
         if not isinstance(error, requests.HTTPError) or error.response is None:
             return Unanswered(f"could not {what}: {_cause(error)}", help="run the command again")
         status = _status(error)
-        reason = " ".join(self.redact(_reason(error.response)).split())[:_LONGEST_REASON]
+        words = "" if error.response.url.endswith(_SIGNING_IN) else _reason(error.response)
+        reason = " ".join(self.redact(words).split())[:_LONGEST_REASON]
         text = f"could not {what}: Kaggle answered {status}" + (f": {reason}" if reason else "")
         if status >= 500 or status == 408:
             return Unanswered(text, help="run the command again later")

@@ -15,12 +15,17 @@ from kneec.ledger import Entry, Ledger, Outcome
 from kneec.ledger.entry import now
 
 _ENDED = ("complete", "error", "cancel_acknowledged")
-_TIMEOUT = re.compile(r"exceeded (the )?(max\w* )?allowed (runtime|execution)|timeout|timed out", re.IGNORECASE)
+_TIMEOUT = re.compile(
+    r"exceeded (the )?(max\w* )?allowed (runtime|execution)|timeout|timed out", re.IGNORECASE
+)
 _MOST_RECORDED = 10
 
 
-def follow(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, wait: bool) -> Entry:
-    """Records what has happened to the run and its submission. Without `wait`, it looks once."""
+def follow(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, wait: bool, await_run: bool = False) -> Entry:
+    """Records what has happened to the run and its submission.
+
+    It looks once, or with `wait` until both have ended, or with `await_run` until the run has.
+    """
     said, heard = "", time.time()
     for turn in polls():
         try:
@@ -29,15 +34,16 @@ def follow(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, wait: bool) -> Entry
                 watched = turn > 0 and time.time() - heard < PACE.longest_delay + PACE.timeout
                 entry, state = _look(kaggle, ledger, ledger.latest(entry), watched)
             heard = time.time()
-        except Unanswered as silence:
-            if not wait or turn == 0 or time.time() - heard > PACE.outage:
+        except (Refused, Unanswered) as failure:
+            is_passing = isinstance(failure, Unanswered) or failure.status == 429
+            if not is_passing or turn == 0 or time.time() - heard > PACE.outage:
                 raise
-            state = f"{silence.reason}; still trying"
+            state = f"{failure.reason}; still trying"
         if not entry.is_pending:
             break
         if state != said:
             note(f"{entry.label}: {(said := state)}")
-        if not wait:
+        if not (wait or (await_run and entry.outcome == "running")):
             break
     return entry
 
@@ -49,8 +55,8 @@ def _look(kaggle: Kaggle, ledger: Ledger, entry: Entry, watched: bool) -> tuple[
         return _look_at_run(kaggle, ledger, entry)
     if entry.outcome == "submitting":
         entry = submitting.settle_submission(kaggle, ledger, entry)
-    # The private score comes when the competition closes.
-    if entry.outcome == "scoring" or (entry.submission and entry.outcome == "scored"):
+    # Also after its result: the private score comes when the competition closes.
+    if entry.submission:
         entry = _look_at_submission(kaggle, ledger, entry, watched)
     return entry, entry.outcome
 
@@ -95,18 +101,12 @@ def _look_at_submission(kaggle: Kaggle, ledger: Ledger, entry: Entry, watched: b
     if (result := submitting.find_result(kaggle, entry)) is None:
         return entry
     scores = {"public_score": result.public, "private_score": result.private}
-    changes = {key: score for key, score in scores.items() if score is not None}
-    if entry.outcome == "scored":
-        return ledger.update(entry, **changes)
-    minutes = entry.submitted and round(max((now() - entry.submitted).total_seconds(), 0) / 60, 1)
-    return ledger.update(
-        entry,
-        outcome=_failure(result.error, "error") if result.error else "scored",
-        error=result.error or None,
-        result_minutes=minutes,
-        result_late=not watched,
-        **changes,
-    )
+    changes: dict[str, object] = {key: score for key, score in scores.items() if score is not None}
+    if entry.outcome == "scoring":
+        minutes = entry.submitted and round(max((now() - entry.submitted).total_seconds(), 0) / 60, 1)
+        changes |= {"result_minutes": minutes, "result_late": not watched}
+    outcome = _failure(result.error, "error") if result.error else "scored"
+    return ledger.update(entry, outcome=outcome, error=result.error or None, **changes)
 
 
 def _failure(reason: str, otherwise: Outcome) -> Outcome:
@@ -118,6 +118,10 @@ def fetch_again(kaggle: Kaggle, entry: Entry) -> None:
     """For a run whose end was seen in another folder or on another machine."""
     if entry.version and entry.outcome != "running" and not outputs.is_fetched(entry):
         with exclusive(f"kernel {entry.kernel}"):
-            assert entry.kernel
-            if kernels.run_state(kaggle, entry.kernel, entry.version)[0] in _ENDED:
+            if kernels.still_has(kaggle, entry) and _has_ended(kaggle, entry):
                 outputs.fetch_outputs(kaggle, entry, outputs.pushed_plan(kaggle, entry), is_complete=False)
+
+
+def _has_ended(kaggle: Kaggle, entry: Entry) -> bool:
+    assert entry.kernel and entry.version
+    return kernels.run_state(kaggle, entry.kernel, entry.version)[0] in _ENDED

@@ -7,6 +7,7 @@ from typing import Any
 from kagglesdk.kernels.types import kernels_api_service as api
 
 from kneec.kaggle.connection import Kaggle, Refused, Unanswered, in_utc, message
+from kneec.ledger import Entry
 from kneec_runtime.plan import digest
 
 _SERVICE = "kernels.kernels_api_client"
@@ -22,6 +23,7 @@ class Version:
     """In lower case."""
     is_as_pushed: bool
     """Private, on a GPU and without internet; its page can change each of these."""
+    image: str
     started: datetime | None
 
 
@@ -52,15 +54,16 @@ def find_version(kaggle: Kaggle, kernel: str, number: int | None = None) -> Vers
         script=reply.blob.source if reply.blob else "",
         sources=frozenset(name.lower() for kind in _KINDS for name in getattr(about, f"{kind}_data_sources")),
         is_as_pushed=about.is_private and about.enable_gpu and not about.enable_internet,
+        image=about.docker_image,
         started=in_utc(about.last_run_time),
     )
 
 
-def still_has(newest: Version | None, number: int | None, script: str | None) -> bool:
-    """Whether that version is still there. A kernel that is deleted and pushed again counts from 1."""
-    if newest is None or number is None or number > newest.number:
-        return False
-    return number < newest.number or script == script_digest(newest.script)
+def still_has(kaggle: Kaggle, entry: Entry) -> bool:
+    """Whether the version is still the script that was pushed. A kernel that is made anew counts from 1."""
+    assert entry.kernel and entry.version
+    version = find_version(kaggle, entry.kernel, entry.version)
+    return version is not None and script_digest(version.script) == entry.script
 
 
 def save_version(kaggle: Kaggle, script: str, metadata: dict[str, Any]) -> tuple[int, list[str]]:

@@ -78,7 +78,9 @@ def fetch_outputs(kaggle: Kaggle, entry: Entry, plan: Plan, *, is_complete: bool
 def is_fetched(entry: Entry) -> bool:
     folder = output_folder(entry)
     try:
-        return (folder / LOG).exists() and Plan.model_validate_json((folder / PLAN).read_bytes()).sha256 == entry.plan
+        return (folder / LOG).exists() and Plan.model_validate_json(
+            (folder / PLAN).read_bytes()
+        ).sha256 == entry.plan
     except (OSError, ValidationError):
         return False
 

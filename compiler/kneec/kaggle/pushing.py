@@ -1,14 +1,14 @@
 """Pushes a build, at most once."""
 
-import json
 import subprocess
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
 
 from kneec.errors import CheckError
 from kneec.kaggle import checks, kernels, outputs, sources
 from kneec.kaggle.cache import exclusive
 from kneec.kaggle.connection import Kaggle, Refused, Unanswered
+from kneec.kaggle.contents import metadata, pin_problems, with_image
 from kneec.kaggle.pace import polls, settling_left
 from kneec.kaggle.progress import note
 from kneec.kaggle.uploads import upload
@@ -29,19 +29,22 @@ def push(
     output: Path = DEFAULT_OUTPUT,
     force: bool = False,
     again: bool = False,
+    image: str | None = None,
 ) -> Entry:
     """The entry of the new version or, for an unchanged build, of the version that Kaggle already has."""
     ledger = Ledger(spec.catalog.path)
     ledger.entries()  # A ledger that cannot be read must stop the push before the upload.
-    problems = checks.pin_problems(spec, plan)
+    problems = pin_problems(spec, plan)
     try:
         user = kaggle.user
     except CheckError as error:
         problems += error.problems
     if problems:
         raise CheckError(*problems)
-    build = compile_spec(spec, plan, user)
+    build = with_image(compile_spec(spec, plan, user), image)
     write_builds([build], output, force=force)
+    if not force:
+        checks.check_kernel_is_ours(kaggle, build)
     if uploads := checks.check_sources(kaggle, build):
         checks.check_quota(kaggle, build)
     for mount in uploads:
@@ -52,7 +55,7 @@ def push(
 
 
 def _push_once(kaggle: Kaggle, ledger: Ledger, build: Build, again: bool) -> Entry:
-    kernel = _metadata(build)["id"]
+    kernel = metadata(build)["id"]
     earlier = [
         settle_push(kaggle, ledger, entry) if entry.outcome == "pushing" else entry
         for entry in ledger.entries()
@@ -62,13 +65,12 @@ def _push_once(kaggle: Kaggle, ledger: Ledger, build: Build, again: bool) -> Ent
     found = {mount: sources.require_source(kaggle, mount) for mount in build.plan.mounts}
     stamps = {sources.describe(kaggle, mount): source.stamp for mount, source in found.items()}
     new = _new_entry(ledger, build, stamps, newest.number if newest else 0)
-    earlier = [entry for entry in earlier if kernels.still_has(newest, entry.version, entry.script)]
-    same = [entry for entry in earlier if _is_same(entry, new)]
+    same = next((entry for entry in reversed(earlier) if _is_same(entry, new)), None)
     # `again` does not apply while the last push is under way: it may be this command, interrupted.
-    if same and (same[-1].is_pending or not again):
-        note(f"unchanged since {same[-1].label}: nothing is sent")
-        return ledger.update(same[-1], repeated=now())
-    is_recorded = any(entry.version == new.after_version for entry in earlier)
+    if same and (same.is_pending or not again) and kernels.still_has(kaggle, same):
+        note(f"unchanged since {same.label}: nothing is sent")
+        return ledger.update(same, repeated=now())
+    is_recorded = any((entry.version, entry.script) == (new.after_version, new.script) for entry in earlier)
     if newest and not again and not is_recorded and _is_this_build(newest, build, found):
         note(f"Kaggle already has this build as version {newest.number}: nothing is sent")
         taken = {"outcome": "running", "version": newest.number, "repeated": new.pushed}
@@ -80,10 +82,10 @@ def _push_once(kaggle: Kaggle, ledger: Ledger, build: Build, again: bool) -> Ent
 def _send(kaggle: Kaggle, ledger: Ledger, build: Build, entry: Entry) -> Entry:
     """The ledger already has the intent, so whoever comes next looks before sending."""
     try:
-        version, missing = kernels.save_version(kaggle, build.files[KERNEL], _metadata(build))
+        version, missing = kernels.save_version(kaggle, build.files[KERNEL], metadata(build))
     except Refused as refusal:
         ledger.update(entry, outcome="unsent", error=refusal.reason)
-        raise
+        raise refusal.advising(_advice(refusal, build)) from None
     except Unanswered as silence:
         note(silence.reason)
         if (entry := settle_push(kaggle, ledger, entry, silence.reason)).outcome == "unsent":
@@ -97,6 +99,14 @@ def _send(kaggle: Kaggle, ledger: Ledger, build: Build, entry: Entry) -> Entry:
         raise CheckError(cause, help=f"{mend}, then run `kneec push --again`")
     note(f"pushed {entry.kernel} as version {version}")
     return ledger.update(entry, outcome="running", version=version)
+
+
+def _advice(refusal: Refused, build: Build) -> str:
+    if refusal.status == 409:
+        return f"the name is taken: set another `name` in {build.spec.path}"
+    if "session" in refusal.reason.lower():
+        return "Kaggle allows two GPU runs at once; run `kneec status --wait`, then push again"
+    return "no run was started; mend that, and push again"
 
 
 def settle_push(kaggle: Kaggle, ledger: Ledger, entry: Entry, cause: str = "it was interrupted") -> Entry:
@@ -115,7 +125,8 @@ def settle_push(kaggle: Kaggle, ledger: Ledger, entry: Entry, cause: str = "it w
 
 
 def _is_same(entry: Entry, new: Entry) -> bool:
-    return (entry.script, entry.settings, entry.sources) == (new.script, new.settings, new.sources)
+    sent = attrgetter("script", "settings", "sources")
+    return entry.version is not None and sent(entry) == sent(new)
 
 
 def _is_this_build(version: kernels.Version, build: Build, found: dict[Mount, sources.Source]) -> bool:
@@ -127,13 +138,10 @@ def _is_this_build(version: kernels.Version, build: Build, found: dict[Mount, so
     return (
         kernels.script_digest(version.script) == kernels.script_digest(build.files[KERNEL])
         and version.is_as_pushed
-        and version.sources >= kernels.declared_sources(_metadata(build))
+        and metadata(build).get("docker_image") in (None, version.image)
+        and version.sources >= kernels.declared_sources(metadata(build))
         and all(mount.upload or mount.kind == "model" or is_older(source) for mount, source in found.items())
     )
-
-
-def _metadata(build: Build) -> dict[str, Any]:
-    return dict(json.loads(build.files[METADATA]))
 
 
 def _new_entry(ledger: Ledger, build: Build, stamps: dict[str, str], after_version: int) -> Entry:
@@ -148,9 +156,11 @@ def _new_entry(ledger: Ledger, build: Build, stamps: dict[str, str], after_versi
         commit=_commit(build.spec),
         planned_minutes=round(cost.total, 2),
         planned_studies=cost.studies,
-        planned_terms={term: round(cost.minutes[term], 3) for term in ("setup", "decode", "gpu", "aggregation")},
+        planned_terms={
+            term: round(cost.minutes[term], 3) for term in ("setup", "decode", "gpu", "aggregation")
+        },
         competition=plan.competition.slug,
-        kernel=_metadata(build)["id"],
+        kernel=metadata(build)["id"],
         after_version=after_version,
         script=kernels.script_digest(build.files[KERNEL]),
         settings=digest(build.files[METADATA])[:20],

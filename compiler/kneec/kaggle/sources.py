@@ -76,7 +76,9 @@ def find_source(kaggle: Kaggle, mount: Mount) -> Source | None:
 def require_source(kaggle: Kaggle, mount: Mount) -> Source:
     if (source := find_source(kaggle, mount)) is None:
         help = "check its name in the catalog; a private one needs `kaggle auth login`"
-        raise CheckError(f"the {describe(kaggle, mount)} does not exist, or is not shared with you", help=help)
+        raise CheckError(
+            f"the {describe(kaggle, mount)} does not exist, or is not shared with you", help=help
+        )
     return source
 
 

@@ -53,7 +53,9 @@ def _check_passed(entry: Entry) -> None:
     if entry.outcome == "running":
         raise CheckError(f"{entry.label} has not finished its run", help="run `kneec submit --wait`")
     if entry.outcome != "passed":
-        raise CheckError(f"{entry.label} has no passed receipt: {entry.error}", help="mend that, and push again")
+        raise CheckError(
+            f"{entry.label} has no passed receipt: {entry.error}", help="mend that, and push again"
+        )
 
 
 def _check_unchanged(kaggle: Kaggle, entry: Entry) -> None:
@@ -68,9 +70,10 @@ def _check_unchanged(kaggle: Kaggle, entry: Entry) -> None:
             problems.append(Problem(cause, help="run `kneec push --submit`, which checks it anew"))
     if problems:
         raise CheckError(*problems)
-    state, _ = kernels.run_state(kaggle, entry.kernel, entry.version)
-    newest = kernels.find_version(kaggle, entry.kernel)
-    if state != "complete" or not kernels.still_has(newest, entry.version, entry.script):
+    if (
+        not kernels.still_has(kaggle, entry)
+        or kernels.run_state(kaggle, entry.kernel, entry.version)[0] != "complete"
+    ):
         raise CheckError(f"Kaggle no longer has {entry.label} as it passed", help="run `kneec push --submit`")
 
 
@@ -95,10 +98,12 @@ def _send(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry:
     try:
         reply = kaggle.send(what, f"{_SERVICE}.create_code_submission", request)
         if not reply.ref:
-            raise Unanswered(f"could not {what}: {kaggle.redact(reply.message) or 'no submission in the reply'}")
-    except Refused:
+            raise Unanswered(
+                f"could not {what}: {kaggle.redact(reply.message) or 'no submission in the reply'}"
+            )
+    except Refused as refusal:
         ledger.update(entry, outcome="passed", submitted=None)
-        raise
+        raise refusal.advising(f"no submission was spent; `kneec submit {entry.name}` tries again") from None
     except Unanswered as silence:
         note(silence.reason)
         if not (entry := settle_submission(kaggle, ledger, entry)).submission:
@@ -109,7 +114,7 @@ def _send(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry:
 
 
 def settle_submission(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry:
-    """Finds out what became of a submission whose reply was never seen. The caller holds the kernel's lock."""
+    """Finds out what became of a submission whose reply was lost. The caller holds the kernel's lock."""
     note(f"looking whether the submission of {entry.label} arrived")
     for _ in polls(settling_left(entry.submitted)):
         if adopted := _adopt(kaggle, ledger, entry):
@@ -139,9 +144,10 @@ def find_result(kaggle: Kaggle, entry: Entry) -> Result | None:
         return None
     # A timeout is COMPLETE, with a reason and no score.
     error = kaggle.redact(reply.error_description.strip())
-    if reply.status.name == "ERROR":
-        error = error or "Kaggle gave no reason"
-    return Result(_score(reply.public_score), _score(reply.private_score), error)
+    public, private = _score(reply.public_score), _score(reply.private_score)
+    if reply.status.name == "ERROR" or (public is None and private is None):
+        error = error or "Kaggle gave neither a score nor a reason"
+    return Result(public, private, error)
 
 
 def _score(text: str) -> float | None:

@@ -50,6 +50,6 @@ def save_tables(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, force: bool) ->
             f"{path} has changed since {entry.label} was pushed, so its OOF tables stay in {folder}",
             help="undo the change and run `kneec status`, or push again",
         )
-    for table in save_oof(spec, folder, force=force):
-        note(f"wrote {table}")
+    for family, tables in save_oof(spec, folder, force=force).items():
+        note(f"{family}: OOF in {', '.join(map(str, tables))}")
     return ledger.update(entry, oof_saved=True)

@@ -17,6 +17,7 @@ from kneec.files import file_sha256
 from kneec.kaggle import checks, sources
 from kneec.kaggle.cache import cache_folder, exclusive
 from kneec.kaggle.connection import Kaggle, Refused, Unanswered, message
+from kneec.kaggle.contents import local_path, mounted_files
 from kneec.kaggle.pace import PACE, polls
 from kneec.kaggle.progress import transfer
 from kneec.render.builds import Build
@@ -33,8 +34,8 @@ def upload(kaggle: Kaggle, build: Build, mount: Mount) -> None:
     with exclusive(f"dataset {name}"):
         if sources.find_source(kaggle, mount) is None:
             tokens = [
-                _upload_file(kaggle, checks.local_path(build, part), part, tickets / digest(file))
-                for file, part in checks.mounted_files(build.plan, mount).items()
+                _upload_file(kaggle, local_path(build, part), part, tickets / digest(file))
+                for file, part in mounted_files(build.plan, mount).items()
             ]
             try:
                 _create(kaggle, mount, tokens)

@@ -4,8 +4,10 @@ import click
 
 from kneec.cli.options import PATH, force_option, format_option, note
 from kneec.cli.trips import conclude
+from kneec.kaggle.choosing import only_built_spec
+from kneec.kaggle.contents import pin_problems, with_image
 from kneec.ledger import Ledger
-from kneec.render.builds import DEFAULT_OUTPUT, compile_spec
+from kneec.render.builds import DEFAULT_OUTPUT, Build, compile_spec
 from kneec.spec.spec import Spec, load_spec
 from kneec_runtime.plan import Plan
 
@@ -18,6 +20,7 @@ from kneec_runtime.plan import Plan
 @click.option("--rehearse", metavar="N", type=click.IntRange(min=1), help="Run on N training studies.")
 @click.option("--oof", is_flag=True, help="Bring back OOF tables: of N studies, or else of all.")
 @click.option("--again", is_flag=True, help="Run an unchanged build once more.")
+@click.option("--image", help="Pin Kaggle's Docker image, as gcr.io/...@sha256:...")
 @click.option("-o", "--output", type=PATH, default=DEFAULT_OUTPUT, show_default=True, help="The builds.")
 @force_option
 @format_option()
@@ -29,6 +32,7 @@ def command(
     rehearse: int | None,
     oof: bool,
     again: bool,
+    image: str | None,
     output: Path,
     force: bool,
     output_format: str,
@@ -42,19 +46,19 @@ def command(
     Example:
       kneec push specs/pair_prob.yaml --submit --wait
     """
-    from kneec.kaggle import choosing, following, pushing, submitting
-    from kneec.kaggle.connection import Kaggle
-
     if submit and (rehearse or oof):
         raise click.UsageError("a run on training studies cannot be submitted; leave out --submit")
-    spec = load_spec(path or choosing.only_built_spec(output))
+    spec = load_spec(path or only_built_spec(output))
     plan = _plan(spec, rehearse, oof, force)
     if dry_run:
-        _show(spec, plan, submit, output_format)
+        _show(with_image(compile_spec(spec, plan), image), submit, output_format)
         return
+    from kneec.kaggle import following, pushing, submitting
+    from kneec.kaggle.connection import Kaggle
+
     kaggle, ledger = Kaggle(), Ledger(spec.catalog.path)
-    entry = pushing.push(kaggle, spec, plan, output=output, force=force, again=again)
-    entry = following.follow(kaggle, ledger, entry, wait=wait or submit)
+    entry = pushing.push(kaggle, spec, plan, output=output, force=force, again=again, image=image)
+    entry = following.follow(kaggle, ledger, entry, wait=wait, await_run=submit)
     if submit and not entry.has_failed:
         entry = following.follow(kaggle, ledger, submitting.submit(kaggle, ledger, entry), wait=wait)
     conclude(kaggle, ledger, entry, output_format, force=force)
@@ -69,11 +73,10 @@ def _plan(spec: Spec, rehearse: int | None, oof: bool, force: bool) -> Plan:
     return task_plan(spec, "oof" if oof else "rehearse", rehearse) if oof or rehearse else spec.plan()
 
 
-def _show(spec: Spec, plan: Plan, submit: bool, output_format: str) -> None:
+def _show(build: Build, submit: bool, output_format: str) -> None:
     from kneec.cli.views.push import echo_dry_run, print_dry_run
-    from kneec.kaggle.checks import pin_problems
 
-    (echo_dry_run if output_format == "json" else print_dry_run)(compile_spec(spec, plan), submit=submit)
-    for problem in pin_problems(spec, plan):
+    (echo_dry_run if output_format == "json" else print_dry_run)(build, submit=submit)
+    for problem in pin_problems(build.spec, build.plan):
         note(f"note: a push would stop, as {problem.message}")
     note("nothing was sent; a push also checks the account, the sources and the GPU quota")

@@ -36,7 +36,7 @@ def command(
         raise click.UsageError("--all lists the ledger as it is; leave out --wait and --version")
     ledger = find_ledger(target, catalog)
     if everything:
-        _list(ledger, output_format)
+        _list(ledger, target, output_format)
         return
     from kneec.kaggle import choosing, following
     from kneec.kaggle.connection import Kaggle
@@ -45,10 +45,11 @@ def command(
     conclude(kaggle, ledger, following.follow(kaggle, ledger, entry, wait=wait), output_format, force=force)
 
 
-def _list(ledger: Ledger, output_format: str) -> None:
+def _list(ledger: Ledger, target: str | None, output_format: str) -> None:
     from kneec.cli.views.status import echo_ledger, print_ledger
+    from kneec.kaggle.choosing import of_target
 
-    entries = ledger.entries()
+    entries = of_target(ledger, ledger.entries(), target) if target else ledger.entries()
     if output_format == "json":
         echo_ledger(entries)
     elif entries:

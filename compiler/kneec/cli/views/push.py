@@ -1,15 +1,13 @@
 """What a push would send."""
 
-import json
-
 from rich import filesize
 
 from kneec.cli.options import echo_json
 from kneec.cli.views.tables import console, table
 from kneec.errors import printable
-from kneec.kaggle.checks import gpu_minutes, local_path, mounted_files
+from kneec.kaggle.contents import gpu_minutes, local_path, metadata, mounted_files
 from kneec.render.builds import Build
-from kneec.render.kernel import KERNEL, METADATA, UNKNOWN_OWNER
+from kneec.render.kernel import KERNEL, UNKNOWN_OWNER
 from kneec.render.summary import headline
 
 
@@ -26,17 +24,18 @@ def echo_dry_run(build: Build, *, submit: bool) -> None:
         for mount in build.plan.mounts
         for name, part in mounted_files(build.plan, mount).items()
     ]
-    sent = {"metadata": json.loads(build.files[METADATA]), "script_bytes": len(build.files[KERNEL])}
+    sent = {"metadata": metadata(build), "script_bytes": len(build.files[KERNEL])}
     about = {"name": build.plan.name, "plan": build.plan.sha256, "trial": build.plan.trial, "submit": submit}
     echo_json({"format": 1, **about, **sent, "files": files, "gpu_minutes": gpu_minutes(build)})
 
 
 def print_dry_run(build: Build, *, submit: bool) -> None:
     plan, out = build.plan, console()
-    kernel = json.loads(build.files[METADATA])["id"].replace(UNKNOWN_OWNER, "YOU")
+    kernel = metadata(build)["id"].replace(UNKNOWN_OWNER, "YOU")
     out.print("; ".join([f"{plan.name}: {headline(plan)}", *plan.warnings]), style="bold")
     lines = [
         f"kernel   {kernel}, {filesize.decimal(len(build.files[KERNEL]))}; private, no internet, two T4s",
+        f"image    {metadata(build).get('docker_image', 'as Kaggle chooses')}",
         f"data     {plan.competition.slug}, {plan.task.split} studies",
         f"quota    up to {gpu_minutes(build):.1f} GPU minutes (estimated)",
         f"submit   {'yes, if the receipt passes' if submit else 'no'}",
@@ -48,4 +47,4 @@ def print_dry_run(build: Build, *, submit: bool) -> None:
             origin = str(local_path(build, part)) if mount.upload else "-"
             kind = "private dataset" if mount.upload else mount.kind
             files.add_row(*map(printable, (f"{kind} {mount}", name, size, origin)))
-    out.print(*lines, "", files, sep="\n")
+    out.print(*map(printable, lines), "", files, sep="\n")

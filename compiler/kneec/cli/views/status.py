@@ -18,7 +18,9 @@ TRIAL = "TRIAL: this plan may not finish in time"
 
 def print_entry(entry: Entry, spec: Path | None, folder: Path | None, receipt: Receipt | None) -> None:
     out = console()
-    out.print(printable("; ".join([f"{entry.label}: {_verdict(entry)}", *[TRIAL] * entry.trial])), style="bold")
+    out.print(
+        printable("; ".join([f"{entry.label}: {_verdict(entry)}", *[TRIAL] * entry.trial])), style="bold"
+    )
     facts = {
         "kernel": entry.version and f"https://www.kaggle.com/code/{entry.kernel}",
         "plan": f"{(entry.plan or '')[:12]}, {_number(entry.planned_minutes)} planned minutes",
@@ -34,7 +36,9 @@ def print_entry(entry: Entry, spec: Path | None, folder: Path | None, receipt: R
     if receipt and receipt.studies and entry.planned_terms and entry.planned_studies:
         out.print("", _minutes(entry.planned_terms, entry.planned_studies, receipt), sep="\n")
         if entry.task == "submit":
-            out.print("So few studies say little of the hidden set; `kneec push --rehearse 200` measures more.")
+            out.print(
+                "So few studies say little of the hidden set; `kneec push --rehearse 200` measures more."
+            )
 
 
 def _verdict(entry: Entry) -> str:
