@@ -103,6 +103,14 @@ def test_seconds_per_study_overrides_and_follows_the_windows(folder):
     assert cost(folder, NET + "windows: {net: 5}").minutes["gpu"] == pytest.approx(3)
 
 
+def test_a_file_is_read_once_at_the_mounts_rate(folder):
+    with_profile(folder, weights_mb_per_second=1).family(
+        checkpoints=[{"file": "a.pt", "key": k} for k in "xy"]
+    )
+    megabytes = 4 * 11.19  # ResNet-18 in fp32
+    assert cost(folder).minutes["setup"] == pytest.approx((60 + 2 * 30 + megabytes) / 60, rel=1e-3)
+
+
 def test_compiling_is_paid_once_an_encoder(folder):
     with_profile(folder, {"resnet18@64": figure(0.1, compiled=True)}).family("other")
     assert cost(folder, PAIR).minutes["setup"] == pytest.approx((60 + 3 * 30 + 120) / 60)

@@ -51,6 +51,16 @@ def test_new_weights_bring_their_own_geometry_but_one_old_file_does_not(folder):
         assert folder.lock().exit_code == status
 
 
+def test_the_code_and_options_of_a_plugin_recipe_are_geometry(folder):
+    (plugin := folder.path / "my_crop.py").write_text("def read(study, settings):\n    pass\n")
+    own = {"recipe": "my_crop.py:read", "slices": [4, 4], "size": 64, "options": {"mm": [120, 1e-3]}}
+    folder.catalog(inputs={"stack15": own}).train().lock()
+    assert folder.build().exit_code == 0
+    assert "geometry: options" in folder.catalog(inputs={"stack15": own | {"options": {}}}).build().stderr
+    plugin.write_text("def read(study, settings):\n    return None\n")
+    assert "geometry: code" in folder.catalog(inputs={"stack15": own}).build().stderr
+
+
 SLOT_NET = {"input": "slots5", "head": "slot_attention"}
 PIXELS = {
     "img": 64,

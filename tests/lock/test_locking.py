@@ -12,6 +12,7 @@ import timm
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from kneec.runs.jobs import run_job
 from tests.support.small_catalog import command
 
 MY_NET = Path(__file__).parents[2] / "examples" / "plugins" / "my_net.py"
@@ -62,7 +63,7 @@ def test_new_weights_get_a_new_pin_and_a_new_dataset(folder):
     folder.train().lock()
     before = folder.plan()
     shutil.copy(folder.weights / "net_f0.pt", folder.weights / "net_f1.pt")
-    assert folder.lock().exit_code == 0
+    assert folder.lock().stdout.endswith("; new contents: net_f1.pt\n")
     assert folder.plan().members[1].checkpoint.sha256 == before.members[0].checkpoint.sha256
     assert folder.plan().mounts != before.mounts
 
@@ -144,6 +145,16 @@ def test_a_plugin_has_a_price_once_locked_until_it_is_edited(folder):
     assert stale.exit_code == 1
     assert "net's model has changed since it was locked" in stale.stderr
     assert "of another shape" in folder.lock().stderr
+
+
+def test_without_the_runtimes_libraries(folder, monkeypatch):
+    folder.train().family("untrained")
+    monkeypatch.setattr("kneec.lock.update.run_job", run_job)
+    monkeypatch.setitem(sys.modules, "timm", None)
+    result = folder.lock()
+    assert (result.exit_code, folder.lock_path.exists()) == (2, False)
+    assert "timm cannot be imported" in result.stderr
+    assert "untrained has no file" in result.stderr
 
 
 def test_a_spec_locks_only_its_families(folder):

@@ -70,13 +70,16 @@ def _loading(
     family: Family, group: Group, compute: Compute, profile: Profile
 ) -> Iterator[tuple[Hashable, Charge]]:
     encoder_bytes = 4 * sum(compute.stage_parameters)
+    # A lane also holds tables that it computes, such as a position bias, which no file has.
+    listed = _listed_size(family)
+    saved_bytes = 4 * listed["saved_values"] if listed else encoder_bytes
     rate, load = profile.weights_mb_per_second, profile.load_seconds_per_member
     timing = profile.encoders.get(encoder_key(family))
     timed = timing if timing and timing.load_seconds is not None else None
     for member in family.members:
         for part in family.parts(member):
             heads_only = family.encoder_weights is not None and part is member.checkpoint
-            size = part.size or (_HEAD_BYTES if heads_only else encoder_bytes)
+            size = part.size or (_HEAD_BYTES if heads_only else saved_bytes)
             seconds = 0 if timed else size / 1e6 / rate.value
             yield (part.mount.slug, part.file), Charge(family.name, rate.measured, seconds, file_bytes=size)
     count = len(family.members)
@@ -135,9 +138,13 @@ def _listed() -> dict[str, Any]:
     return dict(json.loads((DATA / "encoders.json").read_bytes())["encoders"])
 
 
+def _listed_size(family: Family) -> dict[str, Any] | None:
+    return _listed().get(encoder_key(family).rpartition("@")[0])
+
+
 def known_compute(family: Family) -> Compute | None:
     """What the lock counted, or else the listed size scaled to the family's resolution."""
-    size = _listed().get(encoder_key(family).partition("@")[0])
+    size = _listed_size(family)
     if family.compute or size is None:
         return family.compute
     area = (family.resolution / size["resolution"]) ** 2

@@ -186,11 +186,15 @@ class _Locker:
 
     def _accept(self, family: Family, entry: LockedFamily, inspection: Inspection) -> None:
         stages = {part_name(m.checkpoint): " ".join(inspection.stages[m.name]) for m in family.members}
-        oof = self.entries.get(family.name, entry).oof
-        update = {"compute": inspection.compute, "stages": stages, "oof": oof}
+        former = self.entries.get(family.name, entry)
+        update = {"compute": inspection.compute, "stages": stages, "oof": former.oof}
         self.entries[family.name] = entry.model_copy(update=update)
         gmac = sum(inspection.compute.stage_gmac)
-        self.report.states[family.name] = f"locked; {len(stages)} loaded strictly, {gmac:.3g} GMAC an image"
+        state = f"locked; {len(stages)} loaded strictly, {gmac:.3g} GMAC an image"
+        # A source on Kaggle can get a new version without the user's knowing.
+        old, new = (pins.checkpoints | pins.encoder_weights for pins in (former, entry))
+        changed = [file for file, pin in new.items() if old.get(file, pin) != pin]
+        self.report.states[family.name] = f"{state}; new contents: {', '.join(changed)}" if changed else state
 
 
 def _declared_part(entry: LockedFamily) -> tuple[Mapping[str, object], Iterable[str]]:

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from kneec.cli.options import PATH, find_catalog, note
-from kneec.errors import CheckError
+from kneec.errors import CheckError, printable
 from kneec.files import DISK
 from kneec.lock.update import lock
 from kneec.spec.catalog import is_catalog, load_catalog
@@ -37,7 +37,7 @@ def command(path: Path | None, families: tuple[str, ...], accept_geometry: tuple
         catalog, families = spec.catalog, families or tuple(spec.family_names)
     report = lock(catalog, families, accept_geometry)
     for name, state in sorted(report.states.items()):
-        click.echo(f"{name}: {state}")
+        click.echo(printable(f"{name}: {state}"))
     if report.written:
         note(f"wrote {report.path}")
     if report.problems:

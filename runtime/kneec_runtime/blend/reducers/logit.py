@@ -13,4 +13,5 @@ def transform(scores: Scores) -> Scores:
 
 
 def restore(mean: Scores) -> Scores:
-    return 1 / (1 + np.exp(-mean))
+    scores: Scores = 1 / (1 + np.exp(-mean))
+    return scores
