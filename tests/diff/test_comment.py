@@ -101,6 +101,16 @@ def test_a_large_change_gives_up_detail_to_fit(large, count):
     assert len(in_view.splitlines()) < 50
 
 
+def test_a_long_diff_still_shows_everyone_who_joins_or_leaves():
+    names = [f"new{index}" for index in range(16)]
+    new = project(*names, reducer="rank").edited({f"catalog.families.{n}": {"like": "own"} for n in names})
+    in_view, _, folded = render_markdown([diff(project(), new)]).partition("<details>")
+    assert all(f"+ {name} " in in_view for name in names)
+    assert all(words in in_view for words in ("- gated80", "reducer prob → rank", "32 added, 10 removed"))
+    assert "weight 0 →" not in in_view
+    assert folded.count("weight 0 →") == 16
+
+
 def test_of_very_many_specs_those_that_need_mending_are_kept():
     fine, over = diff(project(), project(reducer="rank")), diff(project(), project(cap=10))
     markdown = render_markdown([*[fine] * 900, over], [])

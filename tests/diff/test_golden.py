@@ -16,12 +16,17 @@ PER_FINDING = {
     "ACL": PAIR,
     "MCL": PAIR,
 }
+WEIGHTED = {
+    finding: {"gated80": 4, "coupled64": index, "dino_base": index % 3}
+    for index, finding in enumerate(["ACL", "MCL", "Medial Meniscus", "Medial OA", "Effusion", "Fracture"])
+}
 CASES = {
     "rank_to_prob": (project(reducer="rank"), project()),
     "family_in_existing_group": (project(cap=300), project(*PAIR, "coupled64_seed2", cap=300)),
     "family_in_new_group": (project(), project(*TRIO)),
     "ten_windows_to_nine": (project(*TRIO), project(*TRIO, windows={"dino_base": 9})),
     "flat_to_per_finding": (project(*TRIO), project(*TRIO, per_finding=PER_FINDING)),
+    "weights_in_every_finding": (project(*TRIO), project(*TRIO, per_finding=WEIGHTED)),
 }
 
 

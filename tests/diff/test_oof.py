@@ -139,7 +139,15 @@ def test_a_missing_or_damaged_table_is_never_an_error(root):
 def test_a_family_with_only_oof_changes_with_its_table(root):
     unbuilt = dict.fromkeys(["input", "encoder", "head", "source", "checkpoints"])
     edit_family(root / "catalog.yaml", "f0", **unbuilt)
+    table = root / "oof/f0.csv"
+    content = table.read_bytes()
+    table.write_text(f"version https://git-lfs.github.com/spec/v1\noid sha256:{file_sha256(table)}\nsize 1\n")
     commit(root)
+    table.write_bytes(content)
+    assert not changed(root)[0]["changed"]
+    commit(root)
+    table.write_bytes(content.replace(b"\n", b"\r\n"))
+    assert not changed(root)[0]["changed"]
     lock_tables(root)
     assert not changed(root)[0]["changed"]
     (root / "catalog.lock").unlink()

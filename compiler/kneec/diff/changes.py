@@ -33,6 +33,8 @@ class Change:
     findings: tuple[str, ...] = ()
     detail: str | None = None
     """A second line, such as a newcomer's model."""
+    weight: str | None = None
+    """Which weight moved, as in `weight within dinos`."""
 
 
 def equal(old: float, new: float) -> bool:
@@ -51,13 +53,13 @@ def shown(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def weight_text(old: float, new: float) -> str:
+def weight_text(old: float, new: float, between: str = " → ") -> str:
     """With as many digits as it takes to tell the two apart, and either from zero."""
     for digits in range(2, 12):
         texts = [f"{w:.{digits}f}" if w >= 0.1 else f"{w:.{digits}g}" for w in (old, new)]
-        if texts[0] != texts[1]:
+        if texts[0] != texts[1] or equal(old, new):
             break
-    return " → ".join(texts)
+    return between.join(dict.fromkeys(texts))
 
 
 def former(name: str, taken: bool) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from kneec.diff.changes import Change, arrow, equal
 from kneec.diff.fields import field_changes
 from kneec.diff.members import MemberDiff
-from kneec.diff.minutes import Budget, Cause, budget, split_by_cause
+from kneec.diff.minutes import Budget, Cause, budgets, split_by_cause
 from kneec.diff.oof import Oof, measure
 from kneec.diff.plugins import PluginEdit, plugin_edits
 from kneec.diff.roster import Roster
@@ -56,10 +56,10 @@ def diff_specs(old: Path | str, new: Path | str, *, oof: bool = True) -> Diff:
 
 def compare(old: Side, new: Side, *, oof: bool = True) -> Diff:
     if new.errors:
-        return Diff(old, new, (), MemberDiff(), {}, budget(old, ()), None, (), (), (), None)
+        return Diff(old, new, (), MemberDiff(), {}, *budgets(old, new, {}), (), (), (), None)
     roster = Roster(old, new)
     blends = Blends(old, new, roster.kept_families)
-    before, after = budget(old, roster.kept_families.keys()), budget(new, roster.kept_families.values())
+    before, after = budgets(old, new, roster.kept_families)
     refusals = new.refusals()
     changes = [*roster.changes(), *blends.changes(), *_settings(old, new)]
     if before and after:

@@ -11,9 +11,10 @@ from kneec.diff.changes import Scope, equal
 from kneec.diff.roster import Roster
 from kneec.diff.sides import Side
 from kneec.errors import InputError, Problem
-from kneec_runtime.plan import Plan
+from kneec_runtime.plan import Family, Group, Plan
 
 TERMS: tuple[CostTerm, ...] = get_args(CostTerm)
+_Priced = dict[tuple[Family, Group], Charges]
 
 
 @dataclass(frozen=True)
@@ -71,19 +72,24 @@ def _share(parts: Iterable[tuple[float, bool]]) -> float:
     return sums[True] and sums[True] / (sums[True] + sums[False])
 
 
-def budget(side: Side, payers: Collection[str]) -> Budget | None:
-    """Work that families share is put down to the first of `payers` that needs it.
+def budgets(old: Side, new: Side, kept: Mapping[str, str]) -> tuple[Budget | None, Budget | None]:
+    """The kept families pay for shared work, so a newcomer costs what it adds, and a leaver what it saves."""
+    priced: _Priced = {}
+    one_profile = old.spec and new.spec and old.catalog.profile == new.catalog.profile
+    return _budget(old, kept.keys(), priced), _budget(new, kept.values(), priced if one_profile else {})
 
-    With the kept families as payers, a newcomer costs what it adds, and a leaver what it saves.
-    """
+
+def _budget(side: Side, payers: Collection[str], priced: _Priced) -> Budget | None:
+    """Work that families share is put down to the first of `payers` that needs it."""
     if side.plan is None:
         return None
     profile = side.catalog.profile
     own: dict[str, Charges] = {}
     problems: list[Problem] = []
     for name, family in side.families.items():
+        work = family, side.plan.group_of(family)
         try:
-            own[name] = family_charges(family, side.plan.group_of(family), profile)
+            own[name] = priced[work] = priced.get(work) or family_charges(*work, profile)
         except InputError as error:
             problems += error.problems
     charges: Charges = {}

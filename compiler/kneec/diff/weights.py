@@ -151,7 +151,7 @@ class Blends:
     def _change(self, source: Source, field: str, what: str, move: Move, findings: list[str]) -> Change:
         was, now, because = move
         text = f"{what} {weight_text(was, now)} in {in_findings(findings, self.findings)}"
-        return Change(*source, field, text, "blend", was, now, because, tuple(findings))
+        return Change(*source, field, text, "blend", was, now, because, tuple(findings), weight=what)
 
 
 def in_findings(some: list[str], every: tuple[str, ...]) -> str:

@@ -8,12 +8,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from kneec.diff.changes import weight_text
 from kneec.diff.compare import Diff
 from kneec.diff.minutes import TERMS, measured_share
 from kneec.diff.views import wording
-from kneec.diff.views.rows import apportion, basis, lay_out, rounded_causes, sections, signed
-from kneec.diff.weights import in_findings
+from kneec.diff.views.rows import Row, abridged, apportion, basis, lay_out, rounded_causes, sections, signed
+from kneec.diff.views.weights import by_finding
 from kneec.errors import printable
 from kneec.render.summary import counted
 
@@ -33,7 +32,7 @@ class _Room:
     folded: int
 
 
-_ROOMS = (_Room(30, 400), _Room(20, 60), _Room(10, 10), _Room(4, 0), _Room(0, 0))
+_ROOMS = (_Room(30, 400), _Room(30, 150), _Room(20, 60), _Room(10, 10), _Room(4, 0), _Room(0, 0))
 
 
 def render_markdown(diffs: Sequence[Diff], unchanged: Sequence[str] | None = None) -> str:
@@ -64,15 +63,22 @@ def _page(diff: Diff, room: _Room, *, folded: bool) -> Iterator[str]:
     if diff.new.errors:
         yield from _fenced("text", "\n\n".join(map(str, diff.new.errors)).split("\n"), room.shown)
     if diff.changes and room.shown:
-        lines = _change_lines(diff)
-        summary = [*_fenced("diff", lines, room.shown), *_oof(diff, room)]
+        rows = sections(diff)
+        lines = _change_lines(rows)
+        is_long = len(lines) > room.shown
+        summary = [
+            *_fenced("diff", _change_lines(abridged(rows, room.shown)) if is_long else lines, room.shown),
+            *([f"Members: {wording.roster(diff)}."] if is_long else []),
+            *_oof(diff, room),
+        ]
         yield from _fold("Changes", summary) if folded else summary
         if room.folded:
-            yield from _details(diff, lines, room)
+            yield from _fold("All changes", _fenced("diff", lines if is_long else [], room.folded))
+            yield from _details(diff, room)
 
 
-def _change_lines(diff: Diff) -> list[str]:
-    direct, knock_on = ([line for row in rows for line in row] for rows in lay_out(*sections(diff)))
+def _change_lines(groups: Sequence[list[Row]]) -> list[str]:
+    direct, knock_on = ([line for row in rows for line in row] for rows in lay_out(*groups))
     return [*direct, *(["", f"# {wording.KNOCK_ON}", *knock_on] if knock_on else [])]
 
 
@@ -81,9 +87,7 @@ def _oof(diff: Diff, room: _Room) -> Iterator[str]:
     return _fenced("text", lines, room.shown)
 
 
-def _details(diff: Diff, lines: list[str], room: _Room) -> Iterator[str]:
-    if len(lines) > room.shown:
-        yield from _fold("The other changes", _fenced("diff", lines[room.shown :], room.folded))
+def _details(diff: Diff, room: _Room) -> Iterator[str]:
     terms = _table((f"minutes for {wording.studies(diff)}", *_TERM_COLUMNS), wording.term_rows(diff))
     figures = [
         f"- Members: {wording.roster(diff)}",
@@ -91,7 +95,7 @@ def _details(diff: Diff, lines: list[str], room: _Room) -> Iterator[str]:
         f"- Memory: {wording.memory(diff)}",
     ]
     yield from _fold("Minutes, memory and members", [terms, *_causes(diff, room), "\n".join(figures)])
-    yield from _fold("Weights by finding", _fenced("text", _weights(diff), room.folded))
+    yield from _fold("Weights by finding", _fenced("text", by_finding(diff), room.folded))
     for edit in diff.plugins:
         source = _fenced("diff", [f"# {edit.file}", *edit.lines], room.folded)
         yield from _fold(f"Plug-in source: {wording.plugin_title(edit)}", source)
@@ -108,16 +112,6 @@ def _causes(diff: Diff, room: _Room) -> Iterator[str]:
         yield _table(("cause", "change", "basis", *TERMS), rows[: room.folded])
     if len(rows) > room.folded:
         yield f"... and {counted(len(rows) - room.folded, 'more cause')}."
-
-
-def _weights(diff: Diff) -> Iterator[str]:
-    alike: dict[tuple[str, ...], list[str]] = {}
-    for finding, families in diff.weights.items():
-        width = max(map(len, families))
-        lines = tuple(f"  {name:{width}}  {weight_text(*weights)}" for name, weights in families.items())
-        alike.setdefault(lines, []).append(finding)
-    for lines, findings in alike.items():
-        yield from (in_findings(findings, diff.new.findings or diff.old.findings), *lines)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -4,11 +4,12 @@ import math
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kneec.diff.changes import Scope
 from kneec.diff.compare import PROFILE, Diff
 from kneec.diff.minutes import Budget, Cause, measured_share
+from kneec.diff.views.weights import condensed
 from kneec.errors import printable
 
 _SIGNS = {"added": "+", "removed": "-"}
@@ -64,7 +65,7 @@ def sections(diff: Diff) -> tuple[list[Row], list[Row]]:
     direct: dict[tuple[Scope, str], Row] = {}
     knock_on: dict[tuple[Scope, str], Row] = {}
     whole = {(change.scope, change.subject) for change in diff.changes if change.field in _SIGNS}
-    for change in diff.changes:
+    for change in condensed(diff):
         key = change.scope, change.subject
         # All about a subject that comes or goes stands in its one row.
         because = None if key in whole else change.because
@@ -97,8 +98,12 @@ def _why_minutes_moved(diff: Diff, cause: Cause) -> str:
 def _merged(rows: dict[tuple[Scope, str], Row]) -> list[Row]:
     """Subjects that changed alike share a row; each that comes or goes has its own."""
     alike: dict[object, Row] = {}
-    order = sorted(rows, key=lambda key: ("+-~".index(rows[key].sign), _SCOPES.index(key[0]), key[1]))
-    for key in order:
+
+    def place(key: tuple[Scope, str]) -> tuple[bool, int, int, str]:
+        # What concerns the whole ensemble, such as `(submission)`, comes first.
+        return not key[1].startswith("("), "+-~".index(rows[key].sign), _SCOPES.index(key[0]), key[1]
+
+    for key in sorted(rows, key=place):
         row = rows[key]
         first = alike.setdefault((key[0], *row.texts) if row.sign == "~" else key, row)
         if first is not row:
@@ -106,6 +111,18 @@ def _merged(rows: dict[tuple[Scope, str], Row]) -> list[Row]:
             first.tenths += row.tenths
             first.causes += row.causes
     return list(alike.values())
+
+
+def abridged(groups: Sequence[list[Row]], most: int) -> list[list[Row]]:
+    """Cuts each row short before any row has to go, to about `most` lines in all."""
+    lengths = [len(row.texts) for rows in groups for row in rows]
+    each = max((n for n in range(1, most) if sum(min(length, n) for length in lengths) <= most), default=1)
+    return [[_cut(row, each) for row in rows] for rows in groups]
+
+
+def _cut(row: Row, most: int) -> Row:
+    *kept, last = row.texts[:most]
+    return replace(row, texts=[*kept, f"{last} ..."]) if len(row.texts) > most else row
 
 
 def lay_out(*groups: list[Row]) -> list[list[list[str]]]:
@@ -120,6 +137,8 @@ def lay_out(*groups: list[Row]) -> list[list[list[str]]]:
 def wrapped(text: str, width: int) -> list[str]:
     """Breaks between phrases where it can, and so not within a list of numbers."""
     text = printable(text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}...")
+    if len(text) <= width:
+        return [text]
     phrases = re.split(r"(?<=[,:]) (?![\d., ]*\])| (?=\()|(?<=\]) (?=→)", text)
     glued = " ".join(phrase.replace(" ", "\0") if len(phrase) < width - 2 else phrase for phrase in phrases)
     lines = textwrap.wrap(glued, width, subsequent_indent="  ", break_on_hyphens=False)

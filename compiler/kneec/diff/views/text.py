@@ -7,6 +7,7 @@ import click
 from kneec.diff.compare import Diff
 from kneec.diff.views import wording
 from kneec.diff.views.rows import lay_out, sections
+from kneec.diff.views.weights import by_finding, condensed
 from kneec.errors import printable
 from kneec.render.summary import counted
 
@@ -37,6 +38,8 @@ def _page(diff: Diff) -> Iterator[str]:
         if rows:
             yield from ("", *title)
             yield from (click.style(f"  {line}", fg=_COLOURS[row[0][0]]) for row in rows for line in row)
+    if len(condensed(diff)) < len(diff.changes):
+        yield from ("", *(f"  {printable(line)}" for line in by_finding(diff)))
     yield ""
     yield from _figures(diff)
     for edit in diff.plugins:
