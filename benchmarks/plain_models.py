@@ -181,9 +181,13 @@ class PlainFamily:
 
     def _read(self, part, paths):
         weights, lab = read_weights(paths[part], part.key)
-        for old, new in self.family.rename:
-            weights = {new + k[len(old) :] if k.startswith(old) else k: v for k, v in weights.items()}
-        return weights, lab
+        return {self._renamed(key): value for key, value in weights.items()}, lab
+
+    def _renamed(self, key):
+        for old, new in sorted(self.family.rename, reverse=True):  # a prefix sorts before its extensions
+            if key.startswith(old):
+                return new + key[len(old) :]
+        return key
 
     def _encoder(self, weights):
         own = {k.removeprefix("backbone."): v for k, v in weights.items() if k.startswith("backbone.")}

@@ -92,6 +92,8 @@ class StudyDataset(Dataset[tuple[Batch, Tensor]]):
             labels = read_labels(labels or root / competition.train.studies, competition)
         known = {study.uid: study for study in list_studies(root, competition, "train")}
         self.studies = list(labels if studies is None else studies)
+        if not self.studies:
+            raise RunError("no study has a label" if studies is None else "`studies` is empty")
         for uid in self.studies:
             if uid not in known:
                 raise RunError(f"study {uid} is not in {root / competition.train.studies}")
@@ -116,7 +118,8 @@ class StudyDataset(Dataset[tuple[Batch, Tensor]]):
     def volume(self, index: int) -> Volume:
         """The recipe's uint8 volume. Override this to augment it."""
         study = self._references[index]
-        file = self._cache and self._cache / f"{study.uid}.npz"
+        # Named by the study's rows of the series table too, which decide what each slot takes.
+        file = self._cache and self._cache / f"{digest(repr(study))[:24]}.npz"
         if file and file.exists():
             with np.load(file) as saved:
                 return Volume(saved["pixels"], tuple(saved["present"].tolist()))

@@ -36,7 +36,7 @@ def inspect_family(
         _check_finite(loaded)
         if isinstance(model := loaded.model, Network):
             stages[loaded.member.name] = tuple(model.stage_digests(loaded.normalisation))
-            compute = compute or _count_encoder(loaded, model)
+            compute = compute or _inspect_encoder(loaded, model)
         else:
             # A lane never shares a plug-in's work, so no two members may have the same digest.
             stages[loaded.member.name] = tuple(digests([model], loaded.member.name))
@@ -52,19 +52,25 @@ def _check_finite(loaded: Loaded) -> None:
             raise RunError(f"member {loaded.member.name}: {loaded.member.checkpoint.file} has NaN in {name}")
 
 
-def _count_encoder(loaded: Loaded, network: Network) -> Compute:
-    values = image = checks.probe(loaded, host())
+def _inspect_encoder(loaded: Loaded, network: Network) -> Compute:
+    image = checks.probe(loaded, host())
     expected = checks.plain_features(network, image)
-    gmac = []
-    for plain in network.stages():
+    compute, encoder = count_stages(network.stages(), image)
+    checks.require_agreement(checks.disagreement(encoder, image, expected, Batching()), loaded, host())
+    return compute
+
+
+def count_stages(stages: Sequence[nn.Module], image: Tensor) -> tuple[Compute, Encoder]:
+    """What one image costs, and the rewritten encoder that the stages have become."""
+    values, gmac = image, []
+    for plain in stages:
         values, count = _with_gmac(partial(plain, values))
         gmac.append(round(count, 6))
-    encoder = Encoder(tuple(Stage(plain, half=False) for plain in network.stages()))
+    encoder = Encoder(tuple(Stage(plain, half=False) for plain in stages))
     with _LiveValues() as live:
-        error = checks.disagreement(encoder, image, expected, Batching())
-    checks.require_agreement(error, loaded, host())
+        encoder(image)
     held = tuple(_held_values(stage.module) for stage in encoder.stages)
-    return Compute(stage_gmac=tuple(gmac), stage_parameters=held, activation_values=live.peak)
+    return Compute(stage_gmac=tuple(gmac), stage_parameters=held, activation_values=live.peak), encoder
 
 
 def _count_plugin(plan: Plan, loaded: Loaded) -> Compute:

@@ -56,10 +56,9 @@ def _state(plan: Plan, family: Family, part: Part) -> State:
 
 def _saved_name(key: str, family: Family) -> str:
     """A name that the family's `rename` rules turn into `key`."""
-    for old, new in reversed(family.rename):
-        if key.startswith(new):
-            key = old + key.removeprefix(new)
-    return key
+    fitting = [(old, new) for old, new in family.rename if key.startswith(new)]
+    old, new = max(fitting, key=lambda rule: len(rule[1]), default=("", ""))
+    return old + key.removeprefix(new)
 
 
 def _nest(content: dict[str, Any], key: str, state: State) -> None:

@@ -2,6 +2,8 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,6 +80,22 @@ class Stopwatch:
             totals[name] += start.elapsed_time(end) / 1000 if self._cuda else end - start
             start = end
         return dict(totals)
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Only torch's own allocator raises the error that is named so. cuBLAS and cuDNN have their own words."""
+    signs = ("CUDA error: out of memory", "_STATUS_ALLOC_FAILED", "was unable to find an engine")
+    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
+
+
+@contextmanager
+def untuned() -> Iterator[None]:
+    """For a shape that is seen once, on which cuDNN's search for its fastest kernel would be wasted."""
+    tuned, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = tuned
 
 
 def visible_gpus() -> list[str]:

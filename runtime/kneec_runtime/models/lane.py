@@ -12,7 +12,7 @@ from torch import Tensor
 from kneec_runtime.errors import RunError
 from kneec_runtime.inputs.volume import Volume
 from kneec_runtime.models.batching import Batching
-from kneec_runtime.models.device import Device, Stopwatch
+from kneec_runtime.models.device import Device, Stopwatch, is_out_of_memory
 from kneec_runtime.models.encoders import checks
 from kneec_runtime.models.encoders.encoder import Encoder
 from kneec_runtime.models.encoders.store import Store
@@ -66,7 +66,7 @@ class Lane:
             ready, runner = Ready(name, family, columns, model), PluginRunner(batching)
         key = (family.images_key, family.model.kind, loaded.normalisation)
         self._runners.setdefault(key, runner).members.append(ready)
-        self.hashes[name] = loaded.hashes
+        self.hashes[name] = _by_file_name(loaded.hashes)
 
     def _encoder(self, loaded: Loaded, network: Network) -> Encoder:
         """The rewritten encoder. A family's first is held against its plain form, which also warms it up."""
@@ -87,7 +87,9 @@ class Lane:
         while True:
             try:
                 return work()
-            except torch.OutOfMemoryError as error:
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
                 if not batching.size or batching.size == 1:
                     raise RunError(f"family {family.name} is out of memory with one image a batch") from error
             # Outside the handler, whose traceback holds the failed batch's tensors.
@@ -129,6 +131,11 @@ class Lane:
                     encoder, image, self._batching(family), self._device
                 )
         return {family.name: measured[architecture] for family, (architecture, _, _) in self._checked.items()}
+
+
+def _by_file_name(hashes: Mapping[Part, str]) -> dict[str, str]:
+    alike = len({part.file for part in hashes}) < len(hashes)
+    return {f"{part.source}/{part.file}" if alike else part.file: sha256 for part, sha256 in hashes.items()}
 
 
 def _probabilities(logits: Tensor) -> Tensor:

@@ -30,7 +30,8 @@ class Loaded:
     normalisation: Normalisation
     columns: list[int]
     """For each finding, the model's output that holds it."""
-    hashes: dict[str, str]
+    hashes: dict[Part, str]
+    """The SHA-256 of each part's file."""
 
 
 @contextmanager
@@ -77,10 +78,10 @@ def _load(
                 raise RunError(
                     "cannot be `encoder_weights` of a plug-in model, whose checkpoint holds everything"
                 )
-            saved, hashes[part.file] = files.take(part)
+            saved, hashes[part] = files.take(part)
             normalisation = load_encoder(model, saved.state)
     with _blaming(member, member.checkpoint):
-        saved, hashes[member.checkpoint.file] = files.take(member.checkpoint)
+        saved, hashes[member.checkpoint] = files.take(member.checkpoint)
         notes.check_declaration(saved.notes, family)
         columns = notes.finding_columns(saved.notes, plan.competition.findings)
         state = names.renamed(saved.state, family.rename)

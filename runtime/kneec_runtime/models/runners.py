@@ -12,7 +12,7 @@ from kneec_runtime.errors import RunError
 from kneec_runtime.inputs.volume import Volume
 from kneec_runtime.models.batch import study_batch
 from kneec_runtime.models.batching import Batching
-from kneec_runtime.models.device import Device, Stopwatch
+from kneec_runtime.models.device import Device, Stopwatch, is_out_of_memory
 from kneec_runtime.models.encoders.encoder import Encoder, encode
 from kneec_runtime.models.images import Preparation, gather
 from kneec_runtime.models.network import needs_encoding
@@ -147,9 +147,9 @@ def call_plugin(member: Ready, batch: Batch, *, half: bool) -> Tensor:
     try:
         with torch.autocast(batch.images.device.type, torch.float16, enabled=half):
             logits = member.module(own)
-    except torch.OutOfMemoryError:
-        raise
     except Exception as error:
+        if is_out_of_memory(error):
+            raise
         raise RunError(f"member {member.name}: its plug-in model failed: {error!r}") from error
     wanted = [1, len(member.columns)]
     found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__

@@ -49,7 +49,7 @@ def unpack(data: bytes, file: str) -> object:
         torch.serialization.add_safe_globals(_plain_values())
         return torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
     except Exception as error:
-        if refused := re.search(r"GLOBAL (\S+)", str(error)):
+        if refused := re.search(r"(?:GLOBAL |but got <class ')([\w.]+)", str(error)):
             raise RunError(
                 f"holds a pickled {refused[1]}, and kneec runs no code from a checkpoint; "
                 "save only `model.state_dict()` and plain values"

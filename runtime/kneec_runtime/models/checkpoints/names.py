@@ -17,8 +17,9 @@ _HUGGING_FACE = (
     (r"^embeddings\.position_embeddings", "pos_embed"),
     (r"^embeddings\.patch_embeddings\.projection\.", "patch_embed.proj."),
     (r"^encoder\.layer\.", "blocks."),
-    (r"\.attention\.output\.dense\.", ".attn.proj."),
-    (r"\.attention\.attention\.", ".attn."),
+    # Files and transformers 4 spell these one way, a model in recent transformers 5 another.
+    (r"\.attention\.(?:output\.dense|o_proj)\.", ".attn.proj."),
+    (r"\.attention\.(?:attention\.)?([qkv])(?:uery|ey|alue|_proj)\.", r".attn.\1."),
     (r"\.layer_scale(\d)\.lambda1", r".ls\1.gamma"),
     (r"^layernorm\.", "norm."),
 )
@@ -56,11 +57,12 @@ def unwrapped(state: State) -> State:
 
 
 def renamed(state: State, rules: Sequence[tuple[str, str]]) -> State:
+    """Each key with its longest prefix among the rules replaced, once."""
+    replacements = {"": ""} | {_unwrap(old): new for old, new in rules}
+
     def new_name(key: str) -> str:
-        for old, new in rules:
-            if key.startswith(prefix := _unwrap(old)):
-                key = new + key.removeprefix(prefix)
-        return key
+        old = max(filter(key.startswith, replacements), key=len)
+        return replacements[old] + key.removeprefix(old)
 
     return _rekey(unwrapped(state), new_name)
 
@@ -80,10 +82,10 @@ def timm_names(state: State, backbone: Backbone) -> State:
 
 
 def _join_qkv(state: State) -> State:
-    for query in [key for key in state if ".attn.query." in key]:
-        keys = [query.replace(".query.", f".{part}.") for part in ("query", "key", "value")]
+    for query in [key for key in state if ".attn.q." in key]:
+        keys = [query.replace(".q.", f".{part}.") for part in "qkv"]
         if all(key in state and state[key].shape == state[query].shape for key in keys):
-            state[query.replace(".query.", ".qkv.")] = torch.cat([state.pop(key) for key in keys])
+            state[query.replace(".q.", ".qkv.")] = torch.cat([state.pop(key) for key in keys])
     return state
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from kneec_runtime.errors import RunError
+from kneec_runtime.models.device import untuned
 from kneec_runtime.models.images import Normalisation, Preparation
 from kneec_runtime.models.network import Network
 from kneec_runtime.plan import Family, finding_key
@@ -36,12 +37,13 @@ def finding_columns(notes: dict[str, Any], findings: tuple[str, ...]) -> list[in
     return [keys.index(finding_key(finding)) for finding in findings]
 
 
+@untuned()
 def check_fingerprint(notes: dict[str, Any], network: Network, normalisation: Normalisation) -> None:
     """The public slot models carry their logits for one seeded input."""
     if notes.get("fingerprint") is None or network.family.model.feed != "slot":
         return
     try:
-        saved = torch.tensor(np.array(notes["fingerprint"], np.float32)).view(2, 1, network.shape.findings)
+        saved = torch.as_tensor(notes["fingerprint"]).detach().float().reshape(2, 1, network.shape.findings)
     except (TypeError, ValueError, RuntimeError) as error:
         raise RunError(f"has a fingerprint that is not logits [2, {network.shape.findings}]") from error
     size, slots, device = network.family.resolution, network.shape.slots, next(network.parameters()).device

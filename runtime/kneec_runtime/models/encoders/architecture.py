@@ -107,11 +107,11 @@ def _to_meta(_module: nn.Module, _name: str, parameter: nn.Parameter) -> Any:
 
 def _create_empty(name: str, arguments: dict[str, Any]) -> Backbone:
     """Only parameters go to the meta device. Buffers that no checkpoint holds are thus computed as usual."""
-    with suppress(NotImplementedError), register_module_parameter_registration_hook(_to_meta):
+    with suppress(RuntimeError), register_module_parameter_registration_hook(_to_meta):
         backbone = timm.create_model(name, **arguments)
         if not any(buffer.is_meta for buffer in backbone.buffers()):
             return backbone
-    # Some models, such as Swin, compute their buffers wherever their parameters are.
+    # Some models, such as Swin, compute their buffers wherever their parameters are; hybrids run themselves.
     backbone = timm.create_model(name, **arguments)
     backbone.load_state_dict(
         {key: p.to("meta") for key, p in backbone.named_parameters()}, strict=False, assign=True

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from kneec_runtime.errors import RunError
 from kneec_runtime.models.batching import Batching
-from kneec_runtime.models.device import Device
-from kneec_runtime.models.encoders.encoder import Encoder, encode
+from kneec_runtime.models.device import Device, untuned
+from kneec_runtime.models.encoders.encoder import Encoder
 from kneec_runtime.models.images import Preparation, seeded_windows
 from kneec_runtime.models.loading import Loaded
 from kneec_runtime.models.network import Network
@@ -25,6 +25,7 @@ def probe(loaded: Loaded, device: Device) -> Tensor:
     return image.to(device.target)
 
 
+@untuned()
 def plain_features(network: Network, image: Tensor) -> Tensor:
     architecture = network.architecture
     try:
@@ -36,15 +37,11 @@ def plain_features(network: Network, image: Tensor) -> Tensor:
         ) from error
 
 
-def _run(encoder: Encoder, images: Tensor) -> Tensor:
-    return next(encode([encoder], images))
-
-
 def disagreement(encoder: Encoder, image: Tensor, expected: Tensor, batching: Batching) -> float:
     """The relative error on the route that studies will take. Zero if `expected` is not finite."""
     if not expected.isfinite().all():
         return 0.0
-    found = batching(lambda images: _run(encoder, images), image)
+    found = batching(encoder, image)
     if not found.isfinite().all():
         found = encoder.in_fp32(image)
     return float((found.float() - expected).norm() / expected.norm().clamp(min=1e-12))
@@ -76,6 +73,6 @@ def _seconds(encoder: Encoder, images: Tensor) -> float:
     times = []
     for _ in range(_TIMED_CALLS):
         start = time.perf_counter()
-        _run(encoder, images).cpu()
+        encoder(images).cpu()
         times.append(time.perf_counter() - start)
     return min(times)

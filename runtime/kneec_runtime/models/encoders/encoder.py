@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from kneec_runtime.models.device import untuned
 from kneec_runtime.models.encoders.stages import Whole
 from kneec_runtime.models.prefixes import common_length
 from kneec_runtime.models.rewrites import optimise
@@ -63,6 +64,10 @@ class Encoder:
     stages: tuple[Stage, ...]
     compiled: bool = False
 
+    def __call__(self, images: Tensor) -> Tensor:
+        return next(encode([self], images))
+
+    @untuned()
     def in_fp32(self, images: Tensor) -> Tensor:
         for stage in self.stages:
             images = stage.in_fp32(images)

@@ -55,7 +55,9 @@ def split(architecture: Architecture, net: Backbone) -> list[nn.Module]:
     if kind is ConvNeXt:
         return [net.stem, *net.stages, chain(net.norm_pre, net.head)]
     if kind is ResNet:
-        stem = chain(net.conv1, net.bn1, net.act1, net.maxpool)
+        # A deep stem is opened up, so that its last convolution is seen next to its norm.
+        convolutions = net.conv1 if type(net.conv1) is nn.Sequential else [net.conv1]
+        stem = chain(*convolutions, net.bn1, net.act1, net.maxpool)
         return [stem, net.layer1, net.layer2, net.layer3, chain(net.layer4, net.global_pool)]
     if kind is EfficientNet:
         return [chain(net.conv_stem, net.bn1), *net.blocks, chain(net.conv_head, net.bn2, net.global_pool)]

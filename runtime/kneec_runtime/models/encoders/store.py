@@ -20,7 +20,7 @@ class Store:
         """The member's encoder, rewritten. The network's backbone is used up."""
         family = loaded.family
         part = family.encoder_weights or loaded.member.checkpoint
-        origin = (loaded.hashes[part.file], part.key, family.rename, network.architecture)
+        origin = (loaded.hashes[part], part.key, family.rename, network.architecture)
         if origin not in self._encoders:
             # The lock only says how far to look. What is shared is decided by the weights that were loaded.
             keys = list(islice(network.stage_digests(loaded.normalisation), self._shared_depth(loaded)))
