@@ -45,8 +45,8 @@ def part(file, **fields):
     return Part(source="mine", file=file, mount=Mount(kind="dataset", owner="me", slug="weights"), **fields)
 
 
-def plugin(source=MY_NET):
-    return PluginModel(code=Plugin(file="my_net.py", function="build", source=source))
+def plugin(source=MY_NET, **fields):
+    return PluginModel(code=Plugin(file="my_net.py", function="build", source=source, **fields))
 
 
 def family(encoder="test_resnet", head="window_attention", *, name="net", parts=None, options=None, **fields):
@@ -108,5 +108,30 @@ def oracle(family, folder, volumes, index=0):
     return results[family.members[index].name]
 
 
+def predict(family, folder, volumes, **settings):
+    """The probabilities of a family's first member, from a lane of its own."""
+    return lane(plan(family), folder, **settings).predict(volumes).probabilities[family.members[0].name]
+
+
+def saved(family, folder):
+    """Writes a family's stand-ins, and returns what the first member's file holds."""
+    return torch.load(stand_ins(plan(family), folder)[family.members[0].checkpoint])
+
+
+def changed(value, **fields):
+    return value.model_copy(update=fields)
+
+
 def gap(one, other):
     return np.abs(one - other).max()
+
+
+# One for each way in which an encoder is cut into stages and put into fp16.
+HALF_FAMILIES = {
+    "CoAtNet": family("coatnet_rmlp_nano_rw_224", "gated_attention", windows=3),
+    "ConvNeXt": family("test_convnext", group="slots", windows=1),
+    "EfficientNet": family("test_efficientnet", view="mirrored"),
+    "ResNet": family(head="token_attention", encoder_weights=part("frozen.pt")),
+    "transformer": family("test_vit", "slot_attention", options={"features": "cls_mean_focal"}),
+    "unknown layout": family("test_byobnet"),
+}

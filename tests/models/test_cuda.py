@@ -1,0 +1,77 @@
+"""What only a GPU can show."""
+
+import gc
+
+import pytest
+import torch
+
+from kneec_runtime.errors import RunError
+from kneec_runtime.models.device import open_device
+from kneec_runtime.models.lane import Lane
+from tests.models import small
+from tests.models.small import family, gap
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+VOLUMES = small.volumes(absent=(1,))
+
+
+def gpu_lane(tested, folder):
+    plan = small.plan(tested)
+    return Lane(plan, small.stand_ins(plan, folder), open_device("cuda:0", torch.get_num_threads()))
+
+
+def test_an_absent_card_is_refused_with_what_was_found():
+    with pytest.raises(RunError, match="there is no device 'cuda:99'; found cpu and "):
+        open_device("cuda:99", torch.get_num_threads())
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", small.HALF_FAMILIES)
+def test_the_gpu_stays_near_the_oracle(name, tmp_path):
+    tested = small.HALF_FAMILIES[name]
+    lane = gpu_lane(tested, tmp_path)
+    prediction = lane.predict(VOLUMES)
+    assert gap(prediction.probabilities["net/0"], small.oracle(tested, tmp_path, VOLUMES)) < 5e-3
+    assert prediction.seconds["net"] > 0 and lane.fp32_batches == 0
+
+
+@needs_gpu
+def test_a_plugin_model_stays_near_its_cpu_result(tmp_path):
+    tested = family(model=small.plugin())
+    found = gpu_lane(tested, tmp_path).predict(VOLUMES).probabilities["net/0"]
+    assert gap(found, small.predict(tested, tmp_path, VOLUMES)) < 5e-3
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", ["CoAtNet", "transformer"])
+def test_attention_suits_the_only_fused_kernel_that_a_t4_has(name, tmp_path):
+    tested = small.HALF_FAMILIES[name]
+    lane = gpu_lane(tested, tmp_path)
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.EFFICIENT_ATTENTION):
+        found = lane.predict(VOLUMES).probabilities["net/0"]
+    assert gap(found, small.oracle(tested, tmp_path, VOLUMES)) < 5e-3
+
+
+@needs_gpu
+def test_a_real_shortage_of_memory_gives_smaller_batches(tmp_path):
+    tested = family("resnet18", resolution=768)
+    lane = gpu_lane(tested, tmp_path)
+    lane._batching(tested).size = 256  # 4.8 GB for the first layer's output alone
+    gc.collect()
+    torch.cuda.empty_cache()
+    allowed = torch.cuda.memory_reserved() + 2**30
+    torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.get_device_properties(0).total_memory)
+    try:
+        found = lane.predict(VOLUMES).probabilities["net/0"]
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert lane.out_of_memory > 0 and gap(found, small.oracle(tested, tmp_path, VOLUMES)) < 5e-3
+
+
+@needs_gpu
+def test_the_compiled_route_stays_near_the_oracle_wherever_calibrate_would_offer_it(tmp_path):
+    tested = small.HALF_FAMILIES["CoAtNet"]
+    if not gpu_lane(tested, tmp_path).compile_speedups()["net"]:
+        pytest.skip("torch.compile does not work on this card")
+    found = gpu_lane(small.changed(tested, compiled=True), tmp_path).predict(VOLUMES).probabilities["net/0"]
+    assert gap(found, small.oracle(tested, tmp_path, VOLUMES)) < 5e-3

@@ -1,0 +1,140 @@
+"""The route that a GPU takes, in fp16 with fixed batches, run on the CPU."""
+
+import numpy as np
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from kneec_runtime.errors import RunError
+from kneec_runtime.models.encoders.encoder import Stage
+from tests.models import small
+from tests.models.small import family, gap
+
+GPU_LIKE = {"half": True, "fixed_batches": True}
+TOLERANCE = 5e-3
+VOLUMES = small.volumes()
+
+
+@pytest.fixture(autouse=True)
+def batches_of_four(monkeypatch):
+    monkeypatch.setattr("kneec_runtime.models.device.batch_size", lambda resolution, cuda: 4)
+
+
+class ResultTypes(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.seen = set()
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        result = func(*args, **(kwargs or {}))
+        self.seen.add(getattr(result, "dtype", None))
+        return result
+
+
+@pytest.mark.parametrize("name", small.HALF_FAMILIES)
+def test_fp16_stays_near_the_oracle_and_never_uses_bf16(name, tmp_path):
+    tested, volumes = small.HALF_FAMILIES[name], small.volumes(absent=(1,))
+    small.stand_ins(small.plan(tested), tmp_path)
+    lane = small.lane(small.plan(tested), tmp_path, **GPU_LIKE)
+    with ResultTypes() as types:
+        found = lane.predict(volumes).probabilities["net/0"]
+    assert torch.float16 in types.seen and torch.bfloat16 not in types.seen
+    assert found.dtype == np.float32 and lane.fp32_batches == 0
+    assert gap(found, small.oracle(tested, tmp_path, volumes)) < TOLERANCE
+
+
+def test_each_stage_sees_one_shape_from_start_up_on(stage_calls, tmp_path):
+    plan = small.plan(family(), family("test_vit", "slot_attention", name="slot"))
+    small.stand_ins(plan, tmp_path)
+    lane = small.lane(plan, tmp_path, **GPU_LIKE)
+    for absent in [(), (0,), (1, 2, 3), range(6)]:
+        lane.predict(small.volumes(absent=absent))
+    stages = {stage for stage, _ in stage_calls}
+    assert len({(stage, values.shape, values.stride()) for stage, values in stage_calls}) == len(stages) > 10
+
+
+def with_stem_scaled(factor, folder):
+    """A ReLU network whose first activations are `factor` times as large, and whose answer is the same."""
+    content = small.saved(family(), folder)
+    state = content["model"]
+    state["backbone.conv1.1.weight"] *= factor
+    state["backbone.conv1.1.bias"] *= factor
+    state["backbone.conv1.3.weight"] /= factor
+    torch.save(content, folder / "net.pt")
+    return small.lane(small.plan(family()), folder, **GPU_LIKE)
+
+
+def test_only_the_batches_that_overflow_are_redone_in_fp32(tmp_path):
+    lane = with_stem_scaled(2**13, tmp_path)
+    volumes = small.volumes()
+    pixels = volumes["stack"].pixels
+    pixels[:] = 110 + pixels // 16
+    lane.predict(volumes)
+    assert lane.fp32_batches == 0
+    pixels[-3:] = np.random.default_rng(0).integers(0, 2, pixels[-3:].shape) * 255
+    found = lane.predict(volumes).probabilities["net/0"]
+    assert lane.fp32_batches == 1
+    assert gap(found, small.oracle(family(), tmp_path, volumes)) < TOLERANCE
+
+
+def test_a_stage_whose_weights_do_not_fit_in_fp16_stays_in_fp32(tmp_path):
+    lane = with_stem_scaled(2**24, tmp_path)
+    found = lane.predict(VOLUMES).probabilities["net/0"]
+    assert gap(found, small.oracle(family(), tmp_path, VOLUMES)) < TOLERANCE and lane.fp32_batches == 0
+
+
+@pytest.mark.parametrize("key", ["backbone.bn1.bias", "clsb"])
+def test_a_result_that_is_infinite_even_in_fp32_is_not_passed_off_as_a_probability(key, tmp_path):
+    content = small.saved(family(), tmp_path)
+    content["model"][key][0] = torch.inf
+    torch.save(content, tmp_path / "net.pt")
+    assert np.isnan(small.predict(family(), tmp_path, VOLUMES, **GPU_LIKE)[0])
+
+
+def limit_memory(monkeypatch, images, error):
+    run = Stage.run
+
+    def limited(stage, values, **options):
+        if len(values) > images:
+            raise error
+        return run(stage, values, **options)
+
+    monkeypatch.setattr(Stage, "run", limited)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError("CUDA out of memory."),
+        RuntimeError("FIND was unable to find an engine to execute this computation"),
+        RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+    ],
+    ids=["torch", "cuDNN", "cuBLAS"],
+)
+@pytest.mark.parametrize("at_start", [True, False])
+def test_running_out_of_memory_gives_smaller_batches_of_the_same_windows(
+    error, at_start, monkeypatch, tmp_path
+):
+    plan = small.plan(family())
+    small.stand_ins(plan, tmp_path)
+    loaded = None if at_start else small.lane(plan, tmp_path, **GPU_LIKE)
+    limit_memory(monkeypatch, 1, error)
+    lane = loaded or small.lane(plan, tmp_path, **GPU_LIKE)
+    for _ in range(2):
+        prediction = lane.predict(VOLUMES)
+        assert (lane.out_of_memory, prediction.windows) == (2, {"net/0": 7})
+    assert gap(prediction.probabilities["net/0"], small.oracle(family(), tmp_path, VOLUMES)) < TOLERANCE
+
+
+@pytest.mark.parametrize(
+    ("error", "raised", "cause"),
+    [
+        (torch.OutOfMemoryError(), RunError, "family net is out of memory with one image a batch"),
+        (RuntimeError("an illegal memory access"), RuntimeError, "illegal"),
+    ],
+)
+def test_what_smaller_batches_cannot_mend_fails(error, raised, cause, monkeypatch, tmp_path):
+    small.stand_ins(small.plan(family()), tmp_path)
+    limit_memory(monkeypatch, 0, error)
+    with pytest.raises(raised, match=cause):
+        small.lane(small.plan(family()), tmp_path, **GPU_LIKE)

@@ -1,0 +1,67 @@
+"""What `kneec lock` counts, and the table that stands in for it before there is a lock."""
+
+import json
+
+import pytest
+import torch
+
+from benchmarks import encoder_bytes, encoder_sizes
+from kneec_runtime.errors import RunError
+from kneec_runtime.local.inspection import inspect_family
+from tests.models import small
+from tests.models.small import family
+
+TABLE = json.loads((small.ROOT / "compiler/kneec/data/encoders.json").read_text())["encoders"]
+
+
+def inspected(tested, folder):
+    return inspect_family(small.plan(tested), tested, small.paths(small.plan(tested), folder))[0]
+
+
+def test_the_table_lists_what_its_script_counts():
+    wanted = {name: size for size, names in encoder_sizes.ENCODERS.items() for name in names.split()}
+    assert {name: row["resolution"] for name, row in TABLE.items()} == wanted
+
+
+@pytest.mark.parametrize("name", ["test_resnet", "resnet10t", "efficientnet_b0", "maxvit_rmlp_tiny_rw_256"])
+def test_the_table_holds_what_a_lock_counts(name, tmp_path):
+    row = TABLE[name]
+    tested = family(name, resolution=row["resolution"])
+    state = small.saved(tested, tmp_path)["model"]
+    compute = inspected(tested, tmp_path)
+    assert row["saved_values"] == sum(t.numel() for key, t in state.items() if key.startswith("backbone."))
+    assert row["gmac"] == pytest.approx(sum(compute.stage_gmac), abs=1e-3)
+    assert row["parameters"] == sum(compute.stage_parameters)
+    assert row["activation_values"] == pytest.approx(compute.activation_values, rel=0.1)
+
+
+def test_a_transformer_is_counted_as_by_hand(tmp_path):
+    tested = family("test_vit")
+    small.stand_ins(small.plan(tested), tmp_path)
+    tokens, width = 17, 64
+    block = tokens * width * width * (3 + 1 + 3 + 3) + 2 * tokens * tokens * width
+    by_hand = [16 * 3 * 16 * 16 * width, *[block] * 6, 0]
+    assert inspected(tested, tmp_path).stage_gmac == pytest.approx([n / 1e9 for n in by_hand], abs=1e-6)
+
+
+def test_a_checkpoint_from_a_diverged_run_is_refused(tmp_path):
+    content = small.saved(family(), tmp_path)
+    content["model"]["clsW"][3, 0] = torch.nan
+    torch.save(content, tmp_path / "net.pt")
+    with pytest.raises(RunError, match=r"member net/0: net\.pt has NaN in head\.clsW"):
+        inspected(family(), tmp_path)
+
+
+def test_traffic_is_counted_as_by_hand():
+    rows, weight = torch.ones(10, 4), torch.ones(4, 6)
+    with encoder_bytes.Traffic() as traffic:
+        ((rows @ weight).relu().sigmoid().T @ rows).tanh()
+    products = (40 + 24 + 60) + (60 + 40 + 24)
+    assert traffic.eager == 2 * (products + 120 + 120 + 48)
+    assert traffic.fused(into_products=False) == 2 * (products + 120 + 48)
+    assert traffic.fused(into_products=True) == 2 * products
+
+
+def test_the_rewrites_take_over_a_quarter_off_the_traffic_of_coatnet():
+    plain, rewritten = encoder_bytes.count("coatnet_rmlp_2_rw_384", 384).values()
+    assert rewritten.eager / rewritten.images < 0.72 * plain.eager / plain.images
