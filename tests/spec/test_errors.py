@@ -64,6 +64,8 @@ CASES = [
     (PAIR + "---\ncap: 3", 4, 1, "second document", None),
     (PAIR + "weights:\n\talpha: 1", 4, 1, "cannot start any token", "spaces, not tabs"),
     (PAIR + "cap:\xa0300\ntrial: true", 4, 1, "expected ':'", "line 3 has a no-break space"),
+    ("reducer:\xa0prob\nfamilies: [alpha]", 2, 9, "not allowed", "line 1 has a no-break space"),
+    (PAIR + "cap:300", 4, 1, "expected ':'", "space after the colon on line 3"),
     ("```yaml\n" + PAIR + "```", 1, 1, "cannot start any token", "Markdown"),
     ("", 1, 1, "expected lines of `key: value`", None),
 ]

@@ -142,9 +142,12 @@ def _syntax_fix(error: yaml.MarkedYAMLError, place: Place, lines: list[str]) -> 
         return "indent with spaces, not tabs"
     if place.text.startswith("```"):
         return "take out the ``` lines, which are Markdown"
-    for line in range(error.context_mark.line if error.context_mark else place.line - 1, place.line):
-        if "\xa0" in "".join(lines[line : line + 1]):
-            return f"line {line + 1} has a no-break space; type a plain one"
+    # A key without its space reads as text, and the parser stumbles only on the next key.
+    for number, line in list(enumerate(lines, 1))[max(place.line - 2, 0) : place.line]:
+        if "\xa0" in line:
+            return f"line {number} has a no-break space; type a plain one"
+        if re.match(r"\s*\w+:\S", line):
+            return f"put a space after the colon on line {number}"
     if place.text[place.column - 1 :].startswith("{fold}"):
         return "inside [...] or {...}, put a name that has {fold} in quotes"
     return (
