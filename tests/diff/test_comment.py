@@ -73,10 +73,10 @@ def test_users_text_stays_text(odd):
         compare(Side(odd, Path(odd)), replace(broken, label=odd)),
     ]
     for some in (*([one] for one in diffs[:2]), diffs):
-        markdown = render_markdown(some, [])
+        markdown = render_markdown(some)
         assert "WORD" in markdown
         assert_sound(markdown)
-        uncoloured = re.sub(r"\x1b\[\d+m", "", render_text(some, []))
+        uncoloured = re.sub(r"\x1b\[\d+m", "", render_text(some))
         assert all(line.isprintable() for line in uncoloured.split("\n"))
 
 
@@ -95,7 +95,7 @@ def large():
 def test_a_large_change_gives_up_detail_to_fit(large, count):
     markdown = render_markdown([large] * count, [])
     assert_sound(markdown)
-    assert markdown.count("### `knees`") == markdown.count("OVER THE CAP") == count
+    assert markdown.count("### `spec.yaml`") == markdown.count("OVER THE CAP") == count
     assert "more lines" in markdown
     in_view = re.sub(r"<details>.*</details>", "", markdown.split("### ")[1], flags=re.DOTALL)
     assert len(in_view.splitlines()) < 50

@@ -123,6 +123,7 @@ def test_a_spec_absent_on_one_side_is_all_added_or_all_removed(root):
     assert data("main:specs/dino.yaml", "specs/dino.yaml") == removed
     for form in "text", "markdown":
         shown = run("diff", "--base", "main", "--format", form).stdout
+        assert "specs/néw one.yml" in shown
         assert "+ dino_base" in shown
         assert "- dino_base" in shown
 

@@ -21,6 +21,7 @@ MOST_BYTES = 65_000
 """GitHub refuses a comment of more than 65,536 characters."""
 _LONGEST_LINE = 400
 _MOST_UNFOLDED = 3
+"""Of more specs than this, only those with as few lines stay in view."""
 _TERM_COLUMNS = ("change", "basis", "old", "new", "basis")
 
 
@@ -42,8 +43,13 @@ def render_markdown(diffs: Sequence[Diff], unchanged: Sequence[str] | None = Non
         head.append(f"**kneec diff**: {counted(len(diffs), 'spec')} affected, {len(unchanged)} unchanged.")
     # What needs mending comes first, and so is the last to be cut.
     ordered = sorted(diffs, key=lambda diff: not (diff.new.errors or wording.alerts(diff)))
+    names = (wording.names(diff, in_branch=unchanged is not None) for diff in ordered)
+    titles = [f"### {' → '.join(map(_code, own))}" for own in names]
     for room in _ROOMS:
-        pages = ["\n\n".join(_page(diff, room, folded=len(diffs) > _MOST_UNFOLDED)) for diff in ordered]
+        pages = [
+            "\n\n".join([title, *_page(diff, room, one_of_many=len(diffs) > _MOST_UNFOLDED)])
+            for title, diff in zip(titles, ordered, strict=True)
+        ]
         if _size(head + pages) <= MOST_BYTES:
             return "\n\n".join(head + pages)
     while _size(head + pages) > MOST_BYTES:
@@ -55,9 +61,8 @@ def _size(blocks: list[str]) -> int:
     return sum(len(block.encode()) + 2 for block in blocks)
 
 
-def _page(diff: Diff, room: _Room, *, folded: bool) -> Iterator[str]:
+def _page(diff: Diff, room: _Room, *, one_of_many: bool) -> Iterator[str]:
     first, *rest = wording.verdict(diff)
-    yield f"### {' → '.join(map(_code, wording.names(diff)))}"
     yield " · ".join([f"**{first}**", *rest])
     yield from _fenced("diff", wording.alerts(diff), room.shown)
     if diff.new.errors:
@@ -66,15 +71,14 @@ def _page(diff: Diff, room: _Room, *, folded: bool) -> Iterator[str]:
         rows = sections(diff)
         lines = _change_lines(rows)
         is_long = len(lines) > room.shown
-        summary = [
+        blocks = [
             *_fenced("diff", _change_lines(abridged(rows, room.shown)) if is_long else lines, room.shown),
             *([f"Members: {wording.roster(diff)}."] if is_long else []),
             *_oof(diff, room),
+            *_fold("All changes", _fenced("diff", lines if is_long else [], room.folded)),
+            *(_details(diff, room) if room.folded else ()),
         ]
-        yield from _fold("Changes", summary) if folded else summary
-        if room.folded:
-            yield from _fold("All changes", _fenced("diff", lines if is_long else [], room.folded))
-            yield from _details(diff, room)
+        yield from _fold("Changes", blocks) if one_of_many and len(lines) > _MOST_UNFOLDED else blocks
 
 
 def _change_lines(groups: Sequence[list[Row]]) -> list[str]:

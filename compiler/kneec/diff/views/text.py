@@ -16,16 +16,15 @@ _COLOURS = {"+": "green", "-": "red", "~": "yellow"}
 
 def render_text(diffs: Sequence[Diff], unchanged: Sequence[str] | None = None) -> str:
     """`unchanged` names a branch's other specs."""
-    pages = ["\n".join(_page(diff)) for diff in diffs]
+    pages = ["\n".join(_page(diff, in_branch=unchanged is not None)) for diff in diffs]
     if unchanged is not None:
         pages.append(f"{counted(len(diffs), 'spec')} affected, {len(unchanged)} unchanged")
     return "\n\n\n".join(pages)
 
 
-def _page(diff: Diff) -> Iterator[str]:
-    yield click.style(
-        printable("    ".join([" → ".join(wording.names(diff)), *wording.verdict(diff)])), bold=True
-    )
+def _page(diff: Diff, *, in_branch: bool) -> Iterator[str]:
+    title = " → ".join(wording.names(diff, in_branch=in_branch))
+    yield click.style(printable("    ".join([title, *wording.verdict(diff)])), bold=True)
     if diff.new.errors:
         return
     if alerts := wording.alerts(diff):
@@ -34,9 +33,9 @@ def _page(diff: Diff) -> Iterator[str]:
     if not diff.changes:
         return
     direct, knock_on = lay_out(*sections(diff))
-    for title, rows in (((), direct), ((f"  {wording.KNOCK_ON}",), knock_on)):
+    for heading, rows in (((), direct), ((f"  {wording.KNOCK_ON}",), knock_on)):
         if rows:
-            yield from ("", *title)
+            yield from ("", *heading)
             yield from (click.style(f"  {line}", fg=_COLOURS[row[0][0]]) for row in rows for line in row)
     if len(condensed(diff)) < len(diff.changes):
         yield from ("", *(f"  {printable(line)}" for line in by_finding(diff)))

@@ -22,9 +22,9 @@ _MOST_FINDINGS = 3
 _WIDEST = 92
 
 
-def names(diff: Diff) -> list[str]:
-    """One name, or the old and the new."""
-    plans = [side.plan for side in (diff.old, diff.new) if side.plan]
+def names(diff: Diff, *, in_branch: bool) -> list[str]:
+    """One name, or the old and the new. In a branch the path, since two folders may hold the same name."""
+    plans = [side.plan for side in (diff.old, diff.new) if side.plan and not in_branch]
     return list(dict.fromkeys(plan.name for plan in plans)) or [diff.new.label]
 
 
