@@ -1,6 +1,6 @@
 """Runs a kernel of every head with the libraries of Kaggle's images: `make test-image`.
 
-It needs python3.12 and python3.13 on the PATH, and installs about 7 GB for each, so `make test` leaves it out.
+It needs python3.12 and python3.13 on the PATH, and installs 7 GB for each, so `make test` leaves it out.
 """
 
 import subprocess

@@ -5,21 +5,20 @@ import json
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
-from kneec.cli import main
 from kneec_runtime.local.phantom import write_phantoms
 from tests.support.kernels import kneec
 from tests.support.oracle_runs import Oracle
 
 
-def refusal(*arguments, status=2):
-    result = CliRunner().invoke(main, ["run", *map(str, arguments)])
-    assert result.exit_code == status, result.output
+def refusal(spec, *arguments, status=2):
+    result = kneec("run", spec, *arguments, cwd=Path(spec).parent)
+    assert result.returncode == status, result.stderr
     return result.stderr
 
 

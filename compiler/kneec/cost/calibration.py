@@ -79,7 +79,7 @@ def _rounded(value: float) -> float:
 
 def _charges(plan: Plan, profile: Profile) -> list[Charge]:
     """With every encoder timed, so that each has a count of passes whatever was known of it."""
-    timing = EncoderTiming(value=1, basis="estimated", source="")
+    timing = EncoderTiming(value=1, basis="estimated", source="any")
     timed = profile.model_copy(update={"encoders": {encoder_key(family): timing for family in plan.families}})
     families = tuple(family.model_copy(update={"seconds_per_study": None}) for family in plan.families)
     return list(plan_charges(plan.model_copy(update={"families": families}), timed).values())

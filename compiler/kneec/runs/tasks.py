@@ -20,6 +20,14 @@ def task_plan(spec: Spec, kind: Literal["rehearse", "oof", "calibrate"], limit: 
     return plan.model_copy(update={"name": suffixed(plan.name, kind), "task": task, "families": families})
 
 
+def with_first_members(plan: Plan, count: int) -> Plan:
+    """For timing: a family's further folds take as long as its first."""
+    families = tuple(
+        family.model_copy(update={"members": family.members[:count]}) for family in plan.families
+    )
+    return plan.model_copy(update={"families": families})
+
+
 def suffixed(name: str, suffix: str) -> str:
     room = _LONGEST_SLUG - len(suffix) - 1
     if len(name) > room:

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,15 +54,7 @@ class Workspace:
         """Mounts the weights that are here and makes up the rest. The plan that it returns says so."""
         real = {part: path for part in plan.parts if (path := on_disk(catalog, part))}
         self.mount_weights(real)
-        made_up = [name for part, names in plan.parts.items() if part not in real for name in names]
-        marked = plan.model_copy(
-            update={
-                "name": suffixed(plan.name, "synthetic"),
-                "families": tuple(_unpin_absent(family, real) for family in plan.families),
-                "stand_ins": tuple(member.name for member in plan.members if member.name in made_up),
-                "synthetic": True,
-            }
-        )
+        marked = marked_synthetic(plan, real)
         absent = tuple((part, self._mounted(part)) for part in marked.parts if part not in real)
         for _, path in absent:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -136,7 +128,20 @@ def _link(link: Path, target: Path) -> None:
     link.symlink_to(target.resolve())
 
 
-def _unpin_absent(family: Family, real: Mapping[Part, Path]) -> Family:
+def marked_synthetic(plan: Plan, real: Container[Part]) -> Plan:
+    """The plan under its own name, with every part that is not `real` unpinned and listed as a stand-in."""
+    made_up = [name for part, names in plan.parts.items() if part not in real for name in names]
+    return plan.model_copy(
+        update={
+            "name": suffixed(plan.name, "synthetic"),
+            "families": tuple(_unpin_absent(family, real) for family in plan.families),
+            "stand_ins": tuple(member.name for member in plan.members if member.name in made_up),
+            "synthetic": True,
+        }
+    )
+
+
+def _unpin_absent(family: Family, real: Container[Part]) -> Family:
     def unpinned(part: Part) -> Part:
         return part if part in real else part.model_copy(update={"sha256": None, "size": None})
 

@@ -10,7 +10,7 @@ from kneec.cost.calibration import Run
 from kneec.cost.estimate import estimate
 from kneec.cost.profile_file import base_profile, read_run, write_profile
 from kneec.runs.local import Phantoms, run
-from kneec.runs.tasks import task_plan
+from kneec.runs.tasks import task_plan, with_first_members
 from kneec.runs.workspace import default_devices
 from kneec.spec.spec import Spec, load_spec
 
@@ -89,10 +89,7 @@ def _on_kaggle(spec: Spec, studies: int, try_compile: bool) -> Run:
 
 
 def _here(spec: Spec, data: Path | None, studies: int, devices: str, try_compile: bool) -> Run:
-    plan = task_plan(spec, "calibrate" if try_compile else "rehearse", studies)
-    # Further folds take the same time as the first two.
-    families = tuple(family.model_copy(update={"members": family.members[:2]}) for family in plan.families)
-    plan = plan.model_copy(update={"families": families})
+    plan = with_first_members(task_plan(spec, "calibrate" if try_compile else "rehearse", studies), 2)
     with tempfile.TemporaryDirectory(prefix="kneec-") as folder, kernel_progress() as listener:
         run(spec, data or Phantoms(studies), Path(folder), plan=plan, devices=devices, listener=listener)
         return read_run(Path(folder), spec)
