@@ -186,3 +186,13 @@ def test_the_clients_own_printing_stays_out_of_a_real_process(server, paused, to
     result = subprocess.run(command, env={**os.environ, "VERBOSE": "1"}, capture_output=True, text=True)
     assert json.loads(result.stdout)["version"] == 1, result.stderr
     assert TOKEN not in result.stdout + result.stderr and "DEBUG" not in result.stderr
+
+
+def test_a_kaggle_json_signs_in(server, paused, monkeypatch):
+    """In a process of its own, as the client chooses its folder when it is imported."""
+    for name in ("KAGGLE_USERNAME", "KAGGLE_KEY"):
+        monkeypatch.delenv(name)
+    (folder := Path.home() / ".kaggle").mkdir()
+    (folder / "kaggle.json").write_text(json.dumps({"username": USER, "key": KEY}))
+    subprocess.run([sys.executable, "-m", "kneec", "push", SPEC], check=True)
+    assert list(server.kernels.kernels) == [f"{USER}/first"]

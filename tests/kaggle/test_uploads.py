@@ -66,7 +66,7 @@ def test_a_checkpoint_named_as_an_archive_is_not_unpacked(server, kneec):
 
 
 def test_the_kernel_waits_until_its_dataset_is_ready(server, kneec):
-    server.sources.processing = ["NOT_YET_PERSISTED", *["BLOBS_RECEIVED"] * 3, "A_NEWER_STATE", "READY"]
+    server.sources.processing = ["NOT_YET_PERSISTED", "BLOBS_RECEIVED", *["A_NEWER_STATE"] * 7, "READY"]
     server.inject("GetDataset", None, None, refuse(404), refuse(403))
     assert "waiting for Kaggle to process" in kneec(f"push {SPEC}").stderr
     assert len(server.kernels.versions[0].mounted) == 2

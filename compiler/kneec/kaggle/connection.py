@@ -99,6 +99,19 @@ class Kaggle:
                 return None
             raise
 
+    def state(self, what: str, method: str, request: Any) -> tuple[str, str]:
+        """A reply's status in lower case, and its failure message if it has one."""
+
+        def ask() -> tuple[str, str]:
+            try:
+                reply = self.call(method, request)
+            except KeyError as state:
+                # A state that is newer than the client.
+                return str(state.args[0]).lower(), ""
+            return reply.status.name.lower(), self.redact(getattr(reply, "failure_message", ""))
+
+        return self.retrying(what, ask)
+
     def pages(self, what: str, method: str, request: Any) -> Iterator[Any]:
         request.page_size = _PAGE_SIZE
         seen = {"", None}

@@ -92,16 +92,7 @@ def save_version(kaggle: Kaggle, script: str, metadata: dict[str, Any]) -> tuple
 def run_state(kaggle: Kaggle, kernel: str, version: int) -> tuple[str, str]:
     """Kaggle's word for the run in lower case, such as `queued`, and its reason if the run failed."""
     request = _about(api.ApiGetKernelSessionStatusRequest, kernel, version)
-
-    def ask() -> tuple[str, str]:
-        try:
-            reply = kaggle.call(f"{_SERVICE}.get_kernel_session_status", request)
-        except KeyError as state:
-            # A state that is newer than the client.
-            return str(state.args[0]).lower(), ""
-        return reply.status.name.lower(), kaggle.redact(reply.failure_message)
-
-    return kaggle.retrying(f"ask after {kernel} v{version}", ask)
+    return kaggle.state(f"ask after {kernel} v{version}", f"{_SERVICE}.get_kernel_session_status", request)
 
 
 def list_output(kaggle: Kaggle, kernel: str, version: int | None = None) -> tuple[dict[str, str], str]:

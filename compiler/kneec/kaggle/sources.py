@@ -62,7 +62,7 @@ def find_source(kaggle: Kaggle, mount: Mount) -> Source | None:
     what = f"look up the {describe(kaggle, mount)}"
     if mount.kind == "kernel":
         kernel = kernels.find_version(kaggle, reference(kaggle, mount))
-        return kernel and Source(kernel.number, kernel.id, kernel.started)
+        return Source(kernel.number, kernel.id, kernel.started) if kernel else None
     if mount.kind == "model":
         request = _about(models.ApiListModelInstanceVersionFilesRequest, kaggle, mount)
         listing = kaggle.find(what, f"{_MODELS}.list_model_instance_version_files", request)
@@ -85,8 +85,14 @@ def require_source(kaggle: Kaggle, mount: Mount) -> Source:
 def dataset_state(kaggle: Kaggle, mount: Mount) -> str | None:
     """Such as `ready`. Kaggle gives None for other people's datasets too."""
     request = _about(datasets.ApiGetDatasetStatusRequest, kaggle, mount)
-    reply = kaggle.find(f"ask after the {describe(kaggle, mount)}", f"{DATASETS}.get_dataset_status", request)
-    return None if reply is None else str(reply.status.name).lower()
+    try:
+        return kaggle.state(
+            f"ask after the {describe(kaggle, mount)}", f"{DATASETS}.get_dataset_status", request
+        )[0]
+    except Refused as refusal:
+        if refusal.is_absent:
+            return None
+        raise
 
 
 def await_dataset(kaggle: Kaggle, mount: Mount) -> None:

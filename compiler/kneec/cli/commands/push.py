@@ -17,7 +17,7 @@ from kneec_runtime.plan import Plan
 @click.option("--dry-run", is_flag=True, help="Show what would be sent. Needs no account.")
 @click.option("--wait", is_flag=True, help="Wait for the run and, with --submit, for the score.")
 @click.option("--submit", is_flag=True, help="Wait for the run, and submit it if its receipt passes.")
-@click.option("--rehearse", metavar="N", type=click.IntRange(min=1), help="Run on N training studies.")
+@click.option("--rehearse", metavar="N", type=click.IntRange(1, 100_000), help="Run on N training studies.")
 @click.option("--oof", is_flag=True, help="Bring back OOF tables: of N studies, or else of all.")
 @click.option("--again", is_flag=True, help="Run an unchanged build once more.")
 @click.option("--image", help="Pin Kaggle's Docker image, as gcr.io/...@sha256:...")

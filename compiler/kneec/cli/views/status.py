@@ -62,7 +62,7 @@ def _next_step(entry: Entry, spec: Path | None, folder: Path | None) -> str | No
         return None
     if entry.task == "submit":
         return f"kneec submit {entry.name} --wait"
-    return folder and shlex.join(["kneec", "calibrate", str(spec), "--from", str(folder / RECEIPT)])
+    return shlex.join(["kneec", "calibrate", str(spec), "--from", str(folder / RECEIPT)]) if folder else None
 
 
 def _minutes(planned: dict[str, float], studies: int, receipt: Receipt) -> Table:
@@ -77,7 +77,7 @@ def _minutes(planned: dict[str, float], studies: int, receipt: Receipt) -> Table
     planned_for, measured_on = (counted(count, "study", "studies") for count in (studies, receipt.studies))
     minutes = table("", f">planned, {planned_for}", f">measured, {measured_on}")
     for name, figures in rows.items():
-        minutes.add_row(name, *map(_number, figures))
+        minutes.add_row(name, *(f"{figure:.2f}" for figure in figures))
     return minutes
 
 
