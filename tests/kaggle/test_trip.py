@@ -49,7 +49,7 @@ def test_push_submit_wait_ends_in_the_score_of_the_kernels_own_output(server, kn
     assert version.settings["text"] == Path("build/first/kernel.py").read_text()
     assert dataset.is_private and dataset.versions == [weights("alpha*")]
     assert len(table((OUTPUT / "submission.csv").read_bytes())) == 3
-    assert "kneec: done: 3 rows" in (OUTPUT / "log.txt").read_text()
+    assert "rows: 3" in (OUTPUT / "log.txt").read_text()
 
 
 def test_the_steps_one_by_one_and_only_submit_spends_a_submission(server, kneec, ledger):

@@ -130,7 +130,7 @@ class _Run:
         receipt.seconds.total = self._elapsed()
         receipt.seconds.aggregation = receipt.seconds.total - receipt.seconds.setup - receipt.seconds.studies
         self._write_receipt()
-        log(f"done: {receipt.rows} rows in {receipt.seconds.total / 60:.1f} min")
+        log(f"done in {receipt.seconds.total / 60:.1f} min; rows: {receipt.rows}")
         if submission and plan.task.kind == "submit":
             outputs.write_whole(self.output / SUBMISSION, submission)
 
