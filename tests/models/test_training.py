@@ -5,7 +5,9 @@ import re
 import shutil
 
 import pytest
+import safetensors.torch
 import torch
+from huggingface_hub import hf_hub_download
 from torch.utils.data import DataLoader, default_collate
 
 import kneec
@@ -119,6 +121,12 @@ def test_a_bad_table_is_refused(text, cause, phantoms, tmp_path):
     (tmp_path / "labels.csv").write_text(text, encoding="utf-8")
     with pytest.raises(RunError, match=cause):
         StudyDataset(PLAN, "net", phantoms[0], tmp_path / "labels.csv")
+
+
+def test_pretrained_starts_from_timms_weights():
+    published = safetensors.torch.load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+    network = build_network(small.plan(family("resnet18.a1_in1k")), "net", pretrained=True)
+    assert all(value.equal(published[key]) for key, value in network.backbone.state_dict().items())
 
 
 def test_a_wrong_family_or_encoder_file_is_refused():
