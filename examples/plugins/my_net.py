@@ -37,8 +37,8 @@ class MyNet(nn.Module):
         # The centre of the first slot's middle slice, where the cruciate ligaments are.
         margin = batch.volume.shape[-1] // 4
         crop = batch.volume[:, self.middle, None, margin:-margin, margin:-margin] / 255
-        notch: Tensor = self.notch(crop)
-        return strongest + notch * batch.present[:, :1]
+        logits: Tensor = strongest + self.notch(crop) * batch.present[:, :1]
+        return logits
 
 
 def build(context: Context) -> nn.Module:
