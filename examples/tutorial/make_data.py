@@ -1,4 +1,4 @@
-"""Writes phantom studies into data/, in which each positive finding leaves a mark, and splits them in five."""
+"""Writes phantom studies into data/, where each positive finding leaves a mark, and makes five folds."""
 
 import csv
 import sys

@@ -7,11 +7,21 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 
-class Frozen(BaseModel):
+class Deferred(BaseModel):
+    """A command builds only the validators that it uses, which keeps start-up short."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    @classmethod
+    def model_rebuild(cls, **options: Any) -> bool | None:
+        # Without pydantic's look at the caller's locals, which crashes Python 3.13.0 inside a comprehension.
+        return super().model_rebuild(**options | {"_parent_namespace_depth": 0})
+
+
+class Frozen(Deferred):
     """An immutable value, so that equal work merges by itself in sets and dictionaries."""
 
-    # A command builds only the validators that it uses, which keeps start-up short.
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 def digest(text: str) -> str:

@@ -2,14 +2,10 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from kneec_runtime.plan.base import Deferred
 
 
-class Record(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
-
-class MemberRecord(Record):
+class MemberRecord(Deferred):
     name: str
     hashes: dict[str, str]
     """The SHA-256 of each file, from the bytes that were loaded."""
@@ -18,7 +14,7 @@ class MemberRecord(Record):
     """Every distinct window count that a study was given; `Family.windows` alone, in a sound run."""
 
 
-class Damage(Record):
+class Damage(Deferred):
     slices: int = 0
     """Files that a recipe needed and that could not be read."""
     examples: list[str] = []
@@ -27,7 +23,7 @@ class Damage(Record):
     """Studies with the reason for each."""
 
 
-class Seconds(Record):
+class Seconds(Deferred):
     """Wall time. `setup`, `studies` and `aggregation` follow one another and add up to `total`."""
 
     total: float = 0
@@ -47,7 +43,7 @@ class Seconds(Record):
     reading_cpu: float = 0
 
 
-class LaneRecord(Record):
+class LaneRecord(Deferred):
     device: str
     name: str
     precision: str
@@ -64,7 +60,7 @@ class LaneRecord(Record):
     peak_device_bytes: int = 0
 
 
-class Receipt(Record):
+class Receipt(Deferred):
     format: Literal[1] = 1
     status: Literal["ok", "failed"] = "failed"
     error: str | None = None
