@@ -61,7 +61,9 @@ def finding_values(sheet: Sheet, competition: Competition) -> Scores:
 def _numbers(sheet: Sheet, position: int) -> Scores:
     cells = sheet.columns[position]
     try:
-        return np.array(cells, dtype=np.float64)
+        if isinstance(cells, np.ndarray):
+            return cells.astype(np.float64)
+        return np.fromiter(map(float, cells), np.float64, len(cells))
     except (ValueError, TypeError):
         texts = _texts(cells)
     numbers = {}

@@ -9,7 +9,7 @@ from kneec.bank.store import Store
 from kneec.bank.tables import MissingTableError, Predictions
 from kneec.errors import InputError, Problem
 
-ENOUGH = 0.8
+_ENOUGH = 0.8
 """Of a fold's studies. Complete tables differ by a few rows."""
 
 
@@ -30,6 +30,13 @@ def complete_tables(store: Store, families: Iterable[str]) -> tuple[dict[str, Pr
     return {name: table for name, table in tables.items() if name not in left_out}, left_out
 
 
+def shortfall(tables: Iterable[Predictions], complete: Iterable[Predictions]) -> str | None:
+    """Says so if these tables would take much from the studies that the complete ones share."""
+    shared = set.intersection(*(set(table.studies) for table in complete))
+    left = len(shared.intersection(*(table.studies for table in tables)))
+    return f"covers only {left:,} of the {len(shared):,} studies" if left < _ENOUGH * len(shared) else None
+
+
 def _partial(tables: Mapping[str, Predictions], folds: Mapping[str, int]) -> dict[str, str]:
     counts = {name: Counter(map(folds.get, table.studies)) for name, table in tables.items()}
     usual = {
@@ -39,7 +46,7 @@ def _partial(tables: Mapping[str, Predictions], folds: Mapping[str, int]) -> dic
     }
     partial = {}
     for name, count in counts.items():
-        short = [fold for fold, studies in usual.items() if count[fold] < ENOUGH * studies]
+        short = [fold for fold, studies in usual.items() if count[fold] < _ENOUGH * studies]
         if short and len(short) < len(usual):
             partial[name] = f"it covers only some folds, not {', '.join(map(str, short))}"
         elif short:

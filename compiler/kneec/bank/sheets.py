@@ -110,20 +110,18 @@ def _csv(data: bytes, label: str, competition: Competition) -> Sheet:
     top = list(itertools.islice(lines, _TITLE_LINES))
     skipped, delimiter = _locate_header(top, competition)
     reader = csv.reader(itertools.chain(top[skipped:], lines), delimiter=delimiter, skipinitialspace=True)
-    numbers, rows = [], []
     try:
-        header = next(reader, [])
-        for number, row in enumerate(reader, start=skipped + 2):
-            if row != header and ((row and row[0].strip()) or "".join(row).strip()):
-                numbers.append(number)
-                rows.append(row)
-                _check_size(label, 0, len(rows))
+        header, *rows = list(itertools.islice(reader, MOST_ROWS + 2)) or [[]]
     except csv.Error as error:
         message = f"{label}, line {skipped + reader.line_num}: {error}"
         raise InputError(message, help="look above it for a quote that is not closed") from None
+    _check_size(label, 0, len(rows))
+    kept = [row != header and bool((row and row[0].strip()) or "".join(row).strip()) for row in rows]
+    numbers = list(itertools.compress(itertools.count(skipped + 2), kept))
+    rows = list(itertools.compress(rows, kept))
     width = max((position + 1 for position, name in enumerate(header) if name.strip()), default=0)
-    for number, row in zip(numbers, rows, strict=True):
-        if len(row) < width or (len(row) > len(header) and "".join(row[len(header) :]).strip()):
+    for number, row in zip(numbers, rows, strict=True) if set(map(len, rows)) != {width} else ():
+        if len(row) < width or "".join(row[len(header) :]).strip():
             help = "complete the row or take it out; a cell that holds the delimiter needs quotes"
             raise InputError(f"{label}, row {number}: {len(row)} cells under {width} columns", help=help)
     return Sheet(label, header[:width], list(zip(*rows, strict=False))[:width], numbers)

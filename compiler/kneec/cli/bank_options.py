@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from kneec.cli.options import PATH
+from kneec_runtime.plan import reducer_names
 
 
 def _split(values: tuple[str, ...]) -> list[str]:
@@ -43,6 +44,13 @@ catalog_option = click.option(
 )
 reference_option = names_option(
     "--reference", "references", metavar="NAME", help="Make the primary score the mean over these."
+)
+reducer_option = click.option(
+    "--reducer",
+    type=click.Choice(reducer_names()),
+    default="prob",
+    show_default=True,
+    help="Of the selection.",
 )
 resamples_option = click.option(
     "--resamples", type=click.IntRange(100, 100_000), default=2000, show_default=True, help="For intervals."

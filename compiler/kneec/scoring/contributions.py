@@ -69,7 +69,7 @@ def standard_ranks(scores: Scores) -> Scores:
 
 
 def _without(blends: tuple[Blend, ...], family: str) -> tuple[tuple[Blend, ...], NDArray[np.bool_]]:
-    """The tree with the family's weight shared out among its siblings, and the findings that it still serves."""
+    """The tree with the family's weight given to its siblings, and the findings that it still serves."""
     findings = range(len(blends[-1].terms[0].weights))
     emptied = {family: [True for _ in findings]}
     shared_out = cache(lambda weights: normalised(dict(weights)))

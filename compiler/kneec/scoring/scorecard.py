@@ -52,7 +52,7 @@ def score(
     resamples: int = RESAMPLES,
     seed: int = 0,
 ) -> Scorecard:
-    """Each target is a spec, a family or a file of predictions. The catalog is by default the first spec's."""
+    """Each target is a spec, a family or a file of predictions. The catalog defaults to the first spec's."""
     typed = list(map(str, targets))
     if catalog:
         known = Targets(load_catalog(catalog))

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 from operator import attrgetter
@@ -24,6 +24,11 @@ def _combined(rows: Collection[Sequence[float]]) -> list[float]:
     return [combine(column) for combine, column in zip(_COMBINE, zip(*rows, strict=True), strict=True)]
 
 
+def _but_decoding(cost: Cost) -> float:
+    """Decoding alone can shrink as families are added, since it hides behind them."""
+    return sum(line.minutes for line in cost.lines if line.term != "decode")
+
+
 class Prices:
     """Prices any set of the pool's families, paying once for what they share."""
 
@@ -34,7 +39,9 @@ class Prices:
         self._catalog = catalog
         self._charges = [family_charges(f, catalog.groups[f.group], catalog.profile) for f in families]
         self._bundles = _bundled(self._charges)
-        self.quick = lru_cache(2**16)(self._quick)
+        self.quick = lru_cache(2**14)(self._quick)
+        self.own_minutes = [self._own_minutes(family) for family in range(len(names))]
+        """What each adds to any set at the least, decoding aside."""
 
     def exact(self, chosen: Families) -> Cost:
         """What `build` will say."""
@@ -49,8 +56,14 @@ class Prices:
         bundles: dict[Hashable, list[float]] = {}
         for family in sorted(chosen, reverse=True):
             bundles |= self._bundles[family]
-        amounts = dict(zip(_AMOUNTS, _combined(bundles.values()), strict=True))
-        return self._price([Charge("", **amounts)])  # type: ignore[arg-type]
+        return self._price_amounts(_combined(bundles.values()))
+
+    def _own_minutes(self, family: int) -> float:
+        own = self._price_amounts(self._bundles[family][frozenset([family])])
+        return _but_decoding(own) - self._price([]).total
+
+    def _price_amounts(self, amounts: Sequence[float]) -> Cost:
+        return self._price([Charge("", **dict(zip(_AMOUNTS, amounts, strict=True)))])  # type: ignore[arg-type]
 
     def _price(self, charges: Collection[Charge]) -> Cost:
         return price(charges, self._catalog.profile, self._catalog.competition.hidden_studies)
@@ -82,6 +95,14 @@ class Budget:
 
     def fits(self, chosen: Families) -> bool:
         return not self.overruns(chosen)
+
+    def beside(self, chosen: Families, others: Iterable[int]) -> Iterator[int]:
+        """Those of `others` that would each fit as well. Most are plainly too dear, and are never priced."""
+        room = math.inf
+        if chosen:
+            cost = self._reserved(self.prices.quick(chosen))
+            room = cost.headroom(self.cap, self._limit) + cost.total - _but_decoding(cost) + _ROUNDING
+        return (f for f in others if self.prices.own_minutes[f] <= room and self.fits(chosen | {f}))
 
     def overruns(self, chosen: Families) -> list[str]:
         counts = [

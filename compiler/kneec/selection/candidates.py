@@ -1,7 +1,7 @@
 """Scores many candidate blends of one finding at once, for the search alone.
 
 A score and its labels are packed into one 32-bit key, so that one plain sort serves two references.
-The result is within `TIE_ERROR` of the true AUC of the float32 sums. Nothing that is reported comes from here.
+The result is within `TIE_ERROR` of the true AUC of the float32 sums. No reported figure comes from here.
 """
 
 from collections.abc import Iterator, Sequence
@@ -41,9 +41,10 @@ class FindingScorer:
     def __init__(self, values: Values, labels: Labels, weights: Sequence[float]) -> None:
         labelled = (labels != SKIPPED).any(axis=0)
         self.weight = sum(weights)
-        self._values = np.ascontiguousarray(values[:, labelled])
+        self.values = values.compress(labelled, axis=1)
+        self.labels = labels.compress(labelled, axis=1)
         pairs = (slice(start, start + 2) for start in range(0, len(labels), 2))
-        self._references = [_References(labels[pair, labelled], weights[pair]) for pair in pairs]
+        self._references = [_References(self.labels[pair], weights[pair]) for pair in pairs]
 
     def scores(self, candidates: Sequence[Additions]) -> NDArray[np.float64]:
         batches = (sum(each.scores(sums) for each in self._references) for sums in self._sums(candidates))
@@ -51,13 +52,13 @@ class FindingScorer:
 
     def _sums(self, candidates: Sequence[Additions]) -> Iterator[Values]:
         """[candidate, study], a batch at a time in one buffer."""
-        count, studies = sum(len(extras) for _, extras in candidates), self._values.shape[1]
+        count, studies = sum(len(extras) for _, extras in candidates), self.values.shape[1]
         buffer = np.empty((min(max(_CELLS // studies, 4), count), studies), np.float32)
         filled = 0
         for roster, extras in candidates:
-            total = self._values.take(np.array(roster, np.intp), axis=0).sum(axis=0)
+            total = self.values.take(np.array(roster, np.intp), axis=0).sum(axis=0)
             for extra in extras:
-                np.add(total, self._values[extra], out=buffer[filled])
+                np.add(total, self.values[extra], out=buffer[filled])
                 if (filled := filled + 1) == len(buffer):
                     yield buffer
                     filled = 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import combinations, filterfalse
 
 from kneec.selection.candidates import Roster
 from kneec.selection.objective import Objective
@@ -10,11 +11,13 @@ UNITS = 25
 """A weighted roster is a whole number of equal parts, at most this many."""
 GAIN = 1e-6
 """Less AUC than this is no reason to change anything."""
+_FEW = 6  # So few families that every subset is tried.
 _SWAPS = 160
+_PROMISING = 12
 
 
 def without(roster: Roster, families: Collection[int]) -> Roster:
-    return tuple(family for family in roster if family not in families)
+    return tuple(filterfalse(families.__contains__, roster))
 
 
 def best_of(scores: dict[Roster, float]) -> Roster:
@@ -32,13 +35,30 @@ class Climber:
         roster = roster or self.required or best_of(self.objective.additions([((), allowed)]))
         if self.weighted:
             return self._grow(roster, allowed)
+        if len(allowed) <= _FEW:
+            return self._better(roster, self.objective.scores(self._subsets(allowed))) or roster
         while True:
+            if len(allowed) > 2 * _PROMISING:
+                roster = self._hurry(roster, allowed)
             drops = self.objective.scores(self._drops(roster))
             better = self._better(roster, drops | self._additions([roster], allowed))
             better = better or self._better(roster, self._swaps(roster, drops, allowed))
             if not better:
                 return roster
             roster = better
+
+    def _subsets(self, allowed: Sequence[int]) -> list[Roster]:
+        subsets = (subset for size in range(len(allowed)) for subset in combinations(allowed, size + 1))
+        return list(filter(set(self.required).issubset, subsets))
+
+    def _hurry(self, roster: Roster, allowed: Sequence[int]) -> Roster:
+        """The best few additions of one step mostly hold the best of the next, so only they are tried."""
+        outsiders = [family for family in allowed if family not in roster]
+        gains = dict(zip(outsiders, self._additions([roster], outsiders).values(), strict=True))
+        promising = sorted(outsiders, key=lambda family: -gains[family])[:_PROMISING]
+        while better := self._better(roster, self._additions([roster], promising)):
+            roster = better
+        return roster
 
     def _grow(self, roster: Roster, allowed: Sequence[int]) -> Roster:
         """Adds parts even while that hurts, since a finer split of the weight may lie beyond."""

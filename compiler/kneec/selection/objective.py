@@ -1,6 +1,7 @@
 """What the search maximises: the primary score on the rows that it may see."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ class Objective:
         self.weight = sum(scorer.weight for scorer in scorers)
         self.asked: set[Roster] = set()
         """The measure of one search's effort, whatever an earlier search has left in the memo."""
-        self._scorers = scorers
+        self.scorers = scorers
         self._memo: dict[Roster, float] = {}
 
     def additions(self, candidates: Sequence[Additions]) -> dict[Roster, float]:
@@ -34,7 +35,7 @@ class Objective:
             if unknown:
                 work.append((base, unknown))
         if work:
-            scores = np.sum([scorer.scores(work) for scorer in self._scorers], axis=0)
+            scores = reduce(np.add, (scorer.scores(work) for scorer in self.scorers))
             self._memo.update(zip(fresh, scores.tolist(), strict=True))
         self.asked.update(wanted)
         return {roster: self._memo[roster] for roster in wanted}
@@ -54,7 +55,9 @@ def finding_scorers(
     defined = (labels == POSITIVE).any(axis=1) & (labels == NEGATIVE).any(axis=1)
     shares = 1 / np.maximum(defined.sum(axis=1) * defined.any(axis=1).sum(), 1)
     return {
-        finding: FindingScorer(values[finding][:, rows], labels[used, :, finding], shares[used].tolist())
+        finding: FindingScorer(
+            values[finding].compress(rows, axis=1), labels[used, :, finding], shares[used].tolist()
+        )
         for finding, used in enumerate(defined.T)
         if used.any()
     }

@@ -101,7 +101,7 @@ def judge(pool: Pool, rules: Rules, request: Request, fits: Fits, resamples: int
         per_finding=request.per_finding,
         cross_fitted=measure(pooled, held_out),
         folds={fold: _candidate(pool, request, fits[fold][0]) for fold in bank.fold_numbers},
-        shortlist=[shortlist[0], *sorted(shortlist[1:], key=lambda each: -each[1].primary)],
+        shortlist=sorted(shortlist, key=lambda each: -each[1].primary),
         baseline=baseline,
     )
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kneec.bank.bank import Bank
 from kneec.bank.cells import NO_FOLD
-from kneec.bank.coverage import ENOUGH, complete_tables
+from kneec.bank.coverage import complete_tables, shortfall
 from kneec.bank.tables import Predictions
 from kneec.cost.charges import family_charges
 from kneec.errors import InputError, KneecError, Problem, suggest
@@ -50,9 +50,11 @@ def gather(targets: Targets, rules: Rules, baseline: str | None = None) -> Pool:
     if problems := [p for table in tables.values() if (p := scale_problem(table, rules.reducer))]:
         raise InputError(*(Problem(p.message, help=f"{p.help}, or --exclude it") for p in problems))
     other = targets.resolve(baseline) if baseline else None
+    if other and (lack := shortfall(other.tables.values(), tables.values())):
+        raise InputError(
+            f"the baseline {other.name} {lack}", help="choose one whose families cover every fold"
+        )
     bank = targets.store.bank([*tables.values(), *(other.tables.values() if other else ())], rules.references)
-    if other:
-        _check_baseline(other, bank, tables)
     if len(bank.fold_numbers) < 2:
         raise InputError(
             f"cross-fitting needs two folds or more, and the shared studies have {len(bank.fold_numbers)}",
@@ -118,10 +120,3 @@ def _tried_groups(targets: Targets) -> set[str]:
         message = f"{ledger.path} shows no scored run of any of the catalog's inputs"
         raise InputError(message, help="name the inputs instead, as in --inputs stack64,slots12")
     return groups
-
-
-def _check_baseline(baseline: Ensemble, bank: Bank, tables: Mapping[str, Predictions]) -> None:
-    shared = len(set.intersection(*(set(table.studies) for table in tables.values())))
-    if len(bank.studies) < ENOUGH * shared:
-        message = f"the baseline {baseline.name} covers only {len(bank.studies):,} of the {shared:,} studies"
-        raise InputError(message, help="choose one whose families cover every fold")

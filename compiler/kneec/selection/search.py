@@ -8,17 +8,23 @@ the rest of a fixed effort on starting again without a chosen family, or with on
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, zip_longest
+from itertools import combinations, islice, zip_longest
 
 from kneec.selection.budget import Budget, Families
 from kneec.selection.candidates import Roster
 from kneec.selection.climb import GAIN, Climber, without
 from kneec.selection.objective import Objective
+from kneec.selection.smoothing import smoothed
 
-EFFORT = 1200
-"""Candidates for each objective, after the first rosters that fit. A count, so that results repeat."""
+EFFORT = 40_000
+"""Over the pool's size, the candidates that each objective may try after the first rosters that fit.
+
+A count, so that results repeat. A small pool can be searched almost through; in a large one, the last gains
+on the rows at hand are mostly noise.
+"""
 _SHORTLIST = 10
-_TRIES = 3
+_TRIES = 4
+_SHED_SHARE = 6  # Far over the budget, up to one family in so many goes at once.
 _NONE: Families = frozenset()
 
 
@@ -49,6 +55,7 @@ class Search:
         self._objectives = objectives
         self._climbers = [Climber(objective, tuple(sorted(required)), weighted) for objective in objectives]
         self._budget, self._pool, self._required = budget, pool, required
+        self._weighted = weighted
         self._found: dict[Families, Choice] = {}
         self._effort_limit = 0
 
@@ -58,15 +65,24 @@ class Search:
             objective.asked.clear()
         free = self._settled([()] * len(self._objectives), self._pool)
         best = self._shed(free, self._required)
-        self._effort_limit = self._effort() + EFFORT * len(self._objectives)
+        self._effort_limit = self._effort() + EFFORT // len(self._pool) * len(self._objectives)
         if best is not free:
             best = self._traded(best)
-        while better := next((choice for choice in self._restarts(best) if choice.beats(best)), None):
-            best = better
+        if best is not free or not self._weighted:
+            while better := next((choice for choice in self._restarts(best) if choice.beats(best)), None):
+                best = better
         if count > 1:
             self._trades(best, _NONE, len(self._pool))
         others = (choice for choice in self._found.values() if choice.families != best.families)
-        return [best, *sorted(others, key=lambda choice: -choice.score)][:count]
+        found = [best, *sorted(others, key=lambda choice: -choice.score)][:count]
+        if not self._weighted:
+            return found
+        return list({choice.families: choice for choice in map(self._smoothed, found[::-1])}.values())[::-1]
+
+    def _smoothed(self, choice: Choice) -> Choice:
+        paid, required = sorted(choice.families), sorted(self._required)
+        pairs = zip(self._objectives, choice.rosters, strict=True)
+        return self._choice([smoothed(objective, roster, paid, required) for objective, roster in pairs])
 
     def _effort(self) -> int:
         return sum(len(objective.asked) for objective in self._objectives)
@@ -106,7 +122,15 @@ class Search:
             for dropped in self._droppable(chosen, kept):
                 loss = choice.score - self._choice(self._dropped(choice, dropped, mend=False)).score
                 rates[dropped] = loss / max(strain - self._budget.strain(chosen - dropped), 1e-9)
-            choice = self._choice(self._dropped(choice, min(rates, key=rates.__getitem__), mend=True))
+            first, *others = sorted(rates, key=rates.__getitem__)
+            for more in others[: len(chosen) // _SHED_SHARE - 1 if len(chosen) > _SHED_SHARE else 0]:
+                if (
+                    self._budget.strain(chosen - first - more or chosen) < strain / 3
+                    or first | more == chosen
+                ):
+                    break
+                first |= more
+            choice = self._choice(self._dropped(choice, first, mend=True))
         return self._keep(choice)
 
     def _droppable(self, chosen: Families, kept: Families) -> list[Families]:
@@ -116,16 +140,20 @@ class Search:
         sets = [*(frozenset([family]) for family in sorted(chosen)), *map(frozenset, groups.values())]
         return [dropped for dropped in dict.fromkeys(sets) if not dropped & kept and dropped != chosen]
 
-    def _outsiders(self, choice: Choice, barred: Families) -> list[int]:
-        """The most promising first: by what each would add, and by its own score, as a stand-in for a twin."""
-        outsiders = sorted(self._pool - choice.families - barred)
-        added, alone = dict.fromkeys(outsiders, 0.0), dict.fromkeys(outsiders, 0.0)
+    def _gains(self, choice: Choice, outsiders: Sequence[int]) -> dict[int, float]:
+        gains = dict.fromkeys(outsiders, 0.0)
         for objective, roster in zip(self._objectives, choice.rosters, strict=True):
             now, scores = objective(roster), objective.additions([(roster, outsiders)]).values()
             for family, score in zip(outsiders, scores, strict=True):
                 # Each finding is free to refuse it, so a loss only breaks ties.
-                added[family] += max(score - now, (score - now) / 100)
-                alone[family] += objective((family,))
+                gains[family] += max(score - now, (score - now) / 100)
+        return gains
+
+    def _outsiders(self, choice: Choice, barred: Families) -> list[int]:
+        """The most promising first: by what each adds, and by its own score, as a stand-in for a twin."""
+        outsiders = sorted(self._pool - choice.families - barred)
+        added = self._gains(choice, outsiders)
+        alone = {family: sum(objective((family,)) for objective in self._objectives) for family in outsiders}
         orders = (sorted(outsiders, key=merit.__getitem__, reverse=True) for merit in (added, alone))
         return list(dict.fromkeys(family for pair in zip(*orders, strict=True) for family in pair))
 
@@ -135,7 +163,7 @@ class Search:
         trades = []
         for dropped in [_NONE, *(frozenset([family]) for family in sorted(chosen - self._required))]:
             rest = chosen - dropped
-            buys = list(islice((f for f in outsiders if self._budget.fits(rest | {f})), breadth))
+            buys = list(islice(self._budget.beside(rest, outsiders), breadth))
             rosters = self._dropped(choice, dropped, mend=False)
             if rest:
                 trades.append((self._keep(self._choice(rosters)), rest))
@@ -150,7 +178,7 @@ class Search:
 
     def _traded(self, choice: Choice, barred: Families = _NONE, breadth: int = _SHORTLIST) -> Choice:
         while True:
-            trades = self._trades(choice, barred, breadth)[: _TRIES + 1]
+            trades = self._trades(choice, barred, breadth)[:_TRIES]
             settled = (self._keep(self._settled(trade.rosters, paid)) for trade, paid in trades)
             better = next((other for other in settled if other.beats(choice)), None)
             if better is None:
@@ -165,11 +193,29 @@ class Search:
             if self._effort() > self._effort_limit:
                 return
             if barred and (rest := self._pool - barred):
-                yield self._traded(self._traded(self._without(best, barred, rest), barred))
+                without_it = self._without(best, barred, rest)
+                yield self._traded(self._refilled(without_it, barred))
+                yield self._traded(self._traded(without_it, barred))
             if forced is not None:
                 grown = self._choice([tuple(sorted((*roster, forced))) for roster in best.rosters])
                 shed = self._shed(grown, self._required | {forced})
                 yield self._traded(self._keep(self._settled(shed.rosters, shed.families)))
+        for pair in map(frozenset, combinations(sorted(chosen - self._required), 2)):
+            if self._effort() <= self._effort_limit and pair != chosen:
+                yield self._traded(self._refilled(self._without(best, pair, self._pool - pair), pair))
+
+    def _refilled(self, choice: Choice, barred: Families) -> Choice:
+        """Buys what gains most for its minutes, again and again, where a trade would buy what gains most."""
+        while buys := list(
+            self._budget.beside(choice.families, sorted(self._pool - choice.families - barred))
+        ):
+            gains, minutes = self._gains(choice, buys), self._budget.prices.own_minutes
+            bought = max(buys, key=lambda family: gains[family] / minutes[family])
+            grown = self._keep(self._settled(choice.rosters, choice.families | {bought}))
+            if not grown.beats(choice):
+                break
+            choice = grown
+        return choice
 
     def _without(self, choice: Choice, barred: Families, rest: Families) -> Choice:
         if choice.families - barred:

@@ -41,6 +41,11 @@ class Sweep:
         return [mark for mark, applies in marks.items() if applies]
 
 
+def check_caps(caps: Sequence[float]) -> None:
+    if not 1 <= len(set(caps)) <= MOST_CAPS:
+        raise InputError(f"a sweep takes from 1 to {MOST_CAPS} caps, not {len(set(caps))}")
+
+
 class Selector:
     """Reads the bank once for any number of selections. Its options are the fields of `Rules`."""
 
@@ -77,8 +82,7 @@ class Selector:
 
     def sweep(self, caps: Sequence[float]) -> Sweep:
         """Both modes at each cap. The slow-day rule is lifted, and a point that breaks it is a trial."""
-        if not 1 <= len(set(caps)) <= MOST_CAPS:
-            raise InputError(f"a sweep takes from 1 to {MOST_CAPS} caps, not {len(set(caps))}")
+        check_caps(caps)
         requests, refused = [], {}
         for cap in sorted(set(caps)):
             budget = self._budget(cap, trial=True)

@@ -67,7 +67,7 @@ class _Draft(Disk):
 def _heading(pool: Pool, rules: Rules, outcome: Outcome, fitted: float) -> str:
     lines = [
         f"Chosen by `kneec select` among {len(pool.tables)} families, on {len(pool.bank.studies):,} studies.",
-        f"Its fitted score is {fitted:.4f}; the procedure's cross-fitted one is {outcome.cross_fitted.primary:.4f}.",
+        f"Fitted score {fitted:.4f}; the procedure, cross-fitted, {outcome.cross_fitted.primary:.4f}.",
         *([f"It leaves {rules.reserve:g} minutes free under the cap."] if rules.reserve else []),
         *(["SYNTHETIC: it was chosen on a made-up bank."] if pool.bank.synthetic else []),
     ]

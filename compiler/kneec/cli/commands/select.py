@@ -3,10 +3,16 @@ from typing import Any
 
 import click
 
-from kneec.cli.bank_options import caps_option, names_option, reference_option, resamples_option, seed_option
+from kneec.cli.bank_options import (
+    caps_option,
+    names_option,
+    reducer_option,
+    reference_option,
+    resamples_option,
+    seed_option,
+)
 from kneec.cli.options import PATH, echo_json, find_catalog, force_option, format_option, note
 from kneec.selection.rules import MOST_TOP, TRIED
-from kneec_runtime.plan import reducer_names
 
 _COUNT = click.IntRange(min=1)
 
@@ -16,7 +22,7 @@ _COUNT = click.IntRange(min=1)
 @click.option("--cap", type=float, metavar="MIN", help="Planned minutes allowed; default: Kaggle's limit.")
 @click.option("-o", "--output", type=PATH, metavar="SPEC", help="Write the choice as this spec.")
 @click.option("--per-finding", is_flag=True, help="Give each finding its own roster.")
-@click.option("--reducer", type=click.Choice(reducer_names()), default="prob", show_default=True)
+@reducer_option
 @click.option("--weighted", is_flag=True, help="Fit weights too; by default they are equal.")
 @names_option("--require", metavar="FAMILY", help="Keep these in every finding.")
 @names_option("--exclude", metavar="FAMILY", help="Never choose these.")

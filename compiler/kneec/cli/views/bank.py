@@ -1,39 +1,17 @@
-"""What every output about the OOF bank says first, and how it writes its numbers."""
+"""What the commands that read the OOF bank show alike."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
 from kneec.cli.views.tables import console
-from kneec.errors import printable
 from kneec.scoring.measures import Basis
-
-SYNTHETIC = "SYNTHETIC: this bank is made up, and its scores say nothing of any real model"
-
-
-def number(value: float | None, form: str = ".4f") -> str:
-    return "-" if value is None else format(value, form)
+from kneec.scoring.wording import SYNTHETIC, basis_lines
 
 
-def basis_lines(basis: Basis, fold: int | None = None) -> list[str]:
-    scope = "" if fold is None else f" of fold {fold}"
-    lines = [SYNTHETIC] if basis.synthetic else []
-    lines.append(
-        f"{basis.studies:,} shared studies{scope}; primary score: mean macro AUC of {', '.join(basis.primary)}"
-    )
-    losers = defaultdict(list)
-    for name, lost in basis.lost.items():
-        losers[lost].append(name)
-    lines += [f"  {lost:,} studies lost from {', '.join(names)}" for lost, names in sorted(losers.items())]
-    for name, counts in basis.labels.items():
-        left_out = f"; left out, with one class: {', '.join(counts.one_class)}" if counts.one_class else ""
-        lines.append(
-            f"  {name}: {counts.positive:,} positive, {counts.negative:,} negative, "
-            f"{counts.skipped:,} skipped labels{left_out}"
-        )
-    return list(map(printable, lines))
+def heading(basis: Basis, fold: int | None = None) -> list[str]:
+    return [SYNTHETIC] * basis.synthetic + basis_lines(basis, fold)
 
 
 @contextmanager

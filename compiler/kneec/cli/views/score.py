@@ -5,10 +5,11 @@ from dataclasses import asdict
 from rich.console import RenderableType
 from rich.table import Table
 
-from kneec.cli.views.bank import basis_lines, number
+from kneec.cli.views.bank import heading
 from kneec.cli.views.tables import console, table
 from kneec.errors import printable
 from kneec.scoring.scorecard import Scorecard, Scored
+from kneec.scoring.wording import number
 
 _MOST_COLUMNS = 6
 
@@ -38,7 +39,7 @@ def scorecard_json(card: Scorecard) -> dict[str, object]:
 
 def print_scorecard(card: Scorecard) -> None:
     out = console()
-    out.print(*basis_lines(card.basis, card.fold), sep="\n", soft_wrap=True)
+    out.print(*heading(card.basis, card.fold), sep="\n", soft_wrap=True)
     parts: list[RenderableType] = ["", _summary(card)]
     at_once = max(_MOST_COLUMNS // len(card.basis.labels), 1)
     for start in range(0, len(card.specs), at_once):

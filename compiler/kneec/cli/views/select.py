@@ -6,9 +6,10 @@ from dataclasses import asdict
 from rich.console import RenderableType
 from rich.table import Table
 
-from kneec.cli.views.bank import basis_lines, number
+from kneec.cli.views.bank import heading
 from kneec.cli.views.tables import console, table
 from kneec.errors import printable
+from kneec.scoring.wording import number
 from kneec.selection.outcome import CAVEAT, Candidate, Outcome
 from kneec.selection.selector import Selector, Sweep
 
@@ -58,7 +59,7 @@ def print_selection(selector: Selector, outcome: Outcome | None, sweep: Sweep | 
     for name, reason in selector.pool.left_out.items():
         reasons[reason].append(name)
     parts: list[RenderableType] = [
-        *basis_lines(selector.basis),
+        *heading(selector.basis),
         f"{len(selector.pool.tables)} families to choose from",
         *(printable(f"  left out, as {reason}: {', '.join(names)}") for reason, names in reasons.items()),
     ]

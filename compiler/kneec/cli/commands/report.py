@@ -1,0 +1,49 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kneec.cli.bank_options import caps_option, catalog_option, reducer_option, reference_option
+from kneec.cli.options import PATH, find_catalog, force_option, note
+from kneec.errors import printable
+
+
+@click.command("report")
+@click.argument("specs", metavar="[SPEC...]", nargs=-1, type=PATH)
+@click.option("-o", "--output", type=PATH, default="report.html", show_default=True, help="The page.")
+@catalog_option
+@caps_option("The caps of the sweep; default: six, up to Kaggle's limit.")
+@click.option("--no-sweep", is_flag=True, help="Leave out the sweep, which takes most of the time.")
+@reducer_option
+@click.option("--baseline", metavar="SPEC", help="Give the sweep's gains over this.")
+@reference_option
+@force_option
+def command(
+    specs: tuple[Path, ...],
+    output: Path,
+    catalog: Path | None,
+    caps: tuple[float, ...],
+    no_sweep: bool,
+    **options: Any,
+) -> None:
+    """Write one self-contained HTML page of figures.
+
+    Shows membership, minutes, family correlations, the cap sweep and the ledger's scores, for the specs
+    that are named or else for all beside the catalog.
+
+    \b
+    Example:
+      kneec report -o report.html
+    """
+    from kneec.cli.views.bank import search_progress
+    from kneec.report.page import report
+    from kneec.spec.spec import load_spec
+
+    catalog = load_spec(specs[0]).catalog.path if specs and not catalog else find_catalog(catalog)
+    with search_progress() as progress:
+        notes = report(
+            catalog, output, specs=specs, caps=() if no_sweep else caps or None, progress=progress, **options
+        )
+    for text in notes:
+        note(f"note: {text}")
+    click.echo(printable(f"wrote {output}"))

@@ -1,0 +1,150 @@
+"""Gathers what the report shows. A part that the project has no data for carries the reason instead."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kneec.bank.bank import Bank
+from kneec.bank.coverage import complete_tables, shortfall
+from kneec.bank.tables import MissingTableError, Predictions
+from kneec.cost.estimate import Cost, estimate, fit_problems
+from kneec.errors import InputError, KneecError
+from kneec.files import DISK
+from kneec.ledger import Entry, Ledger
+from kneec.report.correlations import Correlations, correlations
+from kneec.scoring.ensembles import Ensemble
+from kneec.scoring.measures import Basis, Score, basis_of, measure
+from kneec.scoring.submitted import submitted_spec
+from kneec.scoring.targets import SPEC_SUFFIXES, Targets
+from kneec.spec.document import Document
+from kneec.spec.spec import Spec
+from kneec_runtime.plan import family_shares
+
+
+@dataclass
+class Row:
+    name: str
+    ensemble: Ensemble | None = None
+    score: Score | None = None
+    remarks: list[str] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class SpecRow(Row):
+    shares: dict[str, tuple[float, ...]]
+    cost: Cost | None = None
+
+    @property
+    def varies_by_finding(self) -> bool:
+        return any(len(set(shares)) > 1 for shares in self.shares.values())
+
+
+@dataclass(kw_only=True)
+class LedgerRow(Row):
+    entry: Entry
+
+    @property
+    def leaderboard(self) -> float | None:
+        return self.entry.public_score
+
+
+@dataclass(frozen=True)
+class Contents:
+    specs: list[SpecRow]
+    ledger: list[LedgerRow]
+    basis: Basis | None
+    correlations: Correlations | None
+    no_bank: str | None
+    notes: list[str]
+
+
+def gather(targets: Targets, paths: Sequence[Path], references: Sequence[str]) -> Contents:
+    """Without `paths`, every spec beside the catalog."""
+    notes: list[str] = []
+    specs = [targets.load(path) for path in paths] or _specs_beside(targets, notes)
+    rows, ledger = [_spec_row(spec, targets) for spec in specs], _ledger_rows(targets)
+    tables, left_out = complete_tables(targets.store, sorted(targets.store.catalog.declared))
+    notes += [
+        f"{name} is left out: {why}"
+        for name, why in left_out.items()
+        if targets.store.catalog.oof_files(name)
+    ]
+    try:
+        bank = _scored([*rows, *ledger], tables, targets, references)
+    except MissingTableError as error:
+        return Contents(rows, ledger, None, None, _reason(error), notes)
+    return Contents(rows, ledger, basis_of(bank), correlations(tables, bank), None, notes)
+
+
+def _reason(error: KneecError) -> str:
+    first, *others = error.problems
+    return first.message.partition(". These ")[0] + (f" (and {len(others)} more)" if others else "")
+
+
+def _specs_beside(targets: Targets, notes: list[str]) -> list[Spec]:
+    catalog, specs = targets.store.catalog.path, []
+    for path in sorted(path for end in SPEC_SUFFIXES for path in catalog.parent.glob(f"*{end}")):
+        try:
+            if "reducer" in Document(path, DISK).names():
+                specs.append(targets.load(path))
+        except InputError as error:
+            notes.append(f"{path.name} is left out: {_reason(error)}")
+    return [spec for spec in specs if spec.catalog.path.samefile(catalog)]
+
+
+def _spec_row(spec: Spec, targets: Targets) -> SpecRow:
+    row = SpecRow(spec.name, shares=family_shares(spec.blends))
+    try:
+        plan = spec.declared_plan()
+        row.cost = estimate(plan, spec.catalog.profile)
+        row.remarks += plan.warnings
+        if problems := fit_problems(plan, row.cost):
+            raise KneecError(*problems)
+    except KneecError as error:
+        row.remarks.append(_reason(error))
+    try:
+        row.ensemble = targets.of_spec(spec)
+    except InputError as error:
+        row.remarks.append(_reason(error))
+    return row
+
+
+def _ledger_rows(targets: Targets) -> list[LedgerRow]:
+    """Submissions that have a result. A line added by hand may name a family, for its standalone score."""
+    catalog = targets.store.catalog
+    ledger, rows = Ledger(catalog.path), []
+    for entry in ledger.entries():
+        if entry.task == "submit" and entry.outcome in ("scored", "timeout", "error"):
+            rows.append(row := LedgerRow(entry.label, entry=entry, remarks=["trial"] * entry.trial))
+            try:
+                with ExitStack() as closing:
+                    if entry.spec is None and entry.name in catalog.declared:
+                        row.ensemble = targets.resolve(entry.name)
+                    else:
+                        row.ensemble = targets.of_spec(submitted_spec(entry, ledger, targets, closing))
+            except InputError as error:
+                row.remarks.append(_reason(error))
+    return rows
+
+
+def _scored(
+    rows: Sequence[Row], tables: dict[str, Predictions], targets: Targets, references: Sequence[str]
+) -> Bank:
+    """Scores the rows on one bank, which none of them may shrink by much."""
+    if not tables:
+        raise MissingTableError("no family has an OOF table that covers every fold")
+    ensembles = [(row, row.ensemble) for row in rows if row.ensemble]
+    complete = []
+    for row, ensemble in ensembles:
+        if lack := shortfall(ensemble.tables.values(), tables.values()):
+            row.remarks.append(f"its OOF {lack}")
+        else:
+            complete.append((row, ensemble))
+    used = [*tables.values(), *(table for _, ensemble in complete for table in ensemble.tables.values())]
+    bank = targets.store.with_all_references(targets.store.bank(used, references))
+    basis_of(bank)
+    for row, ensemble in complete:
+        row.score = measure(ensemble.scores(bank), bank)
+        row.remarks += ["fitted: selected on these studies"] * ensemble.was_selected_here()
+    return bank

@@ -1,0 +1,54 @@
+"""How alike the families' predictions are."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kneec.bank.bank import Bank
+from kneec.bank.tables import Predictions
+from kneec.scoring.auc import mean_defined, primary_score
+from kneec.scoring.contributions import standard_ranks
+from kneec.scoring.measures import defined
+
+
+@dataclass(frozen=True)
+class Correlations:
+    """Families that are alike are neighbours."""
+
+    families: list[str]
+    standalone: list[float]
+    matrix: NDArray[np.float64]
+    """Spearman's, as a mean over findings; NaN for a family that is constant in all of them."""
+
+    def cells(self, row: int) -> list[tuple[float | None, float]]:
+        """Each value, and its shade: from 0 for the least alike to 1 for the most alike pair of families."""
+        pairs = self.matrix[~np.eye(len(self.matrix), dtype=bool) & ~np.isnan(self.matrix)]
+        ends = np.percentile(pairs, [2, 100]) if pairs.size else np.array([0, 1])
+        shades = np.nan_to_num(np.interp(self.matrix[row], ends, [0.05, 1]))
+        return list(zip(map(defined, self.matrix[row]), shades.tolist(), strict=True))
+
+
+def correlations(tables: Mapping[str, Predictions], bank: Bank) -> Correlations:
+    each_finding = []
+    for finding in range(len(bank.findings)):
+        ranks = standard_ranks(np.stack([t.values[bank.rows[t], finding] for t in tables.values()], axis=1))
+        each_finding.append(ranks.T @ ranks)
+    matrix = mean_defined(np.array(each_finding))
+    order, names = _clustered(np.nan_to_num(matrix)), list(tables)
+    standalone = [primary_score(bank.values(tables[names[place]]), bank.primary_labels) for place in order]
+    return Correlations([names[place] for place in order], standalone, matrix[np.ix_(order, order)])
+
+
+def _clustered(matrix: NDArray[np.float64]) -> list[int]:
+    """The leaves of an average-linkage tree."""
+    clusters, alike = [[place] for place in range(len(matrix))], matrix.copy()
+    np.fill_diagonal(alike, -np.inf)
+    for _ in range(len(matrix) - 1):
+        kept, merged = sorted(divmod(int(alike.argmax()), len(matrix)))
+        sizes = [len(clusters[kept]), len(clusters[merged])]
+        alike[kept] = alike[:, kept] = np.average(alike[[kept, merged]], axis=0, weights=sizes)
+        alike[merged] = alike[:, merged] = -np.inf
+        clusters[kept] += clusters[merged]
+    return clusters[0]

@@ -1,0 +1,93 @@
+"""Renders the report and writes it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+
+import kneec_templates
+from kneec.errors import InputError, KneecError, printable
+from kneec.files import DISK
+from kneec.report import figures
+from kneec.report.contents import gather
+from kneec.scoring.targets import Targets
+from kneec.scoring.wording import SYNTHETIC, basis_lines, number
+from kneec.selection.fitting import Progress
+from kneec.selection.outcome import CAVEAT
+from kneec.selection.selector import Selector, check_caps
+from kneec.spec.catalog import load_catalog
+from kneec.writing import refuse_overwrite, write_file
+
+FORMAT = 1
+_MARK = "<!-- kneec report, format"
+_CAP_SHARES = [ninths / 9 for ninths in range(4, 10)]
+
+
+def report(
+    catalog: Path | str,
+    output: Path | str = "report.html",
+    *,
+    specs: Sequence[Path | str] = (),
+    caps: Sequence[float] | None = None,
+    reducer: str = "prob",
+    baseline: Path | str | None = None,
+    references: Sequence[str] = (),
+    force: bool = False,
+    progress: Progress = lambda done, total: None,
+) -> list[str]:
+    """Writes the page and returns its notes. Empty `caps` skip the sweep; by default there are six."""
+    output = Path(output)
+    if output.is_dir():
+        raise InputError(f"{output} is a folder", help=f"name a file, such as {output / 'report.html'}")
+    if output.exists() and not force and _MARK.encode() not in DISK.read(output)[:200]:
+        raise refuse_overwrite(output, "`kneec report` did not write it")
+    targets = Targets(load_catalog(catalog))
+    competition, profile = targets.store.catalog.competition, targets.store.catalog.profile
+    limit = competition.limit_minutes
+    if caps := [round(share * limit) or limit for share in _CAP_SHARES] if caps is None else caps:
+        check_caps(caps)
+    if baseline:
+        targets.resolve(str(baseline))
+    contents = gather(targets, list(map(Path, specs)), references)
+    sweep, no_sweep = None, contents.no_bank if caps else "the sweep was turned off"
+    if not no_sweep:
+        try:
+            options = {"reducer": reducer, "references": references}
+            sweep = Selector(targets, baseline=baseline, progress=progress, **options).sweep(caps)
+        except KneecError as error:
+            no_sweep = error.problems[0].message
+    notes = [*contents.notes, *targets.notes]
+    page = _template().render(
+        mark=f"{_MARK} {FORMAT} -->",
+        competition=competition,
+        profile=profile,
+        contents=contents,
+        synthetic=SYNTHETIC if contents.basis and contents.basis.synthetic else None,
+        basis=basis_lines(contents.basis) if contents.basis else [],
+        notes=notes,
+        sweep=sweep,
+        no_sweep=no_sweep,
+        reducer=reducer,
+        caveat=CAVEAT,
+        figures={
+            "minutes": figures.minutes_figure(contents.specs, limit),
+            "sweep": sweep and figures.sweep_figure(sweep),
+            "ledger": figures.ledger_figure(contents.ledger, limit, profile.slow_day.value),
+            "references": figures.references_figure(contents.ledger),
+        },
+    )
+    write_file(output, page)
+    return notes
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(kneec_templates.__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"number": number, "printable": printable}
+    return environment.get_template("report.html.j2")
