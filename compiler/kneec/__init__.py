@@ -8,6 +8,9 @@ if TYPE_CHECKING:
     from kneec.diff.compare import diff_specs
     from kneec.errors import CheckError, InputError, KneecError
     from kneec.render.builds import build
+    from kneec.report.page import write_report
+    from kneec.scoring.scorecard import score
+    from kneec.selection.selector import Selector
     from kneec.spec.catalog import load_catalog
     from kneec.spec.spec import load_spec
 
@@ -15,11 +18,14 @@ __all__ = [
     "CheckError",
     "InputError",
     "KneecError",
+    "Selector",
     "build",
     "diff_specs",
     "estimate",
     "load_catalog",
     "load_spec",
+    "score",
+    "write_report",
 ]
 
 # Imported on first use, so that each command loads only what it needs.
@@ -27,11 +33,14 @@ _HOMES = {
     "CheckError": "errors",
     "InputError": "errors",
     "KneecError": "errors",
+    "Selector": "selection.selector",
     "build": "render.builds",
     "diff_specs": "diff.compare",
     "estimate": "cost.estimate",
     "load_catalog": "spec.catalog",
     "load_spec": "spec.spec",
+    "score": "scoring.scorecard",
+    "write_report": "report.page",
 }
 
 

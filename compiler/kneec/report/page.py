@@ -23,7 +23,7 @@ _MARK = "<!-- kneec report, format"
 _CAP_SHARES = [ninths / 9 for ninths in range(4, 10)]
 
 
-def report(
+def write_report(
     catalog: Path | str,
     output: Path | str = "report.html",
     *,

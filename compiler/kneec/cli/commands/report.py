@@ -36,12 +36,12 @@ def command(
       kneec report -o report.html
     """
     from kneec.cli.views.bank import search_progress
-    from kneec.report.page import report
+    from kneec.report.page import write_report
     from kneec.spec.spec import load_spec
 
     catalog = load_spec(specs[0]).catalog.path if specs and not catalog else find_catalog(catalog)
     with search_progress() as progress:
-        notes = report(
+        notes = write_report(
             catalog, output, specs=specs, caps=() if no_sweep else caps or None, progress=progress, **options
         )
     for text in notes:
