@@ -65,7 +65,7 @@ def select(catalog, *options):
 
 
 def show(name, text):
-    print(f"  {name:<58}{text}", flush=True)
+    print(f"  {name:<64}{text}", flush=True)
 
 
 def candidate_seconds(values, labels):
@@ -125,7 +125,7 @@ def interval(arms, labels, resamples):
     return contrast.primary, seconds
 
 
-def against_scipy(pool, resamples):
+def against_scipy(pool, resamples, run):
     arms, labels = two_arms(pool)
 
     def difference(rows):
@@ -135,11 +135,13 @@ def against_scipy(pool, resamples):
             aucs.append([roc_auc_score(column[kept], arm[kept, finding]) for arm in arms])
         return np.subtract(*np.mean(aucs, axis=0))
 
-    options = {"n_resamples": resamples, "vectorized": False, "method": "percentile", "batch": 100}
+    options = {"n_resamples": run, "vectorized": False, "method": "percentile", "batch": 100}
     result, slow = timed(scipy.stats.bootstrap, (np.arange(len(arms[0])),), difference, rng=1, **options)
     ours, fast = interval(arms, labels, resamples)
+    slow *= resamples / run
     print(f"A paired interval of {resamples:,} resamples")
-    show("scipy with scikit-learn", "{:.1f} s, [{:+.4f}, {:+.4f}]".format(slow, *result.confidence_interval))
+    name = "scipy with scikit-learn" + (f", scaled up from {run} resamples" if run != resamples else "")
+    show(name, "{:.1f} s, [{:+.4f}, {:+.4f}]".format(slow, *result.confidence_interval))
     show("kneec", f"{fast:.2f} s, [{ours.low:+.4f}, {ours.high:+.4f}], {slow / fast:.0f}× faster")
 
 
@@ -163,6 +165,7 @@ def main():
     )
     parser.add_argument("--autogluon", default=sys.executable, help="a Python that has autogluon.core")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--scipy-resamples", type=int, default=500, help="all 2000 take minutes")
     parser.add_argument("--quick", action="store_true", help="a tiny bank, to check that this script runs")
     options = parser.parse_args()
     families, studies, resamples = (5, 200, 20) if options.quick else (83, 4339, 2000)
@@ -175,7 +178,7 @@ def main():
         parts = {
             "autogluon": lambda: against_autogluon(options.autogluon, catalog, pool),
             "sweep": lambda: sweep(catalog),
-            "bootstrap": lambda: against_scipy(pool, resamples),
+            "bootstrap": lambda: against_scipy(pool, resamples, min(options.scipy_resamples, resamples)),
             "scaling": lambda: scaling(catalog, pool, resamples),
         }
         for part in options.only:

@@ -1,8 +1,11 @@
 """Projects with a synthetic OOF bank."""
 
+import json
+
 import numpy as np
 import yaml
 from click.testing import CliRunner
+from scipy.stats import rankdata
 
 from kneec.bank.synthetic import write_synthetic_bank
 from kneec.cli import kneec
@@ -66,3 +69,42 @@ def plain_values(path):
 
 def run(*arguments):
     return CliRunner().invoke(kneec, list(map(str, arguments)), catch_exceptions=False)
+
+
+def run_json(*arguments):
+    result = run(*arguments, "--format", "json")
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+def refusal(*arguments, exit_code=2):
+    result = run(*arguments)
+    assert result.exit_code == exit_code, result.output
+    return result.stderr
+
+
+def write_spec(folder, name, families, reducer="prob", **keys):
+    return write_yaml(folder / f"{name}.yaml", families=families, reducer=reducer, **keys)
+
+
+def set_values(path, values):
+    """Replaces the twelve findings of a synthetic table."""
+    cells = np.asarray(values).tolist()
+    edit_rows(path, lambda rows: [[r[0], *map(repr, v), *r[13:]] for r, v in zip(rows, cells, strict=True)])
+
+
+def plain_folds(folder):
+    return np.loadtxt(folder / "folds.csv", delimiter=",", skiprows=1, usecols=1).astype(int)
+
+
+def plain_primary(folder, scores, rows=slice(None), references=("gpt", "opus")):
+    """The primary score by the rank-sum formula, without kneec."""
+    aucs = []
+    for name in references:
+        for labels, column in zip(
+            plain_values(folder / f"labels/{name}.csv")[rows].T, scores[rows].T, strict=True
+        ):
+            ranks, positive = rankdata(column[labels != 0.5]), labels[labels != 0.5] > 0.5
+            count = positive.sum()
+            aucs.append((ranks[positive].sum() - count * (count + 1) / 2) / count / (~positive).sum())
+    return np.mean(aucs)

@@ -99,7 +99,7 @@ def known_folds(tables: Collection[Predictions], study_folds: Mapping[str, int] 
             if wrong.size:
                 return {}
             new = np.flatnonzero(stated & (known == NO_FOLD))
-            folds |= {table.studies[row]: int(table.folds[row]) for row in new}
+            folds |= {table.studies[row]: int(table.folds[row]) for row in new.tolist()}
         elif wrong.size:
             row = wrong[0]
             raise InputError(

@@ -39,9 +39,10 @@ def shortfall(tables: Iterable[Predictions], complete: Iterable[Predictions]) ->
 
 def _partial(tables: Mapping[str, Predictions], folds: Mapping[str, int]) -> dict[str, str]:
     counts = {name: Counter(map(folds.get, table.studies)) for name, table in tables.items()}
+    numbers: list[int | None] = [*sorted(set(folds.values()))]
     usual = {
         fold: median_high(having)
-        for fold in sorted(set(folds.values())) or [None]
+        for fold in numbers or [None]
         if (having := [count[fold] for count in counts.values() if count[fold]])
     }
     partial = {}

@@ -36,6 +36,7 @@ _ID_NAMES = (
 )
 _INDEX_NAMES = ("", "Unnamed: 0", "index", "__index_level_0__")
 _FINDING_LISTS = ("findings", "columns", "lab", "labels", "targets")
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 30
 
@@ -119,6 +120,8 @@ def _csv(data: bytes, label: str, competition: Competition) -> Sheet:
     kept = [row != header and bool((row and row[0].strip()) or "".join(row).strip()) for row in rows]
     numbers = list(itertools.compress(itertools.count(skipped + 2), kept))
     rows = list(itertools.compress(rows, kept))
+    while rows and rows[-1][0].strip(" :").casefold() in _SUMMARIES:
+        del rows[-1], numbers[-1]
     width = max((position + 1 for position, name in enumerate(header) if name.strip()), default=0)
     for number, row in zip(numbers, rows, strict=True) if set(map(len, rows)) != {width} else ():
         if len(row) < width or "".join(row[len(header) :]).strip():

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from kneec.bank.sheets import SYNTHETIC
 from kneec.writing import write_file
+from kneec_runtime.blend import reducer
 from kneec_runtime.plan import Competition
 
 REFERENCES = ("gpt", "opus")
@@ -49,10 +50,11 @@ def synthetic_bank(
         return "\n".join([",".join(f'"{n}"' if "," in n or '"' in n else n for n in names), *lines, ""])
 
     yield "folds.csv", table(["fold"], fold_of[:, None], ["%d"])
+    sigmoid = reducer("logit").restore
     severity = random.normal(size=shape)
     threshold = random.uniform(0.2, 1.3, shape[1])
     for name in references:
-        labels = _sigmoid(8 * (severity + 0.3 * random.normal(size=shape) - threshold))
+        labels = sigmoid(8 * (severity + 0.3 * random.normal(size=shape) - threshold))
         labels[random.random(shape) < 0.05] = 0.5
         yield f"labels/{name}.csv", table(competition.findings, labels, ["%.2f"] * shape[1])
 
@@ -62,10 +64,6 @@ def synthetic_bank(
         own_error = random.uniform(0.35, 0.9) * random.lognormal(0, 0.2, shape[1]) * random.normal(size=shape)
         error = 0.5 * shared_error + 0.35 * kinds[index % len(kinds)] + own_error
         offsets = random.normal(0, 0.05, (folds, shape[1]))[fold_of]
-        scores = _sigmoid(random.uniform(1.1, 1.7) * (signal * severity + error + offsets - 1.5 * threshold))
+        scores = sigmoid(random.uniform(1.1, 1.7) * (signal * severity + error + offsets - 1.5 * threshold))
         cells = np.column_stack([scores, fold_of])
         yield f"oof/{name}.csv", table([*competition.findings, "fold"], cells, [*["%.6f"] * shape[1], "%d"])
-
-
-def _sigmoid(logits: NDArray[np.float64]) -> NDArray[np.float64]:
-    return 1 / (1 + np.exp(-logits))

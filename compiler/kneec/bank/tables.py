@@ -132,12 +132,12 @@ def _predicted_rows(
 ) -> NDArray[np.bool_]:
     """Leaves out the rows of folds that were not run: wholly blank, or still the zeros they began as."""
     blank = np.isnan(values)
-    predicted: NDArray[np.bool_] = ~blank.all(axis=1)
+    predicted = np.asarray(~blank.all(axis=1))
     if (gaps := np.argwhere(blank & predicted[:, None])).size:
         row, column = gaps[0]
         message = f"{competition.findings[column]} is blank"
         raise sheet.error(row, message, "predict all of a study's findings, or none")
-    zeros = ~values.any(axis=1)
+    zeros = np.asarray(~values.any(axis=1))
     for fold in np.unique(folds[zeros]):
         if zeros[folds == fold].all():
             predicted &= folds != fold

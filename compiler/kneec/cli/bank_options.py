@@ -2,11 +2,11 @@
 
 import math
 import re
-from typing import Any
+from collections.abc import Callable
 
 import click
 
-from kneec.cli.options import PATH
+from kneec.cli.options import PATH, Command
 from kneec_runtime.plan import reducer_names
 
 
@@ -14,7 +14,7 @@ def _split(values: tuple[str, ...]) -> list[str]:
     return [word for value in values for word in re.split(r"[,;\s]+", value) if word]
 
 
-def names_option(*names: str, metavar: str, help: str) -> Any:
+def names_option(*names: str, metavar: str, help: str) -> Callable[[Command], Command]:
     """Takes a list with commas, or the option several times."""
     return click.option(
         *names,
@@ -35,7 +35,7 @@ def _caps(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> tup
     return caps
 
 
-def caps_option(help: str) -> Any:
+def caps_option(help: str) -> Callable[[Command], Command]:
     return click.option("--caps", metavar="MIN,...", multiple=True, callback=_caps, help=help)
 
 

@@ -1,5 +1,6 @@
 """Renders the report and writes it."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,7 +21,6 @@ from kneec.writing import refuse_overwrite, write_file
 
 FORMAT = 1
 _MARK = "<!-- kneec report, format"
-_CAP_SHARES = [ninths / 9 for ninths in range(4, 10)]
 
 
 def write_report(
@@ -44,7 +44,8 @@ def write_report(
     targets = Targets(load_catalog(catalog))
     competition, profile = targets.store.catalog.competition, targets.store.catalog.profile
     limit = competition.limit_minutes
-    if caps := [round(share * limit) or limit for share in _CAP_SHARES] if caps is None else caps:
+    caps = [math.ceil(ninths * limit / 9) for ninths in range(4, 10)] if caps is None else caps
+    if caps:
         check_caps(caps)
     if baseline:
         targets.resolve(str(baseline))
@@ -52,8 +53,10 @@ def write_report(
     sweep, no_sweep = None, contents.no_bank if caps else "the sweep was turned off"
     if not no_sweep:
         try:
-            options = {"reducer": reducer, "references": references}
-            sweep = Selector(targets, baseline=baseline, progress=progress, **options).sweep(caps)
+            selector = Selector(
+                targets, baseline=baseline, progress=progress, reducer=reducer, references=references
+            )
+            sweep = selector.sweep(caps)
         except KneecError as error:
             no_sweep = error.problems[0].message
     notes = [*contents.notes, *targets.notes]

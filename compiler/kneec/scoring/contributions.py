@@ -39,7 +39,8 @@ def contributions(ensemble: Ensemble, bank: Bank, against: Ensemble | None = Non
         host = against.including(*ensemble.tables.values())
     blender = _Blender({name: bank.values(table) for name, table in host.tables.items()})
     labels, whole = bank.primary_labels, blender.scores(host.blends)
-    score, compared = primary_score(whole, labels), against and standard_ranks(against.scores(bank))
+    score = primary_score(whole, labels)
+    compared = standard_ranks(against.scores(bank)) if against else None
     found = []
     for name, table in ensemble.tables.items():
         own = bank.values(table)

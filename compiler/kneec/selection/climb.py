@@ -1,7 +1,7 @@
 """Improves one roster among families that are already paid for."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations, filterfalse
 
 from kneec.selection.candidates import Roster
@@ -29,6 +29,7 @@ class Climber:
     objective: Objective
     required: Roster
     weighted: bool
+    _best_subsets: dict[Roster, Roster] = field(default_factory=dict)
 
     def climb(self, roster: Roster, allowed: Sequence[int]) -> Roster:
         """Adds, drops and swaps until none of them helps."""
@@ -36,7 +37,7 @@ class Climber:
         if self.weighted:
             return self._grow(roster, allowed)
         if len(allowed) <= _FEW:
-            return self._better(roster, self.objective.scores(self._subsets(allowed))) or roster
+            return self._better(roster, self._best_subset(tuple(allowed))) or roster
         while True:
             if len(allowed) > 2 * _PROMISING:
                 roster = self._hurry(roster, allowed)
@@ -47,9 +48,12 @@ class Climber:
                 return roster
             roster = better
 
-    def _subsets(self, allowed: Sequence[int]) -> list[Roster]:
-        subsets = (subset for size in range(len(allowed)) for subset in combinations(allowed, size + 1))
-        return list(filter(set(self.required).issubset, subsets))
+    def _best_subset(self, allowed: Roster) -> dict[Roster, float]:
+        if allowed not in self._best_subsets:
+            subsets = (subset for size in range(len(allowed)) for subset in combinations(allowed, size + 1))
+            scores = self.objective.scores(list(filter(set(self.required).issubset, subsets)))
+            self._best_subsets[allowed] = best_of(scores)
+        return {self._best_subsets[allowed]: self.objective(self._best_subsets[allowed])}
 
     def _hurry(self, roster: Roster, allowed: Sequence[int]) -> Roster:
         """The best few additions of one step mostly hold the best of the next, so only they are tried."""

@@ -16,12 +16,13 @@ from kneec.selection.climb import GAIN, Climber, without
 from kneec.selection.objective import Objective
 from kneec.selection.smoothing import smoothed
 
-EFFORT = 40_000
+_EFFORT = 40_000
 """Over the pool's size, the candidates that each objective may try after the first rosters that fit.
 
 A count, so that results repeat. A small pool can be searched almost through; in a large one, the last gains
 on the rows at hand are mostly noise.
 """
+_WEIGHTED_EFFORT = 4_000  # Fitted weights make up for much of a second-best choice of families.
 _SHORTLIST = 10
 _TRIES = 4
 _SHED_SHARE = 6  # Far over the budget, up to one family in so many goes at once.
@@ -57,6 +58,7 @@ class Search:
         self._budget, self._pool, self._required = budget, pool, required
         self._weighted = weighted
         self._found: dict[Families, Choice] = {}
+        self._ends: dict[tuple[Choice, Families], Choice] = {}
         self._effort_limit = 0
 
     def run(self, count: int = 1) -> list[Choice]:
@@ -65,7 +67,8 @@ class Search:
             objective.asked.clear()
         free = self._settled([()] * len(self._objectives), self._pool)
         best = self._shed(free, self._required)
-        self._effort_limit = self._effort() + EFFORT // len(self._pool) * len(self._objectives)
+        effort = (_WEIGHTED_EFFORT if self._weighted else _EFFORT) // len(self._pool)
+        self._effort_limit = self._effort() + effort * len(self._objectives)
         if best is not free:
             best = self._traded(best)
         if best is not free or not self._weighted:
@@ -176,14 +179,14 @@ class Search:
                 trades.append((self._keep(self._choice(grown)), rest | {family}))
         return sorted(trades, key=lambda trade: -trade[0].score)
 
-    def _traded(self, choice: Choice, barred: Families = _NONE, breadth: int = _SHORTLIST) -> Choice:
-        while True:
-            trades = self._trades(choice, barred, breadth)[:_TRIES]
+    def _traded(self, choice: Choice, barred: Families = _NONE) -> Choice:
+        """Restarts often lead back to where the search has been, and are not followed further."""
+        if (choice, barred) not in self._ends:
+            trades = self._trades(choice, barred, _SHORTLIST)[:_TRIES]
             settled = (self._keep(self._settled(trade.rosters, paid)) for trade, paid in trades)
             better = next((other for other in settled if other.beats(choice)), None)
-            if better is None:
-                return choice
-            choice = better
+            self._ends[choice, barred] = self._traded(better, barred) if better else choice
+        return self._ends[choice, barred]
 
     def _restarts(self, best: Choice) -> Iterator[Choice]:
         """Leaps that single trades cannot make: one dear family for several cheap ones, and the reverse."""

@@ -20,6 +20,13 @@ from kneec.spec.spec_schema import SLUG
 from kneec.writing import refuse_overwrite, write_file
 
 
+class _Dumper(yaml.SafeDumper):
+    """Also quotes names that only YAML 1.2, which kneec reads, takes for something else, such as `1e3`."""
+
+
+_Dumper.add_implicit_resolver("!not-text", re.compile(r"(?i)([\d.e+-]+|true|false|null)$"), None)
+
+
 def spec_paths(path: Path, count: int, catalog: Path, *, force: bool) -> list[Path]:
     """Call it before the search too, so that the wait does not end in a refusal."""
     if path.is_dir() or path.suffix.lower() not in (".yaml", ".yml"):
@@ -48,7 +55,9 @@ def write_specs(pool: Pool, rules: Rules, outcome: Outcome, path: Path, *, force
         cap = min(outcome.cap, pool.catalog.competition.limit_minutes)
         keys |= {"cap": int(cap) if cap == int(cap) else cap, **({"trial": True} if candidate.trial else {})}
         keys["selected_on"] = mark_of(pool.bank.studies)
-        body = yaml.safe_dump(keys, sort_keys=False, default_flow_style=None, width=110, allow_unicode=True)
+        body = yaml.dump(
+            keys, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=110, allow_unicode=True
+        )
         texts[each] = _heading(pool, rules, outcome, score.primary) + body
         compile_spec(load_spec(each, _Draft(texts[each]), {each.parent / catalog: pool.catalog}))
     for each, text in texts.items():
