@@ -155,8 +155,8 @@ def scaling(catalog, pool, resamples):
     show(f"{name}, time", f"{seconds:.1f} to {more_seconds:.1f} s, {more_seconds / seconds:.1f}×")
     show(f"{name}, memory", f"{megabytes:.0f} to {more_megabytes:.0f} MB, {more_megabytes / megabytes:.1f}×")
     pair = Selector(larger, exclude=list(pool.tables)[2:]).pool
-    small, large = (interval(*two_arms(each), resamples)[1] for each in (pool, pair))
-    show("the paired interval, time", f"{small:.2f} to {large:.2f} s, {large / small:.1f}×")
+    small, large = (min(interval(*two_arms(p), resamples)[1] for _ in range(2)) for p in (pool, pair))
+    show("the paired interval, best time of two", f"{small:.2f} to {large:.2f} s, {large / small:.1f}×")
 
 
 def main():

@@ -123,8 +123,8 @@ def _csv(data: bytes, label: str, competition: Competition) -> Sheet:
     while rows and rows[-1][0].strip(" :").casefold() in _SUMMARIES:
         del rows[-1], numbers[-1]
     width = max((position + 1 for position, name in enumerate(header) if name.strip()), default=0)
-    for number, row in zip(numbers, rows, strict=True) if set(map(len, rows)) != {width} else ():
-        if len(row) < width or "".join(row[len(header) :]).strip():
+    for number, row in zip(numbers, rows, strict=True):
+        if len(row) < width or (len(row) > len(header) and "".join(row[len(header) :]).strip()):
             help = "complete the row or take it out; a cell that holds the delimiter needs quotes"
             raise InputError(f"{label}, row {number}: {len(row)} cells under {width} columns", help=help)
     return Sheet(label, header[:width], list(zip(*rows, strict=False))[:width], numbers)

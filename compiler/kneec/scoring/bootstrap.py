@@ -111,6 +111,6 @@ class _Order:
         positives = counts.take(self._positives, axis=0)
         wide = np.uint32 if counts.dtype == np.uint16 else np.uint64
         right = [np.einsum("ij,ij->j", positives, running.take(e, axis=0), dtype=wide) for e in self._edges]
-        pairs = positives.view(_WORD).sum(axis=0).view(counts.dtype) * running[-1].astype(np.float64)
+        pairs = np.einsum("ij->j", positives.view(_WORD)).view(counts.dtype) * running[-1].astype(np.float64)
         with np.errstate(invalid="ignore"):
             return np.asarray(np.mean(right, axis=0) / pairs)

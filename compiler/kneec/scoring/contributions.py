@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from kneec.bank.bank import Bank
 from kneec.scoring.auc import mean_defined, primary_score
-from kneec.scoring.ensembles import RANK, Ensemble, blend_of
+from kneec.scoring.ensembles import RANK, Ensemble
 from kneec.scoring.measures import defined
 from kneec.scoring.pairs import mended_and_broken
-from kneec.spec.rosters import normalised
+from kneec.spec.rosters import blend_of, normalised
 from kneec_runtime.blend import Scores, blend_held_out, reducer
 from kneec_runtime.plan import ROOT, Blend, Term
 

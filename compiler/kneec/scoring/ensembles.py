@@ -1,6 +1,6 @@
 """Anything that can be scored: a blend tree and the tables of its families."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,10 +9,10 @@ from kneec.bank.marks import is_marked
 from kneec.bank.store import Store
 from kneec.bank.tables import Predictions
 from kneec.errors import InputError, Problem
-from kneec.spec.rosters import normalised
+from kneec.spec.rosters import blend_of, normalised
 from kneec.spec.spec import Spec
 from kneec_runtime.blend import Scores, blend_held_out
-from kneec_runtime.plan import ROOT, Blend, Term
+from kneec_runtime.plan import Blend
 
 RANK = "rank"
 
@@ -66,15 +66,6 @@ class Ensemble:
     def was_selected_here(self) -> bool:
         """Whether `select` chose it on the studies of its own tables, which flatters its score."""
         return is_marked(self.selected_on, next(iter(self.tables.values())).studies)
-
-
-def blend_of(columns: Sequence[Mapping[str, float]], reducer: str, name: str = ROOT) -> Blend:
-    """From each finding's weights, which add up to one."""
-    terms = tuple(
-        Term(source=source, weights=tuple(column.get(source, 0.0) for column in columns))
-        for source in sorted(set().union(*columns))
-    )
-    return Blend(name=name, reducer=reducer, fold_reducer=None, terms=terms)
 
 
 def scale_problem(table: Predictions, reducer: str) -> Problem | None:

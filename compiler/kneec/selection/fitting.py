@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kneec.errors import CheckError
-from kneec.scoring.ensembles import Ensemble, blend_of
+from kneec.scoring.ensembles import Ensemble
 from kneec.selection.budget import Budget, Families
 from kneec.selection.candidates import FindingScorer, Roster, Values, packable
 from kneec.selection.objective import Objective, finding_scorers
 from kneec.selection.pool import Pool
 from kneec.selection.rules import Rules
 from kneec.selection.search import Search
-from kneec.spec.rosters import normalised
+from kneec.spec.rosters import blend_of, normalised
 from kneec_runtime.blend import reducer
 
 Progress = Callable[[int, int], None]

@@ -11,11 +11,12 @@ from kneec.bank.tables import Predictions
 from kneec.cost.charges import family_charges
 from kneec.errors import InputError, KneecError, Problem, suggest
 from kneec.ledger import Ledger
-from kneec.scoring.ensembles import Ensemble, blend_of, scale_problem
+from kneec.scoring.ensembles import Ensemble, scale_problem
 from kneec.scoring.submitted import submitted_spec
 from kneec.scoring.targets import Targets
 from kneec.selection.rules import MOST_FAMILIES, TRIED, Rules
 from kneec.spec.catalog import Catalog
+from kneec.spec.rosters import blend_of
 from kneec.spec.spec import Spec
 from kneec.spec.spec_schema import SpecFile
 

@@ -1,6 +1,6 @@
 """Turns a spec's rosters into the blend tree with normalised weights."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from graphlib import CycleError, TopologicalSorter
 
@@ -23,6 +23,17 @@ def normalised(weights: Mapping[str, float]) -> Weights:
     exact = {name: Fraction(str(weight)) for name, weight in weights.items() if weight}
     total = sum(exact.values())
     return {name: float(weight / total) for name, weight in exact.items()}
+
+
+def blend_of(
+    columns: Sequence[Mapping[str, float]], reducer: str, name: str = ROOT, fold_reducer: str | None = None
+) -> Blend:
+    """From each finding's weights, which add up to one."""
+    terms = tuple(
+        Term(source=source, weights=tuple(column.get(source, 0.0) for column in columns))
+        for source in sorted(set().union(*columns))
+    )
+    return Blend(name=name, reducer=reducer, fold_reducer=fold_reducer, terms=terms)
 
 
 class _Resolver:
@@ -115,11 +126,7 @@ class _Resolver:
             default = {source: self._member_count(source, done) for source in default}
         shared = normalised(default)
         columns = [normalised(own[finding]) if finding in own else shared for finding in self.findings]
-        terms = tuple(
-            Term(source=source, weights=tuple(column.get(source, 0.0) for column in columns))
-            for source in sorted(set().union(*columns))
-        )
-        return Blend(name=name, reducer=roster.reducer, fold_reducer=roster.fold_reducer, terms=terms)
+        return blend_of(columns, roster.reducer, name, roster.fold_reducer)
 
     def _member_count(self, source: str, done: dict[str, Blend]) -> int:
         sources = {source}
