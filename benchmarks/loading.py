@@ -2,36 +2,27 @@
 
     python -m benchmarks.loading [--members 10] [--device cpu]
 
-Both read the same stand-in files from the page cache. The notebook initialises each model and overwrites it.
-The lane also hashes each file and rewrites each encoder. Its start-up check is two forward passes for the
-whole family, which take long on a CPU, so the ratio is given with the check and without.
+All read the same stand-in files from the page cache. The notebook initialises each model and overwrites it.
+The first ratio ends where the notebook does, with the weights in timm's modules, but also hashed. The second
+goes on to a ready lane: rewrites, position biases and the start-up check, all of which a GPU would do itself.
 """
 
-import time
-from contextlib import contextmanager
-from unittest import mock
+import gc
 
 from benchmarks.one_family import one_family, options_of, report, timed
 from benchmarks.plain_models import PlainFamily
 from kneec_runtime.models.device import open_device
-from kneec_runtime.models.encoders import checks
 from kneec_runtime.models.encoders.architecture import _skeleton
 from kneec_runtime.models.lane import Lane
+from kneec_runtime.models.loading import load_members
+
+ROUNDS = 3
 
 
-@contextmanager
-def clocked(module, name):
-    """The wall seconds of each call of a function, which still runs."""
-    function, seconds = getattr(module, name), []
-
-    def call(*arguments):
-        start = time.perf_counter()
-        result = function(*arguments)
-        seconds.append(time.perf_counter() - start)
-        return result
-
-    with mock.patch.object(module, name, call):
-        yield seconds
+def from_scratch(work):
+    gc.collect()
+    _skeleton.cache_clear()
+    return timed(work)[:2]
 
 
 def main():
@@ -39,13 +30,16 @@ def main():
     device = open_device(options.device, options.threads)
     with one_family(options) as (plan, paths):
         family, settings, findings = plan.families[0], plan.groups[0].input, plan.competition.findings
-        _skeleton.cache_clear()  # writing the stand-ins must not give the lane a head start
-        plain = timed(lambda: PlainFamily(family, settings, paths, findings, device.target))[:2]
-        with clocked(checks, "plain_features") as before, clocked(checks, "disagreement") as after:
-            ours = timed(lambda: Lane(plan, paths, device))
-    check = sum(before + after)
-    report(options, device, plain, ours)
-    print(f"  {plain[0] / (ours[0] - check):.2f}× without the check of {check:.2f} s")
+        routes = (
+            lambda: PlainFamily(family, settings, paths, findings, device.target),
+            lambda: list(load_members(plan, plan.families, paths, device)),
+            lambda: Lane(plan, paths, device),
+        )
+        rounds = [[from_scratch(route) for route in routes] for _ in range(ROUNDS)]
+    plain, loaded, ready = (sorted(times)[ROUNDS // 2] for times in zip(*rounds, strict=True))
+    for name, ours in (("Weights in place", loaded), ("Lane ready", ready)):
+        print(f"{name}, median of {ROUNDS}: ", end="")
+        report(options, device, plain, ours)
 
 
 if __name__ == "__main__":

@@ -55,7 +55,9 @@ class Architecture:
 
     def empty(self) -> Backbone:
         """A model whose parameters have no values yet."""
-        return copy.deepcopy(_skeleton(self.name, self.resolution)[0])
+        skeleton = _skeleton(self.name, self.resolution)[0]
+        # Buffers are replaced and never written into, so the copies can share their values.
+        return copy.deepcopy(skeleton, {id(buffer): buffer.detach() for buffer in skeleton.buffers()})
 
     def features(self, backbone: Backbone, images: Tensor) -> Tensor:
         """The plain form, through timm's own forward pass."""
