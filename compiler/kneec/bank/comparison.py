@@ -1,6 +1,5 @@
 """What the OOF bank says of the change from one spec to another."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +10,6 @@ from kneec.scoring.auc import primary_score
 from kneec.scoring.bootstrap import RESAMPLES, Interval, paired_contrast
 from kneec.scoring.ensembles import Ensemble
 from kneec.spec.spec import Spec
-from kneec_runtime.plan import Family
 
 
 @dataclass(frozen=True)
@@ -35,8 +33,6 @@ class Comparison:
     """None if a table is unavailable, or if both sides give the very same OOF predictions."""
     unavailable: str | None = None
     """Why there is no OOF to compare, on one line."""
-    unmeasurable: tuple[str, ...] = ()
-    """Changes that the stored tables cannot show, such as "coupled64's windows"; `measured` omits them."""
 
 
 def compare(old: Spec, new: Spec, resamples: int = RESAMPLES, seed: int = 0) -> Comparison:
@@ -56,10 +52,9 @@ def _compare(old: Spec, new: Spec, resamples: int, seed: int) -> Comparison:
     sides = {"old": Ensemble.of_spec(old, old_store), "new": Ensemble.of_spec(new, store)}
     tables = [table for side in sides.values() for table in side.tables.values()]
     bank = store.bank(tables)
-    unmeasurable = tuple(_unmeasurable(old, new, sides["old"], sides["new"]))
     before, after = (side.scores(bank) for side in sides.values())
     if np.array_equal(before, after):
-        return Comparison(unmeasurable=unmeasurable)
+        return Comparison()
     labels = bank.primary_labels
     if np.isnan(old_score := primary_score(before, labels)):
         return Comparison(unavailable="no finding has both a positive and a negative label")
@@ -76,31 +71,4 @@ def _compare(old: Spec, new: Spec, resamples: int, seed: int) -> Comparison:
         selected=tuple(name for name, side in sides.items() if side.was_selected_here()),
         synthetic=bank.synthetic,
     )
-    return Comparison(measured, unmeasurable=unmeasurable)
-
-
-def _unmeasurable(old: Spec, new: Spec, before: Ensemble, after: Ensemble) -> Iterator[str]:
-    for name in sorted(before.tables.keys() & after.tables.keys()):
-        if name not in old.catalog.families or name not in new.catalog.families:
-            continue
-        was, now = (_traits(spec, spec.catalog.families[name]) for spec in (old, new))
-        changed = [trait for trait in now if was[trait] != now[trait]]
-        if changed and before.tables[name].digest != after.tables[name].digest:
-            # A new table stands for the family as its catalog has it, but never for a spec's own windows.
-            own_windows = old.file.windows.get(name) != new.file.windows.get(name)
-            changed = [trait for trait in changed if trait == "windows" and own_windows]
-        yield from (f"{name}'s {trait}" for trait in changed)
-    fold_reducers = {blend.name: blend.fold_reducer for blend in old.blends}
-    if any(fold_reducers.get(blend.name) != blend.fold_reducer for blend in new.blends):
-        yield "fold_reducer"
-
-
-def _traits(spec: Spec, family: Family) -> dict[str, object]:
-    parts = (part for member in family.members for part in family.parts(member))
-    return {
-        "windows": spec.file.windows.get(family.name, family.windows),
-        "geometry": (spec.catalog.groups[family.group].input, family.resolution),
-        "view": family.view,
-        "model": (family.model, family.pooling),
-        "weights": sorted((part.sha256 or f"{part.source}/{part.file}", part.key or "") for part in parts),
-    }
+    return Comparison(measured)

@@ -29,7 +29,7 @@ _TISSUES = (
 _COARSE_PIXELS = 72
 _STRIPE_MM = 8.5
 """One period is four pixels of a 64-pixel input."""
-_MARKS = (
+_MARKS: tuple[tuple[str, float, float], ...] = (
     *(
         (pattern, *levels)
         for levels in ((0, 1), (0, 0.45), (0.45, 1))

@@ -71,7 +71,8 @@ def draw_scans(rng: np.random.Generator, scale: float, marked: bool) -> list[Sca
     kinds += [(plane, True) for plane in _AXES if plane not in dict(kinds)]
     if rng.random() < 0.44:
         kinds += [kinds[index] for index in rng.integers(len(kinds), size=min(rng.geometric(0.65), 8))]
-    return [_draw_scan(rng, *kinds[index], scale, marked) for index in rng.permutation(len(kinds))]
+    shuffled = [kinds[index] for index in rng.permutation(len(kinds))]
+    return [_draw_scan(rng, plane, flag, scale, marked) for plane, flag in shuffled]
 
 
 def _draw_scan(rng: np.random.Generator, plane: Plane, flag: bool, scale: float, marked: bool) -> Scan:

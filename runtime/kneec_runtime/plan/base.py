@@ -15,7 +15,8 @@ class Deferred(BaseModel):
     @classmethod
     def model_rebuild(cls, **options: Any) -> bool | None:
         # Without pydantic's look at the caller's locals, which crashes Python 3.13.0 inside a comprehension.
-        return super().model_rebuild(**options | {"_parent_namespace_depth": 0})
+        options["_parent_namespace_depth"] = 0
+        return super().model_rebuild(**options)
 
 
 class Frozen(Deferred):
