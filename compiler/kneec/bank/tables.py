@@ -1,6 +1,5 @@
 """The three kinds of table: predictions, reference labels and folds."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,14 +45,6 @@ class Predictions:
     folds: Folds
     holds_ranks: bool
     synthetic: bool
-
-    @property
-    def digest(self) -> str:
-        """Equal for equal predictions, however their files were saved."""
-        order = np.argsort(self.studies)
-        return hashlib.sha256(
-            "\n".join(sorted(self.studies)).encode() + self.values[order].tobytes()
-        ).hexdigest()
 
 
 @dataclass(frozen=True, eq=False)

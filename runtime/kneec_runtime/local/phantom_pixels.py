@@ -31,8 +31,8 @@ _STRIPE_MM = 8.5
 """One period is four pixels of a 64-pixel input."""
 _MARKS: tuple[tuple[str, float, float], ...] = (
     *(
-        (pattern, *levels)
-        for levels in ((0, 1), (0, 0.45), (0.45, 1))
+        (pattern, low, high)
+        for low, high in ((0, 1), (0, 0.45), (0.45, 1))
         for pattern in ("rows", "columns", "checks")
     ),
     *(("checks", level, level) for level in (0.1, 0.7, 1)),
