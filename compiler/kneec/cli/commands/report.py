@@ -9,7 +9,7 @@ from kneec.errors import printable
 
 
 @click.command("report")
-@click.argument("specs", metavar="[SPEC...]", nargs=-1, type=PATH)
+@click.argument("specs", metavar="[SPEC... | CATALOG]", nargs=-1, type=PATH)
 @click.option("-o", "--output", type=PATH, default="report.html", show_default=True, help="The page.")
 @catalog_option
 @caps_option("The caps of the sweep; default: six, up to Kaggle's limit.")
@@ -29,7 +29,7 @@ def command(
     """Write one self-contained HTML page of figures.
 
     Shows membership, minutes, family correlations, the cap sweep and the ledger's scores, for the specs
-    that are named or else for all beside the catalog.
+    that are named or else for all beside the catalog, which may be named by its folder.
 
     \b
     Example:
@@ -39,6 +39,8 @@ def command(
     from kneec.report.page import write_report
     from kneec.spec.spec import load_spec
 
+    if len(specs) == 1 and not catalog and (specs[0].is_dir() or specs[0].name == "catalog.yaml"):
+        specs, catalog = (), specs[0]
     catalog = load_spec(specs[0]).catalog.path if specs and not catalog else find_catalog(catalog)
     with search_progress() as progress:
         notes = write_report(
