@@ -170,6 +170,20 @@ def test_one_changed_byte_fails_naming_the_member(tmp_path):
         small.lane(plan, tmp_path)
 
 
+def test_a_file_that_is_saved_again_between_hashing_and_loading_is_refused(state, tmp_path, monkeypatch):
+    run(state, tmp_path, "net.pt")
+    hashed = hashlib.file_digest
+
+    def hash_then_save(*arguments):
+        digest = hashed(*arguments)
+        torch.save({key: value * 2 for key, value in state.items()}, tmp_path / "net.pt")
+        return digest
+
+    monkeypatch.setattr(hashlib, "file_digest", hash_then_save)
+    with pytest.raises(RunError, match=r"member net/0: net\.pt was written to while it was being read"):
+        small.predict(family(parts=[part("net.pt")]), tmp_path, VOLUMES)
+
+
 def test_encoders_in_files_named_like_the_heads_are_told_apart(tmp_path):
     families = [
         family(name=name, parts=[part("w.pt")], encoder_weights=small.changed(part("w.pt"), source=name))

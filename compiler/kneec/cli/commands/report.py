@@ -40,7 +40,7 @@ def command(
     from kneec.spec.spec import load_spec
 
     if len(specs) == 1 and not catalog and (specs[0].is_dir() or specs[0].name == "catalog.yaml"):
-        specs, catalog = (), specs[0]
+        catalog, specs = specs[0], ()
     catalog = load_spec(specs[0]).catalog.path if specs and not catalog else find_catalog(catalog)
     with search_progress() as progress:
         notes = write_report(

@@ -1,12 +1,11 @@
-"""Finds a state dictionary, and what was saved beside it, in a file's bytes. Never runs pickled code."""
+"""Finds a state dictionary, and what was saved beside it, in a file. Never runs pickled code."""
 
-import io
 import re
 from argparse import Namespace
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PosixPath
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import safetensors.torch
@@ -41,13 +40,13 @@ def _plain_values() -> list[Any]:
     return [*named, *dtypes, np.ndarray, np.dtype, Namespace, PosixPath]
 
 
-def unpack(data: bytes, file: str) -> object:
+def unpack(file: BinaryIO, name: str) -> object:
     try:
-        if is_safetensors(file):
-            return safetensors.torch.load(data)
+        if is_safetensors(name):
+            return safetensors.torch.load(file.read())
         # Not the context manager, whose end would take the list away from the other reading thread.
         torch.serialization.add_safe_globals(_plain_values())
-        return torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
+        return torch.load(file, map_location="cpu", weights_only=True)
     except Exception as error:
         if refused := re.search(r"(?:GLOBAL |but got <class ')([\w.]+)", str(error)):
             raise RunError(

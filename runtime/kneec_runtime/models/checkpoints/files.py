@@ -1,6 +1,7 @@
-"""Reads each checkpoint file once, ahead of its use, and holds it against the lock."""
+"""Opens each checkpoint file once, ahead of its use, and holds it against the lock."""
 
 import hashlib
+import os
 from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -22,13 +23,20 @@ class _File(NamedTuple):
 
 
 def _read(part: Part, path: Path) -> _File:
+    """The second pass comes from the page cache, and costs less than holding the bytes beside the tensors."""
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            before = os.fstat(file.fileno())
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+            _check_pin(part, sha256, before.st_size)  # before unpacking, which a changed file may not survive
+            file.seek(0)
+            content = unpack(file, part.file)
+            after = os.fstat(file.fileno())
     except OSError as error:
         raise RunError(f"cannot be read: {error}") from error
-    sha256 = hashlib.sha256(data).hexdigest()
-    _check_pin(part, sha256, len(data))  # before unpacking, which a changed file may not survive
-    return _File(unpack(data, part.file), sha256, len(data))
+    if (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
+        raise RunError("was written to while it was being read")
+    return _File(content, sha256, before.st_size)
 
 
 class Files:
