@@ -22,6 +22,7 @@ import scipy.stats
 import yaml
 from sklearn.metrics import roc_auc_score
 
+from kneec.fast_sort import prefer_fast_sort
 from kneec.scoring.auc import primary_score
 from kneec.scoring.bootstrap import paired_contrast
 from kneec.selection.candidates import FindingScorer, packable
@@ -167,7 +168,10 @@ def main():
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--scipy-resamples", type=int, default=500, help="all 2000 take minutes")
     parser.add_argument("--quick", action="store_true", help="a tiny bank, to check that this script runs")
-    options = parser.parse_args()
+    options, before = parser.parse_args(), dict(os.environ)
+    prefer_fast_sort()
+    if os.environ != before:  # numpy is loaded by now, so start again; AutoGluon gets the same sort
+        os.execv(sys.executable, sys.orig_argv)
     families, studies, resamples = (5, 200, 20) if options.quick else (83, 4339, 2000)
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     os.environ["OMP_NUM_THREADS"] = "1"

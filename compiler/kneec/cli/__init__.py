@@ -11,6 +11,7 @@ import click
 
 from kneec.cli import commands
 from kneec.errors import InputError, KneecError, suggest
+from kneec.fast_sort import prefer_fast_sort
 
 INTERRUPTED = 130
 
@@ -59,6 +60,7 @@ def kneec() -> None:
 def main() -> None:
     # Imports make many objects and no garbage; collecting among them is a tenth of a short command.
     gc.set_threshold(100_000)
+    prefer_fast_sort()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

@@ -1,0 +1,26 @@
+"""Keeps numpy off its AVX-512 sort on AMD's Zen 4, where the AVX2 one is four times as fast."""
+
+import os
+import re
+from importlib.util import find_spec
+from pathlib import Path
+
+_CPU_INFO = Path("/proc/cpuinfo")
+_ZEN_3_OR_4 = re.compile(rb"AuthenticAMD\s+cpu family\s*: 25\s")
+# The name from numpy 2.4 on, then the earlier ones. It passes over those that it does not know.
+_AVX_512 = "X86_V4 AVX512_SKX AVX512_ICL"
+
+
+def prefer_fast_sort() -> None:
+    """Has an effect only before numpy is imported."""
+    if not _CPU_INFO.exists() or os.environ.keys() & {"NPY_DISABLE_CPU_FEATURES", "NPY_ENABLE_CPU_FEATURES"}:
+        return
+    with _CPU_INFO.open("rb") as file:
+        if _ZEN_3_OR_4.search(file.read(200)) and _numpy_is_a_wheel():
+            os.environ["NPY_DISABLE_CPU_FEATURES"] = _AVX_512
+
+
+def _numpy_is_a_wheel() -> bool:
+    """A numpy that was compiled for this very CPU refuses to start without AVX-512."""
+    spec = find_spec("numpy")
+    return bool(spec and spec.origin and Path(spec.origin).parent.with_name("numpy.libs").is_dir())

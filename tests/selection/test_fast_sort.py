@@ -1,0 +1,32 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from kneec import fast_sort
+
+VARIABLE = "NPY_DISABLE_CPU_FEATURES"
+
+
+@pytest.mark.parametrize(
+    ("vendor", "family", "given", "changed"),
+    [
+        ("AuthenticAMD", 25, {}, True),
+        ("AuthenticAMD", 26, {}, False),
+        ("GenuineIntel", 25, {}, False),
+        ("AuthenticAMD", 25, {VARIABLE: ""}, False),
+        ("AuthenticAMD", 25, {"NPY_ENABLE_CPU_FEATURES": "X86_V3"}, False),
+    ],
+)
+def test_only_the_slow_cpu_is_steered_and_never_against_the_user(
+    vendor, family, given, changed, tmp_path, monkeypatch
+):
+    (tmp_path / "cpuinfo").write_text(f"processor\t: 0\nvendor_id\t: {vendor}\ncpu family\t: {family}\n")
+    monkeypatch.setattr(fast_sort, "_CPU_INFO", tmp_path / "cpuinfo")
+    monkeypatch.setattr(os, "environ", dict(given))
+    fast_sort.prefer_fast_sort()
+    assert (os.environ != given) == changed
+    if changed:
+        numpy = subprocess.run([sys.executable, "-c", "import numpy"], env=os.environ, capture_output=True)
+        assert (numpy.returncode, numpy.stderr) == (0, b"")
