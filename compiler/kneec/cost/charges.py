@@ -84,7 +84,7 @@ def _loading(
             yield (part.mount.slug, part.file), Charge(family.name, rate.measured, seconds, file_bytes=size)
     count = len(family.members)
     batch = batch_size(family.resolution, cuda=profile.device == "cuda")
-    # In fp32, with a copy of the encoder, which is what redoing an overflowed batch takes.
+    # In fp32, and on a GPU with a copy of the encoder, which is what redoing an overflowed batch takes.
     values = batch * compute.activation_values + family.images(group.input) * 3 * family.resolution**2
     yield (
         family.name,
@@ -94,7 +94,7 @@ def _loading(
             setup_seconds=count * ((timed.load_seconds or 0) if timed else load.value),
             members=count,
             weight_bytes=count * _HEAD_BYTES,
-            working_bytes=4 * values + encoder_bytes,
+            working_bytes=4 * values + (encoder_bytes if profile.device == "cuda" else 0),
         ),
     )
     if family.compiled:

@@ -135,18 +135,17 @@ def price(charges: Collection[Charge], profile: Profile, studies: int) -> Cost:
 
 
 def _held_bytes(charges: Collection[Charge]) -> tuple[float, float, float]:
-    """What a lane holds throughout, what it adds while it computes, and what it adds while it loads."""
+    """What a lane holds throughout, what it adds while it computes, and its largest file."""
     weights = sum(charge.weight_bytes for charge in charges)
     working = max((charge.working_bytes for charge in charges), default=0)
-    # A file's bytes, its tensors, and the next file's bytes.
-    loading = 3 * max((charge.file_bytes for charge in charges), default=0)
-    return weights, working, loading
+    return weights, working, max((charge.file_bytes for charge in charges), default=0)
 
 
 def lane_host_bytes(charges: Collection[Charge], profile: Profile) -> float:
     """The host memory that the plan adds to one lane. Every lane holds all members."""
-    weights, working, loading = _held_bytes(charges)
-    return weights + max(working, loading) if profile.device == "cpu" else loading
+    weights, working, file = _held_bytes(charges)
+    # One file is in use and two are read ahead. On a CPU their tensors become the weights.
+    return weights + max(working, file) if profile.device == "cpu" else 3 * file
 
 
 def _memory(charges: Collection[Charge], profile: Profile) -> tuple[float, float]:
