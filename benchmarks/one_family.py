@@ -8,8 +8,10 @@ from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
+import torch
 import yaml
 
+from kneec_runtime.local.inspection import inspect_family
 from kneec_runtime.local.stand_ins import write_stand_ins
 from kneec_runtime.plan import BuiltinModel, Competition, Family, Group, Member, Mount, Part, Plan, StackInput
 
@@ -23,6 +25,7 @@ def options_of(description, *, members, windows):
     parser.add_argument("--device", default="cpu", help="cpu or cuda:N")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--compiled", action="store_true", help="the lane uses torch.compile")
+    parser.add_argument("--frozen", type=int, help="first blocks of a ViT that are equal in all members")
     parser.add_argument("--quick", action="store_true", help="a tiny encoder on one thread")
     if parser.parse_args().quick:
         parser.set_defaults(members=2, encoder="test_resnet", resolution=64, threads=1)
@@ -52,7 +55,20 @@ def one_family(options):
     with tempfile.TemporaryDirectory() as folder:
         paths = {part: Path(folder) / part.file for part in plan.parts}
         write_stand_ins(plan, paths)
-        yield plan, paths
+        yield with_frozen_blocks(plan, paths, options.frozen) if options.frozen else plan, paths
+
+
+def with_frozen_blocks(plan, paths, blocks):
+    """Gives every member the first one's embedding and first blocks, and lets the lock find that."""
+    starts = ("cls_token", "pos_embed", "patch_embed.", *(f"blocks.{index}." for index in range(blocks)))
+    starts, (first, *others) = tuple(f"backbone.{start}" for start in starts), paths.values()
+    frozen = {key: value for key, value in torch.load(first)["model"].items() if key.startswith(starts)}
+    for path in others:
+        torch.save({"model": torch.load(path)["model"] | frozen}, path)
+    (family,) = plan.families
+    _, stages = inspect_family(plan, family, paths)
+    members = tuple(member.model_copy(update={"stages": stages[member.name]}) for member in family.members)
+    return plan.model_copy(update={"families": (family.model_copy(update={"members": members}),)})
 
 
 def timed(work):
