@@ -172,7 +172,7 @@ def test_frames_past_the_budget_are_forgotten_and_read_again(scene, monkeypatch)
     scene.add()
     decoded, decode = [], slices.decode
     monkeypatch.setattr(slices, "decode", lambda *arguments: decoded.append(1) or decode(*arguments))
-    monkeypatch.setattr(shared, "CACHE_BYTES", 2 * 48 * 48 * 2)
+    monkeypatch.setattr(shared, "FRAME_CACHE_BYTES", 2 * 48 * 48 * 2)
     scene.check(STACK, SLOTS)
     assert len(decoded) > 6
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from kneec.cost.charges import Charge, known_compute
-from kneec.cost.estimate import GIB, lane_host_bytes, plan_charges
+from kneec.cost.estimate import GIB, lane_host_bytes, plan_charges, reader_host_bytes
 from kneec.cost.profile import EncoderTiming, Figure, Profile, Rate, encoder_key, input_key
 from kneec_runtime.plan import Family, Plan
 from kneec_runtime.plan.receipt import Receipt
@@ -64,7 +64,7 @@ def calibrated(base: Profile, runs: Sequence[Run]) -> Profile:
             "reading_drag": Figure(value=drag, basis="estimated", source=why),
             "inputs": (base.inputs if same else {}) | inputs,
             "encoders": (base.encoders if same else {}) | encoders,
-            "reader_host_gib": measured(lambda run: run.receipt.reader_peak_host_bytes / GIB),
+            "reader_host_gib": measured(lambda run: _reader_base(run, profile)),
         }
     )
     general = _general_rates(runs, profile)
@@ -157,6 +157,11 @@ def _chosen_speedup(run: Run, family: Family, profile: Profile) -> float:
         sum(steady.get(name, 0) for name in same) * run.plan.competition.hidden_studies / profile.lanes
     )
     return speedup if lane_seconds * (1 - 1 / speedup) > profile.compile_seconds.value else 1
+
+
+def _reader_base(run: Run, profile: Profile) -> float:
+    """A reader's peak in GiB, less what the cost model charges to the plan."""
+    return (run.receipt.reader_peak_host_bytes - reader_host_bytes(_charges(run.plan, profile))) / GIB
 
 
 def _lane_base(run: Run, profile: Profile) -> float:

@@ -14,6 +14,7 @@ from kneec_runtime.plan import BuiltinModel, Compute, Family, Group, batch_size
 # For the memory of a model that has a time but was never counted: ConvNeXt-base's size, roughly.
 _UNCOUNTED = Compute(stage_gmac=(1.0,), stage_parameters=(90_000_000,), activation_values=50_000_000)
 _HEAD_BYTES = 13_000_000  # token_attention, the largest
+_FRAME_BYTES = 768 * 768 * 2  # a large study's, since it sets a reader's peak
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,8 @@ class Charge:
     """Held by a lane while this family runs."""
     file_bytes: float = 0
     volume_bytes: float = 0
+    frame_bytes: float = 0
+    """Held by a reader while it makes the volume."""
 
 
 Charges = dict[Hashable, Charge]
@@ -58,12 +61,14 @@ def family_charges(family: Family, group: Group, profile: Profile) -> Charges:
 
 
 def _reading(group: Group, profile: Profile) -> Charge:
+    slices = sum(group.input.slot_sizes)
     if timing := profile.inputs.get(input_key(group.input)):
         seconds, measured = timing.value, timing.measured
     else:
-        slices = sum(group.input.slot_sizes) * profile.read_seconds_per_slice.value
-        seconds, measured = profile.read_seconds_per_group.value + slices, False
-    return Charge(group.name, measured, reading_seconds=seconds, volume_bytes=group.volume_bytes)
+        seconds = profile.read_seconds_per_group.value + slices * profile.read_seconds_per_slice.value
+        measured = False
+    volume, frames = group.volume_bytes, slices * _FRAME_BYTES
+    return Charge(group.name, measured, reading_seconds=seconds, volume_bytes=volume, frame_bytes=frames)
 
 
 def _loading(

@@ -10,6 +10,7 @@ from kneec.cost.charges import Charge, Charges, family_charges
 from kneec.cost.profile import Profile
 from kneec.errors import InputError, Problem
 from kneec_runtime.plan import Plan
+from kneec_runtime.plan.inputs import FRAME_CACHE_BYTES
 
 CostTerm = Literal["setup", "decode", "gpu", "aggregation"]
 GIB = 2**30
@@ -148,13 +149,19 @@ def lane_host_bytes(charges: Collection[Charge], profile: Profile) -> float:
     return weights + max(working, file) if profile.device == "cpu" else 3 * file
 
 
+def reader_host_bytes(charges: Collection[Charge]) -> float:
+    """The host memory that the plan adds to one reader."""
+    return min(sum(charge.frame_bytes for charge in charges), FRAME_CACHE_BYTES)
+
+
 def _memory(charges: Collection[Charge], profile: Profile) -> tuple[float, float]:
     """GiB on the host, and on each GPU."""
     volumes = sum(charge.volume_bytes for charge in charges)
     # Two studies a lane wait in the queue, and one is on its way to or from each worker.
     in_flight = volumes * (3 * profile.lanes + profile.readers)
     lanes = profile.lanes * (profile.lane_host_gib.value + lane_host_bytes(charges, profile) / GIB)
-    host = lanes + profile.readers * profile.reader_host_gib.value + in_flight / GIB
+    readers = profile.readers * (profile.reader_host_gib.value + reader_host_bytes(charges) / GIB)
+    host = lanes + readers + in_flight / GIB
     weights, working, _ = _held_bytes(charges)
     gpu = profile.lane_gpu_gib.value + (weights + working + volumes) / GIB
     return host, gpu if profile.device == "cuda" else 0.0

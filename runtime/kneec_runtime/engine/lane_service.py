@@ -1,10 +1,9 @@
 """What runs in a lane process."""
 
-import time
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from kneec_runtime.engine.machine import BOTH_GPUS, Machine, peak_host_bytes
+from kneec_runtime.engine.machine import BOTH_GPUS, CpuClock, Machine, peak_host_bytes
 from kneec_runtime.engine.messages import LaneReady, LaneReply
 from kneec_runtime.errors import RunError
 from kneec_runtime.inputs.volume import Volume
@@ -18,6 +17,7 @@ class LaneService:
         _require_gpus(machine.devices)
         self._device = open_device(machine.devices[index], machine.lane_threads)
         self._lane = Lane(plan, paths, self._device)
+        self._cpu = CpuClock()
 
     def ready(self) -> LaneReady:
         lane, device = self._lane, self._device
@@ -25,11 +25,11 @@ class LaneService:
 
     def predict(self, volumes: Mapping[str, Volume], members: Collection[str] | None) -> LaneReply:
         lane = self._lane
-        started, redone, halved = time.process_time(), lane.fp32_batches, lane.out_of_memory
+        redone, halved = lane.fp32_batches, lane.out_of_memory
         prediction = lane.predict(volumes, members)
         return LaneReply(
             prediction,
-            cpu_seconds=time.process_time() - started,
+            cpu_seconds=self._cpu.lap(),
             fp32_batches=lane.fp32_batches - redone,
             out_of_memory=lane.out_of_memory - halved,
             peak_host_bytes=peak_host_bytes(),

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,3 +51,14 @@ def peak_host_bytes() -> int:
     status = Path("/proc/self/status")
     peak = re.search(rb"VmHWM:\s*(\d+) kB", status.read_bytes()) if status.exists() else None
     return int(peak[1]) * 1024 if peak else 0
+
+
+class CpuClock:
+    """Splits all of a process's CPU time into laps, so that passing volumes through pipes is counted too."""
+
+    def __init__(self) -> None:
+        self._last = time.process_time()
+
+    def lap(self) -> float:
+        before, self._last = self._last, time.process_time()
+        return self._last - before

@@ -9,7 +9,7 @@ from pathlib import Path
 from kneec_runtime.engine import outputs
 from kneec_runtime.engine.journal import Journal
 from kneec_runtime.engine.log import Progress, log
-from kneec_runtime.engine.machine import input_folder, output_folder, read_machine
+from kneec_runtime.engine.machine import CpuClock, input_folder, output_folder, read_machine
 from kneec_runtime.engine.mounts import find_competition, find_parts
 from kneec_runtime.engine.pipeline import Pipeline
 from kneec_runtime.engine.results import Results
@@ -99,6 +99,7 @@ class _Run:
         progress = Progress(
             self.started, self.receipt.resumed, len(studies), self.plan.competition.limit_minutes
         )
+        cpu = CpuClock()
         for outcome in pipeline.run(list(left.values()), results.members_of):
             if reason := outcome.failed or outcome.degraded:
                 log(f"study {outcome.uid} {'failed' if outcome.failed else 'is degraded'}: {reason}")
@@ -107,6 +108,7 @@ class _Run:
             if journal:
                 journal.add(outcome)
             progress.advance()
+        self.receipt.seconds.reading_cpu += cpu.lap()  # this process only hands volumes on
 
     def _finish(self, results: Results) -> None:
         plan, receipt = self.plan, self.receipt

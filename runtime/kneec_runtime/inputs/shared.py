@@ -6,11 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from kneec_runtime.errors import RunError
+from kneec_runtime.plan.inputs import FRAME_CACHE_BYTES
 
 T = TypeVar("T")
-
-CACHE_BYTES = 384 * 2**20
-"""Enough for the picks of several groups at 640 × 1280. Past it, a frame may be decoded again."""
 
 
 @dataclass
@@ -31,11 +29,11 @@ class Shared:
 
     def make_room(self, size: int) -> bool:
         """Forgets the oldest decoded frames until `size` more bytes fit, and says whether they do."""
-        while self._decoded and self._reserved + size > CACHE_BYTES:
+        while self._decoded and self._reserved + size > FRAME_CACHE_BYTES:
             forget = next(iter(self._decoded))
             self._reserved -= self._decoded.pop(forget)
             forget()
-        return self._reserved + size <= CACHE_BYTES
+        return self._reserved + size <= FRAME_CACHE_BYTES
 
     def reserve(self, size: int) -> None:
         self._reserved += size

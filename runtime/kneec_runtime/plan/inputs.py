@@ -9,6 +9,9 @@ from kneec_runtime.plan.base import Frozen, Plugin
 Plane = Literal["sagittal", "coronal", "axial"]
 OlderRule = Literal["fallback", "order", "side", "undecodable"]
 
+FRAME_CACHE_BYTES = 384 * 2**20
+"""A reader's decoded frames: enough for several groups at 640 × 1280. Past it, one may be decoded again."""
+
 
 def _ascending(span: tuple[float, float]) -> tuple[float, float]:
     if span[0] >= span[1]:
