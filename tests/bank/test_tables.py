@@ -89,6 +89,8 @@ WRONG = {
     "doubled.csv": (with_cell(1, 13, "acl"), "columns 2 and 14 are both ACL"),
     "above.csv": (with_cell(4, 1, "1.5"), "above.csv, row 4: ACL is 1.5, outside [0, 1]"),
     "logits.csv": (text(rows_of(8 * VALUES - 4)), "look like logits"),
+    "lost_point.csv": (with_cell(4, 1, "776085"), "read the decimal point as a thousands mark"),
+    "grouped.csv": (with_cell(4, 1, "77.608.512"), "read the decimal point as a thousands mark"),
     "gap.csv": (with_cell(5, 2, ""), "gap.csv, row 5: MCL is blank"),
     "word.csv": (with_cell(5, 2, "#DIV/0!"), "word.csv, row 5: MCL is '#DIV/0!'"),
     "no_id.csv": (with_cell(6, 0, ""), "row 6: the study id is blank"),

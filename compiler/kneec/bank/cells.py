@@ -15,11 +15,16 @@ from kneec_runtime.plan import Competition
 NO_FOLD = -1
 MOST_FOLDS = 100
 Folds = NDArray[np.int64]
+LOST_POINT = (
+    "a spreadsheet may have read the decimal point as a thousands mark; "
+    "use the original file, or import it with `.` as the decimal mark"
+)
 
 _BLANKS = ("", "-", "–", "—", "na", "n/a", "#n/a", "<na>", "nan", "none", "null")
 _WORDS = {**dict.fromkeys(_BLANKS, math.nan), "true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _PADDING = " \t\r\n\xa0\u200b\u202f\ufeff'\"="
 _ROUNDED_ID = re.compile(r"^\d([.,]\d+)?[eE]\+\d+$", re.MULTILINE)
+_THOUSANDS = re.compile(r"\d{1,3}([.,'’\s]\d{3})+")
 
 
 def _texts(cells: Cells) -> list[str]:
@@ -72,7 +77,8 @@ def _numbers(sheet: Sheet, position: int) -> Scores:
             numbers[text] = _number(text)
         except ValueError:
             message = f"{sheet.header[position]} is {text[:40]!r}, which is not a number"
-            raise sheet.error(texts.index(text), message) from None
+            help = LOST_POINT if _THOUSANDS.fullmatch(text) else None
+            raise sheet.error(texts.index(text), message, help) from None
     return np.array([numbers[text] for text in texts])
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kneec.bank.cells import (
+    LOST_POINT,
     NO_FOLD,
     Folds,
     check_unit_range,
@@ -98,14 +99,19 @@ def parse_predictions(
     predicted = _predicted_rows(sheet, values, folds, competition)
     if (largest := np.nanmax(values)) > 1 and _are_ranks(values[predicted] / largest):
         values = values / largest
-    hint = "these look like logits: save their sigmoid" if np.nanmin(values) < 0 else "save probabilities"
-    check_unit_range(sheet, values, competition, hint)
+    check_unit_range(sheet, values, competition, _range_help(values))
     if not predicted.all():
         studies = [study for study, kept in zip(studies, predicted, strict=True) if kept]
         values, folds = values[predicted], folds[predicted]
     return Predictions(
         name, label, studies, values, folds, _are_ranks(values), sheet.find(SYNTHETIC) is not None
     )
+
+
+def _range_help(values: Scores) -> str:
+    if np.nanmin(values) < 0:
+        return "these look like logits: save their sigmoid"
+    return LOST_POINT if np.nanmax(values) > 100 else "save probabilities"
 
 
 def _folds(sheet: Sheet, claimed: int | None) -> Folds:
