@@ -78,7 +78,8 @@ def test_a_gate_exits_1_after_showing_the_diff(compared, new, options, complaint
     [
         ([], "give two specs"),
         (["spec.yaml"], "give two specs"),
-        (["spec.yaml", "sepc.yaml"], "there is no spec sepc.yaml"),
+        (["spec.yaml", "sepc.yaml"], "there is no spec sepc.yaml\nhelp: did you mean spec.yaml?"),
+        (["spec.yaml", "bad/spec"], "did you mean bad/spec.yaml?"),
         (["spec.yaml", "."], "cannot read ."),
         (["spec.yaml", "bad/spec.yaml"], "did you mean 'coupled64'?"),
         (["bad/spec.yaml", "spec.yaml"], "did you mean 'coupled64'?"),

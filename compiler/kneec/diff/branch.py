@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from kneec.diff.git import Repository
-from kneec.diff.sides import Side, exists, read_side
+from kneec.diff.sides import Side, exists, no_such_spec, read_side
 from kneec.errors import InputError
 from kneec.files import DISK, Files
 from kneec.spec import yaml_nodes
@@ -36,7 +36,7 @@ def read_branch(base: str, named: Sequence[Path], closing: ExitStack) -> list[tu
         (read_side(path, revision, then), read_side(path, DISK, now))
         for path in dict.fromkeys(named or found)
     ]
-    if missing := [f"there is no spec {new.label}" for old, new in pairs if old.absent and new.absent]:
+    if missing := [no_such_spec(new) for old, new in pairs if old.absent and new.absent]:
         raise InputError(*missing)
     # A spec that was broken before, and that the branch leaves alone, is not the branch's fault.
     return [(old, new) for old, new in pairs if named or not new.errors or _is_touched(new.path, revision)]

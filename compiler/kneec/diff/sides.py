@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from kneec.diff.git import Repository, Revision
-from kneec.errors import InputError, KneecError, Problem
+from kneec.errors import InputError, KneecError, Problem, nearest
 from kneec.files import DISK, Files
 from kneec.spec.catalog import Catalog
 from kneec.spec.spec import Spec, load_spec
@@ -95,13 +95,22 @@ def exists(path: Path, files: Files) -> bool:
     return True
 
 
+def no_such_spec(side: Side) -> Problem:
+    """Suggests a neighbour on disk, or a spec in `specs/` for a bare name."""
+    folders = (side.path.parent, side.path.parent / "specs")
+    specs = {path.stem: path for folder in reversed(folders) for path in sorted(folder.glob("*.y*ml"))}
+    near = nearest(side.path.stem, specs)
+    help = f"did you mean {DISK.label(specs[near])}?" if near else None
+    return Problem(f"there is no spec {side.label}", help=help)
+
+
 def read_pair(old: str, new: str, closing: ExitStack) -> tuple[Side, Side]:
     """Each is a path or `REV:path`. Raises InputError for what is more likely a mistake than history."""
     places = _locate(old, closing), _locate(new, closing)
     before, after = (read_side(*place) for place in places)
     for side, other in ((before, after), (after, before)):
         if side.absent and (other.absent or side.path.resolve() != other.path.resolve()):
-            raise InputError(f"there is no spec {side.label}")
+            raise InputError(no_such_spec(side))
     can_be_mended = before.errors if places[0][1] is DISK else ()
     if can_be_mended or after.errors:
         raise InputError(*can_be_mended, *after.errors)
