@@ -1,5 +1,9 @@
-"""The one exception that the runtime raises on purpose."""
+"""The exceptions that the runtime raises on purpose."""
 
 
 class RunError(Exception):
     """A cause that ends the run. Its text goes to the log and the receipt, without a traceback."""
+
+
+class MachineError(RunError):
+    """The mount faltered or something ran short while a study was read. It may pass."""

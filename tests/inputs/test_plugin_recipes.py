@@ -1,13 +1,16 @@
+import errno
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
+from kneec_runtime.engine.reader_service import ReaderService
 from kneec_runtime.errors import RunError
-from kneec_runtime.inputs import slices
+from kneec_runtime.inputs import files, slices
 from kneec_runtime.plan import Plugin, PluginInput
 from tests.support.dicom_files import halve_pixel_data
-from tests.support.scenes import STACK
+from tests.support.scenes import STACK, groups
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "plugins" / "my_crop.py"
 PRELUDE = """
@@ -44,6 +47,15 @@ def test_a_plugin_shares_the_reading_and_the_failure_policy(scene, monkeypatch):
     assert len(decoded) == 6
     reading = scene.read(example)
     assert len(reading.damaged) == 2 and "series1" in reading.degraded and not reading.failed
+
+
+@pytest.mark.parametrize("error", [OSError(errno.ESTALE, "Stale file handle"), MemoryError()])
+def test_a_passing_fault_of_the_machine_is_not_the_plugins(scene, monkeypatch, error):
+    (path,) = scene.add(count=1)
+    opens = [error, files.open_slice(path), files.open_slice(path)]
+    monkeypatch.setattr(files, "open_slice", Mock(side_effect=opens))
+    outcome = ReaderService(groups(plugin(EXAMPLE.read_text()))).read(scene.study).outcome
+    assert not (outcome.failed or outcome.damaged)
 
 
 def test_a_plugin_sees_any_tag_and_cannot_spoil_other_groups(scene):

@@ -1,5 +1,6 @@
 """Faults of the machine give the right answer or a clean failure, and never a hang."""
 
+import errno
 import os
 import signal
 import time
@@ -67,6 +68,13 @@ def test_nothing_forks_and_threads_match_the_cores(hostile):
 
 def test_a_lane_that_always_dies_fails_the_run(zoo):
     assert "lane 0 was lost 3 times" in zoo.run(zoo.plan(), kill_lane=[1, 2, 3]).cause
+
+
+def test_a_mount_that_falters_is_read_again_and_one_that_is_gone_fails_the_run(zoo):
+    run = zoo.run(zoo.plan(), stale_mount=[5, 100])
+    assert_right(zoo, run)
+    assert (run.receipt.damage.slices, run.receipt.restarts) == (0, 0)
+    assert os.strerror(errno.ESTALE) in zoo.run(zoo.plan(), stale_mount="all").cause
 
 
 def test_a_full_disk_leaves_no_half_submission(zoo):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from kneec_runtime.engine.machine import CpuClock, peak_host_bytes
 from kneec_runtime.engine.messages import Outcome, ReaderReply
 from kneec_runtime.engine.workers import ATTEMPTS
-from kneec_runtime.errors import RunError
+from kneec_runtime.errors import MachineError, RunError
 from kneec_runtime.inputs.reader import Reading, StudyReader
 from kneec_runtime.inputs.selftest import check_decoders
 from kneec_runtime.inputs.tables import StudyRef
@@ -36,6 +36,6 @@ class ReaderService:
             time.sleep(attempt)
             try:
                 return self._reader.read(study)
-            except (MemoryError, OSError) as error:
+            except (MachineError, MemoryError, OSError) as error:
                 cause = repr(error)
         raise RunError(f"the machine failed while study {study.uid} was read: {cause}")

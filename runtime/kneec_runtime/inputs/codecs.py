@@ -19,7 +19,7 @@ from pydicom.uid import (
     RLELossless,
 )
 
-from kneec_runtime.errors import RunError
+from kneec_runtime.errors import MachineError
 from kneec_runtime.inputs.files import Damaged
 from kneec_runtime.inputs.frames import Integers
 
@@ -89,7 +89,7 @@ def _with_itk(layout: Layout, stream: bytes) -> Integers:
             dataset.save_as(path, enforce_file_format=True)
             image = SimpleITK.ReadImage(str(path), imageIO="GDCMImageIO")
     except OSError as error:
-        raise RunError(
+        raise MachineError(
             f"cannot write the temporary file that decoding JPEG Lossless needs: {error}"
         ) from error
     words: Integers = SimpleITK.GetArrayFromImage(image)[0]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from io import FileIO
 
-from kneec_runtime.errors import RunError
+from kneec_runtime.errors import MachineError, RunError
 
 MAX_FILE_BYTES = 128 * 2**20
 
@@ -37,7 +37,7 @@ def blaming(path: str) -> Iterator[None]:
         if isinstance(error, OSError) and error.errno is not None:
             if error.errno in _FAULTS_OF_A_FILE:
                 raise Damaged(error.strerror) from error
-            raise RunError(f"the machine could not read {path}: {error}") from error
+            raise MachineError(f"the machine could not read {path}: {error}") from error
         raise Damaged(" ".join(f"{type(error).__name__}: {error}".split())[:200]) from error
 
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 import cv2
 import numpy as np
 
-from kneec_runtime.errors import RunError
+from kneec_runtime.errors import MachineError, RunError
 from kneec_runtime.inputs.shared import Shared
 from kneec_runtime.inputs.study import Study
 from kneec_runtime.inputs.tables import StudyRef
@@ -100,6 +100,8 @@ def _checked(recipe: Recipe) -> Recipe:
         who = f"plug-in {settings.code.file}:{settings.code.function}"
         try:
             volume = recipe(study, settings)
+        except (MachineError, MemoryError):
+            raise
         except Exception as error:
             raise RunError(f"{who} failed on study {study.uid}: {error!r}") from error
         if fault := _fault_of(volume, settings):

@@ -5,7 +5,7 @@ from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from kneec_runtime.errors import RunError
+from kneec_runtime.errors import MachineError
 from kneec_runtime.plan.inputs import FRAME_CACHE_BYTES
 
 T = TypeVar("T")
@@ -25,7 +25,7 @@ class Shared:
         try:
             return self.pool.submit(work, *arguments)
         except RuntimeError as error:
-            raise RunError(f"the machine could not start a reading thread: {error}") from error
+            raise MachineError(f"the machine could not start a reading thread: {error}") from error
 
     def make_room(self, size: int) -> bool:
         """Forgets the oldest decoded frames until `size` more bytes fit, and says whether they do."""

@@ -88,6 +88,15 @@ def kill_reader(module, times_by_study):
         return read(self, study)
 
 
+@after_importing("inputs.files")
+def stale_mount(module, opens):
+    @around(module, "open_slice")
+    def _(open_slice, path):
+        if opens == "all" or ticket("open") in opens:
+            raise OSError(errno.ESTALE, os.strerror(errno.ESTALE))
+        return open_slice(path)
+
+
 @after_importing("engine.lane_service")
 def kill_lane(module, calls):
     @around(module.LaneService, "predict")
