@@ -149,8 +149,9 @@ def test_one_compilation_serves_every_block_fold_and_study(use_compiler, tmp_pat
         (lambda graph, inputs: graph.forward, True),
         (lambda graph, inputs: 1 / 0, False),
         (lambda graph, inputs: lambda *values: [each * 1.5 for each in graph(*values)], False),
+        (lambda graph, inputs: lambda *values: [each * torch.nan for each in graph(*values)], False),
     ],
-    ids=["sound", "failing", "wrong"],
+    ids=["sound", "failing", "wrong", "not finite"],
 )
 def test_calibration_offers_only_a_compiler_that_agrees(backend, offered, use_compiler, tmp_path):
     use_compiler(backend)

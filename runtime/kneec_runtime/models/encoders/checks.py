@@ -59,13 +59,16 @@ def compile_speedup(encoder: Encoder, image: Tensor, batching: Batching, device:
     """Eager time over compiled time for a full batch, or 0 if compiling fails or changes the features."""
     eager, compiled = Encoder(encoder.stages), Encoder(encoder.stages, compiled=True)
     full = Batching(batching.size, padded=True)
+    images, _ = next(full.split(image))
     try:
+        # Not left to `disagreement`, which would redo such a batch in eager fp32 and find it right.
+        if not compiled(images).isfinite().all():
+            return 0.0
         if not disagreement(compiled, image, eager.in_fp32(image), full) <= TOLERANCE[device.precision]:
             return 0.0
     except Exception as error:  # a compiler can fail in any way, and the eager form is always there
         logging.getLogger(__name__).warning("torch.compile failed: %s", str(error).partition("\n")[0])
         return 0.0
-    images, _ = next(full.split(image))
     return _seconds(eager, images) / _seconds(compiled, images)
 
 
