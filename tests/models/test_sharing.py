@@ -47,6 +47,14 @@ def test_a_frozen_encoder_runs_once_for_the_heads_of_all_families(stage_calls, t
     assert images_by_stage(plan, tmp_path, stage_calls) == [12] * 5
 
 
+def test_a_frozen_encoder_is_shared_up_to_where_its_features_are_read_differently(stage_calls, tmp_path):
+    frozen = {"encoder": "test_vit", "head": "slot_attention", "encoder_weights": part("frozen.pt")}
+    families = family(**frozen), family(name="focal", options={"features": "cls_mean_focal"}, **frozen)
+    small.stand_ins(small.plan(*families), tmp_path)
+    plan = small.plan(*(locked(each, tmp_path) for each in families))
+    assert images_by_stage(plan, tmp_path, stage_calls) == [18] * (len(plan.members[0].stages) + 1)
+
+
 @pytest.fixture
 def partly_frozen(tmp_path):
     """a and c share three stages, and b shares one with both."""

@@ -7,7 +7,7 @@ from kneec_runtime.models.encoders.encoder import Encoder, Stage
 from kneec_runtime.models.loading import Loaded
 from kneec_runtime.models.network import Network
 from kneec_runtime.models.prefixes import common_length
-from kneec_runtime.plan import Plan
+from kneec_runtime.plan import Family, Member, Plan
 
 
 class Store:
@@ -34,6 +34,11 @@ class Store:
         return Encoder(self._encoders[origin], family.compiled)
 
     def _shared_depth(self, loaded: Loaded) -> int:
-        mine = loaded.family.parts(loaded.member)[0]
-        others = [m for family in self._plan.families for m in family.members if family.parts(m)[0] != mine]
+        """A member with the very same encoder is left out: it is shared without hashing its stages."""
+        mine = _declared(loaded.family, loaded.member)
+        others = [m for family in self._plan.families for m in family.members if _declared(family, m) != mine]
         return max((common_length(loaded.member.stages, m.stages) for m in others), default=0)
+
+
+def _declared(family: Family, member: Member) -> Hashable:
+    return family.parts(member)[0], family.rename, member.stages
