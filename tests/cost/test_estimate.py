@@ -7,7 +7,7 @@ import yaml
 
 from kneec import InputError, estimate, load_catalog, load_spec
 from kneec.cost.profile import Figure, Profile
-from kneec_runtime.plan import Compute
+from kneec_runtime.plan import Compute, Task
 from tests.support.small_catalog import STACK, command
 
 ROUND = {
@@ -30,6 +30,7 @@ ROUND = {
     "lane_gpu_gib": 1,
 }
 NET = "families: [net]\nreducer: prob\n"
+FROZEN = {"source": "mine", "file": "frozen.pt"}
 PAIR = "families: [net, other]\nreducer: prob\n"
 
 
@@ -127,6 +128,33 @@ def test_a_shared_prefix_is_run_and_held_once(folder, stages, gmac, gib):
     assert priced.gpu_gib == pytest.approx(1 + gib + 3, abs=0.05)
 
 
+def test_a_model_that_is_locked_as_one_stage_is_held_in_fp32(folder):
+    whole = Compute(stage_gmac=(10,), stage_parameters=(2**29 + 2**28,), activation_values=0)
+    priced = cost(with_profile(folder, {}), net=(whole, ["a", "b"]))
+    assert priced.gpu_gib == pytest.approx(1 + 2 * 3 + 3, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("encoder", "megabytes"),
+    [("convnext_base", 2 * 87.5), ("swin_base_patch4_window7_224", 4 * 86.8), ("own_kind", 4 * 90)],
+)
+def test_what_a_member_adds_to_a_gpu_without_a_lock(folder, encoder, megabytes):
+    one, two = (
+        cost(folder.family(encoder=encoder, checkpoints=files, seconds_per_study=1)).gpu_gib
+        for files in (["a.pt"], ["a.pt", "b.pt"])
+    )
+    assert (two - one) * 2**30 / 1e6 == pytest.approx(megabytes + 13, rel=0.01)
+
+
+@pytest.mark.parametrize(("keys", "share"), [({}, 1 / 4), ({"encoder_weights": FROZEN}, 1)])
+def test_oof_runs_one_fold_a_study_but_a_shared_encoder_for_every_study(folder, keys, share):
+    with_profile(folder).family(windows=10, checkpoints="f{fold}.pt", folds=4, **keys)
+    spec = load_spec(folder.spec(NET))
+    plans = spec.plan(), spec.plan().model_copy(update={"task": Task(kind="oof")})
+    everyone, held_out = (estimate(plan, spec.catalog.profile).minutes["gpu"] for plan in plans)
+    assert held_out == pytest.approx(share * everyone)
+
+
 @pytest.mark.parametrize(("view", "passes"), [("plain", 2), ("reversed", 3)])
 def test_equal_weights_share_work_only_on_equal_images(folder, view, passes):
     with_profile(folder, {}).family("other", windows=10, view=view)
@@ -135,8 +163,7 @@ def test_equal_weights_share_work_only_on_equal_images(folder, view, passes):
 
 
 def test_a_frozen_encoder_runs_once_for_all_its_heads(folder):
-    frozen = {"source": "mine", "file": "frozen.pt"}
-    with_profile(folder).family(windows=10, checkpoints=["a.pt", "b.pt"], encoder_weights=frozen)
+    with_profile(folder).family(windows=10, checkpoints=["a.pt", "b.pt"], encoder_weights=FROZEN)
     assert cost(folder).minutes["gpu"] == pytest.approx(1)
 
 

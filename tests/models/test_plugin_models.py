@@ -8,6 +8,7 @@ from examples.plugins import my_net
 from kneec_runtime.errors import RunError
 from kneec_runtime.local.inspection import inspect_family
 from kneec_runtime.models.plugin import Batch, Context
+from kneec_runtime.plan import batch_size
 from tests.models import small
 from tests.models.small import FINDINGS, INPUTS, family, gap, part
 
@@ -98,3 +99,42 @@ def test_it_is_loaded_strictly_and_counted(tmp_path):
     assert compute.stage_gmac == pytest.approx([(windows + notch / 7) / 1e9], abs=1e-6)
     with pytest.raises(RunError, match="of another shape"):
         small.lane(small.plan(family(model=small.plugin(options_json='{"width": 8}'))), tmp_path)
+
+
+WIDE = """
+import torch
+
+class Net(torch.nn.Module):
+    def __init__(self, in_batches):
+        super().__init__()
+        self.in_batches, self.wide = in_batches, torch.nn.Conv2d(3, 120, 1)
+
+    def encode(self, images):
+        return self.wide(images).mean((2, 3))[:, :12]
+
+    def forward(self, batch):
+        return ({features}).sum(0, keepdim=True)
+
+def build(context):
+    return Net(context.in_batches)
+"""
+
+
+@pytest.mark.parametrize(
+    ("features", "at_once"),
+    [("self.encode(batch.images[0])", 96), ("self.in_batches(self.encode, batch.images[0])", 32)],
+)
+def test_its_memory_is_counted_whether_or_not_it_works_in_batches(features, at_once, tmp_path):
+    tested = family(model=small.plugin(WIDE.format(features=features)), windows=96)
+    plan = small.plan(tested)
+    compute, _ = inspect_family(plan, tested, small.stand_ins(plan, tmp_path))
+    charged = compute.activation_values * batch_size(64, cuda=True)
+    assert charged == pytest.approx(at_once * 120 * 64**2, rel=0.15)
+
+
+def test_a_slot_with_no_images_can_be_put_through_fixed_batches(tmp_path):
+    features = "self.in_batches(self.encode, batch.images[batch.mask & batch.present[0, 0]])"
+    tested = family(model=small.plugin(WIDE.format(features=features)))
+    small.stand_ins(small.plan(tested), tmp_path)
+    found = small.predict(tested, tmp_path, small.volumes(absent=(0,)), half=True, fixed_batches=True)
+    assert gap(found, 0.5) == 0

@@ -6,8 +6,11 @@ import pytest
 import torch
 
 from benchmarks import encoder_bytes, encoder_sizes
+from kneec.cost.charges import has_half_weights
 from kneec_runtime.errors import RunError
 from kneec_runtime.local.inspection import inspect_family
+from kneec_runtime.models.encoders.architecture import Architecture
+from kneec_runtime.models.encoders.stages import Whole, split
 from tests.models import small
 from tests.models.small import family
 
@@ -35,6 +38,22 @@ def test_the_table_holds_what_a_lock_counts(name, tmp_path):
     assert row["activation_values"] == pytest.approx(compute.activation_values, rel=0.1)
 
 
+def test_the_cost_model_knows_which_listed_encoders_keep_fp32_weights():
+    for name, row in TABLE.items():
+        if name.split("_")[1:2] not in (["base"], ["large"]):  # slow to build, and laid out as the small ones
+            architecture = Architecture(name, row["resolution"], "pooled")
+            whole = isinstance(split(architecture, architecture.empty())[0], Whole)
+            assert has_half_weights(family(name)) != whole, name
+
+
+@pytest.mark.parametrize("tested", [family(), family("test_byobnet"), family(model=small.plugin())])
+def test_the_lock_tells_the_cost_model_which_weights_a_lane_halves(tested, stage_calls, tmp_path):
+    small.stand_ins(small.plan(tested), tmp_path)
+    small.lane(small.plan(tested), tmp_path, half=True)
+    halved = {stage.dtype for stage, _ in stage_calls} == {torch.float16}
+    assert has_half_weights(small.changed(tested, compute=inspected(tested, tmp_path))) == halved
+
+
 def test_a_transformer_is_counted_as_by_hand(tmp_path):
     tested = family("test_vit")
     small.stand_ins(small.plan(tested), tmp_path)
@@ -44,11 +63,12 @@ def test_a_transformer_is_counted_as_by_hand(tmp_path):
     assert inspected(tested, tmp_path).stage_gmac == pytest.approx([n / 1e9 for n in by_hand], abs=1e-6)
 
 
-def test_a_checkpoint_from_a_diverged_run_is_refused(tmp_path):
+@pytest.mark.parametrize("key", ["clsW", "backbone.bn1.running_var"])
+def test_a_checkpoint_from_a_diverged_run_is_refused(key, tmp_path):
     content = small.saved(family(), tmp_path)
-    content["model"]["clsW"][3, 0] = torch.nan
+    content["model"][key][3] = torch.nan
     torch.save(content, tmp_path / "net.pt")
-    with pytest.raises(RunError, match=r"member net/0: net\.pt has NaN in head\.clsW"):
+    with pytest.raises(RunError, match=rf"member net/0: net\.pt has NaN in (head\.)?{key}"):
         inspected(family(), tmp_path)
 
 

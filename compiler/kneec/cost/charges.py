@@ -1,6 +1,7 @@
 """Breaks a family's cost into charges. Work that families share has one key, and so is paid once."""
 
 import json
+import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -13,6 +14,8 @@ from kneec_runtime.plan import BuiltinModel, Compute, Family, Group, batch_size
 
 # For the memory of a model that has a time but was never counted: ConvNeXt-base's size, roughly.
 _UNCOUNTED = Compute(stage_gmac=(1.0,), stage_parameters=(90_000_000,), activation_values=50_000_000)
+# The listed encoders whose layout the runtime does not know.
+_ONE_STAGE = re.compile("caformer|densenet|dinov3|eva02|mobilenet|regnet|swin")
 _HEAD_BYTES = 13_000_000  # token_attention, the largest
 _FRAME_BYTES = 768 * 768 * 2  # a large study's, since it sets a reader's peak
 
@@ -88,7 +91,7 @@ def _loading(
             seconds = 0 if timed else size / 1e6 / rate.value
             yield (part.mount.slug, part.file), Charge(family.name, rate.measured, seconds, file_bytes=size)
     count = len(family.members)
-    batch = batch_size(family.resolution, cuda=profile.device == "cuda")
+    batch = batch_size(family.resolution, cuda=profile.device == "cuda" or family.model.kind == "plugin")
     # In fp32, and on a GPU with a copy of the encoder, which is what redoing an overflowed batch takes.
     values = batch * compute.activation_values + family.images(group.input) * 3 * family.resolution**2
     yield (
@@ -115,7 +118,7 @@ def _encoding(
     gmac = sum(compute.stage_gmac)
     seconds_an_image = timing.value if timing else gmac / profile.gmac_per_second.value
     measured = family.seconds_per_study is None and timing is not None and timing.measured
-    value_bytes = 2 if profile.device == "cuda" else 4
+    value_bytes = 2 if profile.device == "cuda" and has_half_weights(family) else 4
     images = family.images(group.input)
     for weights, stage_gmac, parameters in _stages(family, compute):
         yield ("weights", weights), Charge(family.name, weight_bytes=parameters * value_bytes)
@@ -158,6 +161,13 @@ def known_compute(family: Family) -> Compute | None:
         stage_parameters=(size["parameters"],),
         activation_values=round(size["activation_values"] * area),
     )
+
+
+def has_half_weights(family: Family) -> bool:
+    """Whether a GPU holds the encoder in fp16. One of which nothing is known is taken to stay in fp32."""
+    if family.compute:
+        return len(family.compute.stage_gmac) > 1
+    return _listed_size(family) is not None and not _ONE_STAGE.search(encoder_key(family))
 
 
 def _uncounted(family: Family, profile: Profile) -> Compute:

@@ -9,7 +9,7 @@ from typing import Literal
 from kneec.cost.charges import Charge, Charges, family_charges
 from kneec.cost.profile import Profile
 from kneec.errors import InputError, Problem
-from kneec_runtime.plan import Plan
+from kneec_runtime.plan import Family, Group, Member, Plan
 from kneec_runtime.plan.inputs import FRAME_CACHE_BYTES
 
 CostTerm = Literal["setup", "decode", "gpu", "aggregation"]
@@ -94,16 +94,28 @@ def plan_charges(plan: Plan, profile: Profile) -> Charges:
             problems += error.problems
             continue
         if plan.task.kind == "oof":
-            folds = len({member.fold for member in family.members})
-            own = {
-                k: replace(c, lane_seconds=c.lane_seconds / folds, images=c.images / folds)
-                for k, c in own.items()
-            }
+            own = _held_out(own, family, plan.group_of(family), profile)
         for key, charge in own.items():
             charges.setdefault(key, charge)
     if problems:
         raise InputError(*problems)
     return charges
+
+
+def _held_out(charges: Charges, family: Family, group: Group, profile: Profile) -> Charges:
+    """A lane holds every member, but a study goes through one fold's, and through whatever folds share."""
+    folds: dict[int | None, tuple[Member, ...]] = defaultdict(tuple)
+    for member in family.members:
+        folds[member.fold] += (member,)
+    each = [family_charges(family.model_copy(update={"members": m}), group, profile) for m in folds.values()]
+    return {
+        key: replace(
+            charge,
+            lane_seconds=sum(fold[key].lane_seconds for fold in each if key in fold) / len(each),
+            images=sum(fold[key].images for fold in each if key in fold) / len(each),
+        )
+        for key, charge in charges.items()
+    }
 
 
 def price(charges: Collection[Charge], profile: Profile, studies: int) -> Cost:

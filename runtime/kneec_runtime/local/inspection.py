@@ -23,7 +23,7 @@ from kneec_runtime.models.encoders.stages import digests
 from kneec_runtime.models.loading import Loaded, load_members
 from kneec_runtime.models.network import Network
 from kneec_runtime.models.runners import Ready, call_plugin
-from kneec_runtime.plan import Compute, Family, Part, Plan
+from kneec_runtime.plan import Compute, Family, Part, Plan, batch_size
 
 
 @torch.no_grad()
@@ -32,7 +32,9 @@ def inspect_family(
 ) -> tuple[Compute, dict[str, tuple[str, ...]]]:
     """The family's compute, and each member's stage digests."""
     compute, stages = None, {}
-    for loaded in load_members(plan, [family], paths, host()):
+    # A plug-in is counted in a GPU's batches, since only running it shows whether it makes use of them.
+    at_once = batch_size(family.resolution, cuda=True)
+    for loaded in load_members(plan, [family], paths, host(), lambda _: Batching(at_once)):
         _check_finite(loaded)
         if isinstance(model := loaded.model, Network):
             stages[loaded.member.name] = tuple(model.stage_digests(loaded.normalisation))
@@ -40,15 +42,16 @@ def inspect_family(
         else:
             # A lane never shares a plug-in's work, so no two members may have the same digest.
             stages[loaded.member.name] = tuple(digests([model], loaded.member.name))
-            compute = compute or _count_plugin(plan, loaded)
+            compute = compute or _count_plugin(plan, loaded, at_once)
     if compute is None:
         raise RunError(f"family {family.name} has no members")
     return compute, {member.name: stages[member.name] for member in family.members}
 
 
 def _check_finite(loaded: Loaded) -> None:
-    for name, parameter in loaded.model.named_parameters():
-        if parameter.isnan().any():
+    """Buffers too: a gradient scaler keeps NaN out of the weights, but not out of a norm's statistics."""
+    for name, tensor in (*loaded.model.named_parameters(), *loaded.model.named_buffers()):
+        if tensor.isnan().any():
             raise RunError(f"member {loaded.member.name}: {loaded.member.checkpoint.file} has NaN in {name}")
 
 
@@ -73,7 +76,7 @@ def count_stages(stages: Sequence[nn.Module], image: Tensor) -> tuple[Compute, E
     return Compute(stage_gmac=tuple(gmac), stage_parameters=held, activation_values=live.peak), encoder
 
 
-def _count_plugin(plan: Plan, loaded: Loaded) -> Compute:
+def _count_plugin(plan: Plan, loaded: Loaded, at_once: int) -> Compute:
     batch = seeded_batch(plan, loaded.family)
     member = Ready(loaded.member.name, loaded.family, torch.tensor(loaded.columns), loaded.model)
     with _LiveValues() as live:
@@ -82,7 +85,7 @@ def _count_plugin(plan: Plan, loaded: Loaded) -> Compute:
     return Compute(
         stage_gmac=(round(gmac / images, 6),),
         stage_parameters=(_held_values(loaded.model),),
-        activation_values=live.peak // images,
+        activation_values=live.peak // min(images, at_once),
     )
 
 

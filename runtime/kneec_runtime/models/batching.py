@@ -18,7 +18,7 @@ class Batching:
         size = self.size or len(rows)
         for batch in rows.split(size):
             count = len(batch)
-            if self.padded and count < size:
+            if self.padded and 0 < count < size:
                 batch = torch.cat([batch, batch[-1:].expand(size - count, *batch.shape[1:])])
             yield batch, count
 

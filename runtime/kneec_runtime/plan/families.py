@@ -104,10 +104,16 @@ class Compute(Frozen):
     """What `lock` counted on one member."""
 
     stage_gmac: tuple[float, ...]
-    """Billions of multiply-adds an image, for each stage of the encoder. A plug-in is one stage."""
+    """Billions of multiply-adds an image, for each stage of the encoder.
+
+    A plug-in or an encoder of an unknown layout is one stage, and no other is. These keep fp32 weights.
+    """
     stage_parameters: tuple[int, ...]
     activation_values: int
-    """The most values that are alive at once while one image is encoded."""
+    """The most values that are alive at once while one image is encoded.
+
+    For a plug-in, those of a whole study over the images in one of a GPU's batches.
+    """
 
 
 class Family(Frozen):
