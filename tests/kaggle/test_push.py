@@ -83,6 +83,15 @@ def test_weights_that_differ_from_the_lock_stop_every_upload(server, kneec):
     assert "kneec lock second.yaml" in said and nothing_was_sent(server)
 
 
+def test_a_retrained_checkpoint_is_not_passed_over_for_the_one_on_kaggle(server, kneec):
+    kneec(f"push {SPEC}")
+    shutil.copy("weights/gamma_f1.safetensors", "weights/alpha_f1.safetensors")
+    assert "alpha_f1.safetensors has changed" in kneec(f"push {SPEC} --submit", 1).stderr
+    assert not server.submissions.made
+    Path("weights/alpha_f1.safetensors").unlink()
+    assert "nothing is sent" in kneec(f"push {SPEC}").stderr
+
+
 def test_a_spent_quota_stops_the_upload_too(server, kneec):
     server.kernels.used_seconds = server.kernels.allowed_seconds - 6
     said = kneec(f"push {SPEC}", 1).stderr

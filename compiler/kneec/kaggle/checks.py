@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kneec.errors import CheckError, InputError, Problem, suggest
-from kneec.files import file_sha256
+from kneec.files import DISK, file_sha256
 from kneec.kaggle import kernels, sources
 from kneec.kaggle.connection import Kaggle
 from kneec.kaggle.contents import gpu_minutes, local_path, lock_command, metadata, mounted_files
@@ -22,10 +22,12 @@ def check_sources(kaggle: Kaggle, build: Build) -> list[Mount]:
         is_own = (mount.owner or kaggle.user).lower() == kaggle.user
         if source:
             problems += listing_problems(kaggle, build, mount)
+            if mount.upload:
+                problems += _local_problems(build, mount, is_uploaded=True)
             if mount.upload and source.is_public:
                 note(f"note: the {name} has been made public, so anyone can download these weights")
         elif mount.upload and is_own:
-            problems += _local_problems(build, mount)
+            problems += _local_problems(build, mount, is_uploaded=False)
             uploads.append(mount)
         elif mount.upload:
             cause = f"the {name} is missing or not shared, and {kaggle.user} cannot upload to {mount.owner}"
@@ -55,16 +57,23 @@ def listing_problems(kaggle: Kaggle, build: Build, mount: Mount) -> Iterator[Pro
             yield Problem(cause, help=redo or relock)
 
 
-def _local_problems(build: Build, mount: Mount) -> Iterator[Problem]:
-    """The dataset's name promises these hashes for good."""
-    files = mounted_files(build.plan, mount)
-    note(f"checking {counted(len(files), 'file')} for {mount.slug} against the lock")
-    for part in files.values():
-        path, relock = local_path(build, part), f"or run {lock_command(build.spec)}"
+def _local_problems(build: Build, mount: Mount, *, is_uploaded: bool) -> Iterator[Problem]:
+    """The dataset's name promises these hashes for good.
+
+    Once it is uploaded the files may be absent, but one that was retrained must not be passed over.
+    """
+    paths = {part: local_path(build, part) for part in mounted_files(build.plan, mount).values()}
+    if present := sum(path.is_file() for path in paths.values()):
+        note(f"checking {counted(present, 'file')} for {mount.slug} against the lock")
+    relock = f"or run {lock_command(build.spec)}"
+    undo = "move it away to run the locked one that Kaggle has" if is_uploaded else "restore it"
+    for part, path in paths.items():
+        name = DISK.label(path)
         if not path.is_file():
-            yield Problem(f"{path} is missing", help=f"put it back, or mend the catalog, {relock}")
+            if not is_uploaded:
+                yield Problem(f"{name} is missing", help=f"put it back, or mend the catalog, {relock}")
         elif file_sha256(path) != part.sha256:
-            yield Problem(f"{path} has changed since it was locked", help=f"restore it, {relock}")
+            yield Problem(f"{name} has changed since it was locked", help=f"{undo}, {relock}")
 
 
 def check_kernel_is_ours(kaggle: Kaggle, build: Build) -> None:
