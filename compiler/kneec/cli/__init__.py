@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from kneec.cli import commands
-from kneec.errors import InputError, KneecError, suggest
+from kneec.errors import InputError, KneecError, printable, suggest
 from kneec.fast_sort import prefer_fast_sort
 
 INTERRUPTED = 130
@@ -36,8 +36,10 @@ class _Commands(click.Group):
             raise
         except OSError as error:
             failure = InputError(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as interrupt:
             click.echo("\ninterrupted", err=True)
+            for text in getattr(interrupt, "__notes__", ()):
+                click.echo(printable(f"note: {text}"), err=True)
             raise SystemExit(INTERRUPTED) from None
         click.echo(str(failure), err=True)
         raise SystemExit(failure.exit_code)

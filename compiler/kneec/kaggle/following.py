@@ -26,6 +26,15 @@ def follow(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, wait: bool, await_ru
 
     It looks once, or with `wait` until both have ended, or with `await_run` until the run has.
     """
+    try:
+        return _follow(kaggle, ledger, entry, wait, await_run)
+    except KeyboardInterrupt as interrupt:
+        if entry.is_pending:
+            interrupt.add_note(f"Ctrl-C stops nothing on Kaggle; repeat the command to follow {entry.label}")
+        raise
+
+
+def _follow(kaggle: Kaggle, ledger: Ledger, entry: Entry, wait: bool, await_run: bool) -> Entry:
     said, heard = "", time.time()
     for turn in polls():
         try:
