@@ -76,6 +76,13 @@ def test_the_page_holds_every_figure_and_needs_nothing_else(tmp_path):
     assert page(tmp_path, "--caps", "240,480") == text
 
 
+def test_the_axes_around_a_first_score_stop_at_one(tmp_path):
+    write_ledger(tmp_path, {"name": "the-pair", "planned_minutes": 200, "public_score": 0.973})
+    text = page(tmp_path, "--no-sweep")
+    for name in ("ledger", "references"):
+        assert max(map(float, re.findall(r">(\d\.\d+)</text>", section(text, name)))) == 1
+
+
 def test_a_project_with_no_bank_and_a_broken_spec_still_gets_a_page(tmp_path):
     shutil.rmtree(tmp_path / "oof")
     write_spec(tmp_path, "broken", ["f9"])
@@ -86,6 +93,11 @@ def test_a_project_with_no_bank_and_a_broken_spec_still_gets_a_page(tmp_path):
     )
     assert "broken.yaml is left out: unknown family" in text
     assert "unknown family" in refusal("report", "broken.yaml")
+
+
+def test_the_command_says_when_the_page_lacks_its_scores(tmp_path):
+    shutil.rmtree(tmp_path / "labels")
+    assert "the page has no OOF scores: cannot read labels" in run("report").stderr
 
 
 def test_a_page_of_the_users_is_not_overwritten(tmp_path):

@@ -65,6 +65,12 @@ def _limit_line(axes: Axes, minutes: float, label: str, style: str = "-") -> Non
     axes.axvline(minutes, color=RED, linestyle=style, linewidth=1, label=f"{label}, {minutes:.0f} min")
 
 
+def _auc_limits(limits: tuple[float, float]) -> tuple[float, float]:
+    """Around a lone point the automatic limits go past 1, where no AUC is. The rest is room for a marker."""
+    low, high = limits
+    return low, min(high, 1 + 0.03 * (1 - low))
+
+
 def _name_points(axes: Axes, points: Sequence[tuple[float, float, str]]) -> None:
     """Beside each point, on the side with more room. In a crowd, the table below has the names."""
     middle = np.mean(axes.get_xlim())
@@ -140,6 +146,7 @@ def ledger_figure(ledger: Sequence[LedgerRow], limit: float, slow_day: float) ->
         _limit_line(each, limit, "limit")
     axes.set(ylabel="public score", xlim=(0, 1.05 * max(limit, *(minutes for minutes, _ in timed))))
     axes.margins(y=0.12)
+    axes.set_ylim(_auc_limits(axes.get_ylim()))
     strip.set(xlabel="planned minutes", ylim=(-1, 1), yticks=[0], yticklabels=["timed out"])
     _name_points(axes, scored)
     _name_points(strip, timeouts)
@@ -166,5 +173,6 @@ def references_figure(ledger: Sequence[LedgerRow]) -> Figure | None:
         title = "" if np.isnan(agreement) else f": rank correlation {agreement:+.2f} over {len(points)}"
         axes.set(title=_short(name) + title, xlabel="OOF macro AUC", ylabel="public score")
         axes.margins(0.12)
+        axes.set(xlim=_auc_limits(axes.get_xlim()), ylim=_auc_limits(axes.get_ylim()))
         _name_points(axes, points)
     return figure

@@ -80,7 +80,7 @@ def write_report(
         },
     )
     write_file(output, page)
-    return notes
+    return [*notes, f"the page has no OOF scores: {contents.no_bank}"] if contents.no_bank else notes
 
 
 def _template() -> jinja2.Template:
