@@ -93,6 +93,8 @@ def test_status_lists_it_without_an_account(book, tmp_path):
         return result.output
 
     assert "records nothing yet" in listed()
+    unknown = CliRunner().invoke(command_line, ["status", "--all", "knees", "--catalog", str(tmp_path)])
+    assert unknown.exit_code == 2 and "run `kneec push SPEC`" in unknown.stderr
     book.path.write_text(f'{BY_HAND}\n{{"name": "too-long", "outcome": "timeout", "note": "[bold]mine"}}\n')
     *_, scored, timeout = (line.split() for line in listed().splitlines())
     assert (scored, timeout) == (

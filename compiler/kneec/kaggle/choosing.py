@@ -26,7 +26,10 @@ def of_target(ledger: Ledger, entries: list[Entry], target: str) -> list[Entry]:
     if chosen := [entry for entry in entries if target == entry.name or spec == entry.spec]:
         return chosen
     names = (entry.name for entry in entries)
-    help = f"run `kneec push {shlex.quote(target)}`" if Path(target).is_file() else suggest(target, names)
+    if Path(target).is_file():
+        help = f"run `kneec push {shlex.quote(target)}`"
+    else:
+        help = suggest(target, names) if entries else "run `kneec push SPEC`"
     raise InputError(f"{ledger.path} records no push of {target}", help=help)
 
 

@@ -13,7 +13,7 @@ from kagglesdk.blobs.types.blob_api_service import ApiBlobType, ApiStartBlobUplo
 from kagglesdk.datasets.types.dataset_api_service import ApiCreateDatasetRequest, ApiDatasetNewFile
 
 from kneec.errors import CheckError
-from kneec.files import file_sha256
+from kneec.files import DISK, file_sha256
 from kneec.kaggle import checks, sources
 from kneec.kaggle.cache import cache_folder, exclusive
 from kneec.kaggle.connection import Kaggle, Refused, Unanswered, message
@@ -96,7 +96,7 @@ def _continue_upload(kaggle: Kaggle, path: Path, part: Part, ticket: Path) -> st
         kept, done = {"format": 1, "address": reply.create_url, "token": reply.token}, 0
         write_file(ticket, json.dumps(kept))
     if done < size:
-        with path.open("rb") as file, transfer(f"uploading {path}", size, done) as moved:
+        with path.open("rb") as file, transfer(f"uploading {DISK.label(path)}", size, done) as moved:
             file.seek(done)
             headers = {"Content-Range": f"bytes {done}-{size - 1}/{size}"} if done else {}
             response = kaggle.storage.put(kept["address"], _Body(file, moved), headers=headers)

@@ -47,7 +47,8 @@ def gather(targets: Targets, rules: Rules, baseline: str | None = None) -> Pool:
         raise InputError(*lacking)
     if not tables:
         reasons = "".join(f"\n{name}: {reason}" for name, reason in list(left_out.items())[:10])
-        raise InputError(f"no family can be chosen{reasons}", help="a family needs checkpoints and `oof`")
+        help = "a family needs an `oof` table, and must pass `kneec build`"
+        raise InputError(f"no family can be chosen{reasons}", help=help)
     if problems := [p for table in tables.values() if (p := scale_problem(table, rules.reducer))]:
         raise InputError(*(Problem(p.message, help=f"{p.help}, or --exclude it") for p in problems))
     other = targets.resolve(baseline) if baseline else None

@@ -5,6 +5,7 @@ from rich import filesize
 from kneec.cli.options import echo_json
 from kneec.cli.views.tables import console, table
 from kneec.errors import printable
+from kneec.files import DISK
 from kneec.kaggle.contents import gpu_minutes, local_path, metadata, mounted_files
 from kneec.render.builds import Build
 from kneec.render.kernel import KERNEL, UNKNOWN_OWNER
@@ -44,7 +45,7 @@ def print_dry_run(build: Build, *, submit: bool) -> None:
     for mount in plan.mounts:
         for name, part in mounted_files(plan, mount).items():
             size = "unpinned" if part.size is None else filesize.decimal(part.size)
-            origin = str(local_path(build, part)) if mount.upload else "-"
+            origin = DISK.label(local_path(build, part)) if mount.upload else "-"
             kind = "private dataset" if mount.upload else mount.kind
             files.add_row(*map(printable, (f"{kind} {mount}", name, size, origin)))
     out.print(*map(printable, lines), "", files, sep="\n")
