@@ -170,6 +170,7 @@ def test_names_that_look_like_other_things_stay_names(catalog):
         (["--require", "f0", "--exclude", "f0"], 2, "both required and excluded"),
         (["--inputs", "in11"], 2, "did you mean 'in1'"),
         (["--exclude", "f0,f1,f2,f3,f4"], 2, "no family can be chosen"),
+        (["--exclude", "f0,f1,f2,f3,f4"], 2, "must pass `kneec build`"),
     ],
 )
 def test_refusals_name_the_cause_and_write_nothing(tmp_path, options, exit_code, cause):
