@@ -53,6 +53,7 @@ def count(name, resolution):
     return {
         "resolution": resolution,
         "gmac": round(sum(compute.stage_gmac), 3),
+        "stages": len(compute.stage_gmac),
         "saved_values": saved,
         "parameters": sum(compute.stage_parameters),
         "activation_values": compute.activation_values,

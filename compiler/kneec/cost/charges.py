@@ -1,7 +1,6 @@
 """Breaks a family's cost into charges. Work that families share has one key, and so is paid once."""
 
 import json
-import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -14,8 +13,6 @@ from kneec_runtime.plan import BuiltinModel, Compute, Family, Group, batch_size
 
 # For the memory of a model that has a time but was never counted: ConvNeXt-base's size, roughly.
 _UNCOUNTED = Compute(stage_gmac=(1.0,), stage_parameters=(90_000_000,), activation_values=50_000_000)
-# The listed encoders whose layout the runtime does not know.
-_ONE_STAGE = re.compile("caformer|densenet|dinov3|eva02|mobilenet|regnet|swin")
 _HEAD_BYTES = 13_000_000  # token_attention, the largest
 _FRAME_BYTES = 768 * 768 * 2  # a large study's, since it sets a reader's peak
 
@@ -167,7 +164,8 @@ def has_half_weights(family: Family) -> bool:
     """Whether a GPU holds the encoder in fp16. One of which nothing is known is taken to stay in fp32."""
     if family.compute:
         return len(family.compute.stage_gmac) > 1
-    return _listed_size(family) is not None and not _ONE_STAGE.search(encoder_key(family))
+    size = _listed_size(family)
+    return size is not None and size["stages"] > 1
 
 
 def _uncounted(family: Family, profile: Profile) -> Compute:
