@@ -26,6 +26,7 @@ def print_entry(entry: Entry, spec: Path | None, folder: Path | None, receipt: R
         "plan": f"{(entry.plan or '')[:12]}, {_number(entry.planned_minutes)} planned minutes",
         "receipt": receipt and _counts(receipt),
         "lanes": receipt and ", ".join(f"{lane.name} ({lane.precision})" for lane in receipt.lanes),
+        "slowed": receipt and _setbacks(receipt),
         "files": folder,
         "result": entry.result_minutes is not None and f"after {_result_minutes(entry)} minutes",
         "next": _next_step(entry, spec, folder),
@@ -53,6 +54,16 @@ def _counts(receipt: Receipt) -> str:
         f"{counted(len(receipt.members), 'member')}, {counted(receipt.rows, 'row')}; hashes, windows and "
         f"contributors as planned; {len(damage.degraded)} studies degraded, {len(damage.failed)} failed"
     )
+
+
+def _setbacks(receipt: Receipt) -> str:
+    """What gives the right answer, but more slowly than planned."""
+    counts = {
+        "batches redone in fp32": sum(lane.fp32_batches for lane in receipt.lanes),
+        "batches halved for memory": sum(lane.out_of_memory for lane in receipt.lanes),
+        "workers replaced": receipt.restarts,
+    }
+    return "; ".join(f"{what}: {count}" for what, count in counts.items() if count)
 
 
 def _next_step(entry: Entry, spec: Path | None, folder: Path | None) -> str | None:
