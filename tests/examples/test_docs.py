@@ -52,9 +52,9 @@ def test_a_pages_commands_work_in_a_new_project(page, started, tmp_path, monkeyp
             assert result.exit_code == 0, (arguments, result.output)
 
 
-def test_the_readmes_diff_is_real_output(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(ROOT / "specs", tmp_path / "specs").parent)
-    Path("specs/trio_prob.yaml").write_text(blocks(ROOT / "README.md", "yaml")[0])
+def test_the_readmes_diff_is_real_output(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    assert blocks(ROOT / "README.md", "yaml")[0].endswith(Path("specs/trio_prob.yaml").read_text())
     command, *shown = blocks(ROOT / "README.md", "text")[0].splitlines()
     printed = CliRunner().invoke(kneec, commands_in(command)[0]).stdout.splitlines()
     assert printed[: len(shown)] == shown

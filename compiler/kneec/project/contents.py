@@ -15,6 +15,7 @@ README, EDITOR_SETTINGS = "README.md", ".vscode/settings.json"
 EXAMPLES = (
     "pair_prob",
     "pair_rank",
+    "trio_prob",
     "first_trial",
     "per_finding",
     "nested",

@@ -1,0 +1,2 @@
+families: [gated80, coupled64, dino_base]
+reducer: prob
