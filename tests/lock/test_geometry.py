@@ -19,7 +19,7 @@ def test_an_edited_input_stops_the_build_until_it_is_accepted(folder):
     for result in (folder.build(), folder.lock()):
         assert result.exit_code == 1
         assert "crop_mm 140.0 -> 130.0" in result.stderr
-        assert "kneec lock --accept-geometry net" in result.stderr
+        assert f"kneec lock --accept-geometry net {folder.catalog_path}`" in result.stderr
     assert (folder.output.exists(), folder.lock_path.read_bytes()) == (False, before)
     assert folder.lock("--accept-geometry", "net").exit_code == 0
     assert folder.build().exit_code == 0

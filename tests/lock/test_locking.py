@@ -157,6 +157,22 @@ def test_without_the_runtimes_libraries(folder, monkeypatch):
     assert "untrained has no file" in result.stderr
 
 
+def test_nothing_is_downloaded_that_could_not_be_loaded(folder, monkeypatch):
+    folder.content["sources"]["public"] = {"dataset": "someone/weights"}
+    folder.family(source="public").family("other", source="public")
+    monkeypatch.setattr("kneec.kaggle.downloads.fetch", lambda *_, **__: pytest.fail("it was downloaded"))
+    monkeypatch.setitem(sys.modules, "timm", None)
+    assert folder.lock().stderr.count("timm cannot be imported") == 1
+
+
+def test_new_weights_under_an_old_oof_table_are_pointed_out(folder):
+    (folder.path / "oof.csv").write_text("predictions")
+    folder.family(checkpoints="net_f{fold}.pt", folds=2, oof="oof.csv").train()
+    assert "former weights" not in folder.lock().stdout
+    shutil.copy(folder.weights / "net_f0.pt", folder.weights / "net_f1.pt")
+    assert folder.lock().stdout.endswith("; its OOF is still that of the former weights\n")
+
+
 def test_a_spec_locks_only_its_families(folder):
     folder.train().family("untrained")
     assert command("lock", folder.spec_path).exit_code == 0

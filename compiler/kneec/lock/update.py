@@ -19,7 +19,7 @@ from kneec.lock.schema import (
     model_digest,
     part_name,
 )
-from kneec.runs.jobs import run_job
+from kneec.runs.jobs import require_runtime, run_job
 from kneec.runs.weights import obtain
 from kneec.spec.catalog import Catalog, read_catalog
 from kneec.spec.catalog_schema import ManifestEntry
@@ -75,6 +75,7 @@ class _Locker:
         self.report = LockReport(lock_path(catalog.path))
         self.entries = dict(catalog.lock.families)
         self.unproven: dict[str, tuple[Family, LockedFamily]] = {}
+        self.retrained: set[str] = set()
         self.paths: dict[Part, Path] = {}
         self.pin_of = cache(lambda path: Pin(sha256=file_sha256(path), size=path.stat().st_size))
         self.obtain = cache(lambda part: obtain(catalog, part))
@@ -93,9 +94,11 @@ class _Locker:
             help = "put the weights there, or lock only what one spec uses with `kneec lock SPEC`"
             self.report.problems.append(Problem(f"{name} has no file {', '.join(files)}", help=help))
         except KneecError as error:
-            self.report.problems += error.problems
+            self.report.problems += [new for new in error.problems if new not in self.report.problems]
 
     def _pin(self, name: str) -> None:
+        if not self._is_locked(name) and not self.catalog.families[name].members[0].checkpoint.mount.upload:
+            require_runtime()  # before gigabytes are downloaded for nothing
         family, entry = self._listed(name)
         paths = {part: self._path(part) for member in family.members for part in family.parts(member)}
         found = {part: path for part, path in paths.items() if path}
@@ -150,7 +153,12 @@ class _Locker:
                 hashes[typed] = sha256
         if hashes != entry.oof:
             self.entries[name] = entry.model_copy(update={"oof": hashes})
-            self.report.states[name] = "; ".join(filter(None, [self.report.states.get(name), "OOF recorded"]))
+            self._say(name, "OOF recorded")
+        elif hashes and name in self.retrained:
+            self._say(name, "its OOF is still that of the former weights")
+
+    def _say(self, name: str, state: str) -> None:
+        self.report.states[name] = "; ".join(filter(None, [self.report.states.get(name), state]))
 
     def _path(self, part: Part) -> Path | None:
         """Parts that differ only in their key are one file, and one download."""
@@ -190,11 +198,12 @@ class _Locker:
         update = {"compute": inspection.compute, "stages": stages, "oof": former.oof}
         self.entries[family.name] = entry.model_copy(update=update)
         gmac = sum(inspection.compute.stage_gmac)
-        state = f"locked; {len(stages)} loaded strictly, {gmac:.3g} GMAC an image"
+        self._say(family.name, f"locked; {len(stages)} loaded strictly, {gmac:.3g} GMAC an image")
         # A source on Kaggle can get a new version without the user's knowing.
         old, new = (pins.checkpoints | pins.encoder_weights for pins in (former, entry))
-        changed = [file for file, pin in new.items() if old.get(file, pin) != pin]
-        self.report.states[family.name] = f"{state}; new contents: {', '.join(changed)}" if changed else state
+        if changed := [file for file, pin in new.items() if old.get(file, pin) != pin]:
+            self.retrained.add(family.name)
+            self._say(family.name, f"new contents: {', '.join(changed)}")
 
 
 def _declared_part(entry: LockedFamily) -> tuple[Mapping[str, object], Iterable[str]]:

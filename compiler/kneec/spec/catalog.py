@@ -1,6 +1,7 @@
 """Loads a catalog with its lock, competition and profile."""
 
 import os
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -96,10 +97,11 @@ class Catalog:
         return has_manifest and self.families[name].members[0].checkpoint.sha256 is None
 
     def geometry_problem(self, name: str, changes: str) -> Problem:
+        accept = shlex.join(["kneec", "lock", "--accept-geometry", name, os.path.normpath(self.path)])
         return Problem(
             f"{name}'s weights were locked with another input geometry: {changes}",
             self.document.place(self.declared[name].keys("input")),
-            f"undo the edit or, if they were trained so, run `kneec lock --accept-geometry {name}`",
+            f"undo the edit or, if they were trained so, run `{accept}`",
         )
 
     def lock_conflict(self, name: str) -> Problem | None:

@@ -80,7 +80,8 @@ def _check_pin(part: Part, sha256: str, size: int) -> None:
     for what, found, locked in (("size", size, part.size), ("SHA-256", sha256, part.sha256)):
         if locked not in (None, found):
             raise RunError(
-                f"has changed since it was locked: its {what} is {found}, and the lock has {locked}"
+                f"has changed since it was locked: its {what} is {found}, and the lock has {locked}; "
+                "if that is meant, run `kneec lock`"
             )
 
 
