@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 import pytest
 
+from kneec.runs.workspace import default_devices
 from kneec_runtime.local.phantom import write_phantoms
 from tests.support.kernels import kneec
 from tests.support.oracle_runs import Oracle
@@ -53,6 +54,12 @@ def test_it_runs_on_a_data_folder_with_any_name(zoo):
         _, (uid, *scores), *_ = csv.reader(file)
     expected = np.mean(list(Oracle(zoo, zoo.plan()).members(uid).values()), axis=0)
     np.testing.assert_allclose(np.array(scores, float), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(("studies", "devices"), [(1, "cpu"), (3, "cpu,cpu"), (None, "cpu,cpu")])
+def test_no_lane_is_loaded_only_to_stay_idle(studies, devices, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert default_devices(studies) == devices
 
 
 def test_stand_ins_are_marked_and_touch_neither_weights_nor_builds(zoo):

@@ -40,7 +40,8 @@ def run(
         else:
             space.mount_data(plan, data)
             space.mount_weights(obtain_all(spec.catalog, plan))
-        return space.run(plan, output, devices or default_devices(), listener)
+        studies = data.count if isinstance(data, Phantoms) else plan.task.limit
+        return space.run(plan, output, devices or default_devices(studies), listener)
 
 
 def preview(plan: Plan, data: Path | Phantoms, picture: Path, study: str | None = None) -> None:

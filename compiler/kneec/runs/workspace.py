@@ -113,14 +113,14 @@ def check_output(folder: Path, *, force: bool) -> None:
     raise refuse_overwrite(present[0], "no run of kneec's wrote it")
 
 
-def default_devices() -> str:
-    """Up to two GPUs if torch sees any, else two CPU lanes."""
+def default_devices(studies: int | None = None) -> str:
+    """Up to two GPUs if torch sees any, else two CPU lanes. One study needs only one lane."""
     count = 0
     if shutil.which("nvidia-smi"):
         script = "import torch; print(torch.cuda.device_count())"
         answer = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True)
         count = int(answer.stdout) if answer.stdout.strip().isdigit() else 0
-    return ("cpu,cpu", "cuda:0", "cuda:0,cuda:1")[min(count, 2)]
+    return ",".join(([f"cuda:{index}" for index in range(count)] or ["cpu", "cpu"])[: min(studies or 2, 2)])
 
 
 def _link(link: Path, target: Path) -> None:
