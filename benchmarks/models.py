@@ -1,7 +1,8 @@
 """The time from one study's volume to its probabilities, in a lane and as a notebook does it.
 
     python -m benchmarks.models [--device cuda:0 --members 5 --windows 62 [--compiled]]
-    python -m benchmarks.models --encoder vit_small_patch14_dinov2 --resolution 336 --members 5 --frozen 6
+    python -m benchmarks.models --encoder vit_small_patch14_dinov2 --resolution 336 \\
+        --members 5 --frozen 6 --windows 8
 
 The notebook is eager timm in batches of 16: fp32 on a CPU, fp16 autocast on a GPU. The two take turns on the
 same stand-in weights, and the median of three rounds after a warm-up is shown. No two windows are equal, and
