@@ -7,8 +7,8 @@ from pathlib import Path
 
 _CPU_INFO = Path("/proc/cpuinfo")
 _ZEN_3_OR_4 = re.compile(rb"AuthenticAMD\s+cpu family\s*: 25\s")
-# The name from numpy 2.4 on, then the earlier ones. It passes over those that it does not know.
-_AVX_512 = "X86_V4 AVX512_SKX AVX512_ICL"
+# The name from numpy 2.4 on, then the earlier one. It passes over a name that it does not know.
+_AVX_512 = "X86_V4 AVX512F"
 
 
 def prefer_fast_sort() -> None:
