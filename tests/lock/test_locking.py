@@ -162,7 +162,8 @@ def test_nothing_is_downloaded_that_could_not_be_loaded(folder, monkeypatch):
     folder.family(source="public").family("other", source="public")
     monkeypatch.setattr("kneec.kaggle.downloads.fetch", lambda *_, **__: pytest.fail("it was downloaded"))
     monkeypatch.setitem(sys.modules, "timm", None)
-    assert folder.lock().stderr.count("timm cannot be imported") == 1
+    result = folder.lock()
+    assert (result.exit_code, result.stderr.count("timm cannot be imported")) == (2, 1)
 
 
 def test_new_weights_under_an_old_oof_table_are_pointed_out(folder):

@@ -46,9 +46,11 @@ def lock(
             raise InputError(f"unknown family {name!r}", help=suggest(name, catalog.declared))
     locker = _Locker(catalog, accept_geometry)
     names = sorted(families or catalog.declared)
-    for name in names:
-        if name in catalog.families:
-            locker.pin(name)
+    buildable = [name for name in names if name in catalog.families]
+    if any(map(locker.is_new_on_kaggle, buildable)):
+        require_runtime()  # before gigabytes are downloaded for nothing
+    for name in buildable:
+        locker.pin(name)
     locker.prove()
     for name in names:
         locker.record_oof(name)
@@ -81,6 +83,10 @@ class _Locker:
         self.obtain = cache(lambda part: obtain(catalog, part))
         self.unpinned = read_catalog(catalog.path, DISK, lock=Lock())
 
+    def is_new_on_kaggle(self, name: str) -> bool:
+        mount = self.catalog.families[name].members[0].checkpoint.mount
+        return not mount.upload and not self._is_locked(name)
+
     def pin(self, name: str) -> None:
         try:
             self._pin(name)
@@ -94,11 +100,9 @@ class _Locker:
             help = "put the weights there, or lock only what one spec uses with `kneec lock SPEC`"
             self.report.problems.append(Problem(f"{name} has no file {', '.join(files)}", help=help))
         except KneecError as error:
-            self.report.problems += [new for new in error.problems if new not in self.report.problems]
+            self.report.problems += error.problems
 
     def _pin(self, name: str) -> None:
-        if not self._is_locked(name) and not self.catalog.families[name].members[0].checkpoint.mount.upload:
-            require_runtime()  # before gigabytes are downloaded for nothing
         family, entry = self._listed(name)
         paths = {part: self._path(part) for member in family.members for part in family.parts(member)}
         found = {part: path for part, path in paths.items() if path}
