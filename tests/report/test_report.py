@@ -76,6 +76,12 @@ def test_the_page_holds_every_figure_and_needs_nothing_else(tmp_path):
     assert page(tmp_path, "--caps", "240,480") == text
 
 
+@pytest.mark.parametrize("named", [".", "bank.yaml"])
+def test_a_catalog_is_named_by_its_folder_or_by_any_file_name(named, tmp_path):
+    shutil.copy("catalog.yaml", "bank.yaml")
+    assert "f0" in section(page(tmp_path, named, "--no-sweep"), "correlations")
+
+
 def test_the_axes_around_a_first_score_stop_at_one(tmp_path):
     write_ledger(tmp_path, {"name": "the-pair", "planned_minutes": 200, "public_score": 0.973})
     text = page(tmp_path, "--no-sweep")

@@ -6,6 +6,7 @@ import click
 from kneec.cli.bank_options import caps_option, catalog_option, reducer_option, reference_option
 from kneec.cli.options import PATH, find_catalog, force_option, note
 from kneec.errors import printable
+from kneec.files import DISK
 
 
 @click.command("report")
@@ -37,9 +38,11 @@ def command(
     """
     from kneec.cli.views.bank import search_progress
     from kneec.report.page import write_report
+    from kneec.spec.catalog import is_catalog
+    from kneec.spec.document import Document
     from kneec.spec.spec import load_spec
 
-    if len(specs) == 1 and not catalog and (specs[0].is_dir() or specs[0].name == "catalog.yaml"):
+    if len(specs) == 1 and not catalog and (specs[0].is_dir() or is_catalog(Document(specs[0], DISK))):
         catalog, specs = specs[0], ()
     catalog = load_spec(specs[0]).catalog.path if specs and not catalog else find_catalog(catalog)
     with search_progress() as progress:
