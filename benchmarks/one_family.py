@@ -8,10 +8,9 @@ from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
-import torch
 import yaml
 
-from kneec_runtime.local.inspection import inspect_family
+from benchmarks.frozen import VIT_EMBEDDING, freeze, with_stages
 from kneec_runtime.local.stand_ins import write_stand_ins
 from kneec_runtime.plan import BuiltinModel, Competition, Family, Group, Member, Mount, Part, Plan, StackInput
 
@@ -60,15 +59,11 @@ def one_family(options):
 
 def with_frozen_blocks(plan, paths, blocks):
     """Gives every member the first one's embedding and first blocks, and lets the lock find that."""
-    starts = ("cls_token", "pos_embed", "patch_embed.", *(f"blocks.{index}." for index in range(blocks)))
-    starts, (first, *others) = tuple(f"backbone.{start}" for start in starts), paths.values()
-    frozen = {key: value for key, value in torch.load(first)["model"].items() if key.startswith(starts)}
+    prefixes = (*VIT_EMBEDDING, *(f"blocks.{index}." for index in range(blocks)))
+    first, *others = paths.values()
     for path in others:
-        torch.save({"model": torch.load(path)["model"] | frozen}, path)
-    (family,) = plan.families
-    _, stages = inspect_family(plan, family, paths)
-    members = tuple(member.model_copy(update={"stages": stages[member.name]}) for member in family.members)
-    return plan.model_copy(update={"families": (family.model_copy(update={"members": members}),)})
+        freeze(first, path, prefixes)
+    return plan.model_copy(update={"families": (with_stages(plan, plan.families[0], paths),)})
 
 
 def timed(work):

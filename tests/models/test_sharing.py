@@ -3,9 +3,8 @@
 from collections import Counter
 
 import pytest
-import torch
 
-from kneec_runtime.local.inspection import inspect_family
+from benchmarks.frozen import VIT_EMBEDDING, freeze, with_stages
 from kneec_runtime.models.prefixes import common_length
 from tests.models import small
 from tests.models.small import changed, family, gap, part
@@ -29,15 +28,7 @@ def images_by_stage(plan, folder, stage_calls, volumes=VOLUMES):
 
 def locked(tested, folder):
     plan = small.plan(tested)
-    _, stages = inspect_family(plan, tested, small.paths(plan, folder))
-    return changed(tested, members=tuple(changed(m, stages=stages[m.name]) for m in tested.members))
-
-
-def freeze(folder, source, target, prefixes):
-    content, frozen = torch.load(folder / target), torch.load(folder / source)["model"]
-    starts = tuple(f"backbone.{prefix}" for prefix in prefixes)
-    content["model"] |= {key: value for key, value in frozen.items() if key.startswith(starts)}
-    torch.save(content, folder / target)
+    return with_stages(plan, tested, small.paths(plan, folder))
 
 
 def test_a_frozen_encoder_runs_once_for_the_heads_of_all_families(stage_calls, tmp_path):
@@ -60,10 +51,10 @@ def partly_frozen(tmp_path):
     """a and c share three stages, and b shares one with both."""
     tested = family("test_vit", parts=[part(f"{name}.pt") for name in "abcd"])
     small.stand_ins(small.plan(tested), tmp_path)
-    embedding = ("cls_token", "pos_embed", "patch_embed.")
-    freeze(tmp_path, "a.pt", "b.pt", embedding)
-    freeze(tmp_path, "a.pt", "c.pt", (*embedding, "blocks.0.", "blocks.1."))
-    freeze(tmp_path, "a.pt", "d.pt", ("blocks.",))  # equal blocks, but on other inputs
+    a, b, c, d = (tmp_path / f"{name}.pt" for name in "abcd")
+    freeze(a, b, VIT_EMBEDDING)
+    freeze(a, c, (*VIT_EMBEDDING, "blocks.0.", "blocks.1."))
+    freeze(a, d, ("blocks.",))  # equal blocks, but on other inputs
     return locked(tested, tmp_path)
 
 
