@@ -63,12 +63,12 @@ def test_a_transformer_is_counted_as_by_hand(tmp_path):
     assert inspected(tested, tmp_path).stage_gmac == pytest.approx([n / 1e9 for n in by_hand], abs=1e-6)
 
 
-@pytest.mark.parametrize("key", ["clsW", "backbone.bn1.running_var"])
-def test_a_checkpoint_from_a_diverged_run_is_refused(key, tmp_path):
+@pytest.mark.parametrize(("key", "prefix"), [("clsW", r"head\."), ("backbone.bn1.running_var", "")])
+def test_a_checkpoint_from_a_diverged_run_is_refused(key, prefix, tmp_path):
     content = small.saved(family(), tmp_path)
     content["model"][key][3] = torch.nan
     torch.save(content, tmp_path / "net.pt")
-    with pytest.raises(RunError, match=rf"member net/0: net\.pt has NaN in (head\.)?{key}"):
+    with pytest.raises(RunError, match=rf"member net/0: net\.pt has NaN in {prefix}{key}"):
         inspected(family(), tmp_path)
 
 
