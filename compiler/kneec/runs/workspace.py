@@ -120,7 +120,8 @@ def default_devices(studies: int | None = None) -> str:
         script = "import torch; print(torch.cuda.device_count())"
         answer = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True)
         count = int(answer.stdout) if answer.stdout.strip().isdigit() else 0
-    return ",".join(([f"cuda:{index}" for index in range(count)] or ["cpu", "cpu"])[: min(studies or 2, 2)])
+    devices = ("cpu,cpu", "cuda:0", "cuda:0,cuda:1")[min(count, 2)]
+    return devices.partition(",")[0] if studies == 1 else devices
 
 
 def _link(link: Path, target: Path) -> None:

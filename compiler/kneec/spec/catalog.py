@@ -97,7 +97,7 @@ class Catalog:
         return has_manifest and self.families[name].members[0].checkpoint.sha256 is None
 
     def geometry_problem(self, name: str, changes: str) -> Problem:
-        accept = shlex.join(["kneec", "lock", "--accept-geometry", name, os.path.normpath(self.path)])
+        accept = shlex.join(["kneec", "lock", "--accept-geometry", name, DISK.label(self.path)])
         return Problem(
             f"{name}'s weights were locked with another input geometry: {changes}",
             self.document.place(self.declared[name].keys("input")),
