@@ -24,6 +24,7 @@ from kneec_runtime.models.loading import BACKBONE, load_encoder
 from kneec_runtime.models.network import Network, build_model
 from kneec_runtime.models.plugin import Batch
 from kneec_runtime.plan import Competition, Family, Plan, digest, finding_key
+from kneec_runtime.plan.identity import stable_json
 
 __all__ = ["Batch", "StudyDataset", "build_network", "read_labels", "read_plan"]
 
@@ -102,7 +103,7 @@ class StudyDataset(Dataset[tuple[Batch, Tensor]]):
         self._references = [known[uid] for uid in self.studies]
         self.labels = torch.tensor(np.array([labels[uid] for uid in self.studies]), dtype=torch.float32)
         # Named by all that decides the pixels, so that an edited input never meets stale volumes.
-        name = digest(f"{_CACHE_FORMAT}\n{root}\n{self._group.input.model_dump_json()}")[:16]
+        name = digest(f"{_CACHE_FORMAT}\n{root}\n{stable_json(self._group.input)}")[:16]
         self._cache = None if cache is None else Path(cache) / name
 
     def __len__(self) -> int:

@@ -2,10 +2,11 @@
 
 from typing import Literal
 
-from kneec_runtime.plan.base import Frozen, digest
+from kneec_runtime.plan.base import Frozen
 from kneec_runtime.plan.competition import Competition
 from kneec_runtime.plan.ensemble import Blend, family_shares
 from kneec_runtime.plan.families import Family, Member, Mount, Part
+from kneec_runtime.plan.identity import stable_hash
 from kneec_runtime.plan.inputs import Group
 
 
@@ -45,7 +46,7 @@ class Plan(Frozen):
 
     @property
     def sha256(self) -> str:
-        return digest(self.model_dump_json())
+        return stable_hash(self)
 
     @property
     def members(self) -> tuple[Member, ...]:
