@@ -19,8 +19,8 @@ from benchmarks.processes import peak_tree_bytes
 from benchmarks.studies import write_repeated_phantoms
 from kneec.cost.estimate import GIB, estimate
 from kneec.render.kernel import render_kernel
-from kneec.runs.workspace import default_devices, workspace
 from kneec.spec.spec import load_spec
+from kneec.workflows.run.workspace import default_devices, workspace
 
 CATALOG = """
 inputs:

@@ -20,8 +20,8 @@ from pathlib import Path
 
 import yaml
 
-from kneec.lock.schema import Lock, LockedFamily, Pin, geometry_of, model_digest, part_name
 from kneec.spec.catalog import load_catalog
+from kneec.spec.lock_schema import Lock, LockedFamily, Pin, geometry_of, model_digest, part_name
 from kneec_runtime.plan import Compute, digest
 
 EXAMPLES = Path(__file__).parents[1] / "specs"

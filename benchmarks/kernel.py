@@ -17,9 +17,9 @@ from pathlib import Path
 
 import kneec_runtime
 from kneec.render.kernel import KERNEL, METADATA, PLAN, kernel_metadata, render_kernel
-from kneec.runs.tasks import task_plan, with_first_members
-from kneec.runs.workspace import default_devices, marked_synthetic
 from kneec.spec.spec import load_spec
+from kneec.workflows.run.tasks import task_plan, with_first_members
+from kneec.workflows.run.workspace import default_devices, marked_synthetic
 
 HERE = Path(__file__).parent
 SPECS = [HERE.parent / "specs" / name for name in ("pair_prob.yaml", "first_trial.yaml")]

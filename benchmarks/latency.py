@@ -13,8 +13,8 @@ import yaml
 
 from benchmarks.studies import write_repeated_phantoms
 from kneec.cost.estimate import plan_charges
-from kneec.runs.workspace import workspace
 from kneec.spec.spec import load_spec
+from kneec.workflows.run.workspace import workspace
 
 CATALOG = Path(__file__).parents[1] / "specs/catalog.yaml"
 # Families, and studies. One member leaves the least time to hide behind.

@@ -23,12 +23,12 @@ import yaml
 from sklearn.metrics import roc_auc_score
 
 from kneec.fast_sort import prefer_fast_sort
-from kneec.scoring.auc import primary_score
-from kneec.scoring.bootstrap import paired_contrast
-from kneec.selection.candidates import FindingScorer, packable
-from kneec.selection.climb import UNITS, Climber
-from kneec.selection.objective import Objective
-from kneec.selection.selector import Selector
+from kneec.oof.scoring.auc import primary_score
+from kneec.oof.scoring.bootstrap import paired_contrast
+from kneec.oof.selection.candidates import FindingScorer, packable
+from kneec.oof.selection.climb import UNITS, Climber
+from kneec.oof.selection.objective import Objective
+from kneec.oof.selection.selector import Selector
 from tests.support.banks import bank_project, write_yaml
 
 CAPS = "240,300,360,420,480,540"

@@ -4,13 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from kneec.base.errors import CheckError, InputError, KneecError
     from kneec.cost.estimate import estimate
     from kneec.diff.compare import diff_specs
-    from kneec.errors import CheckError, InputError, KneecError
+    from kneec.oof.scoring.scorecard import score
+    from kneec.oof.selection.selector import Selector
     from kneec.render.builds import build
     from kneec.report.page import write_report
-    from kneec.scoring.scorecard import score
-    from kneec.selection.selector import Selector
     from kneec.spec.catalog import load_catalog
     from kneec.spec.spec import load_spec
 
@@ -30,16 +30,16 @@ __all__ = [
 
 # Imported on first use, so that each command loads only what it needs.
 _HOMES = {
-    "CheckError": "errors",
-    "InputError": "errors",
-    "KneecError": "errors",
-    "Selector": "selection.selector",
+    "CheckError": "base.errors",
+    "InputError": "base.errors",
+    "KneecError": "base.errors",
+    "Selector": "oof.selection.selector",
     "build": "render.builds",
     "diff_specs": "diff.compare",
     "estimate": "cost.estimate",
     "load_catalog": "spec.catalog",
     "load_spec": "spec.spec",
-    "score": "scoring.scorecard",
+    "score": "oof.scoring.scorecard",
     "write_report": "report.page",
 }
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import rankdata
 
-from kneec.bank.comparison import compare
+from kneec.oof.scoring.comparison import compare
 from kneec.spec.spec import load_spec
 from tests.support.banks import (
     bank_project,

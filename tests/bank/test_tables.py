@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 from scipy.stats import rankdata
 
-from kneec.bank import sheets
-from kneec.bank.tables import parse_folds, parse_predictions, parse_reference
-from kneec.errors import InputError
+from kneec.base.errors import InputError
+from kneec.oof.bank import sheets
+from kneec.oof.bank.tables import parse_folds, parse_predictions, parse_reference
 from kneec.spec.catalog import load_catalog
 
 COMPETITION = load_catalog(Path(__file__).parents[2] / "specs/catalog.yaml").competition

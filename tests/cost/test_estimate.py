@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from kneec import InputError, estimate, load_catalog, load_spec
-from kneec.cost.profile import Figure, Profile
+from kneec.spec.profile_schema import Figure, Profile
 from kneec_runtime.plan import Compute, Task
 from tests.support.small_catalog import STACK, command
 

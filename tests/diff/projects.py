@@ -11,8 +11,8 @@ import yaml
 from kneec.diff.compare import compare
 from kneec.diff.sides import read_side
 from kneec.diff.views.text import render_text
-from kneec.lock.schema import Lock, LockedFamily, Pin, geometry_of, model_digest
 from kneec.spec.catalog import load_catalog
+from kneec.spec.lock_schema import Lock, LockedFamily, Pin, geometry_of, model_digest
 from kneec_runtime.plan import digest
 
 CATALOG = yaml.safe_load("""

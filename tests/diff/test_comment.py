@@ -8,11 +8,11 @@ import pytest
 import yaml
 from markdown_it import MarkdownIt
 
+from kneec.base.files import DATA
 from kneec.diff.compare import compare
 from kneec.diff.sides import Side, read_side
 from kneec.diff.views.markdown import MARKER, render_markdown
 from kneec.diff.views.text import render_text
-from kneec.files import DATA
 from tests.diff.projects import PAIR, diff, project
 
 LIMIT = 65_536

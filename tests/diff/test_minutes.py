@@ -7,12 +7,12 @@ import click
 import pytest
 import yaml
 
+from kneec.base.files import DATA
 from kneec.cost.estimate import estimate
 from kneec.diff.minutes import TERMS
 from kneec.diff.views.markdown import render_markdown
 from kneec.diff.views.rows import apportion, basis
 from kneec.diff.views.text import render_text
-from kneec.files import DATA
 from tests.diff.projects import PAIR, diff, project, random_project, said
 
 

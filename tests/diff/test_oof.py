@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from kneec.bank.marks import mark_of
-from kneec.files import file_sha256
-from kneec.lock.schema import Lock, LockedFamily
+from kneec.base.files import file_sha256
+from kneec.oof.bank.marks import mark_of
+from kneec.spec.lock_schema import Lock, LockedFamily
 from tests.support.banks import bank_project, edit_family, edit_rows, plain_values, run, write_yaml
 from tests.support.git import commit
 

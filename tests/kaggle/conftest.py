@@ -4,13 +4,13 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from kneec.base.files import DATA, DISK
+from kneec.base.yaml_document import Document
 from kneec.cli import kneec as command_line
-from kneec.files import DATA, DISK
 from kneec.kaggle.pace import PACE
 from kneec.ledger import read_ledger
-from kneec.lock.update import lock
 from kneec.spec.catalog import load_catalog
-from kneec.spec.document import Document
+from kneec.workflows.lock.update import lock
 from kneec_runtime.plan import Competition
 from tests.kaggle.project import write_project
 from tests.support.kaggle_server import CompetitionData, KaggleServer, Machine, write_phantom_data

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from click.testing import CliRunner
 
+from kneec.base.errors import InputError
 from kneec.cli import kneec as command_line
-from kneec.errors import InputError
 from kneec.ledger import Entry, Ledger
 
 BY_HAND = '{"name": "older-run", "planned_minutes": 207.7, "public_score": 0.912}'

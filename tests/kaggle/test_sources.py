@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from kneec.errors import CheckError
+from kneec.base.errors import CheckError
 from kneec.kaggle.downloads import fetch
 from kneec_runtime.plan import Mount
 from tests.kaggle.project import SPEC, use_source, weights, write_spec

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from kneec.kaggle.pace import PACE
-from kneec.kaggle.receipts import discrepancies
 from kneec.spec.spec import load_spec
+from kneec.workflows.results.receipts import discrepancies
 from tests.kaggle.project import KERNEL, OUTPUT, SPEC, edit, editing_receipt, write_spec
 from tests.support.kaggle_server.wire import answer, lose_request, refuse
 

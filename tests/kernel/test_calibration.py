@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kneec.cost.calibration import Run, calibrated
 from kneec.cost.estimate import estimate
-from kneec.runs.tasks import task_plan
 from kneec.spec.spec import load_spec
+from kneec.workflows.calibrate.calibration import Run, calibrated
+from kneec.workflows.run.tasks import task_plan
 from kneec_runtime.plan.receipt import LaneRecord, Receipt, Seconds
 from tests.support.kernels import kneec
 

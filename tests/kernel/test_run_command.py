@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import pytest
 
-from kneec.runs.workspace import default_devices
+from kneec.workflows.run.workspace import default_devices
 from kneec_runtime.local.phantom import write_phantoms
 from tests.support.kernels import kneec
 from tests.support.oracle_runs import Oracle

@@ -36,7 +36,7 @@ class Weights(Folder):
 def jobs(monkeypatch):
     """The inspections that were asked for."""
     asked = []
-    monkeypatch.setattr("kneec.lock.update.run_job", lambda job: asked.append(job) or inspect(job))
+    monkeypatch.setattr("kneec.workflows.lock.update.run_job", lambda job: asked.append(job) or inspect(job))
     return asked
 
 

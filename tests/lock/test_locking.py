@@ -12,7 +12,7 @@ import timm
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from kneec.runs.jobs import run_job
+from kneec.workflows.run.jobs import run_job
 from tests.support.small_catalog import command
 
 MY_NET = Path(__file__).parents[2] / "examples" / "plugins" / "my_net.py"
@@ -149,7 +149,7 @@ def test_a_plugin_has_a_price_once_locked_until_it_is_edited(folder):
 
 def test_without_the_runtimes_libraries(folder, monkeypatch):
     folder.train().family("untrained")
-    monkeypatch.setattr("kneec.lock.update.run_job", run_job)
+    monkeypatch.setattr("kneec.workflows.lock.update.run_job", run_job)
     monkeypatch.setitem(sys.modules, "timm", None)
     result = folder.lock()
     assert (result.exit_code, folder.lock_path.exists()) == (2, False)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from kneec.project.contents import EXAMPLES, WORKFLOW
 from kneec.spec.spec import load_spec
+from kneec.workflows.init.contents import EXAMPLES, WORKFLOW
 from tests.support.banks import run
 from tests.support.git import commit, git
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from kneec.errors import InputError
-from kneec.project.install_source import checked_source, source_of
+from kneec.base.errors import InputError
+from kneec.workflows.init.install_source import checked_source, source_of
 from tests.support.git import commit, git
 
 HOST = "example.invalid"

@@ -8,7 +8,7 @@ import pytest
 import yaml
 from jsonschema import Draft7Validator
 
-from kneec.project.schemas import CATALOG_SCHEMA, SPEC_SCHEMA, schema_files
+from kneec.workflows.init.schemas import CATALOG_SCHEMA, SPEC_SCHEMA, schema_files
 from tests.diff.projects import project
 from tests.support.banks import run
 

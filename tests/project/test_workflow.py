@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from kneec.diff.views.markdown import MARKER
-from kneec.project.contents import WORKFLOW, project_files
+from kneec.workflows.init.contents import WORKFLOW, project_files
 from tests.project.plain_install import build_wheel, environment_without_kneec, write_program
 from tests.support.banks import run, write_yaml
 from tests.support.git import commit, git

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from kneec import build
+from kneec.base.writing import write_file
 from kneec.render.builds import built_specs
-from kneec.writing import write_file
 from tests.support.small_catalog import command
 
 ALPHA, BETA = (f"families: [{name}]\nreducer: prob\n" for name in ("alpha", "beta"))

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from kneec.bank.store import Store
+from kneec.oof.bank.store import Store
+from kneec.oof.scoring.targets import Targets
 from kneec.report.contents import gather
 from kneec.report.correlations import correlations
-from kneec.scoring.targets import Targets
 from kneec.spec.catalog import load_catalog
 from kneec.spec.spec import load_spec
 from tests.support.banks import (

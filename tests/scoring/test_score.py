@@ -6,8 +6,8 @@ from scipy.special import logit
 from scipy.stats import rankdata, spearmanr
 
 import kneec
-from kneec.errors import InputError
-from kneec.scoring.sums import parse_sum
+from kneec.base.errors import InputError
+from kneec.oof.scoring.sums import parse_sum
 from tests.support.banks import (
     bank_project,
     edit_rows,

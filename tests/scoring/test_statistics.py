@@ -5,9 +5,9 @@ import pytest
 import scipy.stats
 from sklearn.metrics import roc_auc_score
 
-from kneec.scoring.auc import auc, primary_score
-from kneec.scoring.bootstrap import paired_contrast, resampled_sums
-from kneec.scoring.pairs import mended_and_broken
+from kneec.oof.scoring.auc import auc, primary_score
+from kneec.oof.scoring.bootstrap import paired_contrast, resampled_sums
+from kneec.oof.scoring.pairs import mended_and_broken
 
 
 def sample(seed, studies, levels=None, findings=1, shifts=(1.0, 0.7)):

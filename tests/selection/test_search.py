@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from kneec.cost.estimate import estimate
-from kneec.scoring.auc import auc
-from kneec.selection.budget import Budget, Prices
-from kneec.selection.candidates import TIE_ERROR, FindingScorer, packable
-from kneec.selection.climb import Climber
-from kneec.selection.objective import Objective, finding_scorers
-from kneec.selection.search import Search
-from kneec.selection.selector import Selector
-from kneec.selection.smoothing import smoothed
+from kneec.oof.scoring.auc import auc
+from kneec.oof.selection.budget import Budget, Prices
+from kneec.oof.selection.candidates import TIE_ERROR, FindingScorer, packable
+from kneec.oof.selection.climb import Climber
+from kneec.oof.selection.objective import Objective, finding_scorers
+from kneec.oof.selection.search import Search
+from kneec.oof.selection.selector import Selector
+from kneec.oof.selection.smoothing import smoothed
 from kneec.spec.catalog import load_catalog
 from kneec.spec.spec import load_spec
 from tests.support.banks import bank_project, edit_family, write_spec

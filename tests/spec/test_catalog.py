@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from kneec import InputError, load_catalog, load_spec
-from kneec.files import DATA
+from kneec.base.files import DATA
 from tests.support.small_catalog import SLOTS, STACK
 
 

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from kneec import KneecError
-from kneec.files import TEXT_LIMIT
+from kneec.base.files import TEXT_LIMIT
 from tests.spec.test_language import NESTED, PAIR
 from tests.support.small_catalog import command
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from kneec import load_catalog
-from kneec.cost.profile import Profile
-from kneec.files import DATA
+from kneec.base.files import DATA
 from kneec.spec.catalog_schema import CatalogFile, FamilyEntry, SourceEntry
+from kneec.spec.profile_schema import Profile
 from kneec.spec.spec_schema import SpecFile
 
 ROOT = Path(__file__).parents[2]

@@ -7,8 +7,8 @@ import yaml
 from click.testing import CliRunner
 from scipy.stats import rankdata
 
-from kneec.bank.synthetic import write_synthetic_bank
 from kneec.cli import kneec
+from kneec.oof.bank.synthetic import write_synthetic_bank
 from kneec.spec.catalog import load_catalog
 
 

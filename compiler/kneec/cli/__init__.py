@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
+from kneec.base.errors import InputError, KneecError, printable, suggest
 from kneec.cli import commands
-from kneec.errors import InputError, KneecError, printable, suggest
 from kneec.fast_sort import prefer_fast_sort
 
 INTERRUPTED = 130

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from kneec.errors import InputError, printable
+from kneec.base.errors import InputError, printable
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

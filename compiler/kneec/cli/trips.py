@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from kneec.base.errors import InputError
 from kneec.cli.options import PATH, find_catalog
-from kneec.errors import InputError
 from kneec.ledger import Entry, Ledger
 
 if TYPE_CHECKING:
@@ -49,9 +49,10 @@ def conclude(
 ) -> None:
     """Shows where the entry stands, and exits 1 if that is a failure."""
     from kneec.cli.views.status import echo_entry, print_entry
-    from kneec.kaggle import outputs, trip
-    from kneec.kaggle.following import fetch_again
-    from kneec.kaggle.receipts import read_receipt
+    from kneec.workflows.follow import trip
+    from kneec.workflows.follow.following import fetch_again
+    from kneec.workflows.results import outputs
+    from kneec.workflows.results.receipts import read_receipt
 
     fetch_again(kaggle, entry)
     is_here = entry.version and entry.outcome != "running" and outputs.is_fetched(entry)

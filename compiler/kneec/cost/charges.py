@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from kneec.cost.profile import Profile, encoder_key, input_key
-from kneec.errors import InputError, nearest
-from kneec.files import DATA
+from kneec.base.errors import InputError, nearest
+from kneec.base.files import DATA
+from kneec.spec.profile_schema import Profile, encoder_key, input_key
 from kneec_runtime.plan import BuiltinModel, Compute, Family, Group, batch_size
 
 # For the memory of a model that has a time but was never counted: ConvNeXt-base's size, roughly.

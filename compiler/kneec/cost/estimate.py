@@ -6,9 +6,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from kneec.base.errors import InputError, Problem
 from kneec.cost.charges import Charge, Charges, family_charges
-from kneec.cost.profile import Profile
-from kneec.errors import InputError, Problem
+from kneec.spec.profile_schema import Profile
 from kneec_runtime.plan import Family, Group, Member, Plan
 from kneec_runtime.plan.inputs import FRAME_CACHE_BYTES
 

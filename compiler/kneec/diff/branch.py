@@ -9,11 +9,11 @@ from typing import Any
 
 import yaml
 
-from kneec.diff.git import Repository
+from kneec.base import yaml_nodes
+from kneec.base.errors import InputError
+from kneec.base.files import DISK, Files
+from kneec.base.git import Repository
 from kneec.diff.sides import Side, exists, no_such_spec, read_side
-from kneec.errors import InputError
-from kneec.files import DISK, Files
-from kneec.spec import yaml_nodes
 from kneec.spec.catalog import Catalog
 from kneec.spec.spec_schema import SpecFile
 

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from kneec.base.errors import Problem
 from kneec.diff.changes import Change, arrow, equal
 from kneec.diff.fields import field_changes
 from kneec.diff.members import MemberDiff
@@ -14,7 +15,6 @@ from kneec.diff.plugins import PluginEdit, plugin_edits
 from kneec.diff.roster import Roster
 from kneec.diff.sides import Side, read_pair
 from kneec.diff.weights import Blends
-from kneec.errors import Problem
 
 SPEC, PROFILE = "(spec)", "(profile)"
 

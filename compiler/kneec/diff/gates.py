@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterator
 
+from kneec.base.errors import Problem
 from kneec.cost.estimate import fit_problems
 from kneec.diff.changes import equal
 from kneec.diff.compare import Diff
-from kneec.errors import Problem
 
 
 def failed_gates(diff: Diff, fail_on: Collection[str], most_added: float | None) -> Iterator[Problem]:

@@ -9,7 +9,7 @@ from kneec.diff.changes import Change, Effect, arrow
 from kneec.diff.fields import SHORT_HASH, field_changes
 from kneec.diff.pairing import pair_up
 from kneec.diff.sides import Side
-from kneec.lock.schema import part_name
+from kneec.spec.lock_schema import part_name
 from kneec_runtime.plan import Family, Member, Part
 
 _UNREAD_MANIFEST = re.compile(r".*#\d+")

@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import get_args
 
+from kneec.base.errors import InputError, Problem
 from kneec.cost.charges import Charges, family_charges
 from kneec.cost.estimate import BLEND, START, Cost, CostTerm, price
 from kneec.diff.changes import Scope, equal
 from kneec.diff.roster import Roster
 from kneec.diff.sides import Side
-from kneec.errors import InputError, Problem
 from kneec_runtime.plan import Family, Group, Plan
 
 TERMS: tuple[CostTerm, ...] = get_args(CostTerm)

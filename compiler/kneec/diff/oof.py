@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from kneec.base.files import DISK
 from kneec.diff.changes import Change
 from kneec.diff.roster import Roster
 from kneec.diff.sides import Side, exists
 from kneec.diff.tables import has_other_tables
-from kneec.files import DISK
 
 if TYPE_CHECKING:
-    from kneec.bank.comparison import Measured
+    from kneec.oof.scoring.comparison import Measured
 
 _WORDS = {"members": "weights", "checkpoint": "weights", "stages": "weights", "input": "geometry"}
 
@@ -44,7 +44,7 @@ def measure(roster: Roster, changes: Sequence[Change]) -> Oof | None:
     if reason := _plainly_unavailable(old, new):
         return Oof(unavailable=reason, unmeasurable=unmeasurable)
 
-    from kneec.bank.comparison import compare  # It loads numpy, which takes longer than all the rest.
+    from kneec.oof.scoring.comparison import compare  # It loads numpy, which takes longer than all the rest.
 
     comparison = compare(old.spec, new.spec)
     measured = comparison.measured

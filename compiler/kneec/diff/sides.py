@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from kneec.diff.git import Repository, Revision
-from kneec.errors import InputError, KneecError, Problem, nearest
-from kneec.files import DISK, Files
+from kneec.base.errors import InputError, KneecError, Problem, nearest
+from kneec.base.files import DISK, Files
+from kneec.base.git import Repository, Revision
 from kneec.spec.catalog import Catalog
 from kneec.spec.spec import Spec, load_spec
 from kneec_runtime.plan import Blend, Family, Input, Plan, family_shares

@@ -3,8 +3,8 @@
 import hashlib
 import re
 
+from kneec.base.files import read_limited
 from kneec.diff.sides import Side
-from kneec.files import read_limited
 
 _LFS_POINTER = re.compile(rb"version \S+\s+oid sha256:([0-9a-f]{64})")
 

@@ -3,11 +3,11 @@
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 
+from kneec.base.text import counted
 from kneec.diff.changes import Change, Scope, equal, former, weight_text
 from kneec.diff.fields import field_changes
 from kneec.diff.pairing import pair_up
 from kneec.diff.sides import Side, Weights
-from kneec.render.summary import counted
 from kneec_runtime.plan import ROOT, Blend, source_shares
 
 Source = tuple[Scope, str]

@@ -1,1 +1,1 @@
-"""The trip to Kaggle and back: upload, push, follow, submit."""
+"""The Kaggle client: signing in, kernels, datasets and downloads."""

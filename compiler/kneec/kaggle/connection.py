@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import requests
 
-from kneec.errors import CheckError
+from kneec.base.errors import CheckError
 from kneec.kaggle.account import SIGN_IN, Account, sign_in, with_timeouts
 from kneec.kaggle.pace import PACE
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from rich import filesize, progress
 from rich.console import Console
 
-from kneec.errors import printable
+from kneec.base.errors import printable
 
 
 def note(text: str) -> None:

@@ -12,7 +12,7 @@ from kagglesdk.datasets.types import dataset_api_service as datasets
 from kagglesdk.models.types import model_api_service as models
 from kagglesdk.models.types.model_enums import ModelFramework
 
-from kneec.errors import CheckError, InputError, suggest
+from kneec.base.errors import CheckError, InputError, suggest
 from kneec.kaggle import kernels
 from kneec.kaggle.connection import Kaggle, Refused, in_utc, message
 from kneec.kaggle.pace import PACE, polls

@@ -6,8 +6,8 @@ import secrets
 from pathlib import Path
 from typing import Any
 
-from kneec.errors import InputError
-from kneec.files import DISK, read_limited
+from kneec.base.errors import InputError
+from kneec.base.files import DISK, read_limited
 from kneec.ledger.entry import Entry, now
 from kneec.ledger.lines import EXAMPLE, FORMAT, Line, group_lines, join_lines, parse_lines
 

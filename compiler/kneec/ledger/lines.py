@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from kneec.errors import InputError, Place, Problem, suggest
+from kneec.base.errors import InputError, Place, Problem, suggest
 from kneec.ledger.entry import Entry, Moment
 
 FORMAT = 1

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from kneec.base.errors import CheckError, InputError, KneecError
+from kneec.base.writing import refuse_overwrite, replace_folder, write_file
 from kneec.cost.estimate import Cost, estimate, fit_problems
-from kneec.errors import CheckError, InputError, KneecError
 from kneec.render.kernel import KERNEL, SIGNATURE, render
 from kneec.spec.catalog import Catalog
 from kneec.spec.spec import Spec, load_spec
-from kneec.writing import refuse_overwrite, replace_folder, write_file
 from kneec_runtime.plan import Plan
 
 DEFAULT_OUTPUT = Path("build")

@@ -7,7 +7,7 @@ import jinja2
 
 import kneec_runtime
 import kneec_templates
-from kneec.errors import CheckError, printable
+from kneec.base.errors import CheckError, printable
 from kneec.render.summary import summary_lines
 from kneec_runtime.plan import Plan
 

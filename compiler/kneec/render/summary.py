@@ -1,10 +1,7 @@
 """A plan in words, for the top of the kernel and for `kneec plan`."""
 
+from kneec.base.text import counted
 from kneec_runtime.plan import Blend, BuiltinModel, Family, Input, Plan, PluginInput
-
-
-def counted(count: int, one: str, many: str | None = None) -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def headline(plan: Plan) -> str:

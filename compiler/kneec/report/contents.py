@@ -5,19 +5,19 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kneec.bank.bank import Bank
-from kneec.bank.coverage import complete_tables, shortfall
-from kneec.bank.tables import MissingTableError, Predictions
+from kneec.base.errors import InputError, KneecError
+from kneec.base.files import DISK
+from kneec.base.yaml_document import Document
 from kneec.cost.estimate import Cost, estimate, fit_problems
-from kneec.errors import InputError, KneecError
-from kneec.files import DISK
 from kneec.ledger import Entry, Ledger
+from kneec.oof.bank.bank import Bank
+from kneec.oof.bank.coverage import complete_tables, shortfall
+from kneec.oof.bank.tables import MissingTableError, Predictions
+from kneec.oof.scoring.ensembles import Ensemble
+from kneec.oof.scoring.measures import Basis, Score, basis_of, measure
+from kneec.oof.scoring.submitted import submitted_spec
+from kneec.oof.scoring.targets import SPEC_SUFFIXES, Targets
 from kneec.report.correlations import Correlations, correlations
-from kneec.scoring.ensembles import Ensemble
-from kneec.scoring.measures import Basis, Score, basis_of, measure
-from kneec.scoring.submitted import submitted_spec
-from kneec.scoring.targets import SPEC_SUFFIXES, Targets
-from kneec.spec.document import Document
 from kneec.spec.spec import Spec
 from kneec_runtime.plan import family_shares
 

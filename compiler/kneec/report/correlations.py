@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from kneec.bank.bank import Bank
-from kneec.bank.tables import Predictions
-from kneec.scoring.auc import mean_defined, primary_score
-from kneec.scoring.contributions import standard_ranks
-from kneec.scoring.measures import defined
+from kneec.oof.bank.bank import Bank
+from kneec.oof.bank.tables import Predictions
+from kneec.oof.scoring.auc import mean_defined, primary_score
+from kneec.oof.scoring.contributions import standard_ranks
+from kneec.oof.scoring.measures import defined
 
 
 @dataclass(frozen=True)

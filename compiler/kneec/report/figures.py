@@ -13,10 +13,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from kneec.errors import printable
+from kneec.base.errors import printable
+from kneec.oof.scoring.contributions import standard_ranks
+from kneec.oof.selection.selector import Sweep
 from kneec.report.contents import LedgerRow, SpecRow
-from kneec.scoring.contributions import standard_ranks
-from kneec.selection.selector import Sweep
 
 Arguments = ParamSpec("Arguments")
 

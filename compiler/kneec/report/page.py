@@ -7,17 +7,17 @@ from pathlib import Path
 import jinja2
 
 import kneec_templates
-from kneec.errors import InputError, KneecError, printable
-from kneec.files import DISK
+from kneec.base.errors import InputError, KneecError, printable
+from kneec.base.files import DISK
+from kneec.base.writing import refuse_overwrite, write_file
+from kneec.oof.scoring.targets import Targets
+from kneec.oof.scoring.wording import SYNTHETIC, basis_lines, number
+from kneec.oof.selection.fitting import Progress
+from kneec.oof.selection.outcome import CAVEAT
+from kneec.oof.selection.selector import Selector, check_caps
 from kneec.report import figures
 from kneec.report.contents import gather
-from kneec.scoring.targets import Targets
-from kneec.scoring.wording import SYNTHETIC, basis_lines, number
-from kneec.selection.fitting import Progress
-from kneec.selection.outcome import CAVEAT
-from kneec.selection.selector import Selector, check_caps
 from kneec.spec.catalog import load_catalog
-from kneec.writing import refuse_overwrite, write_file
 
 FORMAT = 1
 _MARK = "<!-- kneec report, format"

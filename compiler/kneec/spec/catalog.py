@@ -8,10 +8,19 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-from kneec.cost.profile import Profile
-from kneec.errors import InputError, Place, Problem
-from kneec.files import DATA, DISK, Files
-from kneec.lock.schema import (
+from kneec.base.errors import InputError, Place, Problem
+from kneec.base.files import DATA, DISK, Files
+from kneec.base.yaml_document import Document
+from kneec.spec.catalog_schema import (
+    CatalogFile,
+    FamilyEntry,
+    ManifestEntry,
+    PluginInputEntry,
+    ReferenceEntry,
+)
+from kneec.spec.families import resolve_family
+from kneec.spec.inheritance import Declared, inherit
+from kneec.spec.lock_schema import (
     Lock,
     LockedFamily,
     geometry_changes,
@@ -20,18 +29,9 @@ from kneec.lock.schema import (
     part_name,
     read_lock,
 )
-from kneec.spec.catalog_schema import (
-    CatalogFile,
-    FamilyEntry,
-    ManifestEntry,
-    PluginInputEntry,
-    ReferenceEntry,
-)
-from kneec.spec.document import Document
-from kneec.spec.families import resolve_family
-from kneec.spec.inheritance import Declared, inherit
 from kneec.spec.members import FOLD
 from kneec.spec.plugin_files import read_plugin
+from kneec.spec.profile_schema import Profile
 from kneec_runtime.plan import Competition, Family, Frozen, Group, Input, Part, PluginInput
 
 Data = TypeVar("Data", bound=Frozen)

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from kneec.lock.schema import LockedFamily
+from kneec.base.yaml_document import Document
 from kneec.spec.catalog_schema import CatalogFile
-from kneec.spec.document import Document
 from kneec.spec.findings import by_finding
 from kneec.spec.inheritance import Declared
+from kneec.spec.lock_schema import LockedFamily
 from kneec.spec.members import list_checkpoints, resolve_members
 from kneec.spec.plugin_files import read_plugin
 from kneec.spec.windows import all_windows, feed_problem, windows_problem

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
-from kneec.errors import suggest
-from kneec.spec.document import Document, Keys
+from kneec.base.errors import suggest
+from kneec.base.yaml_document import Document, Keys
 from kneec_runtime.plan import finding_key
 
 Value = TypeVar("Value")

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from kneec.base.yaml_document import Document, Keys
 from kneec.spec.catalog_schema import FamilyEntry
-from kneec.spec.document import Document, Keys
 
 # A family that sets the key on the left does not inherit those on the right, which would contradict it.
 _REPLACES = {

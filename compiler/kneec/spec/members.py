@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Literal
 
-from kneec.lock.schema import LockedFamily, Pin, part_name
+from kneec.base.yaml_document import Document
 from kneec.spec.catalog_schema import CatalogFile, CheckpointEntry, ManifestEntry, SourceEntry
-from kneec.spec.document import Document
 from kneec.spec.inheritance import Declared
+from kneec.spec.lock_schema import LockedFamily, Pin, part_name
 from kneec.spec.values import MOST_NAMES
 from kneec_runtime.plan import Member, Mount, Part, digest
 

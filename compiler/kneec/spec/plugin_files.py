@@ -10,9 +10,9 @@ from importlib.util import decode_source
 from pathlib import PurePosixPath
 from typing import Any
 
-from kneec.errors import Place, Problem, suggest
-from kneec.files import DATA, read_limited
-from kneec.spec.document import Document, Keys
+from kneec.base.errors import Place, Problem, suggest
+from kneec.base.files import DATA, read_limited
+from kneec.base.yaml_document import Document, Keys
 from kneec_runtime.plan import Plugin
 
 

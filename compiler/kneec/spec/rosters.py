@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from graphlib import CycleError, TopologicalSorter
 
+from kneec.base.yaml_document import Document, Keys
 from kneec.spec.catalog import Catalog
-from kneec.spec.document import Document, Keys
 from kneec.spec.findings import by_finding
 from kneec.spec.spec_schema import Roster, SpecFile
 from kneec_runtime.plan import ROOT, Blend, Term, source_shares

@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from kneec.errors import CheckError, InputError, Problem
-from kneec.files import DISK, Files
+from kneec.base.errors import CheckError, InputError, Problem
+from kneec.base.files import DISK, Files
+from kneec.base.yaml_document import Document
 from kneec.spec.catalog import Catalog, is_catalog, read_catalog
-from kneec.spec.document import Document
 from kneec.spec.plugin_files import import_problems
 from kneec.spec.rosters import resolve_blends
 from kneec.spec.spec_schema import SLUG, SLUG_RULE, SpecFile

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, WithJsonSchema
 
-from kneec.errors import suggest
+from kneec.base.errors import suggest
 
 
 def matching(pattern: str, what: str, help: str) -> AfterValidator:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import click
 
-from kneec.files import DATA, DISK
-from kneec.spec.document import Document
+from kneec.base.files import DATA, DISK
+from kneec.base.yaml_document import Document
 from kneec_runtime.plan import Competition
 from tests.support.kaggle_server import CompetitionData, KaggleServer, Machine, write_phantom_data
 from tests.support.kaggle_server.data import LABELS

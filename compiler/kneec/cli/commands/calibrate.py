@@ -6,13 +6,13 @@ import click
 
 from kneec.cli.options import PATH, devices_option, force_option, note
 from kneec.cli.views.progress import kernel_progress
-from kneec.cost.calibration import Run
 from kneec.cost.estimate import estimate
-from kneec.cost.profile_file import base_profile, read_run, write_profile
-from kneec.runs.local import Phantoms, run
-from kneec.runs.tasks import task_plan, with_first_members
-from kneec.runs.workspace import default_devices
 from kneec.spec.spec import Spec, load_spec
+from kneec.workflows.calibrate.calibration import Run
+from kneec.workflows.calibrate.profile_file import base_profile, read_run, write_profile
+from kneec.workflows.run.local import Phantoms, run
+from kneec.workflows.run.tasks import task_plan, with_first_members
+from kneec.workflows.run.workspace import default_devices
 
 LOCAL_STUDIES, KAGGLE_STUDIES = 8, 24
 
@@ -81,7 +81,7 @@ def command(
 
 
 def _on_kaggle(spec: Spec, studies: int, try_compile: bool) -> Run:
-    from kneec.kaggle.trip import rehearse  # Kaggle's client, which a local run need not wait for
+    from kneec.workflows.follow.trip import rehearse  # Kaggle's client, which a local run need not wait for
 
     return read_run(
         rehearse(spec, task_plan(spec, "calibrate" if try_compile else "rehearse", studies)), spec

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from kneec.base.errors import CheckError, InputError
 from kneec.cli.options import echo_json, format_option
 from kneec.diff.branch import read_branch
 from kneec.diff.compare import Diff, compare, diff_specs
@@ -11,7 +12,6 @@ from kneec.diff.gates import failed_gates
 from kneec.diff.views.data import branch_json, diff_json
 from kneec.diff.views.markdown import render_markdown
 from kneec.diff.views.text import render_text
-from kneec.errors import CheckError, InputError
 
 
 @click.command("diff")

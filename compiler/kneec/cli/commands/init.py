@@ -3,8 +3,8 @@ from pathlib import Path
 
 import click
 
+from kneec.base.errors import printable
 from kneec.cli.options import PATH, force_option, note
-from kneec.errors import printable
 
 
 @click.command("init")
@@ -24,9 +24,9 @@ def command(folder: Path, install: str | None, no_bank: bool, schemas_only: bool
     Example:
       kneec init my-project
     """
-    from kneec.project.contents import WORKFLOW
-    from kneec.project.install_source import checked_source, own_source
-    from kneec.project.start import refresh_schemas, start_project
+    from kneec.workflows.init.contents import WORKFLOW
+    from kneec.workflows.init.install_source import checked_source, own_source
+    from kneec.workflows.init.start import refresh_schemas, start_project
 
     if schemas_only:
         source, started = None, refresh_schemas(folder, force=force)

@@ -2,13 +2,13 @@ from pathlib import Path
 
 import click
 
+from kneec.base.errors import CheckError, printable
+from kneec.base.files import DISK
+from kneec.base.yaml_document import Document
 from kneec.cli.options import PATH, find_catalog, note
-from kneec.errors import CheckError, printable
-from kneec.files import DISK
-from kneec.lock.update import lock
 from kneec.spec.catalog import is_catalog, load_catalog
-from kneec.spec.document import Document
 from kneec.spec.spec import load_spec
+from kneec.workflows.lock.update import lock
 
 
 @click.command("lock")

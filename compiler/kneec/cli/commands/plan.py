@@ -2,10 +2,10 @@ from pathlib import Path
 
 import click
 
+from kneec.base.errors import CheckError
 from kneec.cli.options import PATH, echo_json, format_option, note
 from kneec.cli.views.plan import plan_json, print_plan
 from kneec.cost.estimate import estimate, fit_problems
-from kneec.errors import CheckError
 from kneec.render.summary import unpinned_note
 from kneec.spec.spec import load_spec
 

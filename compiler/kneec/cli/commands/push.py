@@ -4,11 +4,11 @@ import click
 
 from kneec.cli.options import PATH, force_option, format_option, note
 from kneec.cli.trips import conclude
-from kneec.kaggle.choosing import only_built_spec
-from kneec.kaggle.contents import pin_problems, with_image
 from kneec.ledger import Ledger
 from kneec.render.builds import DEFAULT_OUTPUT, Build, compile_spec
 from kneec.spec.spec import Spec, load_spec
+from kneec.workflows.follow.choosing import only_built_spec
+from kneec.workflows.push.contents import pin_problems, with_image
 from kneec_runtime.plan import Plan
 
 
@@ -53,8 +53,10 @@ def command(
     if dry_run:
         _show(with_image(compile_spec(spec, plan), image), submit, output_format)
         return
-    from kneec.kaggle import following, pushing, submitting
     from kneec.kaggle.connection import Kaggle
+    from kneec.workflows.follow import following
+    from kneec.workflows.push import pushing
+    from kneec.workflows.submit import submitting
 
     kaggle, ledger = Kaggle(), Ledger(spec.catalog.path)
     entry = pushing.push(kaggle, spec, plan, output=output, force=force, again=again, image=image)
@@ -65,8 +67,8 @@ def command(
 
 
 def _plan(spec: Spec, rehearse: int | None, oof: bool, force: bool) -> Plan:
-    from kneec.runs.oof import check_oof_targets
-    from kneec.runs.tasks import task_plan
+    from kneec.workflows.run.oof import check_oof_targets
+    from kneec.workflows.run.tasks import task_plan
 
     if oof:
         check_oof_targets(spec, force=force)

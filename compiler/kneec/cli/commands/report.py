@@ -3,10 +3,10 @@ from typing import Any
 
 import click
 
+from kneec.base.errors import printable
+from kneec.base.files import DISK
 from kneec.cli.bank_options import caps_option, catalog_option, reducer_option, reference_option
 from kneec.cli.options import PATH, find_catalog, force_option, note
-from kneec.errors import printable
-from kneec.files import DISK
 
 
 @click.command("report")
@@ -36,10 +36,10 @@ def command(
     Example:
       kneec report -o report.html
     """
+    from kneec.base.yaml_document import Document
     from kneec.cli.views.bank import search_progress
     from kneec.report.page import write_report
     from kneec.spec.catalog import is_catalog
-    from kneec.spec.document import Document
     from kneec.spec.spec import load_spec
 
     if len(specs) == 1 and not catalog and (specs[0].is_dir() or is_catalog(Document(specs[0], DISK))):

@@ -2,13 +2,13 @@ from pathlib import Path
 
 import click
 
+from kneec.base.text import counted
 from kneec.cli.options import PATH, devices_option, force_option, note
 from kneec.cli.views.progress import kernel_progress
-from kneec.render.summary import counted
-from kneec.runs.local import Phantoms, preview, run
-from kneec.runs.oof import check_oof_targets, save_oof
-from kneec.runs.tasks import task_plan
 from kneec.spec.spec import Spec, load_spec
+from kneec.workflows.run.local import Phantoms, preview, run
+from kneec.workflows.run.oof import check_oof_targets, save_oof
+from kneec.workflows.run.tasks import task_plan
 from kneec_runtime.plan.layout import RECEIPT, SUBMISSION
 from kneec_runtime.plan.receipt import Receipt
 

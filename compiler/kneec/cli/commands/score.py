@@ -31,8 +31,8 @@ def command(targets: tuple[str, ...], catalog: Path | None, output_format: str, 
       kneec score --fold 0 --contrast "dino_deep - dino_base"
     """
     from kneec.cli.views.score import print_scorecard, scorecard_json
-    from kneec.scoring.scorecard import score
-    from kneec.scoring.targets import first_spec
+    from kneec.oof.scoring.scorecard import score
+    from kneec.oof.scoring.targets import first_spec
 
     if not (targets or options["contrasts"]):
         raise click.UsageError("name a spec, a family or a file of predictions, or give --contrast")

@@ -12,7 +12,7 @@ from kneec.cli.bank_options import (
     seed_option,
 )
 from kneec.cli.options import PATH, echo_json, find_catalog, force_option, format_option, note
-from kneec.selection.rules import MOST_TOP, TRIED
+from kneec.oof.selection.rules import MOST_TOP, TRIED
 
 _COUNT = click.IntRange(min=1)
 
@@ -67,8 +67,8 @@ def command(
     """
     from kneec.cli.views.bank import search_progress
     from kneec.cli.views.select import print_selection, selection_json
-    from kneec.selection.selector import Selector
-    from kneec.selection.spec_text import spec_paths
+    from kneec.oof.selection.selector import Selector
+    from kneec.oof.selection.spec_text import spec_paths
 
     catalog = find_catalog(catalog)
     if caps and cap is None and (output or per_finding or top > 1):

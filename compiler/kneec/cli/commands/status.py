@@ -38,8 +38,8 @@ def command(
     if everything:
         _list(ledger, target, output_format)
         return
-    from kneec.kaggle import choosing, following
     from kneec.kaggle.connection import Kaggle
+    from kneec.workflows.follow import choosing, following
 
     entry, kaggle = choosing.pushes(ledger, target, version)[-1], Kaggle()
     conclude(kaggle, ledger, following.follow(kaggle, ledger, entry, wait=wait), output_format, force=force)
@@ -47,7 +47,7 @@ def command(
 
 def _list(ledger: Ledger, target: str | None, output_format: str) -> None:
     from kneec.cli.views.status import echo_ledger, print_ledger
-    from kneec.kaggle.choosing import of_target
+    from kneec.workflows.follow.choosing import of_target
 
     entries = of_target(ledger, ledger.entries(), target) if target else ledger.entries()
     if output_format == "json":

@@ -23,8 +23,9 @@ def command(
     Example:
       kneec submit --wait
     """
-    from kneec.kaggle import choosing, following, submitting
     from kneec.kaggle.connection import Kaggle
+    from kneec.workflows.follow import choosing, following
+    from kneec.workflows.submit import submitting
 
     ledger = find_ledger(target, catalog)
     entry = choosing.to_submit(ledger, target, version)

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
 from kneec.cli.views.tables import console
-from kneec.scoring.measures import Basis
-from kneec.scoring.wording import SYNTHETIC, basis_lines
+from kneec.oof.scoring.measures import Basis
+from kneec.oof.scoring.wording import SYNTHETIC, basis_lines
 
 
 def heading(basis: Basis, fold: int | None = None) -> list[str]:

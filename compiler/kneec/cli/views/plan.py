@@ -4,9 +4,9 @@ from dataclasses import asdict
 
 from rich.table import Table
 
+from kneec.base.errors import printable
 from kneec.cli.views.tables import console, table
 from kneec.cost.estimate import Cost
-from kneec.errors import printable
 from kneec.render.summary import describe_blend, describe_family, describe_input, headline
 from kneec_runtime.plan import Plan, family_shares
 

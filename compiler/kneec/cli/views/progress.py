@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from kneec.base.errors import printable
 from kneec.cli.views.tables import console
-from kneec.errors import printable
 
 _PROGRESS = re.compile(r"kneec: (\d+)/(\d+) studies, (.*)")
 _FAILURE = "kneec: failed: "

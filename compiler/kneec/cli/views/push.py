@@ -2,14 +2,14 @@
 
 from rich import filesize
 
+from kneec.base.errors import printable
+from kneec.base.files import DISK
 from kneec.cli.options import echo_json
 from kneec.cli.views.tables import console, table
-from kneec.errors import printable
-from kneec.files import DISK
-from kneec.kaggle.contents import gpu_minutes, local_path, metadata, mounted_files
 from kneec.render.builds import Build
 from kneec.render.kernel import KERNEL, UNKNOWN_OWNER
 from kneec.render.summary import headline
+from kneec.workflows.push.contents import gpu_minutes, local_path, metadata, mounted_files
 
 
 def echo_dry_run(build: Build, *, submit: bool) -> None:

@@ -5,11 +5,11 @@ from dataclasses import asdict
 from rich.console import RenderableType
 from rich.table import Table
 
+from kneec.base.errors import printable
 from kneec.cli.views.bank import heading
 from kneec.cli.views.tables import console, table
-from kneec.errors import printable
-from kneec.scoring.scorecard import Scorecard, Scored
-from kneec.scoring.wording import number
+from kneec.oof.scoring.scorecard import Scorecard, Scored
+from kneec.oof.scoring.wording import number
 
 _MOST_COLUMNS = 6
 

@@ -6,12 +6,12 @@ from dataclasses import asdict
 from rich.console import RenderableType
 from rich.table import Table
 
+from kneec.base.errors import printable
 from kneec.cli.views.bank import heading
 from kneec.cli.views.tables import console, table
-from kneec.errors import printable
-from kneec.scoring.wording import number
-from kneec.selection.outcome import CAVEAT, Candidate, Outcome
-from kneec.selection.selector import Selector, Sweep
+from kneec.oof.scoring.wording import number
+from kneec.oof.selection.outcome import CAVEAT, Candidate, Outcome
+from kneec.oof.selection.selector import Selector, Sweep
 
 _TRIAL = "TRIAL: this plan may not finish in time"
 

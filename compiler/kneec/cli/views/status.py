@@ -5,11 +5,11 @@ from pathlib import Path
 
 from rich.table import Table
 
+from kneec.base.errors import printable
+from kneec.base.text import counted
 from kneec.cli.options import echo_json
 from kneec.cli.views.tables import console, table
-from kneec.errors import printable
 from kneec.ledger import Entry
-from kneec.render.summary import counted
 from kneec_runtime.plan.layout import RECEIPT
 from kneec_runtime.plan.receipt import Receipt
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from kneec.base.errors import Problem
 from kneec.diff.compare import Diff
 from kneec.diff.minutes import Budget, measured_share
 from kneec.diff.sides import Side
-from kneec.errors import Problem
 
 
 def branch_json(diffs: Sequence[Diff], unchanged: Sequence[str]) -> dict[str, object]:

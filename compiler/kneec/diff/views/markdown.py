@@ -8,13 +8,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from kneec.base.errors import printable
+from kneec.base.text import counted
 from kneec.diff.compare import Diff
 from kneec.diff.minutes import TERMS, measured_share
 from kneec.diff.views import wording
 from kneec.diff.views.rows import Row, abridged, apportion, basis, lay_out, rounded_causes, sections, signed
 from kneec.diff.views.weights import by_finding
-from kneec.errors import printable
-from kneec.render.summary import counted
 
 MARKER = "<!-- kneec-diff"
 MOST_BYTES = 65_000

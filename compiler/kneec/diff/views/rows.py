@@ -6,11 +6,11 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from kneec.base.errors import printable
 from kneec.diff.changes import Scope
 from kneec.diff.compare import PROFILE, Diff
 from kneec.diff.minutes import Budget, Cause, measured_share
 from kneec.diff.views.weights import condensed
-from kneec.errors import printable
 
 _SIGNS = {"added": "+", "removed": "-"}
 _SCOPES = ("family", "group", "blend", "plan")

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import click
 
+from kneec.base.errors import printable
+from kneec.base.text import counted
 from kneec.diff.compare import Diff
 from kneec.diff.views import wording
 from kneec.diff.views.rows import lay_out, sections
 from kneec.diff.views.weights import by_finding, condensed
-from kneec.errors import printable
-from kneec.render.summary import counted
 
 _COLOURS = {"+": "green", "-": "red", "~": "yellow"}
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
+from kneec.base.errors import Problem
+from kneec.base.text import counted
 from kneec.diff.compare import Diff
 from kneec.diff.fields import SHORT_HASH
 from kneec.diff.minutes import TERMS, Budget, measured_share
@@ -10,12 +12,10 @@ from kneec.diff.oof import Oof
 from kneec.diff.plugins import PluginEdit
 from kneec.diff.sides import Side
 from kneec.diff.views.rows import apportion, basis, signed, tenths, wrapped
-from kneec.errors import Problem
-from kneec.render.summary import counted
 
 if TYPE_CHECKING:
-    from kneec.bank.comparison import Measured
-    from kneec.scoring.bootstrap import Interval
+    from kneec.oof.scoring.bootstrap import Interval
+    from kneec.oof.scoring.comparison import Measured
 
 KNOCK_ON = "knock-on effects"
 _MOST_FINDINGS = 3

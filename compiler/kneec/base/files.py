@@ -1,0 +1,42 @@
+"""Where specs and the files that they name are read from: the disk, or a git revision."""
+
+import errno
+import hashlib
+import os
+from pathlib import Path
+from typing import Protocol
+
+DATA = Path(__file__).parents[1] / "data"
+TEXT_LIMIT = 8 * 2**20
+
+
+class Files(Protocol):
+    def read(self, path: Path) -> bytes:
+        """At most `TEXT_LIMIT + 1` bytes, so that the caller can refuse a longer file. Raises OSError."""
+
+    def label(self, path: Path) -> str:
+        """How messages name the file."""
+
+
+class Disk:
+    def read(self, path: Path) -> bytes:
+        with path.open("rb") as file:
+            return file.read(TEXT_LIMIT + 1)
+
+    def label(self, path: Path) -> str:
+        return os.path.normpath(path)
+
+
+DISK = Disk()
+
+
+def read_limited(files: Files, path: Path) -> bytes:
+    data = files.read(path)
+    if len(data) > TEXT_LIMIT:
+        raise OSError(errno.EFBIG, f"it is larger than the limit of {TEXT_LIMIT // 2**20} MiB")
+    return data
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,169 @@
+"""A YAML file with its problems, each pointing at its place."""
+
+import copy
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from kneec.base import yaml_nodes
+from kneec.base.errors import MOST_SHOWN, InputError, Place, Problem, suggest
+from kneec.base.files import Files, read_limited
+from kneec.base.validation_messages import explain, without_echoes
+
+Keys = tuple[str | int, ...]
+Model = TypeVar("Model", bound=BaseModel)
+_MOST_PROBLEMS = 10 * MOST_SHOWN
+"""A file with more is given up on: finding a suggestion for each would take long."""
+
+
+class Document:
+    """Raises InputError if the file cannot be parsed. Later problems collect in `problems`."""
+
+    def __init__(self, path: Path, files: Files, named_at: Place | None = None) -> None:
+        self.path = path
+        self.files = files
+        self.label = files.label(path)
+        self.problems: list[Problem] = []
+        self._faulty: set[Keys] = set()
+        text = self._read(named_at)
+        self._lines = re.split("\r\n|[\n\r\x85\u2028\u2029]", text)
+        self._root = self._parse(text)
+
+    def _read(self, named_at: Place | None) -> str:
+        try:
+            return read_limited(self.files, self.path).decode("utf-8-sig")
+        except OSError as error:
+            raise InputError(Problem(f"cannot read {self.label}: {error.strerror}", named_at)) from None
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise InputError(f"{self.label}:{line}: not UTF-8 text", help="save the file as UTF-8") from None
+
+    def _parse(self, text: str) -> yaml_nodes.Node:
+        def report(event: yaml.Event, message: str, help: str) -> None:
+            self.problems.append(Problem(message, self._span(event.start_mark, event.end_mark), help))
+
+        try:
+            root = yaml_nodes.parse(text, report)
+        except yaml.MarkedYAMLError as error:
+            place = self._span(error.problem_mark, error.problem_mark)
+            problem = Problem(str(error.problem), place, _syntax_fix(error, place, self._lines))
+            raise InputError(*self.problems, problem) from None
+        except yaml.YAMLError as error:
+            raise InputError(f"{self.label} is not YAML: {str(error).splitlines()[0]}") from None
+        if root is None or not isinstance(root.value, dict):
+            place = Place(self.label, 1, 1, 1, self._lines[0])
+            raise InputError(Problem("expected lines of `key: value`", place))
+        return root
+
+    def _span(self, start: Any, end: Any) -> Place:
+        text = self._lines[start.line] if start.line < len(self._lines) else ""
+        width = (end.column if end.line == start.line else len(text)) - start.column
+        return Place(self.label, start.line + 1, start.column + 1, width, text)
+
+    def _follow(self, keys: Keys) -> tuple[Keys, yaml.Event, yaml.Event]:
+        """The keys that exist (pydantic puts union tags among them), the last one, and its value."""
+        found: Keys = ()
+        node, key = self._root, self._root.event
+        for step in keys:
+            if step in node.children:
+                key = node.keys.get(step, node.children[step].event)
+                found, node = (*found, step), node.children[step]
+        is_written = isinstance(node.event, yaml.ScalarEvent) and node.event.value
+        return found, key, node.event if is_written else key
+
+    def place(self, keys: Keys, *, at_key: bool = False) -> Place:
+        _, key, value = self._follow(keys)
+        event = key if at_key else value
+        return self._span(event.start_mark, event.end_mark)
+
+    def report(self, keys: Keys, message: str, help: str | None = None, *, at_key: bool = False) -> None:
+        self.problems.append(Problem(message, self.place(keys, at_key=at_key), help))
+        self._mark_faulty(keys)
+        if len(self.problems) > _MOST_PROBLEMS:
+            raise InputError(*self.problems)
+
+    def _mark_faulty(self, keys: Keys) -> None:
+        self._faulty.update(keys[:length] for length in range(len(keys) + 1))
+
+    def known(self, keys: Keys, kind: str, name: str, names: Iterable[str], *, at_key: bool = False) -> bool:
+        """Whether `name` is among `names`; reports it, with the nearest, if not."""
+        if name not in names:
+            self.report(keys, f"unknown {kind} {name!r}", suggest(name, names), at_key=at_key)
+        return name in names
+
+    def is_faulty(self, *keys: str | int) -> bool:
+        """Whether a problem was reported at or below these keys, so that its echoes can be left out."""
+        return keys in self._faulty
+
+    def names(self, *keys: str) -> list[str]:
+        """The keys of a mapping as typed, those with faulty values too."""
+        value = self._root.value
+        for key in keys:
+            value = value.get(key) if isinstance(value, dict) else None
+        return list(value) if isinstance(value, dict) else []
+
+    def validate(self, model: type[Model], placeholders: Mapping[str, Any] | None = None) -> Model:
+        """Reports all that is wrong, and returns what is left without it, so that checking can go on.
+
+        `placeholders` stand in for required keys. Raises InputError if nothing valid is left.
+        """
+        data = self._root.value
+        for attempt in range(8):
+            try:
+                return model.model_validate(data)
+            except ValidationError as failure:
+                data = copy.deepcopy(data)
+                errors = failure.errors(include_url=False)
+                # Later attempts fail only on what was pruned.
+                for error in without_echoes(errors[: 2 * _MOST_PROBLEMS], model) if attempt == 0 else ():
+                    message, help, at_key = explain(error, model)
+                    self.report(self._follow(error["loc"])[0], message, help, at_key=at_key)
+                for error in errors:
+                    missing = error["loc"][-1] if error["type"] == "missing" else None
+                    found = self._follow(error["loc"] if missing is None else error["loc"][:-1])[0]
+                    self._mark_faulty(found if missing is None else (*found, missing))
+                    _prune(data, found, missing, placeholders or {})
+        raise InputError(*self.problems)
+
+    def load(self, model: type[Model]) -> Model:
+        """The whole file, or InputError."""
+        value = self.validate(model)
+        if self.problems:
+            raise InputError(*self.problems)
+        return value
+
+
+def _syntax_fix(error: yaml.MarkedYAMLError, place: Place, lines: list[str]) -> str | None:
+    if "\t" in place.text[: place.column]:
+        return "indent with spaces, not tabs"
+    if place.text.startswith("```"):
+        return "take out the ``` lines, which are Markdown"
+    # A key without its space reads as text, and the parser stumbles only on the next key.
+    for number, line in list(enumerate(lines, 1))[max(place.line - 2, 0) : place.line]:
+        if "\xa0" in line:
+            return f"line {number} has a no-break space; type a plain one"
+        if re.match(r"\s*\w+:\S", line):
+            return f"put a space after the colon on line {number}"
+    if place.text[place.column - 1 :].startswith("{fold}"):
+        return "inside [...] or {...}, put a name that has {fold} in quotes"
+    return (
+        f"this came up {error.context} on line {error.context_mark.line + 1}" if error.context_mark else None
+    )
+
+
+def _prune(data: Any, keys: Keys, missing: str | int | None, placeholders: Mapping[str, Any]) -> None:
+    holder = last = None
+    for key in keys:
+        if isinstance(data, dict):
+            if key not in data:
+                return
+            holder, last = data, key
+        data = data[key]
+    if isinstance(missing, str) and missing in placeholders:
+        data[missing] = placeholders[missing]
+    elif holder is not None:
+        del holder[last]

@@ -1,1 +1,0 @@
-"""`catalog.lock`: the pinned checkpoints, and what was learnt by loading them."""

@@ -1,0 +1,1 @@
+"""Out-of-fold predictions: reading the tables, scoring ensembles on them, and selecting one."""

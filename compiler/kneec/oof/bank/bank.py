@@ -1,0 +1,159 @@
+"""Aligns predictions, labels and folds on the studies that they share."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import repeat
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kneec.base.errors import InputError
+from kneec.oof.bank.cells import NO_FOLD, Folds
+from kneec.oof.bank.tables import SKIPPED, Labels, Predictions, Reference
+from kneec_runtime.blend import Scores
+
+Rows = NDArray[np.intp]
+
+
+@dataclass(frozen=True, eq=False)
+class Bank:
+    """Arrays are [study, finding], with the studies in id order."""
+
+    studies: Sequence[str]
+    findings: Sequence[str]
+    labels: Mapping[str, Labels]
+    """By reference."""
+    primary: Sequence[str]
+    """The references behind the primary score."""
+    folds: Folds
+    rows: Mapping[Predictions, Rows]
+    """Where each table holds these studies."""
+    lost: Mapping[str, int]
+    """For each table that has any, its studies that some other table lacks."""
+    synthetic: bool
+
+    def values(self, table: Predictions) -> Scores:
+        return table.values[self.rows[table]]
+
+    @property
+    def primary_labels(self) -> list[Labels]:
+        return [self.labels[name] for name in self.primary]
+
+    def judged_on(self, rows: NDArray[np.bool_]) -> Self:
+        """The same studies, with no labels but for these rows."""
+        labels = {name: np.where(rows[:, None], own, np.int8(SKIPPED)) for name, own in self.labels.items()}
+        return replace(self, labels=labels)
+
+    def with_secondary(self, name: str, reference: Reference) -> Self:
+        labels = {**self.labels, name: _labels(reference, self.studies)}
+        return replace(self, labels=labels, synthetic=self.synthetic or reference.synthetic)
+
+    @property
+    def fold_numbers(self) -> list[int]:
+        return [fold for fold in np.unique(self.folds).tolist() if fold != NO_FOLD]
+
+
+def align(
+    tables: Collection[Predictions],
+    references: Mapping[str, Reference],
+    study_folds: Mapping[str, int] | None,
+    findings: Sequence[str],
+    fold: int | None = None,
+) -> Bank:
+    """With `fold`, only that fold's studies."""
+    folds = known_folds(tables, study_folds)
+    own = {
+        table: table.studies if fold is None else [s for s in table.studies if folds.get(s) == fold]
+        for table in tables
+    }
+    studies = _shared_studies(own, fold)
+    return Bank(
+        studies=studies,
+        findings=findings,
+        labels={name: _labels(reference, studies) for name, reference in references.items()},
+        primary=list(references),
+        folds=np.array([folds.get(study, NO_FOLD) for study in studies]),
+        rows={table: _rows(table.studies, studies) for table in tables},
+        lost={table.name: lost for table in tables if (lost := len(own[table]) - len(studies))},
+        synthetic=any(t.synthetic for t in tables) or any(r.synthetic for r in references.values()),
+    )
+
+
+def _labels(reference: Reference, studies: Sequence[str]) -> Labels:
+    rows = _rows(reference.studies, studies)
+    _check_ids_survived(reference.label, reference.studies, studies)
+    if (rows < 0).all():
+        raise _no_match(reference.label, reference.studies, "the predictions", studies)
+    return np.where(rows[:, None] < 0, np.int8(SKIPPED), reference.labels[rows])
+
+
+def known_folds(tables: Collection[Predictions], study_folds: Mapping[str, int] | None) -> Mapping[str, int]:
+    """The catalog's folds, which no table may contradict; without them, the tables' own if they agree."""
+    folds = dict(study_folds or {})
+    for table in tables:
+        known = np.fromiter(map(folds.get, table.studies, repeat(NO_FOLD)), np.int64)
+        stated = table.folds != NO_FOLD
+        wrong = np.flatnonzero(stated & (known != NO_FOLD) & (known != table.folds))
+        if study_folds is None:
+            if wrong.size:
+                return {}
+            new = np.flatnonzero(stated & (known == NO_FOLD))
+            folds |= {table.studies[row]: int(table.folds[row]) for row in new.tolist()}
+        elif wrong.size:
+            row = wrong[0]
+            raise InputError(
+                f"{table.label} predicts study {table.studies[row]} under fold {table.folds[row]}, "
+                f"but `study_folds` puts it in fold {known[row]} ({wrong.size:,} such studies)",
+                help="a model that was trained on another split may have seen these studies",
+            )
+        elif (known == NO_FOLD).any():
+            _check_ids_survived("`study_folds`", folds, table.studies)
+            if (known == NO_FOLD).all():
+                raise _no_match(table.label, table.studies, "`study_folds`", list(folds))
+    return folds
+
+
+def _shared_studies(own: Mapping[Predictions, Sequence[str]], fold: int | None) -> list[str]:
+    first, *others = own
+    shared = set(own[first])
+    for table in own:
+        if not own[table]:
+            help = "folds come from the catalog's `study_folds`, or from the tables if they all agree"
+            raise InputError(f"{table.label} has no study of fold {fold}", help=help)
+    for table in others:
+        if len(both := shared.intersection(own[table])) < len(shared):
+            _check_ids_survived(table.label, own[table], shared)
+        if not both:
+            raise _no_match(table.label, own[table], f"{first.label} and the rest", sorted(shared))
+        shared = both
+    return sorted(shared)
+
+
+def _rows(ids: Sequence[str], studies: Sequence[str]) -> Rows:
+    """-1 for a study that is not among the ids."""
+    return np.fromiter(map(dict(zip(ids, range(len(ids)), strict=True)).get, studies, repeat(-1)), np.intp)
+
+
+def _check_ids_survived(label: str, ids: Collection[str], studies: Collection[str]) -> None:
+    """A spreadsheet drops an id's leading zeros and its digits after the fifteenth."""
+
+    def as_number(study: str) -> str:
+        digits = study.lstrip("0")
+        return digits[:15].ljust(len(digits), "0") if study.isdecimal() else study
+
+    ours, theirs = set(ids), set(studies)
+    unmatched = {as_number(study): study for study in theirs - ours}
+    for study in sorted(ours - theirs):
+        if (other := unmatched.get(as_number(study))) and as_number(study) in (study, other):
+            raise InputError(
+                f"{label} has study {study} where another table has {other}: an id was turned into a number",
+                help="export the table again, with the id column as text",
+            )
+
+
+def _no_match(label: str, ids: Sequence[str], other: str, others: Sequence[str]) -> InputError:
+    return InputError(
+        f"{label} shares no study with {other}: it has ids such as {ids[0]!r}, against {others[0]!r}",
+        help="studies are matched by id, never by row",
+    )

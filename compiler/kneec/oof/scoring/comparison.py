@@ -1,0 +1,74 @@
+"""What the OOF bank says of the change from one spec to another."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kneec.base.errors import InputError
+from kneec.oof.bank.store import Store
+from kneec.oof.scoring.auc import primary_score
+from kneec.oof.scoring.bootstrap import RESAMPLES, Interval, paired_contrast
+from kneec.oof.scoring.ensembles import Ensemble
+from kneec.spec.spec import Spec
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Both sides on the studies that they share, against the new side's labels, with the rosters fixed."""
+
+    old: float
+    new: float
+    change: Interval
+    studies: int
+    moved: dict[str, Interval]
+    """The findings whose own interval leaves out zero, the largest change first."""
+    selected: tuple[str, ...]
+    """Which of "old" and "new" were selected on these same studies."""
+    synthetic: bool
+
+
+@dataclass(frozen=True)
+class Comparison:
+    measured: Measured | None = None
+    """None if a table is unavailable, or if both sides give the very same OOF predictions."""
+    unavailable: str | None = None
+    """Why there is no OOF to compare, on one line."""
+
+
+def compare(old: Spec, new: Spec, resamples: int = RESAMPLES, seed: int = 0) -> Comparison:
+    """Never raises for a table that is absent or wrong: that is a reason for `unavailable`."""
+    try:
+        return _compare(old, new, resamples, seed)
+    except InputError as error:
+        return Comparison(unavailable=error.problems[0].message.replace("\n", " "))
+
+
+def _compare(old: Spec, new: Spec, resamples: int, seed: int) -> Comparison:
+    findings = new.catalog.competition.findings
+    if old.catalog.competition.findings != findings:
+        return Comparison(unavailable="the two sides have different findings")
+    paths = [s.catalog.locate(f) for s in (new, old) for n in s.family_names for f in s.catalog.oof_files(n)]
+    old_store, store = (Store(spec.catalog, as_locked=True, elsewhere=paths) for spec in (old, new))
+    sides = {"old": Ensemble.of_spec(old, old_store), "new": Ensemble.of_spec(new, store)}
+    tables = [table for side in sides.values() for table in side.tables.values()]
+    bank = store.bank(tables)
+    before, after = (side.scores(bank) for side in sides.values())
+    if np.array_equal(before, after):
+        return Comparison()
+    labels = bank.primary_labels
+    if np.isnan(old_score := primary_score(before, labels)):
+        return Comparison(unavailable="no finding has both a positive and a negative label")
+    contrast = paired_contrast([(1, after), (-1, before)], labels, resamples, seed)
+    moved = [
+        (f, each) for f, each in zip(findings, contrast.findings, strict=True) if each and each.excludes_zero
+    ]
+    measured = Measured(
+        old=old_score,
+        new=primary_score(after, labels),
+        change=contrast.primary,
+        studies=len(bank.studies),
+        moved=dict(sorted(moved, key=lambda pair: -abs(pair[1].delta))),
+        selected=tuple(name for name, side in sides.items() if side.was_selected_here()),
+        synthetic=bank.synthetic,
+    )
+    return Comparison(measured)

@@ -1,0 +1,77 @@
+"""Anything that can be scored: a blend tree and the tables of its families."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from kneec.base.errors import InputError, Problem
+from kneec.oof.bank.bank import Bank
+from kneec.oof.bank.marks import is_marked
+from kneec.oof.bank.store import Store
+from kneec.oof.bank.tables import Predictions
+from kneec.spec.rosters import blend_of, normalised
+from kneec.spec.spec import Spec
+from kneec_runtime.blend import Scores, blend_held_out
+from kneec_runtime.plan import Blend
+
+RANK = "rank"
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    name: str
+    blends: tuple[Blend, ...]
+    tables: Mapping[str, Predictions]
+    selected_on: str | None = None
+
+    @classmethod
+    def of_spec(cls, spec: Spec, store: Store) -> Self:
+        tables: dict[str, Predictions] = {}
+        problems: list[Problem] = []
+        for family in spec.family_names:
+            try:
+                tables[family] = store.predictions(family)
+            except InputError as error:
+                problems += error.problems
+        for blend in spec.blends:
+            sources = (tables[term.source] for term in blend.terms if term.source in tables)
+            problems += filter(None, (scale_problem(table, blend.reducer) for table in sources))
+        if problems:
+            raise InputError(*problems)
+        return cls(spec.name, spec.blends, tables, spec.file.selected_on)
+
+    @classmethod
+    def of_table(cls, table: Predictions) -> Self:
+        blend = blend_of([{table.name: 1.0}] * table.values.shape[1], "prob")
+        return cls(table.name, (blend,), {table.name: table})
+
+    def including(self, table: Predictions) -> "Ensemble":
+        """With the table as one more source of average weight in every finding, unless it is there."""
+        if table.name in self.tables:
+            return Ensemble(self.name, self.blends, {**self.tables, table.name: table})
+        *inner, root = self.blends
+        if problem := scale_problem(table, root.reducer):
+            raise InputError(problem)
+        columns = []
+        for weights in zip(*(term.weights for term in root.terms), strict=True):
+            column = {term.source: w for term, w in zip(root.terms, weights, strict=True) if w}
+            columns.append(normalised({**column, table.name: 1 / len(column)}))
+        return Ensemble(
+            self.name, (*inner, blend_of(columns, root.reducer)), {**self.tables, table.name: table}
+        )
+
+    def scores(self, bank: Bank) -> Scores:
+        return blend_held_out(self.blends, {name: bank.values(table) for name, table in self.tables.items()})
+
+    def was_selected_here(self) -> bool:
+        """Whether `select` chose it on the studies of its own tables, which flatters its score."""
+        return is_marked(self.selected_on, next(iter(self.tables.values())).studies)
+
+
+def scale_problem(table: Predictions, reducer: str) -> Problem | None:
+    if reducer == RANK or not table.holds_ranks:
+        return None
+    return Problem(
+        f"{table.label} holds ranks, but the {reducer} reducer will be given probabilities on Kaggle",
+        help=f"use the {RANK} reducer, or save {table.name}'s probabilities",
+    )

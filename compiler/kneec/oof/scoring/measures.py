@@ -1,0 +1,83 @@
+"""One set of predictions against the bank's references, and what the bank itself holds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kneec.base.errors import InputError
+from kneec.oof.bank.bank import Bank
+from kneec.oof.bank.tables import NEGATIVE, POSITIVE, SKIPPED
+from kneec.oof.scoring.auc import auc_table, mean_defined, primary_score
+from kneec_runtime.blend import Scores
+
+
+@dataclass(frozen=True)
+class ReferenceScore:
+    macro: float | None
+    findings: dict[str, float]
+    """Without those that have one class."""
+
+
+@dataclass(frozen=True)
+class Score:
+    primary: float
+    """Pooled: pairs of studies from different folds count too."""
+    fold_mean: float | None
+    """The mean of each fold's own primary score; None with fewer than two folds."""
+    references: dict[str, ReferenceScore]
+
+
+@dataclass(frozen=True)
+class LabelCounts:
+    positive: int
+    negative: int
+    skipped: int
+    one_class: list[str]
+    """Findings that have no AUC against this reference, and so are left out of its macro AUC."""
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What a set of scores rests on."""
+
+    studies: int
+    lost: dict[str, int]
+    """For each table that has any, its studies that some other table lacks."""
+    primary: list[str]
+    labels: dict[str, LabelCounts]
+    synthetic: bool
+
+
+def defined(value: float) -> float | None:
+    return None if np.isnan(value) else float(value)
+
+
+def measure(scores: Scores, bank: Bank) -> Score:
+    references = {
+        name: ReferenceScore(
+            defined(float(mean_defined(aucs))),
+            {f: auc for f, auc in zip(bank.findings, aucs.tolist(), strict=True) if not np.isnan(auc)},
+        )
+        for name, aucs in zip(bank.labels, auc_table(scores, bank.labels.values()), strict=True)
+    }
+    macros = [macro for name in bank.primary if (macro := references[name].macro) is not None]
+    folds = [bank.folds == fold for fold in bank.fold_numbers]
+    each = [primary_score(scores[rows], [labels[rows] for labels in bank.primary_labels]) for rows in folds]
+    fold_mean = defined(float(mean_defined(np.array(each)))) if len(each) > 1 else None
+    return Score(float(np.mean(macros)), fold_mean, references)
+
+
+def basis_of(bank: Bank) -> Basis:
+    """Raises InputError if there is no primary score to be had."""
+    counts = {}
+    for name, labels in bank.labels.items():
+        positive, negative, skipped = ((labels == kind).sum(axis=0) for kind in (POSITIVE, NEGATIVE, SKIPPED))
+        one_class = [f for f, pairs in zip(bank.findings, positive * negative, strict=True) if not pairs]
+        counts[name] = LabelCounts(int(positive.sum()), int(negative.sum()), int(skipped.sum()), one_class)
+    if all(len(counts[name].one_class) == len(bank.findings) for name in bank.primary):
+        raise InputError(
+            f"no finding has both a positive and a negative label in {', '.join(bank.primary)} "
+            f"among these {len(bank.studies):,} studies",
+            help="if 0.5 means absent, give the reference `unmentioned: negative`",
+        )
+    return Basis(len(bank.studies), dict(bank.lost), list(bank.primary), counts, bank.synthetic)

@@ -1,0 +1,87 @@
+"""Scores specs, families and files side by side, on the studies that they all share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from kneec.base.errors import InputError
+from kneec.oof.bank.bank import Bank
+from kneec.oof.scoring.bootstrap import RESAMPLES, Interval, paired_contrast
+from kneec.oof.scoring.contributions import Contribution, contributions
+from kneec.oof.scoring.ensembles import Ensemble
+from kneec.oof.scoring.measures import Basis, Score, basis_of, measure
+from kneec.oof.scoring.sums import parse_sum
+from kneec.oof.scoring.targets import Targets, first_spec
+from kneec.spec.catalog import load_catalog
+from kneec.spec.spec import load_spec
+
+
+@dataclass(frozen=True)
+class Scored:
+    name: str
+    score: Score
+    fitted: bool
+    """It was selected on these same studies."""
+    families: list[Contribution]
+
+
+@dataclass(frozen=True)
+class Contrasted:
+    sum: str
+    interval: Interval
+    findings: dict[str, Interval]
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    basis: Basis
+    specs: list[Scored]
+    contrasts: list[Contrasted]
+    against: str | None
+    fold: int | None
+    notes: list[str]
+
+
+def score(
+    *targets: Path | str,
+    catalog: Path | str | None = None,
+    references: Sequence[str] = (),
+    fold: int | None = None,
+    against: Path | str | None = None,
+    contrasts: Sequence[str] = (),
+    resamples: int = RESAMPLES,
+    seed: int = 0,
+) -> Scorecard:
+    """Each target is a spec, a family or a file of predictions. The catalog defaults to the first spec's."""
+    typed = list(map(str, targets))
+    if catalog:
+        known = Targets(load_catalog(catalog))
+    elif spec := first_spec(typed, against, contrasts):
+        known = Targets(load_spec(spec).catalog)
+    else:
+        raise InputError("the labels come from a catalog, and no spec names one", help="name the catalog")
+    sums = {
+        text: [(k, known.resolve(name)) for k, name in parse_sum(text, known.knows)] for text in contrasts
+    }
+    named = [*map(known.resolve, typed), *(ensemble for terms in sums.values() for _, ensemble in terms)]
+    if not (ensembles := list(dict.fromkeys(named))):
+        raise InputError("nothing to score", help="name a spec, a family or a file of predictions")
+    other = known.resolve(str(against)) if against else None
+    tables = [table for each in filter(None, [*ensembles, other]) for table in each.tables.values()]
+    bank = known.store.with_all_references(known.store.bank(tables, references, fold))
+    basis = basis_of(bank)
+    specs = [
+        Scored(e.name, measure(e.scores(bank), bank), e.was_selected_here(), contributions(e, bank, other))
+        for e in ensembles
+    ]
+    contrasted = [_contrasted(text, terms, bank, resamples, seed) for text, terms in sums.items()]
+    return Scorecard(basis, specs, contrasted, other.name if other else None, fold, known.notes)
+
+
+def _contrasted(
+    text: str, terms: Sequence[tuple[float, Ensemble]], bank: Bank, resamples: int, seed: int
+) -> Contrasted:
+    arms = [(coefficient, ensemble.scores(bank)) for coefficient, ensemble in terms]
+    contrast = paired_contrast(arms, bank.primary_labels, resamples, seed)
+    findings = {f: each for f, each in zip(bank.findings, contrast.findings, strict=True) if each}
+    return Contrasted(text.strip(), contrast.primary, findings)

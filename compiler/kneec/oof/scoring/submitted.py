@@ -1,0 +1,38 @@
+"""Finds the spec that a ledger entry stood for, which is not always what its file says today."""
+
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from kneec.base.errors import InputError, KneecError
+from kneec.base.git import Repository
+from kneec.ledger import Entry, Ledger
+from kneec.oof.scoring.targets import Targets
+from kneec.spec.spec import Spec, load_spec
+
+
+def submitted_spec(entry: Entry, ledger: Ledger, targets: Targets, closing: ExitStack) -> Spec:
+    """From the disk or from the entry's commit, whichever gives the plan that was pushed.
+
+    A line that was added by hand has no plan, and so is taken at its word. Raises InputError.
+    """
+    path = ledger.spec_of(entry) or targets.spec_file(entry.name)
+    if path is None:
+        raise InputError(f"there is no spec named {entry.name}")
+    if entry.plan is None:
+        return targets.load(path)
+    with suppress(KneecError):
+        if _is_pushed(spec := targets.load(path), entry):
+            return spec
+    with suppress(KneecError):
+        if entry.commit and _is_pushed(spec := _committed(path, entry.commit, closing), entry):
+            return spec
+    raise InputError(f"neither {entry.spec or path} nor its commit still gives the plan that was pushed")
+
+
+def _is_pushed(spec: Spec, entry: Entry) -> bool:
+    return spec.declared_plan().sha256 == entry.plan
+
+
+def _committed(path: Path, commit: str, closing: ExitStack) -> Spec:
+    repository = closing.enter_context(Repository(path.absolute().parent))
+    return load_spec(path.absolute(), repository.revision(commit.removesuffix("-dirty")))

@@ -1,0 +1,40 @@
+"""Reads a signed sum such as `both - rate - depth + base`, whose names may themselves hold signs."""
+
+import re
+from collections.abc import Callable
+
+from kneec.base.errors import InputError
+
+LONGEST = 2000
+
+_START = re.compile(r"\s*([+-]?)\s*(?:(\d+\.?\d*|\.\d+)\s*\*\s*)?")
+_QUOTED = re.compile(r"""(["'])(.+?)\1""")
+_END = re.compile(r"[\s+-]|$")
+
+
+def parse_sum(text: str, knows: Callable[[str], bool]) -> list[tuple[float, str]]:
+    """Each term's coefficient and name. The longest name that `knows` accepts wins."""
+    if len(text) > LONGEST:
+        raise InputError(f"the contrast is longer than the limit of {LONGEST:,} characters")
+    terms: list[tuple[float, str]] = []
+    rest = text.replace("−", "-").replace("–", "-").rstrip()
+    while rest or not terms:
+        start = _START.match(rest)
+        assert start
+        name, rest = _name(rest[start.end() :], knows)
+        if not name or (terms and not start[1]):
+            help = "write names with signs between them, as in 'both - rate - depth + base' or '2*a - b - c'"
+            raise InputError(f"cannot read the contrast {text!r}", help=help)
+        terms.append((float(f"{start[1]}{start[2] or 1}"), name))
+    return terms
+
+
+def _name(text: str, knows: Callable[[str], bool]) -> tuple[str, str]:
+    """An unknown name is the next word, so that the caller can suggest a known one."""
+    if quoted := _QUOTED.match(text):
+        return quoted[2], text[quoted.end() :]
+    ends = [end.start() for end in _END.finditer(text) if end.start()]
+    word = re.match(r"([^\s+-]\S*)?", text)
+    assert word
+    end = next((end for end in reversed(ends) if knows(text[:end])), word.end())
+    return text[:end], text[end:]

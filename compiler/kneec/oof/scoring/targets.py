@@ -1,0 +1,115 @@
+"""Turns what a user names (a spec, a family or a file of predictions) into an ensemble."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from kneec.base.errors import InputError, suggest
+from kneec.base.files import DISK
+from kneec.oof.bank.cells import MOST_FOLDS
+from kneec.oof.bank.store import Store
+from kneec.oof.bank.tables import Predictions, joined, parse_predictions, read_bytes
+from kneec.oof.scoring.ensembles import Ensemble
+from kneec.spec.catalog import Catalog
+from kneec.spec.members import FOLD
+from kneec.spec.spec import Spec, load_spec
+
+SPEC_SUFFIXES = (".yaml", ".yml")
+
+
+def is_spec_file(typed: str) -> bool:
+    return typed.lower().endswith(SPEC_SUFFIXES) and _is_file(Path(typed))
+
+
+def first_spec(targets: Sequence[str], against: object, contrasts: Sequence[str]) -> str | None:
+    """The spec whose catalog gives the labels, unless one is named."""
+    return next(filter(is_spec_file, [*targets, str(against), *" ".join(contrasts).split()]), None)
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:  # A long sum is too long for a file name.
+        return False
+
+
+class Targets:
+    """Labels and folds come from one catalog. A spec's tables come from its own."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self.store = Store(catalog)
+        self._stores = {(catalog.path.resolve(), catalog.document.files): self.store}
+        self._catalogs = {catalog.path: catalog}
+        self._resolved: dict[str | Path, Ensemble] = {}
+        self._notes: list[str] = []
+
+    @property
+    def notes(self) -> list[str]:
+        return list(
+            dict.fromkeys([*self._notes, *(n for store in self._stores.values() for n in store.notes)])
+        )
+
+    def knows(self, typed: str) -> bool:
+        return typed in self.store.catalog.declared or bool(self._files(typed))
+
+    def resolve(self, typed: str) -> Ensemble:
+        """The same ensemble however often it is named."""
+        catalog = self.store.catalog
+        if typed in catalog.declared:
+            if typed not in self._resolved:
+                self._resolved[typed] = Ensemble.of_table(self.store.predictions(typed))
+            return self._resolved[typed]
+        if not (files := self._files(typed)):
+            specs = (path.stem for suffix in SPEC_SUFFIXES for path in catalog.path.parent.glob(f"*{suffix}"))
+            help = suggest(Path(typed).stem, [*catalog.declared, *specs])
+            raise InputError(f"{typed!r} is not a spec, a family or a file of predictions", help=help)
+        first = next(iter(files))
+        if (key := typed if FOLD in typed else first.resolve()) not in self._resolved:
+            self._resolved[key] = (
+                self.of_spec(self.load(first))
+                if is_spec_file(str(first))
+                else Ensemble.of_table(self._table(typed, files))
+            )
+        return self._resolved[key]
+
+    def spec_file(self, name: str) -> Path | None:
+        """The spec of this name beside the catalog."""
+        folder, stems = self.store.catalog.path.parent, (name, name.replace("-", "_"))
+        return next(
+            filter(_is_file, (folder / f"{stem}{end}" for stem in stems for end in SPEC_SUFFIXES)), None
+        )
+
+    def load(self, path: Path) -> Spec:
+        return load_spec(path, catalogs=self._catalogs)
+
+    def of_spec(self, spec: Spec) -> Ensemble:
+        if spec.catalog.competition.findings != self.store.catalog.competition.findings:
+            raise InputError(
+                f"{spec.document.label} has other findings than {self.store.catalog.document.label}"
+            )
+        unseen = ["`windows`"] if spec.file.windows else []
+        unseen += ["`fold_reducer`"] if any(blend.fold_reducer for blend in spec.blends) else []
+        if unseen:
+            self._notes.append(f"{spec.name} sets {' and '.join(unseen)}, which stored OOF cannot show")
+        return Ensemble.of_spec(spec, self._store_of(spec.catalog))
+
+    def _store_of(self, catalog: Catalog) -> Store:
+        """A catalog from git gets the tables that it had locked."""
+        files = catalog.document.files
+        return self._stores.setdefault(
+            (catalog.path.resolve(), files), Store(catalog, as_locked=files is not DISK)
+        )
+
+    def _files(self, typed: str) -> dict[Path, int | None]:
+        """One file, or one for each fold."""
+        if FOLD in typed:
+            paths = {Path(typed.replace(FOLD, str(fold))): fold for fold in range(MOST_FOLDS)}
+            return {path: fold for path, fold in paths.items() if _is_file(path)}
+        path = Path(typed) if _is_file(Path(typed)) else self.spec_file(typed)
+        return {path: None} if path else {}
+
+    def _table(self, typed: str, files: dict[Path, int | None]) -> Predictions:
+        competition = self.store.catalog.competition
+        parts = [
+            parse_predictions(read_bytes(p), str(p), competition, typed, fold) for p, fold in files.items()
+        ]
+        return joined(parts, typed)

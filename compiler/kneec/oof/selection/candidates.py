@@ -1,0 +1,111 @@
+"""Scores many candidate blends of one finding at once, for the search alone.
+
+A score and its labels are packed into one 32-bit key, so that one plain sort serves two references.
+The result is within `TIE_ERROR` of the true AUC of the float32 sums. No reported figure comes from here.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kneec.oof.bank.tables import NEGATIVE, POSITIVE, SKIPPED, Labels
+
+Roster = tuple[int, ...]
+"""Families by their place in the pool, sorted; one that is there twice has twice the weight."""
+Additions = tuple[Roster, Sequence[int]]
+"""A roster and some families, each of which is added to it alone to give one candidate."""
+Values = NDArray[np.float32]
+Keys = NDArray[np.uint32]
+
+MOST_UNITS = 1000
+TIE_ERROR = 2e-5
+_LABEL_BITS = 4
+_LABEL_MASK = np.uint32(2**_LABEL_BITS - 1)
+_CELLS = 2**17  # keys sorted in one call, few enough to stay in the cache
+
+
+def packable(columns: Values) -> Values:
+    """Rescales one finding's [family, study] so that any sum of `MOST_UNITS` rows lies in [2^-31, 2).
+
+    All float32 values in that range begin with the same four bits, which makes room for the labels.
+    """
+    low, span = float(columns.min()), float(np.ptp(columns)) or 1.0
+    return np.asarray((columns.astype(np.float64) - low) * (2.0**-10 / span) + 2.0**-31, dtype=np.float32)
+
+
+class FindingScorer:
+    """The weighted sum of one finding's AUCs against the references, each of which has both classes."""
+
+    def __init__(self, values: Values, labels: Labels, weights: Sequence[float]) -> None:
+        labelled = (labels != SKIPPED).any(axis=0)
+        self.weight = sum(weights)
+        self.values = values.compress(labelled, axis=1)
+        self.labels = labels.compress(labelled, axis=1)
+        pairs = (slice(start, start + 2) for start in range(0, len(labels), 2))
+        self._references = [_References(self.labels[pair], weights[pair]) for pair in pairs]
+
+    def scores(self, candidates: Sequence[Additions]) -> NDArray[np.float64]:
+        batches = (sum(each.scores(sums) for each in self._references) for sums in self._sums(candidates))
+        return np.hstack(list(batches))
+
+    def _sums(self, candidates: Sequence[Additions]) -> Iterator[Values]:
+        """[candidate, study], a batch at a time in one buffer."""
+        count, studies = sum(len(extras) for _, extras in candidates), self.values.shape[1]
+        buffer = np.empty((min(max(_CELLS // studies, 4), count), studies), np.float32)
+        filled = 0
+        for roster, extras in candidates:
+            total = self.values.take(np.array(roster, np.intp), axis=0).sum(axis=0)
+            for extra in extras:
+                np.add(total, self.values[extra], out=buffer[filled])
+                if (filled := filled + 1) == len(buffer):
+                    yield buffer
+                    filled = 0
+        if filled:
+            yield buffer[:filled]
+
+
+class _References:
+    """One or two references, each with a bit for its positives and a bit for its negatives."""
+
+    def __init__(self, labels: Labels, weights: Sequence[float]) -> None:
+        classes = np.stack([labels == POSITIVE, labels == NEGATIVE])
+        bits = 1 << np.arange(2 * len(labels), dtype=np.uint8).reshape(2, -1, 1)
+        self._codes = (classes * bits).sum(axis=(0, 1), dtype=np.uint32)
+        self._masks = bits[..., None]
+        pairs = classes.sum(axis=-1).prod(axis=0)
+        self._per_pair = (np.array(weights) / pairs)[:, None]
+        # A run of n tied neighbours holds at most (n + 1)^2 / 4 pairs, and each is off by a half.
+        self._harmless_ties = np.sqrt(8 * TIE_ERROR * pairs.min()) - 1
+
+    def scores(self, sums: Values) -> NDArray[np.float64]:
+        keys = sums.view(np.uint32) << np.uint32(_LABEL_BITS)
+        keys |= self._codes
+        keys.sort(axis=1)
+        scores = self._ordered_pairs(keys)
+        ties = (keys[:, 1:] ^ keys[:, :-1]) <= _LABEL_MASK
+        if np.count_nonzero(ties) > self._harmless_ties:
+            tied = [row for row in range(len(keys)) if np.count_nonzero(ties[row]) > self._harmless_ties]
+            if tied:
+                # Ties were broken by label. Breaking each the other way too gives it exactly half.
+                flipped = np.sort(keys[tied] ^ _LABEL_MASK, axis=1) ^ _LABEL_MASK
+                scores[tied] = (scores[tied] + self._ordered_pairs(flipped)) / 2
+        return scores
+
+    def _ordered_pairs(self, keys: Keys) -> NDArray[np.float64]:
+        """Counts the negatives before each positive, eight studies to a byte."""
+        positives, negatives = np.packbits(keys.astype(np.uint8) & self._masks, axis=-1)
+        so_far = np.bitwise_count(negatives).cumsum(axis=-1, dtype=np.int64)
+        up_to_byte = np.einsum("rcb,rcb->rc", so_far, np.bitwise_count(positives))
+        too_many = (
+            _later_in_byte().take(positives.astype(np.intp) << 8 | negatives).sum(axis=-1, dtype=np.int64)
+        )
+        return np.asarray(((up_to_byte - too_many) * self._per_pair).sum(axis=0))
+
+
+@cache
+def _later_in_byte() -> NDArray[np.uint8]:
+    """For a byte of positives and a byte of negatives, the pairs whose negative comes second."""
+    bits = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
+    return np.asarray(bits @ np.triu(np.ones((8, 8), np.uint8), 1) @ bits.T).ravel()

@@ -1,0 +1,124 @@
+"""Runs the search once without each fold, and once on all studies."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kneec.base.errors import CheckError
+from kneec.oof.scoring.ensembles import Ensemble
+from kneec.oof.selection.budget import Budget, Families
+from kneec.oof.selection.candidates import FindingScorer, Roster, Values, packable
+from kneec.oof.selection.objective import Objective, finding_scorers
+from kneec.oof.selection.pool import Pool
+from kneec.oof.selection.rules import Rules
+from kneec.oof.selection.search import Search
+from kneec.spec.rosters import blend_of, normalised
+from kneec_runtime.blend import reducer
+
+Progress = Callable[[int, int], None]
+"""Is told how many searches are done, and of how many."""
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    budget: Budget
+    per_finding: bool
+    top: int = 1
+
+
+@dataclass(frozen=True)
+class Fit:
+    weights: dict[str, dict[str, int]]
+    """For each finding, its families and their relative weights."""
+    chosen: Families
+    fallback: str | None
+
+    def ensemble(self, pool: Pool, reducer: str) -> Ensemble:
+        blend = blend_of(list(map(normalised, self.weights.values())), reducer)
+        return Ensemble("", (blend,), {term.source: pool.tables[term.source] for term in blend.terms})
+
+
+Fits = dict[int | None, list[Fit]]
+"""By the fold that was held out, or None for all studies. The best comes first."""
+
+
+def affordable(pool: Pool, rules: Rules, budget: Budget) -> Families:
+    """The families that fit beside the required ones. Raises CheckError if nothing fits."""
+    names, required = list(pool.tables), _required(pool, rules)
+    if fitting := frozenset(f for f in range(len(names)) if budget.fits(required | {f})):
+        return fitting
+    least = required or _cheapest(budget, frozenset(range(len(names))))
+    subject = "what is required" if required else "even the cheapest family"
+    reserve = f" beside a reserve of {rules.reserve:g} minutes" if rules.reserve else ""
+    raise CheckError(
+        f"{subject}, {', '.join(names[f] for f in sorted(least))}, does not fit{reserve}: "
+        + "; ".join(budget.overruns(least)),
+        help="raise the cap or the limits" + (", or require less" if required else ""),
+    )
+
+
+def fit_all(pool: Pool, rules: Rules, requests: Sequence[Request], progress: Progress) -> dict[Request, Fits]:
+    """The requests of one fold and mode share every score that any of them has needed."""
+    bank, values, required = pool.bank, _search_values(pool, rules.reducer), _required(pool, rules)
+    pools = {request: affordable(pool, rules, request.budget) for request in requests}
+    splits: dict[int | None, NDArray[np.bool_]] = {fold: bank.folds != fold for fold in bank.fold_numbers}
+    splits[None] = np.ones(len(bank.studies), bool)
+    fits: dict[Request, Fits] = {request: {} for request in requests}
+    for fold, rows in splits.items():
+        scorers = finding_scorers(values, bank.primary_labels, rows)
+        objectives = {
+            False: [Objective(list(scorers.values()))],
+            True: [Objective([scorer]) for scorer in scorers.values()],
+        }
+        for request in requests:
+            progress(sum(map(len, fits.values())), len(splits) * len(requests))
+            if scorers:
+                search = Search(
+                    objectives[request.per_finding], request.budget, pools[request], required, rules.weighted
+                )
+                found = [choice.rosters for choice in search.run(request.top if fold is None else 1)]
+            else:
+                found = [(tuple(required or _cheapest(request.budget, pools[request])),)]
+            fits[request][fold] = [_fit(pool, rosters, scorers, request.per_finding) for rosters in found]
+        del scorers, objectives  # Or two folds' copies of the bank would be alive at once.
+    return fits
+
+
+def _required(pool: Pool, rules: Rules) -> Families:
+    return frozenset(place for place, name in enumerate(pool.tables) if name in rules.require)
+
+
+def _cheapest(budget: Budget, families: Families) -> Families:
+    return min((frozenset([f]) for f in sorted(families)), key=lambda one: budget.prices.quick(one).total)
+
+
+def _search_values(pool: Pool, name: str) -> list[Values]:
+    """Each finding's [family, study], such that a sum of rows orders the studies as the blend does."""
+    columns = np.empty((len(pool.bank.findings), len(pool.tables), len(pool.bank.studies)), np.float32)
+    for place, table in enumerate(pool.tables.values()):
+        columns[:, place] = reducer(name).transform(pool.bank.values(table)).T
+    for finding in columns:
+        finding[:] = packable(finding)
+    return list(columns)
+
+
+def _fit(
+    pool: Pool, rosters: Sequence[Roster], scorers: Mapping[int, FindingScorer], per_finding: bool
+) -> Fit:
+    names, findings, chosen = list(pool.tables), pool.bank.findings, frozenset().union(*rosters)
+    own = dict(zip(scorers, rosters, strict=True)) if per_finding and scorers else {}
+    default = tuple(sorted(chosen)) if own else rosters[0]
+    weights = {}
+    for column, finding in enumerate(findings):
+        parts = Counter(own.get(column, default))
+        weights[finding] = {names[f]: parts[f] // math.gcd(*parts.values()) for f in sorted(parts)}
+    fallback = None
+    if not scorers:
+        fallback = "no finding had both classes, so the least that fits was taken"
+    elif own and (unseen := [finding for column, finding in enumerate(findings) if column not in own]):
+        fallback = f"{', '.join(unseen)} had one class, and took the equal mean of the chosen families"
+    return Fit(weights, chosen, fallback)

@@ -1,0 +1,120 @@
+"""Judges what the search chose, through the kernel's blend and the compiler's cost model."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from kneec.oof.bank.cells import NO_FOLD
+from kneec.oof.scoring.bootstrap import Interval, paired_contrast
+from kneec.oof.scoring.measures import Score, basis_of, measure
+from kneec.oof.selection.fitting import Fit, Fits, Request
+from kneec.oof.selection.pool import Pool
+from kneec.oof.selection.rules import Rules
+
+CAVEAT = (
+    "The base models were not retrained inside the folds, so the cross-fitted estimate is of the selection "
+    "alone, given these predictions."
+)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One ensemble that fits."""
+
+    families: list[str]
+    weights: dict[str, dict[str, int]]
+    """For each finding, relative."""
+    groups: int
+    minutes: float
+    """Planned, without the reserve."""
+    slow_minutes: float
+    trial: bool
+    """With the reserve, it may not finish on a slow day."""
+    fallback: str | None
+
+
+@dataclass(frozen=True)
+class Baseline:
+    name: str
+    score: Score
+    """On the studies of the cross-fitted estimate."""
+    gain: Interval
+    fitted: bool
+    """It was itself selected on these studies, which flatters it."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    cap: float
+    per_finding: bool
+    cross_fitted: Score
+    """Each fold is predicted by the roster that was chosen without it, and the raw scores are pooled."""
+    folds: dict[int, Candidate]
+    shortlist: list[tuple[Candidate, Score]]
+    """Chosen on all studies, each with its fitted score. The best comes first."""
+    baseline: Baseline | None
+
+    @property
+    def mode(self) -> str:
+        return "per finding" if self.per_finding else "flat"
+
+    @property
+    def best(self) -> Candidate:
+        return self.shortlist[0][0]
+
+    @property
+    def fitted(self) -> Score:
+        return self.shortlist[0][1]
+
+    @property
+    def times_chosen(self) -> dict[str, int]:
+        """In how many folds, for each family that any fit chose."""
+        counts = Counter(name for candidate in self.folds.values() for name in candidate.families)
+        return {
+            name: counts[name]
+            for name in sorted({*counts, *self.best.families}, key=lambda n: (-counts[n], n))
+        }
+
+
+def judge(pool: Pool, rules: Rules, request: Request, fits: Fits, resamples: int, seed: int) -> Outcome:
+    bank = pool.bank
+    held_out = bank.judged_on(bank.folds != NO_FOLD)
+    basis_of(held_out)
+    pooled = np.zeros((len(bank.studies), len(bank.findings)))
+    for fold in bank.fold_numbers:
+        rows = bank.folds == fold
+        pooled[rows] = fits[fold][0].ensemble(pool, rules.reducer).scores(bank)[rows]
+    baseline = None
+    if pool.baseline:
+        scores = pool.baseline.scores(bank)
+        gain = paired_contrast([(1, pooled), (-1, scores)], held_out.primary_labels, resamples, seed).primary
+        baseline = Baseline(
+            pool.baseline.name, measure(scores, held_out), gain, pool.baseline.was_selected_here()
+        )
+    shortlist = [
+        (_candidate(pool, request, fit), measure(fit.ensemble(pool, rules.reducer).scores(bank), bank))
+        for fit in fits[None]
+    ]
+    return Outcome(
+        cap=request.budget.cap,
+        per_finding=request.per_finding,
+        cross_fitted=measure(pooled, held_out),
+        folds={fold: _candidate(pool, request, fits[fold][0]) for fold in bank.fold_numbers},
+        shortlist=sorted(shortlist, key=lambda each: -each[1].primary),
+        baseline=baseline,
+    )
+
+
+def _candidate(pool: Pool, request: Request, fit: Fit) -> Candidate:
+    budget, names = request.budget, list(pool.tables)
+    cost = budget.prices.exact(fit.chosen)
+    return Candidate(
+        families=[names[family] for family in sorted(fit.chosen)],
+        weights=fit.weights,
+        groups=len({budget.prices.groups[family] for family in fit.chosen}),
+        minutes=cost.total,
+        slow_minutes=cost.slow,
+        trial=budget.is_trial(fit.chosen),
+        fallback=fit.fallback,
+    )

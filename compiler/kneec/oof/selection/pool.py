@@ -1,0 +1,124 @@
+"""The families that may be chosen, on the studies that they share."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+
+from kneec.base.errors import InputError, KneecError, Problem, suggest
+from kneec.cost.charges import family_charges
+from kneec.ledger import Ledger
+from kneec.oof.bank.bank import Bank
+from kneec.oof.bank.cells import NO_FOLD
+from kneec.oof.bank.coverage import complete_tables, shortfall
+from kneec.oof.bank.tables import Predictions
+from kneec.oof.scoring.ensembles import Ensemble, scale_problem
+from kneec.oof.scoring.submitted import submitted_spec
+from kneec.oof.scoring.targets import Targets
+from kneec.oof.selection.rules import MOST_FAMILIES, TRIED, Rules
+from kneec.spec.catalog import Catalog
+from kneec.spec.rosters import blend_of
+from kneec.spec.spec import Spec
+from kneec.spec.spec_schema import SpecFile
+
+
+@dataclass(frozen=True)
+class Pool:
+    catalog: Catalog
+    tables: Mapping[str, Predictions]
+    """In name order, which is the plan's. The search knows a family by its place here."""
+    bank: Bank
+    left_out: Mapping[str, str]
+    """Every other family, and why."""
+    baseline: Ensemble | None
+
+
+def gather(targets: Targets, rules: Rules, baseline: str | None = None) -> Pool:
+    catalog = targets.store.catalog
+    for name in (*rules.require, *rules.exclude):
+        if name not in catalog.declared:
+            raise InputError(f"unknown family {name!r}", help=suggest(name, catalog.declared))
+    left_out = dict(_barred(catalog, rules, _allowed_groups(targets, rules.inputs)))
+    candidates = sorted(catalog.declared.keys() - left_out.keys())
+    if len(candidates) > MOST_FAMILIES:
+        raise InputError(f"{len(candidates):,} families are more than the limit of {MOST_FAMILIES}")
+    tables, incomplete = complete_tables(targets.store, candidates)
+    left_out = dict(sorted((left_out | incomplete).items()))
+    if lacking := [f"{name} is required, but {left_out[name]}" for name in rules.require if name in left_out]:
+        raise InputError(*lacking)
+    if not tables:
+        reasons = "".join(f"\n{name}: {reason}" for name, reason in list(left_out.items())[:10])
+        help = "a family needs an `oof` table, and must pass `kneec build`"
+        raise InputError(f"no family can be chosen{reasons}", help=help)
+    if problems := [p for table in tables.values() if (p := scale_problem(table, rules.reducer))]:
+        raise InputError(*(Problem(p.message, help=f"{p.help}, or --exclude it") for p in problems))
+    other = targets.resolve(baseline) if baseline else None
+    if other and (lack := shortfall(other.tables.values(), tables.values())):
+        raise InputError(
+            f"the baseline {other.name} {lack}", help="choose one whose families cover every fold"
+        )
+    bank = targets.store.bank([*tables.values(), *(other.tables.values() if other else ())], rules.references)
+    if len(bank.fold_numbers) < 2:
+        raise InputError(
+            f"cross-fitting needs two folds or more, and the shared studies have {len(bank.fold_numbers)}",
+            help="give the catalog `study_folds`, or the tables a `fold` column on which they agree",
+        )
+    if unfolded := int((bank.folds == NO_FOLD).sum()):
+        targets.store.notes.append(
+            f"{unfolded:,} studies have no fold: they help to choose, but are never held out"
+        )
+    return Pool(catalog, tables, bank, left_out, other)
+
+
+def _barred(catalog: Catalog, rules: Rules, groups: set[str]) -> Iterator[tuple[str, str]]:
+    """Whatever can be told without reading a table."""
+    for name in catalog.declared:
+        if name in rules.exclude:
+            yield name, "it is excluded"
+        elif not catalog.oof_files(name):
+            yield name, "it has no OOF"
+        elif name not in catalog.families:
+            yield name, "it has only OOF, so it cannot be built"
+        elif catalog.families[name].group not in groups:
+            yield name, "its input is not among --inputs"
+        elif refusal := _build_refusal(catalog, name):
+            yield name, f"it cannot be built: {refusal}"
+
+
+def _build_refusal(catalog: Catalog, name: str) -> str | None:
+    family = catalog.families[name]
+    blend = blend_of([{name: 1.0}] * len(catalog.competition.findings), "prob")
+    try:
+        Spec(
+            catalog.document, SpecFile(name="alone", families=[name], reducer="prob"), catalog, (blend,)
+        ).plan()
+        family_charges(family, catalog.groups[family.group], catalog.profile)
+    except KneecError as error:
+        return error.problems[0].message
+    return None
+
+
+def _allowed_groups(targets: Targets, inputs: Sequence[str]) -> set[str]:
+    catalog = targets.store.catalog
+    typed, groups = catalog.file.inputs, set() if inputs else set(catalog.groups)
+    for name in inputs:
+        if name in typed:
+            groups |= {group for group in catalog.groups if typed[group] == typed[name]}
+        elif name == TRIED:
+            groups |= _tried_groups(targets)
+        else:
+            raise InputError(f"unknown input {name!r}", help=suggest(name, [*typed, TRIED]))
+    return groups
+
+
+def _tried_groups(targets: Targets) -> set[str]:
+    catalog = targets.store.catalog
+    ledger, tried = Ledger(catalog.path), set()
+    for entry in ledger.entries():
+        if entry.outcome == "scored":
+            with ExitStack() as closing, suppress(InputError):
+                plan = submitted_spec(entry, ledger, targets, closing).partial_plan()
+                tried |= {group.input for group in plan.groups}
+    if not (groups := {name for name, group in catalog.groups.items() if group.input in tried}):
+        message = f"{ledger.path} shows no scored run of any of the catalog's inputs"
+        raise InputError(message, help="name the inputs instead, as in --inputs stack64,slots12")
+    return groups

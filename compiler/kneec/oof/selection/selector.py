@@ -1,0 +1,110 @@
+"""Selection at one cap, and the sweep over several."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kneec.base.errors import CheckError, InputError
+from kneec.oof.scoring.bootstrap import RESAMPLES
+from kneec.oof.scoring.measures import basis_of
+from kneec.oof.scoring.targets import Targets
+from kneec.oof.selection.budget import Budget, Prices
+from kneec.oof.selection.fitting import Progress, Request, affordable, fit_all
+from kneec.oof.selection.outcome import Outcome, judge
+from kneec.oof.selection.pool import gather
+from kneec.oof.selection.rules import MOST_CAPS, MOST_TOP, Rules
+from kneec.oof.selection.spec_text import write_specs
+from kneec.spec.catalog import load_catalog
+
+
+@dataclass(frozen=True)
+class Sweep:
+    points: list[Outcome]
+    """By cap, flat before by finding."""
+    refused: dict[float, str]
+    """Caps under which nothing fits, and why."""
+
+    def is_on_frontier(self, point: Outcome) -> bool:
+        """No other point is as cheap and as good when cross-fitted. Of equals, the first stands for all."""
+        cheaper = (other for other in self.points if other.best.minutes <= point.best.minutes)
+        return point is max(cheaper, key=lambda other: (other.cross_fitted.primary, -other.best.minutes))
+
+    def marks(self, point: Outcome) -> list[str]:
+        fallbacks = sum(each.fallback is not None for each in point.folds.values())
+        marks = {
+            "frontier": self.is_on_frontier(point),
+            "trial": point.best.trial,
+            f"fallback in {fallbacks} of {len(point.folds)} folds": fallbacks,
+        }
+        return [mark for mark, applies in marks.items() if applies]
+
+
+def check_caps(caps: Sequence[float]) -> None:
+    if not 1 <= len(set(caps)) <= MOST_CAPS:
+        raise InputError(f"a sweep takes from 1 to {MOST_CAPS} caps, not {len(set(caps))}")
+
+
+class Selector:
+    """Reads the bank once for any number of selections. Its options are the fields of `Rules`."""
+
+    def __init__(
+        self,
+        catalog: Path | str | Targets,
+        *,
+        baseline: Path | str | None = None,
+        resamples: int = RESAMPLES,
+        seed: int = 0,
+        progress: Progress = lambda done, total: None,
+        **rules: Any,
+    ) -> None:
+        self.rules = Rules(**rules)
+        self.targets = catalog if isinstance(catalog, Targets) else Targets(load_catalog(catalog))
+        self.pool = gather(self.targets, self.rules, str(baseline) if baseline else None)
+        self.basis = basis_of(self.pool.bank)
+        self._prices = Prices(self.pool.catalog, list(self.pool.tables))
+        self._resamples, self._seed, self._progress = resamples, seed, progress
+
+    def select(
+        self, cap: float | None = None, *, per_finding: bool = False, trial: bool = False, top: int = 1
+    ) -> Outcome:
+        """The cap is by default the competition's limit. Raises CheckError if nothing fits."""
+        limit = self._prices.limit
+        if cap is not None and cap > limit and not trial:
+            help = "lower it; for a plan that may not finish, add --trial"
+            raise InputError(f"the cap must be at most {limit:g} minutes, not {cap:g}", help=help)
+        if not 1 <= top <= MOST_TOP:
+            raise InputError(f"--top must be from 1 to {MOST_TOP}, not {top}")
+        return self._outcomes(
+            [Request(self._budget(limit if cap is None else cap, trial), per_finding, top)]
+        )[0]
+
+    def sweep(self, caps: Sequence[float]) -> Sweep:
+        """Both modes at each cap. The slow-day rule is lifted, and a point that breaks it is a trial."""
+        check_caps(caps)
+        requests, refused = [], {}
+        for cap in sorted(set(caps)):
+            budget = self._budget(cap, trial=True)
+            try:
+                affordable(self.pool, self.rules, budget)
+                requests += [Request(budget, per_finding) for per_finding in (False, True)]
+            except CheckError as error:
+                if cap == max(caps):
+                    raise
+                refused[cap] = error.problems[0].message
+        return Sweep(self._outcomes(requests), refused)
+
+    def write(self, outcome: Outcome, path: Path | str, *, force: bool = False) -> list[Path]:
+        """Writes the best as `path`, and the rest of the shortlist as `STEM_2.yaml` and so on."""
+        return write_specs(self.pool, self.rules, outcome, Path(path), force=force)
+
+    def _budget(self, cap: float, trial: bool) -> Budget:
+        if not 0 < cap < math.inf:
+            raise InputError(f"the cap must be above zero minutes, not {cap:g}")
+        rules = self.rules
+        return Budget(self._prices, cap, trial, rules.reserve, rules.max_families, rules.max_groups)
+
+    def _outcomes(self, requests: Sequence[Request]) -> list[Outcome]:
+        fits = fit_all(self.pool, self.rules, requests, self._progress)
+        return [judge(self.pool, self.rules, r, fits[r], self._resamples, self._seed) for r in requests]

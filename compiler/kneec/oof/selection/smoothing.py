@@ -1,0 +1,68 @@
+"""Takes some of the noise out of fitted weights.
+
+AUC is a step function, so weights that climb it also fit its accidents. They are moved towards a ridge
+discriminant's, which rest on means and covariances alone, as far as that costs next to no AUC.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kneec.oof.bank.tables import NEGATIVE, POSITIVE
+from kneec.oof.selection.candidates import FindingScorer, Roster
+from kneec.oof.selection.objective import Objective
+
+PARTS = 100
+"""A smoothed roster's weights are whole percentages."""
+_STEPS = (0.75, 0.5, 0.25)
+_RIDGES = (1.0, 0.1)
+
+Vector = NDArray[np.float64]
+
+
+def smoothed(objective: Objective, roster: Roster, paid: Sequence[int], required: Sequence[int]) -> Roster:
+    """It may lose what misplacing one study of the rarer class would, half way along the ranking."""
+    moments = [_moments(scorer, paid) for scorer in objective.scorers]
+    gap, spread, rare = (np.sum(each, axis=0) for each in zip(*moments, strict=True))
+    climbed = np.array([roster.count(family) for family in paid]) / len(roster)
+    anchors = [anchor for ridge in _RIDGES if (anchor := _discriminant(gap, spread, ridge)).any()]
+    floor = objective(roster) - objective.weight / (2 * rare)
+    for step in _STEPS:
+        for anchor in anchors:
+            parts = _rounded((1 - step) * climbed + step * anchor)
+            candidate = tuple(np.repeat(paid, parts).tolist())
+            if set(required) <= set(candidate) and objective(candidate) >= floor:
+                return candidate
+    return roster
+
+
+def _moments(scorer: FindingScorer, families: Sequence[int]) -> tuple[Vector, Vector, float]:
+    """The gap between the classes' means and their covariance, on a common scale; the rarer class's size."""
+    values = scorer.values[families].astype(np.float64)
+    gap, spread, rare = np.zeros(len(values)), np.zeros((len(values), len(values))), 0.0
+    for labels in scorer.labels:
+        positives, negatives = (values.compress(labels == kind, axis=1) for kind in (POSITIVE, NEGATIVE))
+        gap += positives.mean(axis=1) - negatives.mean(axis=1)
+        spread += np.cov(positives, bias=True) + np.cov(negatives, bias=True)
+        rare += min(positives.shape[1], negatives.shape[1]) / len(scorer.labels)
+    scale = spread.diagonal().mean() or 1.0
+    return gap / np.sqrt(scale), spread / scale, rare
+
+
+def _discriminant(gap: Vector, spread: Vector, ridge: float) -> Vector:
+    """Weights that add up to one, or none. A family that would count against the others is taken out."""
+    spread = spread + ridge * np.diag(spread.diagonal() + 1e-9)
+    weights, kept = np.zeros(len(gap)), np.flatnonzero(gap > 0)
+    while kept.size and (solved := np.linalg.solve(spread[np.ix_(kept, kept)], gap[kept])).min() <= 0:
+        kept = kept[solved > 0]
+    if kept.size:
+        weights[kept] = solved / solved.sum()
+    return weights
+
+
+def _rounded(weights: Vector) -> NDArray[np.intp]:
+    """By largest remainder."""
+    parts = np.floor(PARTS * weights).astype(np.intp)
+    parts[np.argsort(parts - PARTS * weights, kind="stable")[: PARTS - parts.sum()]] += 1
+    return parts

@@ -1,0 +1,107 @@
+"""Writes a selection as specs, each of which is first proved to build."""
+
+import os
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from kneec.base.errors import InputError
+from kneec.base.files import Disk
+from kneec.base.writing import refuse_overwrite, write_file
+from kneec.oof.bank.marks import mark_of
+from kneec.oof.selection.outcome import Candidate, Outcome
+from kneec.oof.selection.pool import Pool
+from kneec.oof.selection.rules import Rules
+from kneec.render.builds import compile_spec
+from kneec.spec.spec import load_spec
+from kneec.spec.spec_schema import SLUG
+
+
+class _Dumper(yaml.SafeDumper):
+    """Also quotes names that only YAML 1.2, which kneec reads, takes for something else, such as `1e3`."""
+
+
+_Dumper.add_implicit_resolver("!not-text", re.compile(r"(?i)([\d.e+-]+|true|false|null)$"), None)
+
+
+def spec_paths(path: Path, count: int, catalog: Path, *, force: bool) -> list[Path]:
+    """Call it before the search too, so that the wait does not end in a refusal."""
+    if path.is_dir() or path.suffix.lower() not in (".yaml", ".yml"):
+        raise InputError(f"{path} is not the name of a spec file", help="end it in .yaml")
+    paths = [path, *(path.with_stem(f"{path.stem}_{place}") for place in range(2, count + 1))]
+    for each in filter(Path.exists, paths):
+        if each.samefile(catalog):
+            raise InputError(f"{each} is the catalog", help="choose another name for the spec")
+        if not force:
+            raise refuse_overwrite(each)
+    return paths
+
+
+def write_specs(pool: Pool, rules: Rules, outcome: Outcome, path: Path, *, force: bool) -> list[Path]:
+    paths = spec_paths(path, len(outcome.shortlist), pool.catalog.path, force=force)
+    texts = {}
+    for each, (candidate, score) in zip(paths, outcome.shortlist, strict=True):
+        catalog = Path(os.path.relpath(pool.catalog.path.parent.resolve(), each.parent.resolve()))
+        catalog /= pool.catalog.path.name
+        keys = {
+            "format": 1,
+            **_name(each),
+            "catalog": catalog.as_posix(),
+            **_roster(candidate, rules.reducer),
+        }
+        cap = min(outcome.cap, pool.catalog.competition.limit_minutes)
+        keys |= {"cap": int(cap) if cap == int(cap) else cap, **({"trial": True} if candidate.trial else {})}
+        keys["selected_on"] = mark_of(pool.bank.studies)
+        body = yaml.dump(
+            keys, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=110, allow_unicode=True
+        )
+        texts[each] = _heading(pool, rules, outcome, score.primary) + body
+        compile_spec(load_spec(each, _Draft(texts[each]), {each.parent / catalog: pool.catalog}))
+    for each, text in texts.items():
+        write_file(each, text)
+    return paths
+
+
+@dataclass(frozen=True)
+class _Draft(Disk):
+    text: str
+
+    def read(self, path: Path) -> bytes:
+        return self.text.encode()
+
+
+def _heading(pool: Pool, rules: Rules, outcome: Outcome, fitted: float) -> str:
+    lines = [
+        f"Chosen by `kneec select` among {len(pool.tables)} families, on {len(pool.bank.studies):,} studies.",
+        f"Fitted score {fitted:.4f}; the procedure, cross-fitted, {outcome.cross_fitted.primary:.4f}.",
+        *([f"It leaves {rules.reserve:g} minutes free under the cap."] if rules.reserve else []),
+        *(["SYNTHETIC: it was chosen on a made-up bank."] if pool.bank.synthetic else []),
+    ]
+    return "".join(f"# {line}\n" for line in lines)
+
+
+def _name(path: Path) -> dict[str, str]:
+    """Only where the file's own name would not do for Kaggle."""
+    if re.fullmatch(SLUG, re.sub(r"[_ ]", "-", path.stem)):
+        return {}
+    words = "-".join(re.findall(r"[a-z0-9]+", path.stem.lower()))
+    return {
+        "name": f"selected-{words[-41:].strip('-')}".strip("-") if not re.fullmatch(SLUG, words) else words
+    }
+
+
+def _roster(candidate: Candidate, reducer: str) -> dict[str, object]:
+    """The commonest roster is the default, and the other findings have their own."""
+    default = dict(Counter(tuple(each.items()) for each in candidate.weights.values()).most_common(1)[0][0])
+    keys: dict[str, object] = {"families": list(default), "reducer": reducer}
+    if not _is_equal(default):
+        keys["weights"] = default
+    own = {f: list(w) if _is_equal(w) else dict(w) for f, w in candidate.weights.items() if w != default}
+    return keys | ({"per_finding": own} if own else {})
+
+
+def _is_equal(weights: dict[str, int]) -> bool:
+    return set(weights.values()) == {1}

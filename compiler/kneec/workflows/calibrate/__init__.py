@@ -1,0 +1,1 @@
+"""Turns the timings of finished runs into a machine profile."""

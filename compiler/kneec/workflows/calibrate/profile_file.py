@@ -1,0 +1,58 @@
+"""Reads receipts for calibration, and writes the profile."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import yaml
+from pydantic import ValidationError
+
+from kneec.base.errors import InputError
+from kneec.base.files import DISK, read_limited
+from kneec.base.writing import refuse_overwrite, write_file
+from kneec.base.yaml_document import Document
+from kneec.render.kernel import PLAN
+from kneec.spec.profile_schema import Profile
+from kneec.spec.spec import Spec
+from kneec.workflows.calibrate.calibration import Run, calibrated
+from kneec_runtime.plan import Plan
+from kneec_runtime.plan.layout import RECEIPT
+from kneec_runtime.plan.receipt import Receipt
+
+_HEADING = "# Written by `kneec calibrate`. A catalog uses it through its `profile` key.\n"
+
+
+def read_run(path: Path, spec: Spec) -> Run:
+    """A receipt, or its folder, with the plan that lies beside it or else the spec's."""
+    path = path / RECEIPT if path.is_dir() else path
+    beside = path.with_name(PLAN)
+    try:
+        receipt = Receipt.model_validate_json(read_limited(DISK, path))
+        plan = Plan.model_validate_json(read_limited(DISK, beside)) if beside.exists() else spec.plan()
+    except ValidationError as failure:
+        raise InputError(f"{path} is not a receipt with its plan: {failure.errors()[0]['msg']}") from None
+    if receipt.plan != plan.sha256:
+        raise InputError(f"{path} is from another plan", help=f"put that run's {PLAN} beside it")
+    run = Run(plan, receipt)
+    if receipt.status != "ok" or not run.predicted:
+        raise InputError(f"{path} is from a run that did not finish, or that predicted nothing anew")
+    return run
+
+
+def base_profile(spec: Spec, output: Path, *, force: bool) -> Profile:
+    """The profile that calibration adds to. Call it first: it refuses to overwrite another's file."""
+    if not output.exists() or force:
+        return spec.catalog.profile
+    if not read_limited(DISK, output).decode("utf-8-sig", "replace").startswith(_HEADING.strip()):
+        raise refuse_overwrite(output, "`kneec calibrate` did not write it")
+    return Document(output, DISK).load(Profile)
+
+
+def write_profile(base: Profile, runs: Iterable[Run], output: Path) -> Profile:
+    runs = list(runs)
+    if len(machines := sorted({run.machine for run in runs})) > 1:
+        raise InputError(f"the receipts are from different machines: {'; '.join(machines)}")
+    profile = calibrated(base, runs)
+    write_file(
+        output, _HEADING + yaml.safe_dump(profile.model_dump(exclude_none=True), sort_keys=False, width=110)
+    )
+    return profile

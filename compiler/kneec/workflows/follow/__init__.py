@@ -1,0 +1,1 @@
+"""Follows a pushed kernel until Kaggle has finished with it."""

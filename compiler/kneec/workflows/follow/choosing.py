@@ -1,0 +1,75 @@
+"""What a command means when its argument is left out, or is a spec or a name."""
+
+import os
+import shlex
+from pathlib import Path
+
+from kneec.base.errors import CheckError, InputError, KneecError, suggest
+from kneec.ledger import Entry, Ledger
+from kneec.render.builds import built_specs
+from kneec.spec.spec import load_spec
+
+
+def only_built_spec(output: Path) -> Path:
+    specs = sorted({Path(os.path.relpath(path)) for path in built_specs(output).values()})
+    if not specs:
+        raise InputError(f"nothing is built in {output}", help="name a spec: `kneec push SPEC`")
+    if len(specs) > 1:
+        choices = "".join(f"\nkneec push {shlex.quote(str(path))}" for path in specs)
+        raise InputError(f"{output} has {len(specs)} builds", help=f"choose one:{choices}")
+    return specs[0]
+
+
+def of_target(ledger: Ledger, entries: list[Entry], target: str) -> list[Entry]:
+    """Those of a spec or a kernel's name."""
+    spec = ledger.spec_key(Path(target))
+    if chosen := [entry for entry in entries if target == entry.name or spec == entry.spec]:
+        return chosen
+    names = (entry.name for entry in entries)
+    if Path(target).is_file():
+        help = f"run `kneec push {shlex.quote(target)}`"
+    else:
+        help = suggest(target, names) if entries else "run `kneec push SPEC`"
+    raise InputError(f"{ledger.path} records no push of {target}", help=help)
+
+
+def pushes(ledger: Ledger, target: str | None, version: int | None) -> list[Entry]:
+    """Those of a spec or a kernel's name, or all; the one last asked for comes last."""
+    entries = [entry for entry in ledger.entries() if entry.id and entry.kernel and entry.pushed]
+    if not entries:
+        raise InputError(f"{ledger.path} records no push", help="run `kneec push SPEC`")
+    if target:
+        entries = of_target(ledger, entries, target)
+    if version and not (entries := [entry for entry in entries if entry.version == version]):
+        raise InputError(f"{ledger.path} records no such version", help="`kneec status --all` lists them")
+    return sorted(entries, key=lambda entry: (entry.repeated or entry.pushed,))
+
+
+def to_submit(ledger: Ledger, target: str | None, version: int | None) -> Entry:
+    """Refuses to guess, as a day has only five submissions."""
+    entries = pushes(ledger, target, version)
+    newest = {entry.name: entry for entry in entries if entry.task == "submit"}
+    if not newest:
+        return entries[-1]
+    entry = next(entry for entry in reversed(entries) if entry.task == "submit")
+    waiting = [other for other in newest.values() if other.outcome in ("pushing", "running", "passed")]
+    if entry in waiting and len(waiting) > 1:
+        choices = "".join(f"\nkneec submit {other.name}" for other in waiting)
+        raise InputError(f"{len(waiting)} kernels could be submitted", help=f"choose one:{choices}")
+    if entry in waiting and not version:
+        _check_is_current(ledger, entry)
+    return entry
+
+
+def _check_is_current(ledger: Ledger, entry: Entry) -> None:
+    spec = ledger.spec_of(entry)
+    try:
+        if spec and load_spec(spec).plan().sha256 == entry.plan:
+            return
+    except KneecError:
+        pass
+    as_pushed = f"`kneec submit {entry.name} --version {entry.version}` submits what was pushed"
+    raise CheckError(
+        f"{spec} no longer gives the plan that was pushed as {entry.label}",
+        help=f"`kneec push --submit` sends it as it is now; {as_pushed}",
+    )

@@ -1,0 +1,70 @@
+"""Writes a new project into a folder that may already be in use."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from kneec.base.errors import InputError
+from kneec.base.writing import refuse_overwrite, write_file
+from kneec.workflows.init.contents import EDITOR_SETTINGS, GITIGNORE, README, project_files
+from kneec.workflows.init.schemas import SIGNATURE, schema_files
+
+
+@dataclass(frozen=True)
+class Started:
+    written: list[str]
+    kept: list[str]
+    """Files of the user's own that the project can do without."""
+
+
+def start_project(folder: Path, install: str | None, *, bank: bool = True, force: bool = False) -> Started:
+    """Checks every file before it writes any."""
+    files = project_files(install, bank=bank)
+    if (folder / GITIGNORE).is_file():
+        files[GITIGNORE] = _with_rules((folder / GITIGNORE).read_bytes(), files[GITIGNORE])
+    return _write(folder, files, force=force)
+
+
+def refresh_schemas(folder: Path, *, force: bool = False) -> Started:
+    return _write(folder, {name: text.encode() for name, text in schema_files().items()}, force=force)
+
+
+def _write(folder: Path, files: Mapping[str, bytes], *, force: bool) -> Started:
+    for name in files:
+        _check_way(folder / name)
+    due = [name for name, content in files.items() if _present(folder / name) != content]
+    theirs = [] if force else [name for name in due if _is_theirs(folder, name)]
+    kept = [name for name in theirs if name in (README, EDITOR_SETTINGS)]
+    if clashes := [refuse_overwrite(folder / name) for name in theirs if name not in kept]:
+        raise InputError(*(problem for clash in clashes for problem in clash.problems))
+    written = sorted(set(due) - set(kept))
+    for name in written:
+        write_file(folder / name, files[name])
+    return Started(written, kept)
+
+
+def _check_way(path: Path) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder, where a file goes", help="move it away")
+    if blocking := next((parent for parent in path.parents if parent.is_file()), None):
+        raise InputError(f"{blocking} is a file, where a folder goes", help="move it away")
+
+
+def _present(path: Path) -> bytes | None:
+    return path.read_bytes() if path.exists() else None
+
+
+def _is_theirs(folder: Path, name: str) -> bool:
+    present = _present(folder / name)
+    if present is None or name == GITIGNORE:
+        return False
+    return not (name.endswith(".schema.json") and SIGNATURE.encode() in present)
+
+
+def _with_rules(present: bytes, ours: bytes) -> bytes:
+    """Weights and labels stay out of git in an older repository too. Its own rules come last, and win."""
+    have = present.removeprefix(b"\xef\xbb\xbf")
+    missing = [line for line in ours.splitlines() if line not in have.splitlines()]
+    if all(line.startswith(b"#") or not line for line in missing):
+        return present
+    return b"\n".join([*missing, b"", have])

@@ -1,0 +1,1 @@
+"""Writes `catalog.lock`, which pins checkpoints and records what loading them showed."""

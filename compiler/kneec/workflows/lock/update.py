@@ -1,0 +1,224 @@
+"""Pins families: hashes their files, guards their geometry, and proves that each checkpoint loads."""
+
+import os
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from kneec.base.errors import CheckError, InputError, KneecError, Problem, suggest
+from kneec.base.files import DISK, file_sha256
+from kneec.base.writing import write_file
+from kneec.spec.catalog import Catalog, read_catalog
+from kneec.spec.catalog_schema import ManifestEntry
+from kneec.spec.lock_schema import (
+    Lock,
+    LockedFamily,
+    Pin,
+    geometry_changes,
+    geometry_of,
+    lock_path,
+    model_digest,
+    part_name,
+)
+from kneec.workflows.lock.manifest import read_manifest
+from kneec.workflows.run.jobs import require_runtime, run_job
+from kneec.workflows.run.weights import obtain
+from kneec_runtime.plan import Family, Part, Plan
+from kneec_runtime.plan.jobs import Inspection, Job
+
+
+@dataclass
+class LockReport:
+    path: Path
+    states: dict[str, str] = field(default_factory=dict)
+    """What became of each family that has no problem."""
+    problems: list[Problem] = field(default_factory=list)
+    written: bool = False
+
+
+def lock(
+    catalog: Catalog, families: Collection[str] = (), accept_geometry: Collection[str] = ()
+) -> LockReport:
+    """Locks `families`, or all. One that has a problem keeps its entry, and does not hold up the others."""
+    for name in (*families, *accept_geometry):
+        if name not in catalog.declared:
+            raise InputError(f"unknown family {name!r}", help=suggest(name, catalog.declared))
+    locker = _Locker(catalog, accept_geometry)
+    names = sorted(families or catalog.declared)
+    buildable = [name for name in names if name in catalog.families]
+    if any(map(locker.is_new_on_kaggle, buildable)):
+        require_runtime()  # before gigabytes are downloaded for nothing
+    for name in buildable:
+        locker.pin(name)
+    locker.prove()
+    for name in names:
+        locker.record_oof(name)
+    # A renamed family's old entry guards its geometry until the new one has been accepted.
+    keep_all = bool(families or locker.report.problems)
+    entries = {name: entry for name, entry in locker.entries.items() if keep_all or name in catalog.declared}
+    if entries != catalog.lock.families:
+        write_file(lock_path(catalog.path), Lock(families=entries).text())
+        locker.report.written = True
+    return locker.report
+
+
+@dataclass
+class _Absent(Exception):
+    parts: list[Part]
+    whole: bool
+    """Whether none of the family's checkpoints is here."""
+
+
+class _Locker:
+    def __init__(self, catalog: Catalog, accept_geometry: Collection[str]) -> None:
+        self.catalog = catalog
+        self.accept_geometry = accept_geometry
+        self.report = LockReport(lock_path(catalog.path))
+        self.entries = dict(catalog.lock.families)
+        self.unproven: dict[str, tuple[Family, LockedFamily]] = {}
+        self.retrained: set[str] = set()
+        self.paths: dict[Part, Path] = {}
+        self.pin_of = cache(lambda path: Pin(sha256=file_sha256(path), size=path.stat().st_size))
+        self.obtain = cache(lambda part: obtain(catalog, part))
+        self.unpinned = read_catalog(catalog.path, DISK, lock=Lock())
+
+    def is_new_on_kaggle(self, name: str) -> bool:
+        mount = self.catalog.families[name].members[0].checkpoint.mount
+        return not mount.upload and not self._is_locked(name)
+
+    def pin(self, name: str) -> None:
+        try:
+            self._pin(name)
+        except _Absent as absent:
+            if absent.whole and self._is_locked(name):
+                self.report.states[name] = "kept; its files are not on this machine"
+                return
+            files = dict.fromkeys(
+                os.path.normpath(self.catalog.local_file(p) or p.file) for p in absent.parts
+            )
+            help = "put the weights there, or lock only what one spec uses with `kneec lock SPEC`"
+            self.report.problems.append(Problem(f"{name} has no file {', '.join(files)}", help=help))
+        except KneecError as error:
+            self.report.problems += error.problems
+
+    def _pin(self, name: str) -> None:
+        family, entry = self._listed(name)
+        paths = {part: self._path(part) for member in family.members for part in family.parts(member)}
+        found = {part: path for part, path in paths.items() if path}
+        if absent := [part for part in paths if part not in found]:
+            raise _Absent(absent, whole=not any(member.checkpoint in found for member in family.members))
+        frozen = family.encoder_weights
+        entry = entry.model_copy(
+            update={
+                "checkpoints": {m.checkpoint.file: self.pin_of(found[m.checkpoint]) for m in family.members},
+                "encoder_weights": {frozen.file: self.pin_of(found[frozen])} if frozen else {},
+                "geometry": geometry_of(self.catalog.groups[family.group].input, family.resolution),
+                "model": model_digest(family),
+                "stages": {part_name(member.checkpoint): "" for member in family.members},
+            }
+        )
+        self._guard_geometry(name, entry)
+        if _declared_part(entry) == _declared_part(self.entries.get(name, LockedFamily())):
+            self.report.states[name] = "unchanged"
+        else:
+            self.unproven[name] = family, entry
+            self.paths |= found
+
+    def prove(self) -> None:
+        if not self.unproven:
+            return
+        families = tuple(family for family, _ in self.unproven.values())
+        groups = tuple(self.catalog.groups.values())
+        plan = Plan(
+            name="lock",
+            competition=self.catalog.competition,
+            groups=groups,
+            families=families,
+            blends=(),
+            cap=0,
+        )
+        try:
+            result = run_job(Job(kind="inspect", plan=plan, paths=tuple(self.paths.items())))
+        except KneecError as error:
+            raise type(error)(*self.report.problems, *error.problems) from None
+        for name, reason in result.errors.items():
+            self.report.problems.append(Problem(reason, self.catalog.document.place(("families", name))))
+        for name, inspection in result.inspections.items():
+            self._accept(*self.unproven[name], inspection)
+
+    def record_oof(self, name: str) -> None:
+        """A table that is not on this machine keeps its hash."""
+        entry = self.entries.get(name, LockedFamily())
+        hashes = {}
+        for typed in self.catalog.oof_files(name):
+            path = self.catalog.locate(typed)
+            if sha256 := self.pin_of(path).sha256 if path.is_file() else entry.oof.get(typed):
+                hashes[typed] = sha256
+        if hashes != entry.oof:
+            self.entries[name] = entry.model_copy(update={"oof": hashes})
+            self._say(name, "OOF recorded")
+        elif hashes and name in self.retrained:
+            self._say(name, "its OOF is still that of the former weights")
+
+    def _say(self, name: str, state: str) -> None:
+        self.report.states[name] = "; ".join(filter(None, [self.report.states.get(name), state]))
+
+    def _path(self, part: Part) -> Path | None:
+        """Parts that differ only in their key are one file, and one download."""
+        return self.obtain(part.model_copy(update={"key": None}))
+
+    def _is_locked(self, name: str) -> bool:
+        pinned = all(member.checkpoint.sha256 for member in self.catalog.families[name].members)
+        return pinned and self.catalog.lock_conflict(name) is None
+
+    def _listed(self, name: str) -> tuple[Family, LockedFamily]:
+        """The family without pins, its manifest read if it has one."""
+        family, typed = self.unpinned.families[name], self.catalog.entry(name).checkpoints
+        if not isinstance(typed, ManifestEntry):
+            return family, LockedFamily()
+        manifest = family.members[0].checkpoint.model_copy(update={"file": typed.manifest})
+        if (path := self._path(manifest)) is None:
+            raise _Absent([manifest], whole=True)
+        listed = read_manifest(path, typed.count, family, self.catalog.groups[family.group].input)
+        entry = LockedFamily(manifests={typed.manifest: listed})
+        relisted = read_catalog(self.catalog.path, DISK, lock=Lock(families={name: entry}))
+        if relisted.document.problems:
+            raise CheckError(*relisted.document.problems)
+        return relisted.families[name], entry
+
+    def _guard_geometry(self, name: str, entry: LockedFamily) -> None:
+        weights = _weights(entry)
+        earlier = [old for old in self.catalog.lock.families.values() if weights & _weights(old)]
+        accepted = set().union(*(_weights(old) for old in earlier if old.geometry == entry.geometry))
+        conflicts = [old for old in earlier if weights & _weights(old) - accepted]
+        if conflicts and name not in self.accept_geometry:
+            changes = geometry_changes(conflicts[0].geometry, entry.geometry)
+            raise CheckError(self.catalog.geometry_problem(name, changes))
+
+    def _accept(self, family: Family, entry: LockedFamily, inspection: Inspection) -> None:
+        stages = {part_name(m.checkpoint): " ".join(inspection.stages[m.name]) for m in family.members}
+        former = self.entries.get(family.name, entry)
+        update = {"compute": inspection.compute, "stages": stages, "oof": former.oof}
+        self.entries[family.name] = entry.model_copy(update=update)
+        gmac = sum(inspection.compute.stage_gmac)
+        self._say(family.name, f"locked; {len(stages)} loaded strictly, {gmac:.3g} GMAC an image")
+        # A source on Kaggle can get a new version without the user's knowing.
+        old, new = (pins.checkpoints | pins.encoder_weights for pins in (former, entry))
+        if changed := [file for file, pin in new.items() if old.get(file, pin) != pin]:
+            self.retrained.add(family.name)
+            self._say(family.name, f"new contents: {', '.join(changed)}")
+
+
+def _declared_part(entry: LockedFamily) -> tuple[Mapping[str, object], Iterable[str]]:
+    return entry.model_dump(exclude={"compute", "stages", "oof"}), entry.stages.keys()
+
+
+def _weights(entry: LockedFamily) -> set[str]:
+    """Each member's weights by content, whatever their file and family are called."""
+    return {
+        pin.sha256 + part.removeprefix(file)
+        for file, pin in entry.checkpoints.items()
+        for part in entry.stages
+        if part == file or part.startswith(f"{file}:")
+    }

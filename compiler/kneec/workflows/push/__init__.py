@@ -1,0 +1,1 @@
+"""Checks a build, uploads its files and sends its kernel to Kaggle."""

@@ -1,0 +1,61 @@
+"""What a push would send and spend, as far as that is known without Kaggle."""
+
+import json
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from kneec.base.errors import CheckError, Problem
+from kneec.cost.estimate import estimate
+from kneec.render.builds import Build
+from kneec.render.kernel import METADATA
+from kneec.render.summary import unpinned_note
+from kneec.spec.spec import Spec
+from kneec_runtime.plan import Mount, Part, Plan
+
+VISIBLE_STUDIES = 3
+"""The test studies that a pushed kernel sees. Scoring the hidden ones takes nothing from the quota."""
+
+
+def metadata(build: Build) -> dict[str, Any]:
+    return dict(json.loads(build.files[METADATA]))
+
+
+def with_image(build: Build, image: str | None) -> Build:
+    """Pins Kaggle's image. `docker_image_pinning_type` would do nothing on a first push."""
+    if image is None:
+        return build
+    pinned = json.dumps({**metadata(build), "docker_image": image}, indent=2) + "\n"
+    return replace(build, files={**build.files, METADATA: pinned})
+
+
+def lock_command(spec: Spec) -> str:
+    return f"`kneec lock {shlex.quote(str(spec.path))}`"
+
+
+def mounted_files(plan: Plan, mount: Mount) -> dict[str, Part]:
+    """By the names that they have on Kaggle."""
+    files: dict[str, Part] = {}
+    for part in plan.parts:
+        if part.mount == mount and (first := files.setdefault(part.mounted_file, part)).sha256 != part.sha256:
+            cause = f"{first.source}'s {first.file} and {part.source}'s {part.file} differ"
+            raise CheckError(f"{cause}, but would be one file in {mount}", help="rename one, and lock again")
+    return files
+
+
+def pin_problems(spec: Spec, plan: Plan) -> list[Problem]:
+    unpinned = unpinned_note(plan)
+    return [Problem(f"members are {unpinned}", help=f"run {lock_command(spec)}")] if unpinned else []
+
+
+def local_path(build: Build, part: Part) -> Path:
+    path = build.spec.catalog.local_file(part)
+    assert path, "only a local source is uploaded"
+    return path
+
+
+def gpu_minutes(build: Build) -> float:
+    """What the pushed run takes from the weekly quota on a slow day."""
+    visible = VISIBLE_STUDIES if build.plan.task.kind == "submit" else None
+    return estimate(build.plan, build.cost.profile, visible).slow

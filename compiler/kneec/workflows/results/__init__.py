@@ -1,0 +1,1 @@
+"""Downloads what a run on Kaggle wrote, and compares its receipt with the plan."""

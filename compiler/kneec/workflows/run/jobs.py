@@ -1,0 +1,58 @@
+"""Has another process do what needs torch or the image libraries, which the compiler never imports."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from kneec.base.errors import CheckError, InputError
+from kneec_runtime.plan.jobs import Job, JobResult
+
+_RUN_MODULES = ("torch", "timm", "pydicom", "cv2", "PIL", "safetensors", "SimpleITK")
+_GRACE_SECONDS = 10
+
+
+def require_runtime() -> None:
+    if missing := [name for name in _RUN_MODULES if find_spec(name) is None]:
+        raise InputError(
+            f"this needs the runtime's libraries, and {', '.join(missing)} cannot be imported",
+            help='in a clone of kneec, run: pip install ".[run]"',
+        )
+
+
+@contextmanager
+def python_process(*arguments: str | Path, **options: Any) -> Iterator["subprocess.Popen[str]"]:
+    """A child that Ctrl-C reaches only through us, and that is gone when the block ends."""
+    # -P: a user's own `torch.py` or `timm/` in the working folder must not be imported.
+    command = [sys.executable, "-P", *arguments]
+    with subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, process_group=0, encoding="utf-8", errors="replace", **options
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+            try:
+                process.wait(_GRACE_SECONDS)
+            except subprocess.TimeoutExpired:
+                process.kill()
+
+
+def run_job(job: Job) -> JobResult:
+    require_runtime()
+    with tempfile.TemporaryDirectory(prefix="kneec-") as folder:
+        request, answer = Path(folder, "job.json"), Path(folder, "result.json")
+        request.write_bytes(job.model_dump_json().encode())
+        # What a plug-in prints is no result, so it joins the notes on stderr.
+        with python_process("-m", "kneec_runtime.local", request, answer, stdout=2) as process:
+            status = process.wait()
+        if not answer.exists():
+            raise CheckError(f"the {job.kind} step ended with status {status}; its output is above")
+        result = JobResult.model_validate_json(answer.read_bytes())
+    if job.kind in result.errors and job.kind != "inspect":
+        raise InputError(result.errors[job.kind])
+    return result

@@ -1,0 +1,60 @@
+"""Runs a spec's kernel on this machine."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from kneec.base.writing import write_file
+from kneec.spec.spec import Spec
+from kneec.workflows.run.jobs import run_job
+from kneec.workflows.run.weights import obtain_all
+from kneec.workflows.run.workspace import Listener, Workspace, check_output, default_devices, workspace
+from kneec_runtime.plan import Plan
+from kneec_runtime.plan.jobs import Job
+from kneec_runtime.plan.receipt import Receipt
+
+
+@dataclass(frozen=True)
+class Phantoms:
+    """Synthetic studies in place of a data folder. They bring stand-ins for absent weights with them."""
+
+    count: int
+    seed: int = 0
+
+
+def run(
+    spec: Spec,
+    data: Path | Phantoms,
+    output: Path,
+    *,
+    plan: Plan | None = None,
+    devices: str | None = None,
+    force: bool = False,
+    listener: Listener = print,
+) -> Receipt:
+    """Writes the kernel's files and `plan.json` into `output`. `plan` is the spec's with another task."""
+    plan = plan or spec.plan()
+    check_output(output, force=force)
+    with workspace() as space:
+        if isinstance(data, Phantoms):
+            plan = space.stand_in(spec.catalog, plan, phantoms=data.count, seed=data.seed)
+        else:
+            space.mount_data(plan, data)
+            space.mount_weights(obtain_all(spec.catalog, plan))
+        studies = data.count if isinstance(data, Phantoms) else plan.task.limit
+        return space.run(plan, output, devices or default_devices(studies), listener)
+
+
+def preview(plan: Plan, data: Path | Phantoms, picture: Path, study: str | None = None) -> None:
+    """Draws every input of one study, by default the first. Needs no weights."""
+    with workspace() as space:
+        _mount_one(space, plan, data)
+        draft = space.root / picture.name
+        run_job(Job(kind="preview", plan=plan, data=space.data(plan), study=study, picture=draft))
+        write_file(picture, draft.read_bytes())
+
+
+def _mount_one(space: Workspace, plan: Plan, data: Path | Phantoms) -> None:
+    if isinstance(data, Phantoms):
+        run_job(Job(kind="synthesize", plan=plan, data=space.data(plan), count=1, seed=data.seed))
+    else:
+        space.mount_data(plan, data)

@@ -1,0 +1,89 @@
+"""Who may make OOF predictions, and where their tables go."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from kneec.base.errors import InputError, Problem
+from kneec.base.writing import refuse_overwrite, write_file
+from kneec.spec.catalog import Catalog
+from kneec.spec.spec import Spec
+from kneec_runtime.plan import Family, Plan
+from kneec_runtime.plan.layout import oof_file
+
+
+def held_out_folds(spec: Spec, plan: Plan) -> dict[str, int]:
+    """The studies that some member held out. Refuses a family that may have trained on them."""
+    catalog = spec.catalog
+    if catalog.file.study_folds is None:
+        help = "add `study_folds: folds.csv` to the catalog"
+        raise InputError(Problem("OOF needs each study's fold", catalog.document.place(()), help))
+    folds = _read_folds(catalog, catalog.file.study_folds)
+    if problems := [problem for family in plan.families for problem in _leaks(spec, family, folds)]:
+        raise InputError(*problems)
+    held_out = {member.fold for member in plan.members}
+    return {study: fold for study, fold in folds.items() if fold in held_out}
+
+
+def _read_folds(catalog: Catalog, typed: str) -> dict[str, int]:
+    from kneec.oof.bank.tables import read_folds  # numpy and pyarrow, which other tasks need not wait for
+
+    return read_folds(catalog.locate(typed), catalog.competition)
+
+
+def _leaks(spec: Spec, family: Family, folds: Mapping[str, int]) -> Iterator[Problem]:
+    catalog, name = spec.catalog, family.name
+    declared = catalog.declared[name]
+
+    def problem(key: str, message: str, help: str) -> Problem:
+        return Problem(message, catalog.document.place(declared.keys(key)), help)
+
+    trained_on, study_folds = declared.entry.trained_on, catalog.file.study_folds
+    if trained_on is None:
+        help = f"if you trained it on your folds, add `trained_on: {study_folds}`"
+        yield problem("trained_on", f"{name} has no `trained_on`, so it may have seen every study", help)
+    elif trained_on != study_folds and (own := _read_folds(catalog, trained_on)) != folds:
+        study = min(uid for uid, _ in own.items() ^ folds.items())
+        message = f"{name} was trained on another split than {study_folds}: they differ in study {study}"
+        yield problem("trained_on", message, "its members have seen the studies that your folds hold out")
+    if lacking := [member.name for member in family.members if member.fold not in set(folds.values())]:
+        known = ", ".join(map(str, sorted(set(folds.values()))))
+        message = f"{', '.join(lacking)} held out none of the folds in {study_folds}, which are {known}"
+        yield problem("checkpoints", message, "use {fold}, which counts from 0, or list {file, fold}")
+    if family.windows != catalog.families[name].windows:
+        place = spec.document.place(("windows", name))
+        message = f"{name}'s OOF table stands for its own {catalog.families[name].windows} windows"
+        yield Problem(message, place, "take this line out, or declare a family `like` it with these windows")
+
+
+def check_oof_targets(spec: Spec, *, force: bool) -> None:
+    """Call it before the run, so that hours of work do not end in a refusal."""
+    catalog = spec.catalog
+    writers: dict[Path, str] = {}
+    for family in spec.family_names:
+        for path in map(catalog.locate, catalog.oof_files(family)):
+            if path.suffix.lower() != ".csv":
+                raise InputError(
+                    f"{family}'s OOF is written as CSV, not as {path.name}", help="end `oof` in .csv"
+                )
+            if (first := writers.setdefault(path, family)) != family:
+                raise InputError(
+                    f"{first} and {family} would both write {path}", help="give each its own `oof`"
+                )
+            if path.exists() and not force:
+                raise refuse_overwrite(path, f"it is {family}'s OOF table")
+
+
+def save_oof(spec: Spec, output_folder: Path, *, force: bool) -> dict[str, list[Path]]:
+    """Copies a run's tables to each family's `oof`, and says where each family's table is now."""
+    check_oof_targets(spec, force=force)
+    saved = {}
+    for family in spec.family_names:
+        made = output_folder / oof_file(family)
+        header, *rows = made.read_text(encoding="utf-8").splitlines(keepends=True)
+        targets = {spec.catalog.locate(typed): fold for typed, fold in spec.catalog.oof_files(family).items()}
+        for path, fold in targets.items():
+            write_file(
+                path, header + "".join(row for row in rows if fold is None or row.endswith(f",{fold}\n"))
+            )
+        saved[family] = list(targets) or [made]
+    return saved

@@ -1,0 +1,35 @@
+"""A spec's Plan with a task other than submitting."""
+
+from typing import Literal
+
+from kneec.spec.spec import Spec
+from kneec.workflows.run.oof import held_out_folds
+from kneec_runtime.plan import Plan, Task, digest
+
+_LONGEST_SLUG = 50
+
+
+def task_plan(spec: Spec, kind: Literal["rehearse", "oof", "calibrate"], limit: int | None = None) -> Plan:
+    """Under its own slug, so that it can never take the place of the kernel that is submitted."""
+    plan = spec.plan()
+    folds = tuple(held_out_folds(spec, plan).items())[:limit] if kind == "oof" else ()
+    families = plan.families
+    if kind == "calibrate":
+        families = tuple(family.model_copy(update={"compiled": False}) for family in families)
+    task = Task(kind=kind, limit=limit, folds=folds)
+    return plan.model_copy(update={"name": suffixed(plan.name, kind), "task": task, "families": families})
+
+
+def with_first_members(plan: Plan, count: int) -> Plan:
+    """For timing: a family's further folds take as long as its first."""
+    families = tuple(
+        family.model_copy(update={"members": family.members[:count]}) for family in plan.families
+    )
+    return plan.model_copy(update={"families": families})
+
+
+def suffixed(name: str, suffix: str) -> str:
+    room = _LONGEST_SLUG - len(suffix) - 1
+    if len(name) > room:
+        name = f"{name[: room - 7].rstrip('-')}-{digest(name)[:6]}"
+    return f"{name}-{suffix}"

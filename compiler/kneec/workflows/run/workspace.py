@@ -1,0 +1,156 @@
+"""A temporary folder laid out as Kaggle's mounts, in which a kernel is run."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Container, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from kneec.base.errors import CheckError, InputError
+from kneec.base.writing import refuse_overwrite, write_file
+from kneec.render.kernel import KERNEL, PLAN, render
+from kneec.spec.catalog import Catalog
+from kneec.workflows.run.jobs import python_process, require_runtime, run_job
+from kneec.workflows.run.tasks import suffixed
+from kneec.workflows.run.weights import on_disk
+from kneec_runtime.plan import Family, Part, Plan
+from kneec_runtime.plan.jobs import Job
+from kneec_runtime.plan.layout import RECEIPT, competition_folder, mount_folder
+from kneec_runtime.plan.receipt import Receipt
+
+Listener = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    def data(self, plan: Plan) -> Path:
+        return competition_folder(self.root / "input", plan.competition.slug)
+
+    def mount_data(self, plan: Plan, given: Path) -> None:
+        """`given` is the competition's folder, or one that holds it as Kaggle's mount does."""
+        competition = plan.competition
+        table = (competition.test if plan.task.split == "test" else competition.train).series
+        for folder in (given, competition_folder(given, competition.slug), given / competition.slug):
+            if (folder / table).is_file():
+                return _link(self.data(plan), folder)
+        raise InputError(
+            f"{given} has no {table}", help="name the folder that holds the competition's tables"
+        )
+
+    def mount_weights(self, paths: Mapping[Part, Path]) -> None:
+        for link, path in {self._mounted(part): path for part, path in paths.items()}.items():
+            _link(link, path)
+
+    def stand_in(self, catalog: Catalog, plan: Plan, *, phantoms: int, seed: int) -> Plan:
+        """Mounts the weights that are here and makes up the rest. The plan that it returns says so."""
+        real = {part: path for part in plan.parts if (path := on_disk(catalog, part))}
+        self.mount_weights(real)
+        marked = marked_synthetic(plan, real)
+        absent = tuple((part, self._mounted(part)) for part in marked.parts if part not in real)
+        for _, path in absent:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        run_job(
+            Job(kind="synthesize", plan=marked, paths=absent, data=self.data(plan), count=phantoms, seed=seed)
+        )
+        return marked
+
+    def run(self, plan: Plan, output: Path, devices: str, listener: Listener) -> Receipt:
+        """Runs the very script that `build` writes, and gives each line of its log to `listener`."""
+        files = render(plan)
+        write_file(self.root / KERNEL, files[KERNEL])
+        write_file(output / PLAN, files[PLAN])
+        (output / RECEIPT).unlink(missing_ok=True)
+        environment = os.environ | {
+            "KNEEC_INPUT": str(self.root / "input"),
+            "KNEEC_OUTPUT": str(output.resolve()),
+            "KNEEC_DEVICES": devices,
+            "PYTHONIOENCODING": "utf-8",
+        }
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        with python_process(self.root / KERNEL, env=environment, **streams) as process:
+            for line in process.stdout or ():
+                listener(line.rstrip("\n"))
+            status = process.wait()
+        if not (output / RECEIPT).exists():
+            raise CheckError(f"the kernel ended with status {status} before it wrote a receipt")
+        receipt = Receipt.model_validate_json((output / RECEIPT).read_bytes())
+        if status:
+            raise CheckError(f"the run failed: {receipt.error}")
+        return receipt
+
+    def _mounted(self, part: Part) -> Path:
+        return mount_folder(self.root / "input", part.mount, account="local") / part.mounted_file
+
+
+@contextmanager
+def workspace() -> Iterator[Workspace]:
+    require_runtime()
+    with tempfile.TemporaryDirectory(prefix="kneec-") as folder:
+        yield Workspace(Path(folder))
+
+
+def check_output(folder: Path, *, force: bool) -> None:
+    """A run replaces the files of an earlier one, and nobody else's."""
+    ours = re.compile(r"submission\.csv|members\.npz|receipt\.json|plan\.json|oof_.*\.csv")
+    present = sorted(path for path in folder.glob("*") if ours.fullmatch(path.name))
+    if force or not present:
+        return
+    for name, model in ((RECEIPT, Receipt), (PLAN, Plan)):
+        try:
+            model.model_validate_json((folder / name).read_bytes())
+        except (OSError, ValidationError):
+            continue
+        return
+    raise refuse_overwrite(present[0], "no run of kneec's wrote it")
+
+
+def default_devices(studies: int | None = None) -> str:
+    """Up to two GPUs if torch sees any, else two CPU lanes. One study needs only one lane."""
+    count = 0
+    if shutil.which("nvidia-smi"):
+        script = "import torch; print(torch.cuda.device_count())"
+        answer = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True)
+        count = int(answer.stdout) if answer.stdout.strip().isdigit() else 0
+    devices = ("cpu,cpu", "cuda:0", "cuda:0,cuda:1")[min(count, 2)]
+    return devices.partition(",")[0] if studies == 1 else devices
+
+
+def _link(link: Path, target: Path) -> None:
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.symlink_to(target.resolve())
+
+
+def marked_synthetic(plan: Plan, real: Container[Part]) -> Plan:
+    """The plan under its own name, with every part that is not `real` unpinned and listed as a stand-in."""
+    made_up = [name for part, names in plan.parts.items() if part not in real for name in names]
+    return plan.model_copy(
+        update={
+            "name": suffixed(plan.name, "synthetic"),
+            "families": tuple(_unpin_absent(family, real) for family in plan.families),
+            "stand_ins": tuple(member.name for member in plan.members if member.name in made_up),
+            "synthetic": True,
+        }
+    )
+
+
+def _unpin_absent(family: Family, real: Container[Part]) -> Family:
+    def unpinned(part: Part) -> Part:
+        return part if part in real else part.model_copy(update={"sha256": None, "size": None})
+
+    members = tuple(
+        member
+        if all(part in real for part in family.parts(member))
+        else member.model_copy(update={"checkpoint": unpinned(member.checkpoint), "stages": ()})
+        for member in family.members
+    )
+    frozen = family.encoder_weights and unpinned(family.encoder_weights)
+    return family.model_copy(update={"members": members, "encoder_weights": frozen})

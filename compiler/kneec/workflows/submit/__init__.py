@@ -1,0 +1,1 @@
+"""Submits a finished kernel version to the competition."""

@@ -1,0 +1,158 @@
+"""Spends one of the day's submissions on a version, at most once."""
+
+import math
+from dataclasses import dataclass
+
+from kagglesdk.competitions.types import competition_api_service as api
+
+from kneec.base.errors import CheckError, InputError, Problem
+from kneec.kaggle import kernels, sources
+from kneec.kaggle.cache import exclusive
+from kneec.kaggle.connection import Kaggle, Refused, Unanswered, in_utc, message
+from kneec.kaggle.pace import polls, settling_left
+from kneec.kaggle.progress import note
+from kneec.ledger import Entry, Ledger
+from kneec.ledger.entry import now
+from kneec.workflows.results import outputs
+from kneec_runtime.plan.layout import SUBMISSION
+
+_SERVICE = "competitions.competition_api_client"
+
+
+@dataclass(frozen=True)
+class Result:
+    public: float | None
+    private: float | None
+    error: str
+
+
+def submit(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry:
+    """For an entry that has just been followed."""
+    with exclusive(f"kernel {entry.kernel}"):
+        entry = ledger.latest(entry)
+        if entry.outcome == "submitting":
+            entry = settle_submission(kaggle, ledger, entry)
+        if not entry.submission:
+            _check_passed(entry)
+            # It may have been submitted from another branch or machine, whose ledger this one has not seen.
+            entry = _adopt(kaggle, ledger, entry) or entry
+        if entry.submission:
+            note(f"{entry.label} is already submitted: nothing is sent")
+            return entry
+        _check_unchanged(kaggle, entry)
+        return _send(kaggle, ledger, ledger.update(entry, outcome="submitting", submitted=now(), error=None))
+
+
+def check_submittable(entry: Entry) -> None:
+    if entry.task != "submit":
+        cause = f"{entry.label} ran on training studies, and cannot be submitted"
+        raise InputError(cause, help="run `kneec push --submit SPEC`")
+
+
+def _check_passed(entry: Entry) -> None:
+    check_submittable(entry)
+    if entry.outcome == "running":
+        raise CheckError(f"{entry.label} has not finished its run", help="run `kneec submit --wait`")
+    if entry.outcome != "passed":
+        raise CheckError(
+            f"{entry.label} has no passed receipt: {entry.error}", help="mend that, and push again"
+        )
+
+
+def _check_unchanged(kaggle: Kaggle, entry: Entry) -> None:
+    """Scoring mounts each source's newest version, and would fail on it with no log."""
+    assert entry.kernel and entry.version
+    problems = []
+    for mount in outputs.pushed_plan(kaggle, entry).mounts:
+        owned = mount.model_copy(update={"owner": mount.owner or entry.kernel.partition("/")[0]})
+        name, source = sources.describe(kaggle, owned), sources.find_source(kaggle, owned)
+        if source is None or source.stamp != entry.sources.get(name):
+            cause = f"the {name} has {'changed' if source else 'gone'} since {entry.label} was pushed"
+            problems.append(Problem(cause, help="run `kneec push --submit`, which checks it anew"))
+    if problems:
+        raise CheckError(*problems)
+    if (
+        not kernels.still_has(kaggle, entry)
+        or kernels.run_state(kaggle, entry.kernel, entry.version)[0] != "complete"
+    ):
+        raise CheckError(f"Kaggle no longer has {entry.label} as it passed", help="run `kneec push --submit`")
+
+
+def _description(entry: Entry) -> str:
+    """Kaggle's list does not say which version a submission is of, so this is how one is known again."""
+    return f"{entry.kernel} v{entry.version}, kneec build {entry.script}" + (", TRIAL" if entry.trial else "")
+
+
+def _send(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry:
+    assert entry.kernel
+    owner, slug = entry.kernel.split("/")
+    request = message(
+        api.ApiCreateCodeSubmissionRequest,
+        competition_name=entry.competition,
+        kernel_owner=owner,
+        kernel_slug=slug,
+        kernel_version=entry.version,
+        file_name=SUBMISSION,
+        submission_description=_description(entry),
+    )
+    what = f"submit {entry.label}"
+    try:
+        reply = kaggle.send(what, f"{_SERVICE}.create_code_submission", request)
+        if not reply.ref:
+            raise Unanswered(
+                f"could not {what}: {kaggle.redact(reply.message) or 'no submission in the reply'}"
+            )
+    except Refused as refusal:
+        ledger.update(entry, outcome="passed", submitted=None)
+        raise refusal.advising(f"no submission was spent; `kneec submit {entry.name}` tries again") from None
+    except Unanswered as silence:
+        note(silence.reason)
+        if not (entry := settle_submission(kaggle, ledger, entry)).submission:
+            raise
+        return entry
+    note(f"submitted {entry.label}")
+    return ledger.update(entry, outcome="scoring", submission=reply.ref)
+
+
+def settle_submission(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry:
+    """Finds out what became of a submission whose reply was lost. The caller holds the kernel's lock."""
+    note(f"looking whether the submission of {entry.label} arrived")
+    for _ in polls(settling_left(entry.submitted)):
+        if adopted := _adopt(kaggle, ledger, entry):
+            return adopted
+    return ledger.update(entry, outcome="passed", submitted=None)
+
+
+def _adopt(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry | None:
+    request = message(api.ApiListSubmissionsRequest, competition_name=entry.competition)
+    # Two entries share a description only if the kernel was deleted between them.
+    taken = {other.submission for other in ledger.entries()}
+    for page in kaggle.pages("list your submissions", f"{_SERVICE}.list_submissions", request):
+        for listed in page.submissions:
+            if _description(entry) in listed.description and listed.ref not in taken:
+                sent = entry.submitted or in_utc(listed.date)
+                return ledger.update(entry, outcome="scoring", submission=listed.ref, submitted=sent)
+    return None
+
+
+def find_result(kaggle: Kaggle, entry: Entry) -> Result | None:
+    """None while Kaggle is still scoring."""
+    request = message(api.ApiGetSubmissionRequest, ref=entry.submission)
+    # A new submission may be "not found" for a moment.
+    ask = kaggle.find if settling_left(entry.submitted) else kaggle.read
+    reply = ask(f"ask after the submission of {entry.label}", f"{_SERVICE}.get_submission", request)
+    if reply is None or reply.status.name == "PENDING":
+        return None
+    # A timeout is COMPLETE, with a reason and no score.
+    error = kaggle.redact(reply.error_description.strip())
+    public, private = _score(reply.public_score), _score(reply.private_score)
+    if reply.status.name == "ERROR" or (public is None and private is None):
+        error = error or "Kaggle gave neither a score nor a reason"
+    return Result(public, private, error)
+
+
+def _score(text: str) -> float | None:
+    try:
+        return score if math.isfinite(score := float(text)) else None
+    except ValueError:
+        return None
