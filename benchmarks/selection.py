@@ -22,6 +22,7 @@ import scipy.stats
 import yaml
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.bank_project import bank_project, write_yaml
 from kneec.fast_sort import prefer_fast_sort
 from kneec.oof.scoring.auc import primary_score
 from kneec.oof.scoring.bootstrap import paired_contrast
@@ -29,7 +30,6 @@ from kneec.oof.selection.candidates import FindingScorer, packable
 from kneec.oof.selection.climb import UNITS, Climber
 from kneec.oof.selection.objective import Objective
 from kneec.oof.selection.selector import Selector
-from tests.support.banks import bank_project, write_yaml
 
 CAPS = "240,300,360,420,480,540"
 WEIGHTED = ("--per-finding", "--weighted")
