@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from pydantic_core import ErrorDetails
 
 from kneec.base.errors import nearest, suggest
+from kneec_runtime.plan.inputs import BUILTIN_RECIPES
 
 _EXPECTED = {
     "float_type": "a number",
@@ -59,7 +60,7 @@ def explain(error: ErrorDetails, root: type[BaseModel]) -> tuple[str, str | None
     if key == "format" and kind == "literal_error":
         return f"format {value!r} is not one that this kneec reads", "upgrade kneec", False
     if kind == "recipe" and isinstance(value, dict) and value.get("recipe"):
-        recipes = ("stack", "slots", "FILE.py:FUNCTION")
+        recipes = (*BUILTIN_RECIPES, "FILE.py:FUNCTION")
         return f"unknown recipe {_shown(value['recipe'])}", suggest(str(value["recipe"]), recipes), False
     if kind == "literal_error":
         choices = re.findall(r"'([^']*)'", context["expected"])

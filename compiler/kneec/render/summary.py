@@ -1,7 +1,7 @@
 """A plan in words, for the top of the kernel and for `kneec plan`."""
 
 from kneec.base.text import counted
-from kneec_runtime.plan import Blend, BuiltinModel, Family, Input, Plan, PluginInput
+from kneec_runtime.plan import Blend, BuiltinModel, Family, Input, Plan
 
 
 def headline(plan: Plan) -> str:
@@ -23,10 +23,7 @@ def unpinned_note(plan: Plan) -> str | None:
 
 def describe_input(settings: Input) -> str:
     slices = f"{sum(settings.slot_sizes)} slices at {settings.size} px"
-    if isinstance(settings, PluginInput):
-        return f"{settings.code.file}:{settings.code.function}, {slices}"
-    crop = f"{settings.crop_mm:g} mm crop" if settings.crop_mm else "no crop"
-    return f"{settings.recipe}, {slices}, span {settings.span[0]:g}-{settings.span[1]:g}, {crop}"
+    return ", ".join((settings.label, slices, *settings.details))
 
 
 def describe_model(family: Family) -> str:

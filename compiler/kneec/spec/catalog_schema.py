@@ -1,6 +1,6 @@
 """What a catalog file may say."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union
 
 from pydantic import Discriminator, Field, JsonValue, Tag, model_validator
 
@@ -16,9 +16,9 @@ from kneec.spec.values import (
     offering,
     one_of,
 )
-from kneec_runtime.plan import Frozen, Plane, SlotsInput, StackInput, head_feeds
+from kneec_runtime.plan import Frozen, Plane, head_feeds
 from kneec_runtime.plan.families import Features, Pooling, View
-from kneec_runtime.plan.inputs import Pixels, SliceCount
+from kneec_runtime.plan.inputs import BUILTIN_RECIPES, BuiltinInput, Pixels, SliceCount
 
 _WORD = r"[A-Za-z0-9][A-Za-z0-9_.-]*"
 Owner = Annotated[str, matching(_WORD, "a Kaggle user name", "use the name in your profile's address")]
@@ -48,17 +48,23 @@ class PluginInputEntry(Frozen):
 
 def _recipe(entry: Any) -> str | None:
     recipe = str(entry.get("recipe")) if isinstance(entry, dict) else ""
-    return "<plugin>" if ".py" in recipe else f"<{recipe}>" if recipe in ("stack", "slots") else None
+    return "<plugin>" if ".py" in recipe else f"<{recipe}>" if recipe in BUILTIN_RECIPES else None
 
+
+if TYPE_CHECKING:
+    _TaggedInput = BuiltinInput | PluginInputEntry
+else:
+    _ENTRIES = BUILTIN_RECIPES | {"plugin": PluginInputEntry}
+    _TaggedInput = Union[*(Annotated[entry, Tag(f"<{name}>")] for name, entry in _ENTRIES.items())]
 
 InputEntry = Annotated[
-    Annotated[StackInput, Tag("<stack>")]
-    | Annotated[SlotsInput, Tag("<slots>")]
-    | Annotated[PluginInputEntry, Tag("<plugin>")],
+    _TaggedInput,
     Discriminator(
         _recipe,
         custom_error_type="recipe",
-        custom_error_message="this input has no `recipe`\nchoose stack, slots or FILE.py:FUNCTION",
+        custom_error_message=(
+            f"this input has no `recipe`\nchoose {', '.join(BUILTIN_RECIPES)} or FILE.py:FUNCTION"
+        ),
     ),
 ]
 

@@ -78,10 +78,7 @@ def encoder_key(family: Family) -> str:
 
 
 def input_key(settings: Input) -> str:
-    recipe = (
-        f"{settings.code.file}:{settings.code.function}" if settings.recipe == "plugin" else settings.recipe
-    )
-    return f"{recipe}:{sum(settings.slot_sizes)}@{settings.size}"
+    return f"{settings.label}:{sum(settings.slot_sizes)}@{settings.size}"
 
 
 def _options(options_json: str) -> str:

@@ -1,11 +1,15 @@
 """Which feeds have a meaning on which inputs, and how many windows each can take."""
 
 from kneec_runtime.plan import Feed, Input
+from kneec_runtime.plan.inputs import BUILTIN_RECIPES
 
 
 def feed_problem(feed: Feed, settings: Input) -> str | None:
-    if feed != "bag" and (settings.recipe == "stack" or len(set(settings.slot_sizes)) > 1):
-        return "needs slots of equal depth that can be masked, which recipe `slots` gives"
+    if feed != "bag" and (not settings.maskable_slots or len(set(settings.slot_sizes)) > 1):
+        suitable = " or ".join(
+            f"`{name}`" for name, recipe in BUILTIN_RECIPES.items() if recipe.maskable_slots
+        )
+        return f"needs slots of equal depth that can be masked, which recipe {suitable} gives"
     if all_windows(feed, settings) < 1:
         return "needs at least three slices for a window"
     return None
@@ -28,4 +32,4 @@ def windows_problem(count: int, feed: Feed, settings: Input) -> str | None:
 
 
 def _one_stack(feed: Feed, settings: Input) -> bool:
-    return feed == "bag" and settings.recipe != "slots"
+    return feed == "bag" and not settings.windows_per_slot

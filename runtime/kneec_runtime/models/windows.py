@@ -33,7 +33,7 @@ def lay_out(family: Family, settings: Input, volume: Volume) -> Layout:
         centres = np.arange(len(slot_of))[None]
     elif feed == "slot":
         centres = _slot_centres(sizes, family.windows).T
-    elif settings.recipe == "slots":
+    elif settings.windows_per_slot:
         centres = _slot_centres(sizes, family.windows).reshape(1, -1)
     else:
         centres = _stack_centres(volume.pixels, family.windows)[None]
@@ -41,7 +41,7 @@ def lay_out(family: Family, settings: Input, volume: Volume) -> Layout:
     slots = slot_of[slices[..., 1]]
 
     mask = np.array(volume.present)[slots]
-    if feed == "bag" and (settings.recipe != "slots" or not mask.any()):
+    if feed == "bag" and (not settings.windows_per_slot or not mask.any()):
         mask = np.ones_like(mask)
 
     backwards = np.full(slots.shape, family.view == "reversed")

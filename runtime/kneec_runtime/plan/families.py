@@ -143,7 +143,7 @@ class Family(Frozen):
 
     def images(self, settings: Input) -> int:
         """Images that one member is given for a study with every slot present."""
-        each_slot = self.model.feed != "bag" or settings.recipe == "slots"
+        each_slot = self.model.feed != "bag" or settings.windows_per_slot
         return self.windows * (len(settings.slot_sizes) if each_slot else 1)
 
     @property

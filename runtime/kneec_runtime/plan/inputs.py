@@ -1,6 +1,7 @@
-"""The settings of each recipe. Equal settings are one decode group."""
+"""The settings and properties of each recipe. Inputs with equal settings are one decode group."""
 
-from typing import Annotated, Literal
+from abc import abstractmethod
+from typing import Annotated, ClassVar, Literal, get_args
 
 from pydantic import AfterValidator, Field
 
@@ -26,8 +27,42 @@ Pixels = Annotated[int, Field(strict=True, ge=16, le=2048)]
 Millimetres = Annotated[float, Field(strict=True, ge=1, le=1000)]
 
 
-class StackInput(Frozen):
+class RecipeSettings(Frozen):
+    """What every recipe declares, so that no other code has to test for a recipe's name.
+
+    A subclass also has the fields `recipe` and `size`, and `planes` as a field or a property.
+    """
+
+    maskable_slots: ClassVar[bool]
+    """Whether a head may take the slots separately, and mask those that are absent."""
+    windows_per_slot: ClassVar[bool]
+    """Whether a bag takes its windows from each present slot, rather than from all slices as one stack."""
+
+    @property
+    @abstractmethod
+    def slot_sizes(self) -> tuple[int, ...]:
+        """The number of slices in each slot."""
+
+    @property
+    def label(self) -> str:
+        """The recipe as a catalog names it."""
+        return str(vars(self)["recipe"])
+
+    @property
+    def details(self) -> tuple[str, ...]:
+        """Phrases for the settings that a summary shows after the slice count and the size."""
+        return ()
+
+
+def _span_and_crop(span: tuple[float, float], crop_mm: float | None) -> tuple[str, ...]:
+    return f"span {span[0]:g}-{span[1]:g}", f"{crop_mm:g} mm crop" if crop_mm else "no crop"
+
+
+class StackInput(RecipeSettings):
     """Five slots, chosen by the series table, that form one stack."""
+
+    maskable_slots = False
+    windows_per_slot = False
 
     recipe: Literal["stack"] = "stack"
     slices: Annotated[tuple[SliceCount, ...], Field(min_length=5, max_length=5)]
@@ -42,6 +77,10 @@ class StackInput(Frozen):
     @property
     def planes(self) -> tuple[Plane, ...]:
         return ("sagittal", "sagittal", "coronal", "coronal", "axial")
+
+    @property
+    def details(self) -> tuple[str, ...]:
+        return _span_and_crop(self.span, self.crop_mm)
 
 
 class Slot(Frozen):
@@ -66,8 +105,11 @@ def _six_slots() -> tuple[Slot, ...]:
     return tuple(Slot(plane=plane, fluid=fluid, fat_suppressed=fat) for plane, fluid, fat in _SIX_SLOTS)
 
 
-class SlotsInput(Frozen):
+class SlotsInput(RecipeSettings):
     """Slots of equal depth, chosen by the headers, with right knees mirrored."""
+
+    maskable_slots = True
+    windows_per_slot = True
 
     recipe: Literal["slots"] = "slots"
     slices: SliceCount
@@ -87,9 +129,16 @@ class SlotsInput(Frozen):
     def planes(self) -> tuple[Plane, ...]:
         return tuple(slot.plane for slot in self.slots)
 
+    @property
+    def details(self) -> tuple[str, ...]:
+        return _span_and_crop(self.span, self.crop_mm)
 
-class PluginInput(Frozen):
+
+class PluginInput(RecipeSettings):
     """A user's own recipe. It declares its shape, so that it can be priced and checked without running."""
+
+    maskable_slots = True
+    windows_per_slot = False
 
     recipe: Literal["plugin"] = "plugin"
     code: Plugin
@@ -102,8 +151,17 @@ class PluginInput(Frozen):
     def slot_sizes(self) -> tuple[int, ...]:
         return self.slices
 
+    @property
+    def label(self) -> str:
+        return f"{self.code.file}:{self.code.function}"
 
-Input = Annotated[StackInput | SlotsInput | PluginInput, Field(discriminator="recipe")]
+
+BuiltinInput = StackInput | SlotsInput
+Input = Annotated[BuiltinInput | PluginInput, Field(discriminator="recipe")]
+
+BUILTIN_RECIPES: dict[str, type[RecipeSettings]] = {
+    settings.model_fields["recipe"].default: settings for settings in get_args(BuiltinInput)
+}
 
 
 class Group(Frozen):
