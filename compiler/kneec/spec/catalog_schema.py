@@ -17,7 +17,7 @@ from kneec.spec.values import (
     one_of,
 )
 from kneec_runtime.plan import Frozen, Plane, head_feeds
-from kneec_runtime.plan.families import Features, Pooling, View
+from kneec_runtime.plan.families import Features, Pooling, Route, View
 from kneec_runtime.plan.inputs import BUILTIN_RECIPES, BuiltinInput, Pixels, SliceCount
 
 _WORD = r"[A-Za-z0-9][A-Za-z0-9_.-]*"
@@ -141,6 +141,7 @@ class FamilyEntry(Frozen):
     seconds_per_study: Annotated[float, Field(strict=True, gt=0)] | None = Field(
         None, description="one member on one GPU, at the family's own window count"
     )
+    route: Route | None = Field(None, description="pins how the encoder runs; default: the fastest sound way")
     oof: PathText | None = Field(None, description="one table, or a pattern with {fold}")
     trained_on: PathText | None = Field(None, description="the split behind the fold numbers")
 

@@ -59,6 +59,7 @@ def resolve_family(
         rename=tuple(sorted(entry.rename.items(), key=lambda rule: (-len(rule[0]), rule))),
         compute=locked.compute if any(member.checkpoint.sha256 for member in members) else None,
         seconds_per_study=entry.seconds_per_study,
+        route=entry.route,
     )
 
 

@@ -13,6 +13,7 @@ from kneec_runtime.plan.families import (
     Mount,
     Part,
     PluginModel,
+    Route,
     batch_size,
     head_feeds,
 )
@@ -39,6 +40,7 @@ __all__ = [
     "Plugin",
     "PluginInput",
     "PluginModel",
+    "Route",
     "Slot",
     "SlotsInput",
     "Split",

@@ -19,6 +19,14 @@ token: every slice alone, copied to three channels.
 View = Literal["plain", "reversed", "mirrored"]
 Pooling = Literal["mean", "max", "top2"]
 Features = Literal["cls_mean", "cls_mean_focal"]
+Route = Literal["compiled", "eager", "autocast", "fp32"]
+"""The ways to run an encoder, fastest first.
+
+compiled: rewritten for inference and passed through `torch.compile`; in fp16 on a GPU.
+eager:    rewritten for inference; in fp16 on a GPU.
+autocast: the plain module under fp16 autocast. A CPU skips this route.
+fp32:     the plain module in fp32, which the others must agree with.
+"""
 
 
 @cache
@@ -136,7 +144,14 @@ class Family(Frozen):
     seconds_per_study: float | None = None
     """The user's own price for one member at this plan's window count."""
     compiled: bool = False
-    """Whether the encoder goes through `torch.compile`; `calibrate` decides."""
+    """Whether the profile asks for the compiled route. The catalog's `route` overrides it."""
+    route: Route | None = None
+    """The route that the catalog pins. By default each lane chooses one."""
+
+    @property
+    def pinned_route(self) -> Route | None:
+        """The route that is taken whatever its speed, as long as it works and agrees with fp32."""
+        return self.route or ("compiled" if self.compiled else None)
 
     def parts(self, member: Member) -> tuple[Part, ...]:
         return (self.encoder_weights, member.checkpoint) if self.encoder_weights else (member.checkpoint,)

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from kneec_runtime.plan.base import Deferred
+from kneec_runtime.plan.families import Route
 
 
 class MemberRecord(Deferred):
@@ -34,6 +35,8 @@ class Seconds(Deferred):
     """The part of `setup` before the first checkpoint is opened."""
     loading: dict[str, float] = {}
     """By family, on the slower lane."""
+    compiling: dict[str, float] = {}
+    """The part of `setup` spent trying the compiler, by family, on that lane. It is not in `loading`."""
     reading: dict[str, float] = {}
     """By decode group, summed over studies and readers."""
     computing: dict[str, float] = {}
@@ -41,6 +44,22 @@ class Seconds(Deferred):
     computing_first: dict[str, float] = {}
     """The part of `computing` spent on each lane's first study, which warms it up."""
     reading_cpu: float = 0
+
+
+class RouteRecord(Deferred):
+    """How one lane ran one member when the run ended."""
+
+    route: Route
+    reason: str
+    batch_size: int
+    seconds_per_image: float | None = None
+    """From the lane's fastest study on this route, or None if it had no study.
+
+    Padding counts as images. The member's head is included, and stages that it shares with another member are
+    charged to only one of them.
+    """
+    seconds_per_study: float | None = None
+    """That rate times the images of a study with every slot present. A lane's members add up to its time."""
 
 
 class LaneRecord(Deferred):
@@ -58,6 +77,8 @@ class LaneRecord(Deferred):
     """Times that a batch size was halved."""
     peak_host_bytes: int = 0
     peak_device_bytes: int = 0
+    routes: dict[str, RouteRecord] = {}
+    """By member."""
 
 
 class Receipt(Deferred):

@@ -1,0 +1,32 @@
+"""The rules for batch sizes and for compiling, which the kernel follows and the cost model prices."""
+
+import math
+
+from kneec_runtime.plan.families import Family, batch_size
+from kneec_runtime.plan.inputs import Input
+
+# On Kaggle's T4s, competitors gained 1.2 to 1.5 times from `torch.compile`, for 17 to 37 s an encoder.
+EXPECTED_COMPILE_SPEEDUP = 1.25
+EXPECTED_COMPILE_SECONDS = 45
+
+
+def even_batch_size(family: Family, settings: Input, *, cuda: bool) -> int:
+    """The batch size that cuts a full study into the fewest batches with the least padding."""
+    images = family.images(settings)
+    batches = math.ceil(images / batch_size(family.resolution, cuda=cuda))
+    return math.ceil(images / batches)
+
+
+def padded_images(family: Family, settings: Input, *, cuda: bool) -> int:
+    """The images that one member encodes for a full study. A GPU pads the last batch to the common size."""
+    images, size = family.images(settings), even_batch_size(family, settings, cuda=cuda)
+    return math.ceil(images / size) * size if cuda else images
+
+
+def compiling_repays(eager_seconds: float) -> bool:
+    """Whether to compile an encoder that would keep one GPU lane busy for `eager_seconds` in the whole run.
+
+    The seconds cover every family with that encoder, resolution and batch size, since they share one
+    compilation. A CPU is bound by arithmetic, so it compiles only what is pinned.
+    """
+    return eager_seconds * (1 - 1 / EXPECTED_COMPILE_SPEEDUP) > EXPECTED_COMPILE_SECONDS
