@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from kneec.base.files import DATA, DISK
 from kneec.base.yaml_document import Document
 from kneec.cli import kneec as command_line
-from kneec.kaggle.pace import PACE
+from kneec.kaggle.waiting import WAITS
 from kneec.ledger import read_ledger
 from kneec.spec.catalog import load_catalog
 from kneec.workflows.lock.update import lock
@@ -52,8 +52,8 @@ def server(competition_data, machine, locked_project, tmp_path, monkeypatch):
     """A fresh Kaggle, with the test inside a fresh copy of the project and signed in to it."""
     monkeypatch.chdir(shutil.copytree(locked_project, tmp_path / "project"))
     (tmp_path / "home").mkdir()
-    monkeypatch.setattr(PACE, "first_delay", 0.001)
-    monkeypatch.setattr(PACE, "longest_delay", 0.5)
+    monkeypatch.setattr(WAITS, "first_delay", 0.001)
+    monkeypatch.setattr(WAITS, "longest_delay", 0.5)
     with KaggleServer(competition_data, machine) as kaggle:
         for name in UNSET:
             monkeypatch.delenv(name, raising=False)
@@ -88,4 +88,4 @@ def ledger():
 @pytest.fixture
 def impatient(monkeypatch):
     """What is not in Kaggle's listings at the first look is taken not to have arrived."""
-    monkeypatch.setattr(PACE, "settling", 0)
+    monkeypatch.setattr(WAITS, "listing_delay", 0)

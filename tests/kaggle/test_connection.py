@@ -11,7 +11,7 @@ import pytest
 import requests
 
 from kneec.kaggle import connection
-from kneec.kaggle.pace import PACE
+from kneec.kaggle.waiting import WAITS
 from tests.kaggle.project import SPEC
 from tests.support.kaggle_server.server import KEY, REFRESH_TOKEN, TOKEN, USER
 from tests.support.kaggle_server.storage import SIGNATURE
@@ -101,8 +101,8 @@ def test_reads_are_retried(server, kneec, paused, fault):
 
 def test_retries_back_off_heed_retry_after_and_end(server, kneec, monkeypatch):
     delays = []
-    monkeypatch.setattr(PACE, "first_delay", 1)
-    monkeypatch.setattr(PACE, "longest_delay", 60)
+    monkeypatch.setattr(WAITS, "first_delay", 1)
+    monkeypatch.setattr(WAITS, "longest_delay", 60)
     monkeypatch.setattr(connection, "time", type("Clock", (), {"sleep": delays.append}))
     waits = (refuse(429, headers={"Retry-After": seconds}) for seconds in (30, 86400))
     server.inject("GetKernel", refuse(500), refuse(502), *waits, *[refuse(503, "Down for now")] * 9)
@@ -135,7 +135,7 @@ def test_a_push_that_arrives_after_it_was_given_up_is_not_sent_again(server, kne
 
 
 def test_a_stalled_reply_is_given_up(server, kneec, paused, monkeypatch):
-    monkeypatch.setattr(PACE, "timeout", 1)
+    monkeypatch.setattr(WAITS, "timeout", 1)
     server.inject("GetDataset", stall)
     server.inject("SaveKernel", after_acting(stall))
     assert "no reply within 1 seconds" in kneec(f"push {SPEC}").stderr
@@ -152,7 +152,7 @@ def test_every_request_has_a_timeout(server, kneec, token_only, monkeypatch):
     monkeypatch.setattr(requests.adapters.HTTPAdapter, "send", noting)
     kneec(f"push {SPEC} --submit --wait")
     assert {"IntrospectToken", "Upload", "Download"} <= {request.name for request in server.requests}
-    assert timeouts == [PACE.timeout] * len(server.requests)
+    assert timeouts == [WAITS.timeout] * len(server.requests)
 
 
 def test_kaggles_words_are_shown_and_recorded_without_secrets(server, kneec, ledger, paused):

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from kneec.kaggle.pace import PACE
+from kneec.kaggle.waiting import WAITS
 from kneec.spec.spec import load_spec
-from kneec.workflows.results.receipts import discrepancies
+from kneec.workflows.results.verification import discrepancies
 from tests.kaggle.project import KERNEL, OUTPUT, SPEC, edit, editing_receipt, write_spec
 from tests.support.kaggle_server.wire import answer, lose_request, refuse
 
-SPOILT_RECEIPTS = {
+DAMAGED_RECEIPTS = {
     "alpha/1 did not run": lambda r: r["members"].pop(),
     "extra/0 ran but is not in the plan": lambda r: r["members"].append({"name": "extra/0", "hashes": {}}),
     "alpha/0 loaded other weights": lambda r: r["members"][0].update(hashes=r["members"][1]["hashes"]),
@@ -27,7 +27,7 @@ SPOILT_RECEIPTS = {
     "out of memory": lambda r: r.update(status="failed", error="out of memory"),
     "no readable receipt.json": lambda r: r.update(format=2),
 }
-SPOILT_ROWS = {
+DAMAGED_ROWS = {
     "not have one row for each": lambda rows: [*rows[:-1], rows[1]],
     "other columns": lambda rows: [rows[0].replace("ACL", "PCL"), *rows[1:]],
     "missing or outside [0, 1]": lambda rows: [*rows[:-1], rows[-1].rpartition(",")[0] + ",nan"],
@@ -40,20 +40,20 @@ def test_every_departure_from_the_plan_is_named(kneec):
     plan, receipt, submission = load_spec(SPEC).plan(), OUTPUT / "receipt.json", OUTPUT / "submission.csv"
     assert discrepancies(plan, plan.sha256, OUTPUT) == []
     sound, rows = receipt.read_text(), submission.read_text().splitlines()
-    for words, spoil in SPOILT_RECEIPTS.items():
+    for words, spoil in DAMAGED_RECEIPTS.items():
         spoil(fields := json.loads(sound))
         receipt.write_text(json.dumps(fields))
         [fault] = discrepancies(plan, plan.sha256, OUTPUT)
         assert words in fault
     receipt.write_text(sound)
-    for words, spoil in SPOILT_ROWS.items():
+    for words, spoil in DAMAGED_ROWS.items():
         submission.write_text("\n".join(spoil(rows)))
         [fault] = discrepancies(plan, plan.sha256, OUTPUT)
         assert words in fault
 
 
 def test_a_complete_run_with_a_bad_receipt_is_never_submitted(server, kneec, ledger):
-    server.kernels.edit = editing_receipt(SPOILT_RECEIPTS["alpha/1 did not run"])
+    server.kernels.edit = editing_receipt(DAMAGED_RECEIPTS["alpha/1 did not run"])
     assert "alpha/1 did not run" in kneec(f"push {SPEC} --submit --wait", 1).stderr
     assert "no passed receipt" in kneec("submit", 1).stderr
     assert ledger()[0].outcome == "failed" and not server.received("CreateCodeSubmission")
@@ -107,7 +107,7 @@ def test_late_outputs_unknown_states_and_many_pages_are_waited_out(server, kneec
 
 @pytest.mark.parametrize("fault", [lose_request, refuse(429)])
 def test_waiting_outlasts_an_outage(server, kneec, monkeypatch, fault):
-    monkeypatch.setattr(PACE, "attempts", 2)
+    monkeypatch.setattr(WAITS, "attempts", 2)
     server.inject("GetKernelSessionStatus", None, *[fault] * 5)
     assert "still trying" in kneec(f"push {SPEC} --wait").stderr
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from kneec.kaggle.pace import PACE
+from kneec.kaggle.waiting import WAITS
 from tests.kaggle.project import SPEC, edit, weights, write_spec
 from tests.support.kaggle_server.wire import HANG_UP, answer, lose_reply, refuse
 
@@ -76,7 +76,7 @@ def test_the_kernel_waits_until_its_dataset_is_ready(server, kneec):
     ("state", "words"), [("FAILED", "kaggle datasets delete"), ("REPROCESSING", "not ready")]
 )
 def test_a_dataset_that_never_gets_ready_starts_no_run(server, kneec, monkeypatch, state, words):
-    monkeypatch.setattr(PACE, "processing", 0)
+    monkeypatch.setattr(WAITS, "processing", 0)
     server.sources.processing = [state]
     assert words in kneec(f"push {SPEC}", 1).stderr
     assert server.kernels.versions == []
@@ -90,9 +90,9 @@ def test_a_broken_upload_goes_on_where_it_stopped(server, kneec):
 
 
 def test_the_next_command_resumes_an_upload_unless_it_has_expired(server, kneec):
-    server.inject("Upload", None, half_arrives, *[refuse(503)] * PACE.attempts)
+    server.inject("Upload", None, half_arrives, *[refuse(503)] * WAITS.attempts)
     assert "could not upload weights/alpha_f1.safetensors" in kneec(f"push {SPEC}", 1).stderr
-    server.mend()
+    server.clear_faults()
     del server.storage.blobs[next(iter(server.storage.blobs))]
     kneec(f"push {SPEC}")
     started = [request.fields["name"] for request in server.received("StartBlobUpload")]

@@ -13,14 +13,14 @@ import requests
 from kagglesdk.kaggle_env import get_access_token_from_env
 from kagglesdk.kaggle_http_client import KaggleHttpClient
 
-from kneec.kaggle.pace import PACE
+from kneec.kaggle.waiting import WAITS
 
 SIGN_IN = "run `kaggle auth login`, or set KAGGLE_API_TOKEN to a token from kaggle.com/settings/api"
 
 
 class _Timeouts(requests.adapters.HTTPAdapter):
     def send(self, request: requests.PreparedRequest, *args: Any, **settings: Any) -> requests.Response:
-        return super().send(request, *args, **{**settings, "timeout": PACE.timeout})
+        return super().send(request, *args, **{**settings, "timeout": WAITS.timeout})
 
 
 def with_timeouts(session: requests.Session) -> requests.Session:

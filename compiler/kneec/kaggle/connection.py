@@ -13,7 +13,7 @@ import requests
 
 from kneec.base.errors import CheckError
 from kneec.kaggle.account import SIGN_IN, Account, sign_in, with_timeouts
-from kneec.kaggle.pace import PACE
+from kneec.kaggle.waiting import WAITS
 
 Result = TypeVar("Result")
 _PAGE_SIZE = 100
@@ -133,9 +133,9 @@ class Kaggle:
             except (requests.RequestException, AttributeError, KeyError, TypeError, ValueError) as error:
                 failure, asked = self._explain(what, error), _retry_after(error)
             may_pass = failure.status == 429 if isinstance(failure, Refused) else repeatable
-            if not may_pass or attempt >= PACE.attempts:
+            if not may_pass or attempt >= WAITS.attempts:
                 break
-            time.sleep(min(max(PACE.first_delay * 2 ** (attempt - 1), asked), PACE.longest_delay))
+            time.sleep(min(max(WAITS.first_delay * 2 ** (attempt - 1), asked), WAITS.longest_delay))
         # Raised out here so that it does not carry the client's exception, which may quote a credential.
         raise failure
 
@@ -188,7 +188,7 @@ def _retry_after(error: Exception) -> float:
 def _cause(error: Exception) -> str:
     """In our own words: the library's quote signed addresses, headers and a proxy's password."""
     if isinstance(error, requests.Timeout):
-        return f"no reply within {PACE.timeout:g} seconds"
+        return f"no reply within {WAITS.timeout:g} seconds"
     if isinstance(error, requests.exceptions.SSLError):
         return "no secure connection could be made"
     if isinstance(error, requests.ConnectionError | requests.exceptions.ChunkedEncodingError):

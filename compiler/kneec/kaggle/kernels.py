@@ -7,7 +7,6 @@ from typing import Any
 from kagglesdk.kernels.types import kernels_api_service as api
 
 from kneec.kaggle.connection import Kaggle, Refused, Unanswered, in_utc, message
-from kneec.ledger import Entry
 from kneec_runtime.plan import digest
 
 _SERVICE = "kernels.kernels_api_client"
@@ -57,13 +56,6 @@ def find_version(kaggle: Kaggle, kernel: str, number: int | None = None) -> Vers
         image=about.docker_image,
         started=in_utc(about.last_run_time),
     )
-
-
-def still_has(kaggle: Kaggle, entry: Entry) -> bool:
-    """Whether the version is still the script that was pushed. A kernel that is made anew counts from 1."""
-    assert entry.kernel and entry.version
-    version = find_version(kaggle, entry.kernel, entry.version)
-    return version is not None and script_digest(version.script) == entry.script
 
 
 def save_version(kaggle: Kaggle, script: str, metadata: dict[str, Any]) -> tuple[int, list[str]]:

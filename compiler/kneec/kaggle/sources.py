@@ -15,8 +15,8 @@ from kagglesdk.models.types.model_enums import ModelFramework
 from kneec.base.errors import CheckError, InputError, suggest
 from kneec.kaggle import kernels
 from kneec.kaggle.connection import Kaggle, Refused, in_utc, message
-from kneec.kaggle.pace import PACE, polls
 from kneec.kaggle.progress import note, transfer
+from kneec.kaggle.waiting import WAITS, polls
 from kneec_runtime.plan import Mount
 
 DATASETS, _MODELS = "datasets.dataset_api_client", "models.model_api_client"
@@ -98,7 +98,7 @@ def dataset_state(kaggle: Kaggle, mount: Mount) -> str | None:
 def await_dataset(kaggle: Kaggle, mount: Mount) -> None:
     """Waits while Kaggle processes it, since a kernel that is pushed meanwhile does not get its files."""
     name = reference(kaggle, mount)
-    for turn in polls(PACE.processing):
+    for turn in polls(WAITS.processing):
         state = dataset_state(kaggle, mount)
         if state in (None, "ready"):
             return

@@ -72,7 +72,7 @@ class KaggleServer:
         """The next requests of that name, or of any name for `*`, meet these in turn. None lets one pass."""
         self._faults[name] += faults
 
-    def mend(self):
+    def clear_faults(self):
         self._faults.clear()
 
     def received(self, name):

@@ -81,7 +81,9 @@ def command(
 
 
 def _on_kaggle(spec: Spec, studies: int, try_compile: bool) -> Run:
-    from kneec.workflows.follow.trip import rehearse  # Kaggle's client, which a local run need not wait for
+    from kneec.workflows.follow.finishing import (
+        rehearse,  # Kaggle's client, which a local run need not wait for
+    )
 
     return read_run(
         rehearse(spec, task_plan(spec, "calibrate" if try_compile else "rehearse", studies)), spec

@@ -2,12 +2,12 @@ from pathlib import Path
 
 import click
 
+from kneec.cli.following import show_result
 from kneec.cli.options import PATH, force_option, format_option, note
-from kneec.cli.trips import conclude
 from kneec.ledger import Ledger
 from kneec.render.builds import DEFAULT_OUTPUT, Build, compile_spec
 from kneec.spec.spec import Spec, load_spec
-from kneec.workflows.follow.choosing import only_built_spec
+from kneec.workflows.follow.targets import only_built_spec
 from kneec.workflows.push.contents import pin_problems, with_image
 from kneec_runtime.plan import Plan
 
@@ -63,7 +63,7 @@ def command(
     entry = following.follow(kaggle, ledger, entry, wait=wait, await_run=submit)
     if submit and not entry.has_failed:
         entry = following.follow(kaggle, ledger, submitting.submit(kaggle, ledger, entry), wait=wait)
-    conclude(kaggle, ledger, entry, output_format, force=force)
+    show_result(kaggle, ledger, entry, output_format, force=force)
 
 
 def _plan(spec: Spec, rehearse: int | None, oof: bool, force: bool) -> Plan:

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
+from kneec.cli.following import catalog_option, find_ledger, show_result, target_argument, version_option
 from kneec.cli.options import force_option, format_option, note
-from kneec.cli.trips import catalog_option, conclude, find_ledger, target_argument, version_option
 from kneec.ledger import Ledger
 
 
@@ -39,17 +39,19 @@ def command(
         _list(ledger, target, output_format)
         return
     from kneec.kaggle.connection import Kaggle
-    from kneec.workflows.follow import choosing, following
+    from kneec.workflows.follow import following, targets
 
-    entry, kaggle = choosing.pushes(ledger, target, version)[-1], Kaggle()
-    conclude(kaggle, ledger, following.follow(kaggle, ledger, entry, wait=wait), output_format, force=force)
+    entry, kaggle = targets.pushes(ledger, target, version)[-1], Kaggle()
+    show_result(
+        kaggle, ledger, following.follow(kaggle, ledger, entry, wait=wait), output_format, force=force
+    )
 
 
 def _list(ledger: Ledger, target: str | None, output_format: str) -> None:
     from kneec.cli.views.status import echo_ledger, print_ledger
-    from kneec.workflows.follow.choosing import of_target
+    from kneec.workflows.follow.targets import entries_of
 
-    entries = of_target(ledger, ledger.entries(), target) if target else ledger.entries()
+    entries = entries_of(ledger, ledger.entries(), target) if target else ledger.entries()
     if output_format == "json":
         echo_ledger(entries)
     elif entries:

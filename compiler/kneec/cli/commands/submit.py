@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
+from kneec.cli.following import catalog_option, find_ledger, show_result, target_argument, version_option
 from kneec.cli.options import format_option
-from kneec.cli.trips import catalog_option, conclude, find_ledger, target_argument, version_option
 
 
 @click.command("submit")
@@ -24,12 +24,12 @@ def command(
       kneec submit --wait
     """
     from kneec.kaggle.connection import Kaggle
-    from kneec.workflows.follow import choosing, following
+    from kneec.workflows.follow import following, targets
     from kneec.workflows.submit import submitting
 
     ledger = find_ledger(target, catalog)
-    entry = choosing.to_submit(ledger, target, version)
+    entry = targets.entry_to_submit(ledger, target, version)
     submitting.check_submittable(entry)
     kaggle = Kaggle()
     entry = submitting.submit(kaggle, ledger, following.follow(kaggle, ledger, entry, wait=wait))
-    conclude(kaggle, ledger, following.follow(kaggle, ledger, entry, wait=wait), output_format)
+    show_result(kaggle, ledger, following.follow(kaggle, ledger, entry, wait=wait), output_format)

@@ -14,9 +14,9 @@ from kneec.render.kernel import PLAN
 from kneec.spec.profile_schema import Profile
 from kneec.spec.spec import Spec
 from kneec.workflows.calibrate.calibration import Run, calibrated
+from kneec.workflows.results.receipts import read_receipt
 from kneec_runtime.plan import Plan
 from kneec_runtime.plan.layout import RECEIPT
-from kneec_runtime.plan.receipt import Receipt
 
 _HEADING = "# Written by `kneec calibrate`. A catalog uses it through its `profile` key.\n"
 
@@ -25,11 +25,11 @@ def read_run(path: Path, spec: Spec) -> Run:
     """A receipt, or its folder, with the plan that lies beside it or else the spec's."""
     path = path / RECEIPT if path.is_dir() else path
     beside = path.with_name(PLAN)
+    receipt = read_receipt(path)
     try:
-        receipt = Receipt.model_validate_json(read_limited(DISK, path))
         plan = Plan.model_validate_json(read_limited(DISK, beside)) if beside.exists() else spec.plan()
     except ValidationError as failure:
-        raise InputError(f"{path} is not a receipt with its plan: {failure.errors()[0]['msg']}") from None
+        raise InputError(f"{beside} is not a plan: {failure.errors()[0]['msg']}") from None
     if receipt.plan != plan.sha256:
         raise InputError(f"{path} is from another plan", help=f"put that run's {PLAN} beside it")
     run = Run(plan, receipt)

@@ -7,20 +7,21 @@ from pathlib import Path
 from kneec.kaggle import kernels
 from kneec.kaggle.cache import exclusive
 from kneec.kaggle.connection import Kaggle, Refused, Unanswered
-from kneec.kaggle.pace import PACE, polls, settling_left
 from kneec.kaggle.progress import note
+from kneec.kaggle.waiting import WAITS, listing_delay_left, polls
 from kneec.ledger import Entry, Ledger, Outcome
 from kneec.ledger.entry import now
-from kneec.workflows.push.pushing import settle_push
+from kneec.workflows.push.pushing import find_lost_push
 from kneec.workflows.results import outputs
-from kneec.workflows.results.receipts import discrepancies, read_receipt
+from kneec.workflows.results.receipts import find_receipt
+from kneec.workflows.results.verification import discrepancies
 from kneec.workflows.submit import submitting
 
 _ENDED = ("complete", "error", "cancel_acknowledged")
 _TIMEOUT = re.compile(
     r"exceeded (the )?(max\w* )?allowed (runtime|execution)|timeout|timed out", re.IGNORECASE
 )
-_MOST_RECORDED = 10
+_MAX_RECORDED_PROBLEMS = 10
 
 
 def follow(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, wait: bool, await_run: bool = False) -> Entry:
@@ -42,12 +43,12 @@ def _follow(kaggle: Kaggle, ledger: Ledger, entry: Entry, wait: bool, await_run:
         try:
             with exclusive(f"kernel {entry.kernel}"):
                 # A laptop may have slept since the last look.
-                watched = turn > 0 and time.time() - heard < PACE.longest_delay + PACE.timeout
+                watched = turn > 0 and time.time() - heard < WAITS.longest_delay + WAITS.timeout
                 entry, state = _look(kaggle, ledger, ledger.latest(entry), watched)
             heard = time.time()
         except (Refused, Unanswered) as failure:
             is_passing = isinstance(failure, Unanswered) or failure.status == 429
-            if not is_passing or turn == 0 or time.time() - heard > PACE.outage:
+            if not is_passing or turn == 0 or time.time() - heard > WAITS.outage:
                 raise
             state = f"{failure.reason}; still trying"
         if not entry.is_pending:
@@ -61,11 +62,11 @@ def _follow(kaggle: Kaggle, ledger: Ledger, entry: Entry, wait: bool, await_run:
 
 def _look(kaggle: Kaggle, ledger: Ledger, entry: Entry, watched: bool) -> tuple[Entry, str]:
     if entry.outcome == "pushing":
-        entry = settle_push(kaggle, ledger, entry)
+        entry = find_lost_push(kaggle, ledger, entry)
     if entry.outcome == "running":
         return _look_at_run(kaggle, ledger, entry)
     if entry.outcome == "submitting":
-        entry = submitting.settle_submission(kaggle, ledger, entry)
+        entry = submitting.find_lost_submission(kaggle, ledger, entry)
     # Also after its result: the private score comes when the competition closes.
     if entry.submission:
         entry = _look_at_submission(kaggle, ledger, entry, watched)
@@ -79,7 +80,7 @@ def _look_at_run(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> tuple[Entry, s
     except Refused as refusal:
         if not refusal.is_absent:
             raise
-        if settling_left(entry.pushed):
+        if listing_delay_left(entry.pushed):
             return entry, "queued"
         help = f"it was deleted, or {kaggle.user} may not see it; `kneec push` sends it anew"
         raise Refused(refusal.reason, refusal.status, help) from None
@@ -96,9 +97,9 @@ def _look_at_run(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> tuple[Entry, s
 def _record_run(
     kaggle: Kaggle, ledger: Ledger, entry: Entry, folder: Path, faults: list[str], failure: Outcome
 ) -> Entry:
-    if len(faults) > _MOST_RECORDED:
-        faults = [*faults[:_MOST_RECORDED], f"and {len(faults) - _MOST_RECORDED} more"]
-    receipt = read_receipt(folder)
+    if len(faults) > _MAX_RECORDED_PROBLEMS:
+        faults = [*faults[:_MAX_RECORDED_PROBLEMS], f"and {len(faults) - _MAX_RECORDED_PROBLEMS} more"]
+    receipt = find_receipt(folder)
     return ledger.update(
         entry,
         outcome=failure if faults else "passed",
@@ -129,7 +130,7 @@ def fetch_again(kaggle: Kaggle, entry: Entry) -> None:
     """For a run whose end was seen in another folder or on another machine."""
     if entry.version and entry.outcome != "running" and not outputs.is_fetched(entry):
         with exclusive(f"kernel {entry.kernel}"):
-            if kernels.still_has(kaggle, entry) and _has_ended(kaggle, entry):
+            if outputs.pushed_script(kaggle, entry) and _has_ended(kaggle, entry):
                 outputs.fetch_outputs(kaggle, entry, outputs.pushed_plan(kaggle, entry), is_complete=False)
 
 

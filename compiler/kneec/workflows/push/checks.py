@@ -34,7 +34,7 @@ def check_sources(kaggle: Kaggle, build: Build) -> list[Mount]:
             help = f"have {mount.owner} push and share it, or take `owner` out of {build.spec.catalog.path}"
             problems.append(Problem(cause, help=help))
         else:
-            help = f"mend its name in {build.spec.catalog.path} and run {lock_command(build.spec)}"
+            help = f"correct its name in {build.spec.catalog.path} and run {lock_command(build.spec)}"
             problems.append(Problem(f"the {name} does not exist, or {kaggle.user} may not see it", help=help))
     if problems:
         raise CheckError(*problems)
@@ -50,7 +50,7 @@ def listing_problems(kaggle: Kaggle, build: Build, mount: Mount) -> Iterator[Pro
     relock = f"if the new version is what you want, run {lock_command(build.spec)}"
     for file, part in wanted.items():
         if file not in sizes:
-            help = f"mend the catalog and run {lock_command(build.spec)}; {suggest(file, sizes)}"
+            help = f"correct the catalog and run {lock_command(build.spec)}; {suggest(file, sizes)}"
             yield Problem(f"the {name} has no {file}", help=redo or help)
         elif sizes[file] not in (None, part.size):
             cause = f"{file} in the {name} has {sizes[file]:,} bytes, but was locked with {part.size:,}"
@@ -71,7 +71,7 @@ def _local_problems(build: Build, mount: Mount, *, is_uploaded: bool) -> Iterato
         name = DISK.label(path)
         if not path.is_file():
             if not is_uploaded:
-                yield Problem(f"{name} is missing", help=f"put it back, or mend the catalog, {relock}")
+                yield Problem(f"{name} is missing", help=f"put it back, or correct the catalog, {relock}")
         elif file_sha256(path) != part.sha256:
             yield Problem(f"{name} has changed since it was locked", help=f"{undo}, {relock}")
 

@@ -8,8 +8,8 @@ from kneec.base.errors import CheckError
 from kneec.kaggle import kernels, sources
 from kneec.kaggle.cache import exclusive
 from kneec.kaggle.connection import Kaggle, Refused, Unanswered
-from kneec.kaggle.pace import polls, settling_left
 from kneec.kaggle.progress import note
+from kneec.kaggle.waiting import listing_delay_left, polls
 from kneec.ledger import Entry, Ledger
 from kneec.ledger.entry import now
 from kneec.render.builds import DEFAULT_OUTPUT, Build, compile_spec, write_builds
@@ -59,7 +59,7 @@ def push(
 def _push_once(kaggle: Kaggle, ledger: Ledger, build: Build, again: bool) -> Entry:
     kernel = metadata(build)["id"]
     earlier = [
-        settle_push(kaggle, ledger, entry) if entry.outcome == "pushing" else entry
+        find_lost_push(kaggle, ledger, entry) if entry.outcome == "pushing" else entry
         for entry in ledger.entries()
         if entry.kernel == kernel and entry.id
     ]
@@ -69,7 +69,7 @@ def _push_once(kaggle: Kaggle, ledger: Ledger, build: Build, again: bool) -> Ent
     new = _new_entry(ledger, build, stamps, newest.number if newest else 0)
     same = next((entry for entry in reversed(earlier) if _is_same(entry, new)), None)
     # `again` does not apply while the last push is under way: it may be this command, interrupted.
-    if same and (same.is_pending or not again) and kernels.still_has(kaggle, same):
+    if same and (same.is_pending or not again) and outputs.pushed_script(kaggle, same):
         note(f"unchanged since {same.label}: nothing is sent")
         return ledger.update(same, repeated=now())
     is_recorded = any((entry.version, entry.script) == (new.after_version, new.script) for entry in earlier)
@@ -90,7 +90,7 @@ def _send(kaggle: Kaggle, ledger: Ledger, build: Build, entry: Entry) -> Entry:
         raise refusal.advising(_advice(refusal, build)) from None
     except Unanswered as silence:
         note(silence.reason)
-        if (entry := settle_push(kaggle, ledger, entry, silence.reason)).outcome == "unsent":
+        if (entry := find_lost_push(kaggle, ledger, entry, silence.reason)).outcome == "unsent":
             raise
         return entry
     if missing:
@@ -108,14 +108,14 @@ def _advice(refusal: Refused, build: Build) -> str:
         return f"the name is taken: set another `name` in {build.spec.path}"
     if "session" in refusal.reason.lower():
         return "Kaggle allows two GPU runs at once; run `kneec status --wait`, then push again"
-    return "no run was started; mend that, and push again"
+    return "no run was started; fix that, and push again"
 
 
-def settle_push(kaggle: Kaggle, ledger: Ledger, entry: Entry, cause: str = "it was interrupted") -> Entry:
+def find_lost_push(kaggle: Kaggle, ledger: Ledger, entry: Entry, cause: str = "it was interrupted") -> Entry:
     """Finds out what became of a push whose reply was never seen. The caller holds the kernel's lock."""
     assert entry.kernel
     note(f"looking whether the push of {entry.name} arrived")
-    for _ in polls(settling_left(entry.pushed)):
+    for _ in polls(listing_delay_left(entry.pushed)):
         newest = kernels.find_version(kaggle, entry.kernel)
         for number in range(newest.number, entry.after_version, -1) if newest else ():
             is_newest = newest and number == newest.number

@@ -18,8 +18,8 @@ from kneec.base.writing import write_file
 from kneec.kaggle import sources
 from kneec.kaggle.cache import cache_folder, exclusive
 from kneec.kaggle.connection import Kaggle, Refused, Unanswered, message
-from kneec.kaggle.pace import PACE, polls
 from kneec.kaggle.progress import transfer
+from kneec.kaggle.waiting import WAITS, polls
 from kneec.render.builds import Build
 from kneec.workflows.push import checks
 from kneec.workflows.push.contents import local_path, mounted_files
@@ -70,7 +70,7 @@ def _create(kaggle: Kaggle, mount: Mount, tokens: list[str]) -> None:
         failure = error
     # Whatever the reply, this request or an earlier one may have made it; the name then fixes the contents.
     is_final = isinstance(failure, Refused) and "already" not in str(failure)
-    for _ in polls(0 if is_final else PACE.settling):
+    for _ in polls(0 if is_final else WAITS.listing_delay):
         if sources.find_source(kaggle, mount) and sources.dataset_state(kaggle, mount):
             return
     raise failure

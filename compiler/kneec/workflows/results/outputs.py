@@ -12,7 +12,7 @@ from kneec.base.writing import write_file
 from kneec.kaggle import kernels, sources
 from kneec.kaggle.cache import cache_folder
 from kneec.kaggle.connection import Kaggle
-from kneec.kaggle.pace import PACE, polls
+from kneec.kaggle.waiting import WAITS, polls
 from kneec.ledger import Entry
 from kneec.render.kernel import PLAN
 from kneec_runtime.plan import Plan
@@ -30,16 +30,25 @@ def keep_plan(plan: Plan) -> None:
     write_file(cache_folder("plans") / plan.sha256, plan.model_dump_json())
 
 
+def pushed_script(kaggle: Kaggle, entry: Entry) -> str | None:
+    """The script of the entry's version, or None if Kaggle no longer has it.
+
+    A kernel that was deleted and created again counts from 1, so the version number alone proves nothing.
+    """
+    assert entry.kernel and entry.version
+    version = kernels.find_version(kaggle, entry.kernel, entry.version)
+    return version.script if version and kernels.script_digest(version.script) == entry.script else None
+
+
 def pushed_plan(kaggle: Kaggle, entry: Entry) -> Plan:
     """Never the spec's, which may have been edited since. On another machine it comes from the script."""
     assert entry.kernel and entry.plan
     if (kept := cache_folder("plans") / entry.plan).is_file():
         text = kept.read_text(encoding="utf-8")
     else:
-        version = kernels.find_version(kaggle, entry.kernel, entry.version)
-        if version is None or kernels.script_digest(version.script) != entry.script:
+        if (script := pushed_script(kaggle, entry)) is None:
             raise CheckError(f"Kaggle does not show the script pushed as {entry.label}", help="push again")
-        values = (node.value for node in ast.parse(version.script).body if isinstance(node, ast.Assign))
+        values = (node.value for node in ast.parse(script).body if isinstance(node, ast.Assign))
         text = ast.literal_eval(next(values))
     try:
         return Plan.model_validate_json(text)
@@ -59,7 +68,7 @@ def fetch_outputs(kaggle: Kaggle, entry: Entry, plan: Plan, *, is_complete: bool
     folder = output_folder(entry)
     if any(folder.glob("[!.]*")) and not (folder / PLAN).exists():
         raise InputError(f"will not write into {folder}: kneec did not make it", help="move it away")
-    for _ in polls(PACE.settling if is_complete else 0):
+    for _ in polls(WAITS.listing_delay if is_complete else 0):
         addresses, log = kernels.list_output(kaggle, entry.kernel, entry.version)
         if addresses.keys() >= set(results_of(plan)):
             break

@@ -17,6 +17,7 @@ from kneec.base.errors import CheckError, InputError
 from kneec.base.writing import refuse_overwrite, write_file
 from kneec.render.kernel import KERNEL, PLAN, render
 from kneec.spec.catalog import Catalog
+from kneec.workflows.results.receipts import find_receipt, read_receipt
 from kneec.workflows.run.jobs import python_process, require_runtime, run_job
 from kneec.workflows.run.tasks import suffixed
 from kneec.workflows.run.weights import on_disk
@@ -82,7 +83,7 @@ class Workspace:
             status = process.wait()
         if not (output / RECEIPT).exists():
             raise CheckError(f"the kernel ended with status {status} before it wrote a receipt")
-        receipt = Receipt.model_validate_json((output / RECEIPT).read_bytes())
+        receipt = read_receipt(output)
         if status:
             raise CheckError(f"the run failed: {receipt.error}")
         return receipt
@@ -102,15 +103,12 @@ def check_output(folder: Path, *, force: bool) -> None:
     """A run replaces the files of an earlier one, and nobody else's."""
     ours = re.compile(r"submission\.csv|members\.npz|receipt\.json|plan\.json|oof_.*\.csv")
     present = sorted(path for path in folder.glob("*") if ours.fullmatch(path.name))
-    if force or not present:
+    if force or not present or find_receipt(folder):
         return
-    for name, model in ((RECEIPT, Receipt), (PLAN, Plan)):
-        try:
-            model.model_validate_json((folder / name).read_bytes())
-        except (OSError, ValidationError):
-            continue
-        return
-    raise refuse_overwrite(present[0], "no run of kneec's wrote it")
+    try:
+        Plan.model_validate_json((folder / PLAN).read_bytes())
+    except (OSError, ValidationError):
+        raise refuse_overwrite(present[0], "no run of kneec's wrote it") from None
 
 
 def default_devices(studies: int | None = None) -> str:

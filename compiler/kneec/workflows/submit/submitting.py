@@ -9,8 +9,8 @@ from kneec.base.errors import CheckError, InputError, Problem
 from kneec.kaggle import kernels, sources
 from kneec.kaggle.cache import exclusive
 from kneec.kaggle.connection import Kaggle, Refused, Unanswered, in_utc, message
-from kneec.kaggle.pace import polls, settling_left
 from kneec.kaggle.progress import note
+from kneec.kaggle.waiting import listing_delay_left, polls
 from kneec.ledger import Entry, Ledger
 from kneec.ledger.entry import now
 from kneec.workflows.results import outputs
@@ -31,7 +31,7 @@ def submit(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry:
     with exclusive(f"kernel {entry.kernel}"):
         entry = ledger.latest(entry)
         if entry.outcome == "submitting":
-            entry = settle_submission(kaggle, ledger, entry)
+            entry = find_lost_submission(kaggle, ledger, entry)
         if not entry.submission:
             _check_passed(entry)
             # It may have been submitted from another branch or machine, whose ledger this one has not seen.
@@ -55,7 +55,7 @@ def _check_passed(entry: Entry) -> None:
         raise CheckError(f"{entry.label} has not finished its run", help="run `kneec submit --wait`")
     if entry.outcome != "passed":
         raise CheckError(
-            f"{entry.label} has no passed receipt: {entry.error}", help="mend that, and push again"
+            f"{entry.label} has no passed receipt: {entry.error}", help="fix that, and push again"
         )
 
 
@@ -72,7 +72,7 @@ def _check_unchanged(kaggle: Kaggle, entry: Entry) -> None:
     if problems:
         raise CheckError(*problems)
     if (
-        not kernels.still_has(kaggle, entry)
+        not outputs.pushed_script(kaggle, entry)
         or kernels.run_state(kaggle, entry.kernel, entry.version)[0] != "complete"
     ):
         raise CheckError(f"Kaggle no longer has {entry.label} as it passed", help="run `kneec push --submit`")
@@ -107,17 +107,17 @@ def _send(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry:
         raise refusal.advising(f"no submission was spent; `kneec submit {entry.name}` tries again") from None
     except Unanswered as silence:
         note(silence.reason)
-        if not (entry := settle_submission(kaggle, ledger, entry)).submission:
+        if not (entry := find_lost_submission(kaggle, ledger, entry)).submission:
             raise
         return entry
     note(f"submitted {entry.label}")
     return ledger.update(entry, outcome="scoring", submission=reply.ref)
 
 
-def settle_submission(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry:
+def find_lost_submission(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry:
     """Finds out what became of a submission whose reply was lost. The caller holds the kernel's lock."""
     note(f"looking whether the submission of {entry.label} arrived")
-    for _ in polls(settling_left(entry.submitted)):
+    for _ in polls(listing_delay_left(entry.submitted)):
         if adopted := _adopt(kaggle, ledger, entry):
             return adopted
     return ledger.update(entry, outcome="passed", submitted=None)
@@ -139,7 +139,7 @@ def find_result(kaggle: Kaggle, entry: Entry) -> Result | None:
     """None while Kaggle is still scoring."""
     request = message(api.ApiGetSubmissionRequest, ref=entry.submission)
     # A new submission may be "not found" for a moment.
-    ask = kaggle.find if settling_left(entry.submitted) else kaggle.read
+    ask = kaggle.find if listing_delay_left(entry.submitted) else kaggle.read
     reply = ask(f"ask after the submission of {entry.label}", f"{_SERVICE}.get_submission", request)
     if reply is None or reply.status.name == "PENDING":
         return None

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 
 @dataclass
-class Pace:
+class WaitLimits:
     """In seconds."""
 
     timeout: float = 60
@@ -15,7 +15,7 @@ class Pace:
     first_delay: float = 1
     longest_delay: float = 60
     attempts: int = 6
-    settling: float = 150
+    listing_delay: float = 150
     """How long something that Kaggle took may stay out of its listings."""
     processing: float = 3600
     """For a dataset to become ready."""
@@ -23,22 +23,22 @@ class Pace:
     """How long `--wait` outlasts a lost connection."""
 
 
-PACE = Pace()
+WAITS = WaitLimits()
 
 
-def settling_left(sent: datetime | None) -> float:
+def listing_delay_left(sent: datetime | None) -> float:
     """For how much longer something that was sent at that time may still turn up."""
     passed = (datetime.now(UTC) - sent).total_seconds() if sent else float("inf")
-    return min(max(PACE.settling - passed, 0), PACE.settling)
+    return min(max(WAITS.listing_delay - passed, 0), WAITS.listing_delay)
 
 
 def polls(seconds: float = float("inf")) -> Iterator[int]:
     """Counts from 0, at once and then at growing intervals, with a last turn when `seconds` are over."""
-    deadline, delay, turn = time.monotonic() + seconds, PACE.first_delay, 0
+    deadline, delay, turn = time.monotonic() + seconds, WAITS.first_delay, 0
     while True:
         left = deadline - time.monotonic()
         yield turn
         if left <= 0:
             return
         time.sleep(min(delay, left))
-        delay, turn = min(delay * 1.3, PACE.longest_delay), turn + 1
+        delay, turn = min(delay * 1.3, WAITS.longest_delay), turn + 1

@@ -1,4 +1,4 @@
-"""Whole trips, in which the server executes what was pushed."""
+"""Commands from start to end, in which the server executes what was pushed."""
 
 import csv
 import io
@@ -102,7 +102,7 @@ def test_oof_tables_stay_out_of_a_catalog_that_has_changed_meanwhile(server, kne
     assert not Path("oof").exists()
 
 
-def test_calibrate_makes_the_same_trip(server, kneec, ledger):
+def test_calibrate_runs_on_kaggle(server, kneec, ledger):
     result = kneec(f"calibrate {SPEC} --kaggle --studies 4")
     [entry] = ledger()
     assert (entry.kernel, entry.task, entry.outcome) == (f"{KERNEL}-calibrate", "calibrate", "passed")

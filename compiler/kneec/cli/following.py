@@ -44,24 +44,24 @@ def find_ledger(target: str | None, catalog: Path | None) -> Ledger:
     return next(iter(ledgers.values()), None) or Ledger(find_catalog(None))
 
 
-def conclude(
+def show_result(
     kaggle: "Kaggle", ledger: Ledger, entry: Entry, output_format: str, *, force: bool = False
 ) -> None:
     """Shows where the entry stands, and exits 1 if that is a failure."""
     from kneec.cli.views.status import echo_entry, print_entry
-    from kneec.workflows.follow import trip
+    from kneec.workflows.follow import finishing
     from kneec.workflows.follow.following import fetch_again
     from kneec.workflows.results import outputs
-    from kneec.workflows.results.receipts import read_receipt
+    from kneec.workflows.results.receipts import find_receipt
 
     fetch_again(kaggle, entry)
     is_here = entry.version and entry.outcome != "running" and outputs.is_fetched(entry)
     folder = outputs.output_folder(entry) if is_here else None
-    receipt = read_receipt(folder) if folder and entry.measured_studies else None
+    receipt = find_receipt(folder) if folder and entry.measured_studies else None
     if entry.task == "oof" and entry.outcome == "passed" and (force or not entry.oof_saved):
-        entry = trip.save_tables(kaggle, ledger, entry, force=force)
+        entry = finishing.save_tables(kaggle, ledger, entry, force=force)
     if output_format == "json":
         echo_entry(entry, folder, receipt)
     else:
         print_entry(entry, ledger.spec_of(entry), folder, receipt)
-    trip.raise_if_failed(entry)
+    finishing.raise_if_failed(entry)

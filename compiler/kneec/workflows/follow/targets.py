@@ -20,7 +20,7 @@ def only_built_spec(output: Path) -> Path:
     return specs[0]
 
 
-def of_target(ledger: Ledger, entries: list[Entry], target: str) -> list[Entry]:
+def entries_of(ledger: Ledger, entries: list[Entry], target: str) -> list[Entry]:
     """Those of a spec or a kernel's name."""
     spec = ledger.spec_key(Path(target))
     if chosen := [entry for entry in entries if target == entry.name or spec == entry.spec]:
@@ -39,13 +39,13 @@ def pushes(ledger: Ledger, target: str | None, version: int | None) -> list[Entr
     if not entries:
         raise InputError(f"{ledger.path} records no push", help="run `kneec push SPEC`")
     if target:
-        entries = of_target(ledger, entries, target)
+        entries = entries_of(ledger, entries, target)
     if version and not (entries := [entry for entry in entries if entry.version == version]):
         raise InputError(f"{ledger.path} records no such version", help="`kneec status --all` lists them")
     return sorted(entries, key=lambda entry: (entry.repeated or entry.pushed,))
 
 
-def to_submit(ledger: Ledger, target: str | None, version: int | None) -> Entry:
+def entry_to_submit(ledger: Ledger, target: str | None, version: int | None) -> Entry:
     """Refuses to guess, as a day has only five submissions."""
     entries = pushes(ledger, target, version)
     newest = {entry.name: entry for entry in entries if entry.task == "submit"}
