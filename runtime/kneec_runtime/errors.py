@@ -7,3 +7,10 @@ class RunError(Exception):
 
 class MachineError(RunError):
     """The mount faltered or something ran short while a study was read. It may pass."""
+
+
+class PluginError(RunError):
+    """A user's recipe or model raised, or returned something else than it declares.
+
+    While a study is read or predicted, it fails only that study. The traceback of its cause is logged.
+    """
