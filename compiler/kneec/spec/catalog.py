@@ -15,6 +15,7 @@ from kneec.spec.catalog_schema import (
     CatalogFile,
     FamilyEntry,
     ManifestEntry,
+    OofEntry,
     PluginInputEntry,
     ReferenceEntry,
 )
@@ -71,14 +72,19 @@ class Catalog:
         folder = self.file.sources[part.source].local
         return self.locate(folder) / part.file if folder else None
 
+    def oof(self, family: str) -> OofEntry | None:
+        """The family's `oof` key in its full form."""
+        typed = self.entry(family).oof
+        return OofEntry(file=typed) if isinstance(typed, str) else typed
+
     def oof_files(self, family: str) -> dict[str, int | None]:
         """The family's OOF tables, relative to the catalog, each with its fold if it holds only one."""
-        entry = self.entry(family)
-        if entry.oof is None or FOLD not in entry.oof:
-            return {entry.oof: None} if entry.oof else {}
+        entry, oof = self.entry(family), self.oof(family)
+        if oof is None or FOLD not in oof.file:
+            return {oof.file: None} if oof else {}
         members = self.families[family].members if family in self.families else ()
         folds = sorted({m.fold for m in members if m.fold is not None}) or range(entry.folds or 5)
-        return {entry.oof.replace(FOLD, str(fold)): fold for fold in folds}
+        return {oof.file.replace(FOLD, str(fold)): fold for fold in folds}
 
     @property
     def references(self) -> dict[str, ReferenceEntry]:

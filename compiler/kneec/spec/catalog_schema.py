@@ -116,6 +116,28 @@ Checkpoints = Annotated[
 ]
 
 
+FindingColumns = Annotated[
+    Annotated[str, Field(min_length=1), Tag("<text>")]
+    | Annotated[list[str], Field(min_length=1, max_length=MOST_NAMES), Tag("<list>")],
+    by_shape('a pattern such as "pred_{finding}", the name of an array, or a list of columns'),
+]
+_COLUMNS = 'a pattern such as "pred_{finding}", an NPZ array\'s name, or a list of the columns'
+
+
+class OofEntry(Frozen):
+    """A family's table of out-of-fold predictions, and how to read it."""
+
+    file: PathText = Field(description="one table, or a pattern with {fold}")
+    columns: FindingColumns | None = Field(None, description=_COLUMNS)
+    logits: bool = Field(False, strict=True, description="the values are logits, not probabilities")
+
+
+Oof = Annotated[
+    Annotated[PathText, Tag("<text>")] | Annotated[OofEntry, Tag("<mapping>")],
+    by_shape("a file name or {file, columns, logits}"),
+]
+
+
 class FamilyEntry(Frozen):
     """Models that share an input and an architecture. With only `oof`, it can be scored but not built."""
 
@@ -142,18 +164,19 @@ class FamilyEntry(Frozen):
         None, description="one member on one GPU, at the family's own window count"
     )
     route: Route | None = Field(None, description="pins how the encoder runs; default: the fastest sound way")
-    oof: PathText | None = Field(None, description="one table, or a pattern with {fold}")
+    oof: Oof | None = Field(None, description="one table, or a pattern with {fold}")
     trained_on: PathText | None = Field(None, description="the split behind the fold numbers")
 
 
 class ReferenceEntry(Frozen):
     file: PathText
     unmentioned: Literal["skip", "negative", "positive"] = Field("skip", description="a label of exactly 0.5")
+    columns: FindingColumns | None = Field(None, description=_COLUMNS)
 
 
 Labels = Annotated[
     Annotated[PathText, Tag("<text>")] | Annotated[ReferenceEntry, Tag("<mapping>")],
-    by_shape("a file name or {file, unmentioned}"),
+    by_shape("a file name or {file, unmentioned, columns}"),
 ]
 
 

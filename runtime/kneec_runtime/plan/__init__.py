@@ -1,7 +1,7 @@
 """The values that pass between the compiler and the kernel. Needs only pydantic."""
 
 from kneec_runtime.plan.base import Frozen, Plugin, digest
-from kneec_runtime.plan.competition import Competition, Split, finding_key
+from kneec_runtime.plan.competition import Competition, Split, finding_key, finding_sets, listed_findings
 from kneec_runtime.plan.ensemble import ROOT, Blend, Term, family_shares, reducer_names, source_shares
 from kneec_runtime.plan.families import (
     BuiltinModel,
@@ -51,7 +51,9 @@ __all__ = [
     "digest",
     "family_shares",
     "finding_key",
+    "finding_sets",
     "head_feeds",
+    "listed_findings",
     "reducer_names",
     "source_shares",
 ]

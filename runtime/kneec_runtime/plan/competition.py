@@ -1,5 +1,8 @@
 """The facts of a competition that the compiler and the kernel depend on."""
 
+import re
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
@@ -7,9 +10,55 @@ from pydantic import AfterValidator, Field
 from kneec_runtime.plan.base import Frozen
 
 
+@lru_cache(maxsize=4096)
 def finding_key(name: str) -> str:
     """A finding's name without what people type differently: case, apostrophes, spaces and underscores."""
     return "".join(c for c in name.casefold() if c.isalnum() and c != "\u02bc")
+
+
+def finding_sets(names: Sequence[str], findings: Sequence[str]) -> dict[str, dict[str, list[int]]]:
+    """Groups the names that contain a finding by what stands around it, such as `pred{finding}`.
+
+    Each set maps its findings to their positions among `names`. The largest set comes first.
+    """
+    sets: dict[str, dict[str, list[int]]] = {}
+    for position, name in enumerate(names):
+        for finding in findings:
+            before, found, after = finding_key(name).partition(finding_key(finding))
+            if found:
+                sets.setdefault(f"{before}{{finding}}{after}", {}).setdefault(finding, []).append(position)
+    return dict(sorted(sets.items(), key=lambda item: (-len(item[1]), len(item[0]))))
+
+
+def listed_findings(value: object, findings: Sequence[str]) -> list[str | None] | None:
+    """Recognises a saved list of findings by its contents. Returns None if `value` is anything else.
+
+    The result has the finding that each entry names, or None for an entry that names none. A list may be a
+    sequence or an array of names, a mapping between names and positions, or names joined into one text. Its
+    names may share a prefix or a suffix, and two of them must be findings.
+    """
+    names = _as_names(value)
+    named = next(iter(finding_sets(names, findings).values()), {})
+    if len(named) < min(2, len(findings)):
+        return None
+    by_position = {position: finding for finding, positions in named.items() for position in positions}
+    return [by_position.get(position) for position in range(len(names))]
+
+
+def _as_names(value: object) -> list[str]:
+    if getattr(getattr(value, "dtype", None), "kind", None) in ("U", "S", "O") and hasattr(value, "squeeze"):
+        value = value.squeeze().tolist()
+    if isinstance(value, Mapping):
+        for pairs in (value.items(), [(name, position) for position, name in value.items()]):
+            by_position = {str(position): name for position, name in pairs if isinstance(position, int | str)}
+            if by_position.keys() == set(map(str, range(len(value)))):
+                return _as_names([by_position[str(position)] for position in range(len(value))])
+    if isinstance(value, str):
+        value = [name for name in re.split(r"[,;|\n]", value[:10_000]) if finding_key(name)]
+    if not isinstance(value, list | tuple) or len(value) > 1000:
+        return []
+    names = [name.decode(errors="replace") if isinstance(name, bytes) else name for name in value]
+    return names if all(isinstance(name, str) for name in names) else []
 
 
 def _distinct(findings: tuple[str, ...]) -> tuple[str, ...]:

@@ -93,7 +93,7 @@ class Store:
 
     def _predictions(self, family: str) -> Predictions:
         files = self.catalog.oof_files(family)
-        if not files:
+        if not (oof := self.catalog.oof(family)):
             place = self.catalog.document.place(("families", family), at_key=True)
             help = "give it `oof: FILE`, a table of its held-out predictions"
             raise MissingTableError(Problem(f"{family} has no OOF table", place, help))
@@ -115,7 +115,7 @@ class Store:
             raise next(iter(absent.values()))
         if absent:
             self.notes.append(f"{family} covers only some folds: there is no {', '.join(absent)}")
-        return joined(parts, DISK.label(self.catalog.locate(self.catalog.entry(family).oof or "")))
+        return joined(parts, DISK.label(self.catalog.locate(oof.file)))
 
     def _oof_bytes(self, path: Path, locked: str | None) -> bytes:
         label = self.catalog.document.files.label(path)

@@ -1,0 +1,107 @@
+"""Reads an NPZ file as a table. Its arrays are known by their shapes and contents, and never unpickled."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kneec_runtime.plan import finding_key, listed_findings
+from kneec_runtime.tables.cells import FOLD_NAMES
+from kneec_runtime.tables.findings import Columns, UnclearColumnsError
+from kneec_runtime.tables.table import Cells, Table, TableError, check_size
+
+Arrays = Mapping[str, NDArray[Any]]
+
+
+def parse_npz(data: bytes, label: str, findings: Sequence[str], columns: Columns = None) -> Table:
+    """A vector becomes one column, and a [study, finding] array `pred` the columns `pred[ACL]` and so on.
+
+    `columns` is the name of the array that is meant, or the findings in the order of the arrays' columns.
+    """
+    arrays, pickled = _load(data, label)
+    lists = {name: found for name, array in arrays.items() if (found := listed_findings(array, findings))}
+    arrays = {name: array for name, array in arrays.items() if name not in lists}
+    has_text = any(array.dtype.kind in "SU" and array.ndim for array in arrays.values())
+    order_is_declared = not isinstance(columns, str | None)
+    for name, content in pickled.items():
+        may_list_findings = 2 * sum(f.lower().encode() in content.lower() for f in findings) > len(findings)
+        if (may_list_findings and not order_is_declared) or not (has_text or may_list_findings):
+            raise TableError(
+                f"{label}: {name} is an object array, which only pickle can read, and pickle can run code",
+                f"re-save it as text: np.savez(path, {name}=np.asarray({name}, dtype=str), ...)",
+            )
+    if isinstance(columns, str | None):
+        order = _saved_order(label, arrays, lists, findings)
+    elif set(order := listed_findings(list(columns), findings) or []) - {None} != set(findings):
+        raise TableError(f"`columns` must list the findings in the order that they have in {label}")
+    return _as_table(label, arrays, order, columns if isinstance(columns, str) else None)
+
+
+def _load(data: bytes, label: str) -> tuple[Arrays, dict[str, bytes]]:
+    """The plain arrays, and the raw bytes of those that would have to be unpickled."""
+    arrays, pickled = {}, {}
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            check_size(label, size=sum(entry.file_size for entry in archive.infolist()))
+            for file in (file for file in archive.namelist() if file.endswith(".npy")):
+                name, content = file.removesuffix(".npy"), archive.read(file)
+                try:
+                    arrays[name] = np.load(io.BytesIO(content), allow_pickle=False)
+                except ValueError as error:
+                    if "allow_pickle" not in str(error):
+                        raise
+                    pickled[name] = content
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, MemoryError) as error:
+        raise TableError(f"{label} is not an NPZ file that can be read: {error}") from None
+    return arrays, pickled
+
+
+def _saved_order(
+    label: str, arrays: Arrays, lists: Mapping[str, list[str | None]], findings: Sequence[str]
+) -> Sequence[str | None]:
+    """The finding of each column, by the file's own list. Without one, the competition's order holds."""
+    help = "list the findings in the order of its columns, as in `oof: {file: FILE, columns: [ACL, ...]}`"
+    if len({tuple(filter(None, order)) for order in lists.values()}) > 1:
+        raise TableError(f"{label} lists the findings in different ways under {' and '.join(lists)}", help)
+    widths = {array.shape[1] for array in arrays.values() if array.ndim == 2}
+    for order in lists.values():
+        # A list of a data frame's columns also holds the id and the fold, which the array does not.
+        return order if len(order) in widths else list(filter(None, order))
+    heights = {len(array) for array in arrays.values() if array.ndim == 2}
+    for name, array in arrays.items():
+        if array.dtype.kind in "SU" and array.shape == (len(findings),) and heights - {len(findings)}:
+            raise TableError(
+                f"{label} names its columns under {name}, but not as the findings are named", help
+            )
+    return findings
+
+
+def _as_table(label: str, arrays: Arrays, order: Sequence[str | None], wanted: str | None) -> Table:
+    vectors = {name: a.ravel() for name, a in arrays.items() if a.ndim == 1 or a.shape[1:] == (1,)}
+    matrices = {
+        name: a for name, a in arrays.items() if a.shape[1:] == (len(order),) and a.dtype.kind in "biuf"
+    }
+    chosen = [array for name, array in matrices.items() if finding_key(name) == finding_key(wanted or "")]
+    lengths = {len(vector) for vector in vectors.values()}
+    heights = {len(array) for array in chosen or matrices.values()} & lengths
+    if len(heights) > 1:
+        message = f"{label} holds arrays for different numbers of studies: {', '.join(matrices)}"
+        raise UnclearColumnsError(message, list(matrices))
+    others = [name for name, array in arrays.items() if array.ndim > 1 and name not in vectors]
+    if not lengths or (others and not heights):
+        shapes = ", ".join(f"{name} of shape {array.shape}" for name, array in arrays.items()) or "nothing"
+        raise TableError(f"{label} needs ids and an array [study, {len(order)} findings]; it has {shapes}")
+    studies = max(heights or lengths)
+    columns: list[tuple[str, Cells]] = [(name, v) for name, v in vectors.items() if len(v) == studies]
+    for name, array in arrays.items():
+        if finding_key(name) in map(finding_key, FOLD_NAMES) and array.size != studies:
+            if array.size != 1:
+                raise TableError(f"{label} has {array.size} folds for {studies} studies")
+            columns.append((name, np.broadcast_to(array.ravel(), studies)))
+        elif name in matrices and len(array) == studies:
+            columns += [(f"{name}[{f}]", cells) for f, cells in zip(order, array.T, strict=True) if f]
+    return Table(label, [name for name, _ in columns], [c for _, c in columns], range(1, studies + 1))
