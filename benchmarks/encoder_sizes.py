@@ -19,6 +19,7 @@ from kneec_runtime.models.encoders.stages import split
 ENCODERS = {
     160: "test_resnet",
     224: """resnet10t resnet18 resnet34 resnet50 resnet101 resnext50_32x4d seresnext50_32x4d densenet121
+        densenet169 nextvit_small focalnet_tiny_srf efficientvit_b2
         efficientnet_b0 tf_efficientnet_b0 mobilenetv3_large_100 regnety_032 caformer_s18 convnext_nano
         coatnet_0_rw_224 coatnet_rmlp_1_rw_224 coatnet_rmlp_2_rw_224 swin_tiny_patch4_window7_224
         swin_small_patch4_window7_224 swin_base_patch4_window7_224
@@ -53,6 +54,7 @@ def count(name, resolution):
     return {
         "resolution": resolution,
         "gmac": round(sum(compute.stage_gmac), 3),
+        "traffic_values": sum(compute.stage_traffic),
         "stages": len(compute.stage_gmac),
         "saved_values": saved,
         "parameters": sum(compute.stage_parameters),
@@ -69,7 +71,8 @@ def main():
     rows = ",\n".join(f'  "{name}": {json.dumps(count(name, size))}' for name, size in sorted(chosen))
     about = (
         "Written by benchmarks/encoder_sizes.py. saved_values is what a checkpoint holds; parameters is "
-        "what a lane holds, position tables included."
+        "what a lane holds, position tables included; traffic_values is what the plain operators read and "
+        "write for one image."
     )
     print(f'{{\n "format": 1,\n "about": "{about}",\n "encoders": {{\n{rows}\n }}\n}}')
 

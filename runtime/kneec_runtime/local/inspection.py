@@ -1,19 +1,13 @@
 """Proves that a family's checkpoints load into its model, and counts what the model costs."""
 
-import weakref
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
-from torch.utils.flop_counter import FlopCounterMode
 
 from kneec_runtime.errors import RunError
+from kneec_runtime.local.counters import PeakCounter, TrafficCounter, flop_counter
 from kneec_runtime.local.random_weights import seeded_batch
 from kneec_runtime.models.batching import Batching
 from kneec_runtime.models.device import host
@@ -64,56 +58,42 @@ def _inspect_encoder(loaded: Loaded, network: Network) -> Compute:
 
 
 def count_stages(stages: Sequence[nn.Module], image: Tensor) -> tuple[Compute, Encoder]:
-    """What one image costs, and the rewritten encoder that the stages have become."""
-    values, gmac = image, []
+    """Counts what one image costs, and returns the rewritten encoder that the stages have become.
+
+    Arithmetic and traffic are those of the plain stages, since published rates are for plain models.
+    """
+    values, gmac, traffic = image, [], []
     for plain in stages:
-        values, count = _with_gmac(partial(plain, values))
-        gmac.append(round(count, 6))
+        with TrafficCounter([values]) as moved, flop_counter() as flops:
+            values = plain(values)
+        gmac.append(round(flops.get_total_flops() / 2e9, 6))
+        traffic.append(moved.values)
     encoder = Encoder(tuple(Stage(plain, half=False) for plain in stages))
-    with _LiveValues() as live:
+    with PeakCounter() as peak:
         encoder(image)
-    held = tuple(_held_values(stage.module) for stage in encoder.stages)
-    return Compute(stage_gmac=tuple(gmac), stage_parameters=held, activation_values=live.peak), encoder
+    compute = Compute(
+        stage_gmac=tuple(gmac),
+        stage_parameters=tuple(_held_values(stage.module) for stage in encoder.stages),
+        activation_values=peak.values,
+        stage_traffic=tuple(traffic),
+    )
+    return compute, encoder
 
 
 def _count_plugin(plan: Plan, loaded: Loaded, at_once: int) -> Compute:
     batch = seeded_batch(plan, loaded.family)
     member = Ready(loaded.member.name, loaded.family, torch.tensor(loaded.columns), loaded.model)
-    with _LiveValues() as live:
-        _, gmac = _with_gmac(partial(call_plugin, member, batch, half=False))
+    with PeakCounter() as peak, TrafficCounter(batch) as moved, flop_counter() as flops:
+        call_plugin(member, batch, half=False)
     images = batch.images.shape[1]
     return Compute(
-        stage_gmac=(round(gmac / images, 6),),
+        stage_gmac=(round(flops.get_total_flops() / 2e9 / images, 6),),
         stage_parameters=(_held_values(loaded.model),),
-        activation_values=live.peak // min(images, at_once),
+        activation_values=peak.values // min(images, at_once),
+        stage_traffic=(moved.values // images,),
     )
-
-
-def _with_gmac(work: Callable[[], Tensor]) -> tuple[Tensor, float]:
-    # The counter does not know the CPU's fused attention, but does know the products of the plain one.
-    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
-        result = work()
-    return result, counter.get_total_flops() / 2e9
 
 
 def _held_values(module: nn.Module) -> int:
     """What a lane keeps on its device: the weights, and tables such as a position bias computed once."""
     return sum(tensor.numel() for tensor in (*module.parameters(), *module.buffers()))
-
-
-class _LiveValues(TorchDispatchMode):
-    """The most values that operators have allocated and that are still in use."""
-
-    def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self._alive: weakref.WeakKeyDictionary[torch.UntypedStorage, int] = weakref.WeakKeyDictionary()
-        self.peak = 0
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        given = {t.untyped_storage() for t in tree_leaves((args, kwargs)) if isinstance(t, Tensor)}
-        for tensor in tree_leaves(result):
-            if isinstance(tensor, Tensor) and tensor.untyped_storage() not in given:
-                self._alive[tensor.untyped_storage()] = tensor.numel()
-        self.peak = max(self.peak, sum(self._alive.values()))
-        return result

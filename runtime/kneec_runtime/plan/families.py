@@ -7,6 +7,7 @@ from typing import Annotated, Literal, get_args
 from pydantic import Field
 
 from kneec_runtime.plan.base import Frozen, Plugin
+from kneec_runtime.plan.identity import NotHashed
 from kneec_runtime.plan.inputs import Input
 
 Feed = Literal["bag", "slot", "token"]
@@ -122,6 +123,8 @@ class Compute(Frozen):
 
     For a plug-in, those of a whole study over the images in one of a GPU's batches.
     """
+    stage_traffic: Annotated[tuple[int, ...], NotHashed] = ()
+    """The values that each stage's plain operators read and write for one image. Older locks lack it."""
 
 
 class Family(Frozen):

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from kneec_runtime.plan.accelerator import DEFAULT_ACCELERATOR, Accelerator
 from kneec_runtime.plan.base import Frozen
 from kneec_runtime.plan.competition import Competition
 from kneec_runtime.plan.ensemble import Blend, family_shares
@@ -43,6 +44,7 @@ class Plan(Frozen):
     stand_ins: tuple[str, ...] = ()
     """Members whose weights are random, in a synthetic run."""
     synthetic: bool = False
+    accelerator: Accelerator = DEFAULT_ACCELERATOR
 
     @property
     def sha256(self) -> str:
