@@ -37,6 +37,15 @@ def read_limited(files: Files, path: Path) -> bytes:
     return data
 
 
+def exists(path: Path, files: Files) -> bool:
+    """Also true for a file that is there but cannot be read."""
+    try:
+        files.read(path)
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+    return True
+
+
 def file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

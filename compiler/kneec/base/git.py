@@ -1,9 +1,10 @@
-"""Reads files as a git revision has them, with no checkout."""
+"""Calls git, and reads files as a revision has them, with no checkout."""
 
 import errno
 import os
 import stat
 import subprocess
+from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
@@ -11,11 +12,31 @@ from pathlib import Path
 from kneec.base.errors import InputError
 from kneec.base.files import DISK, TEXT_LIMIT
 
-MOST_LINKS = 40
+MAX_LINKS = 40
 _SUBMODULE = 0o160000
 
 Entry = tuple[int, str]
 """A tree entry's mode and object id."""
+
+
+def git(folder: Path, *arguments: str | Path, failure: str = "git failed", help: str | None = None) -> str:
+    """What git prints, without the last line break. Raises InputError if git fails or is not installed."""
+    try:
+        done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=False)
+    except FileNotFoundError:
+        raise InputError("reading a revision needs git, which is not on PATH") from None
+    if done.returncode:
+        raise InputError(f"{failure}\n{os.fsdecode(done.stderr)}".strip(), help=help)
+    return os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def current_commit(folder: Path, files: Iterable[Path]) -> str | None:
+    """HEAD's hash, with `-dirty` if any of the files differs from it. None outside a repository."""
+    try:
+        commit = git(folder, "rev-parse", "HEAD")
+        return f"{commit}-dirty" if git(folder, "status", "--porcelain", "--", *files) else commit
+    except InputError:
+        return None
 
 
 class Repository(ExitStack):
@@ -23,42 +44,32 @@ class Repository(ExitStack):
 
     def __init__(self, path: Path) -> None:
         super().__init__()
-        self.root = next(folder for folder in (path, *path.parents) if folder.is_dir())
-        top = self._git("rev-parse", "--show-toplevel", failure=f"{self.root} is not in a git repository")
-        self.root = Path(top.removesuffix("\n")).resolve()
+        folder = next(folder for folder in (path, *path.parents) if folder.is_dir())
+        top = git(folder, "rev-parse", "--show-toplevel", failure=f"{folder} is not in a git repository")
+        self.root = Path(top).resolve()
 
     def revision(self, name: str) -> "Revision":
         verify = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
         help = "check its spelling, or fetch it; a remote branch is named like origin/main"
-        commit = self._git(*verify, failure=f"git has no revision {name!r}", help=help)
-        return Revision(self, name, commit.strip())
+        commit = git(self.root, *verify, failure=f"git has no revision {name!r}", help=help)
+        return Revision(self, name, commit)
 
     def merge_base(self, name: str) -> "Revision":
         """Where HEAD left that branch, which is what a pull request is compared with."""
         failure = f"{name} and HEAD have no commit in common"
         help = "in a shallow clone, run `git fetch --unshallow`"
-        commit = self._git("merge-base", self.revision(name).commit, "HEAD", failure=failure, help=help)
-        return Revision(self, name, commit.strip())
+        commit = git(self.root, "merge-base", self.revision(name).commit, "HEAD", failure=failure, help=help)
+        return Revision(self, name, commit)
 
-    def working_files(self) -> list[Path]:
-        """Those that are tracked, or could be."""
-        return self._paths("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    def paths(self, revision: "Revision") -> set[Path]:
+        """Every file that the revision has, that is tracked now, or that git does not ignore."""
+        listing = ("--cached", "--others", "--exclude-standard", f"--with-tree={revision.commit}")
+        return {self.root / name for name in git(self.root, "ls-files", "-z", *listing).split("\0") if name}
 
-    def files_at(self, revision: "Revision") -> list[Path]:
-        return self._paths("ls-tree", "-z", "-r", "--name-only", revision.commit)
-
-    def _paths(self, *command: str) -> list[Path]:
-        listed = self._git(*command, failure="git cannot list the repository's files")
-        return [self.root / name for name in listed.split("\0") if name]
-
-    def _git(self, *command: str, failure: str, help: str | None = None) -> str:
-        try:
-            done = subprocess.run(["git", *command], cwd=self.root, capture_output=True, check=False)
-        except FileNotFoundError:
-            raise InputError("reading a revision needs git, which is not on PATH") from None
-        if done.returncode:
-            raise InputError(f"{failure}\n{os.fsdecode(done.stderr)}".strip(), help=help)
-        return os.fsdecode(done.stdout)
+    def tree(self, name: str) -> dict[str, Entry]:
+        """The entries of one folder, by file name."""
+        lines = (line.partition("\t") for line in git(self.root, "ls-tree", "-z", name).split("\0") if line)
+        return {file: (int(about.split()[0], 8), about.split()[2]) for about, _, file in lines}
 
     @cached_property
     def _batch(self) -> "subprocess.Popen[bytes]":
@@ -67,8 +78,8 @@ class Repository(ExitStack):
             subprocess.Popen(["git", "cat-file", "--batch"], cwd=self.root, stdin=pipe, stdout=pipe)
         )
 
-    def read_object(self, name: str) -> bytes:
-        """At most `TEXT_LIMIT + 1` bytes of a file; all of a tree."""
+    def read_blob(self, name: str) -> bytes:
+        """At most `TEXT_LIMIT + 1` bytes."""
         requests, replies = self._batch.stdin, self._batch.stdout
         assert requests and replies
         requests.write(f"{name}\n".encode())
@@ -77,19 +88,23 @@ class Repository(ExitStack):
         if len(header) != 3:
             raise OSError(errno.EIO, f"git lacks object {name}; fetch it")
         size = int(header[2])
-        data = replies.read(min(size, TEXT_LIMIT + 1) if header[1] == b"blob" else size)
+        data = replies.read(min(size, TEXT_LIMIT + 1))
         for left in range(size + 1 - len(data), 0, -TEXT_LIMIT):
             replies.read(min(left, TEXT_LIMIT))
         return data
 
 
 class Revision:
-    """`Files` as they would be with this commit checked out. What lies outside the repository is on disk."""
+    """`Files` as they would be with this commit checked out.
+
+    Git has no history of a file outside the repository, so that is read from disk and noted in `outside`.
+    """
 
     def __init__(self, repository: Repository, name: str, commit: str) -> None:
         self.repository = repository
         self.name = name
         self.commit = commit
+        self.outside: list[Path] = []
         self._trees: dict[str, dict[str, Entry]] = {}
 
     def label(self, path: Path) -> str:
@@ -100,6 +115,7 @@ class Revision:
 
     def read(self, path: Path) -> bytes:
         # Walked a step at a time, because a link, and so a `..` after it, may differ from the disk's.
+        # `git cat-file --follow-symlinks` cannot do this: it fails on a link whose target starts with `./`.
         steps, here, links = list(path.absolute().parts[::-1]), Path(), 0
         inside: dict[Path, Entry] = {self.repository.root: (stat.S_IFDIR, f"{self.commit}^{{tree}}")}
         while steps:
@@ -111,25 +127,27 @@ class Revision:
                 return self._read_submodule(there, inside[there][1], there.joinpath(*steps[::-1]))
             if (target := self._link(there, inside.get(there))) is None:
                 here = there
-            elif (links := links + 1) > MOST_LINKS:
+            elif (links := links + 1) > MAX_LINKS:
                 raise _error(errno.ELOOP, path)
             else:
                 steps += target.parts[::-1]
         if here not in inside:
-            return DISK.read(here)
+            data = DISK.read(here)
+            self.outside.append(here)
+            return data
         if stat.S_ISDIR(inside[here][0]):
             raise _error(errno.EISDIR, path)
-        return self.repository.read_object(inside[here][1])
+        return self.repository.read_blob(inside[here][1])
 
     def _link(self, path: Path, entry: Entry | None) -> Path | None:
         if entry is None:
             return path.readlink() if path.is_symlink() else None
-        return Path(os.fsdecode(self.repository.read_object(entry[1]))) if stat.S_ISLNK(entry[0]) else None
+        return Path(os.fsdecode(self.repository.read_blob(entry[1]))) if stat.S_ISLNK(entry[0]) else None
 
     def _entry(self, folder: Entry, path: Path) -> Entry:
         mode, tree = folder
         if stat.S_ISDIR(mode) and tree not in self._trees:
-            self._trees[tree] = _tree_entries(self.repository.read_object(tree), len(self.commit) // 2)
+            self._trees[tree] = self.repository.tree(tree)
         if path.name not in self._trees.get(tree, ()):
             raise _error(errno.ENOENT, path)
         return self._trees[tree][path.name]
@@ -140,19 +158,10 @@ class Revision:
         if not (folder / ".git").exists():
             raise OSError(errno.EIO, "it is in a submodule; run `git submodule update --init`")
         with Repository(folder) as submodule:
-            return Revision(submodule, self.name, commit).read(path)
+            revision = Revision(submodule, self.name, commit)
+            revision.outside = self.outside
+            return revision.read(path)
 
 
 def _error(number: int, path: Path) -> OSError:
     return OSError(number, os.strerror(number), str(path))
-
-
-def _tree_entries(tree: bytes, id_size: int) -> dict[str, Entry]:
-    """A tree is a run of `MODE NAME\\0`, each followed by a binary object id."""
-    entries, start = {}, 0
-    while start < len(tree):
-        end = tree.index(b"\0", start) + 1
-        mode, name = tree[start : end - 1].split(b" ", 1)
-        entries[os.fsdecode(name)] = int(mode, 8), tree[end : end + id_size].hex()
-        start = end + id_size
-    return entries

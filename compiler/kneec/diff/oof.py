@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from kneec.base.files import DISK
+from kneec.base.files import DISK, exists
 from kneec.diff.changes import Change
 from kneec.diff.roster import Roster
-from kneec.diff.sides import Side, exists
+from kneec.diff.sides import Side
 from kneec.diff.tables import has_other_tables
 
 if TYPE_CHECKING:

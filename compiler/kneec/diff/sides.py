@@ -7,10 +7,11 @@ from functools import cached_property
 from pathlib import Path
 
 from kneec.base.errors import InputError, KneecError, Problem, nearest
-from kneec.base.files import DISK, Files
+from kneec.base.files import DISK, Files, exists
 from kneec.base.git import Repository, Revision
 from kneec.spec.catalog import Catalog
 from kneec.spec.spec import Spec, load_spec
+from kneec.spec.spec_files import specs_in
 from kneec_runtime.plan import Blend, Family, Input, Plan, family_shares
 
 # A revision may hold a colon only in braces, as in `main@{yesterday 18:00}`.
@@ -87,18 +88,10 @@ def read_side(path: Path, files: Files = DISK, catalogs: dict[Path, Catalog] | N
     return Side(label, path, spec, spec.partial_plan())
 
 
-def exists(path: Path, files: Files) -> bool:
-    try:
-        files.read(path)
-    except OSError as error:
-        return not isinstance(error, FileNotFoundError)
-    return True
-
-
 def no_such_spec(side: Side) -> Problem:
     """Suggests a neighbour on disk, or a spec in `specs/` for a bare name."""
     folders = (side.path.parent, side.path.parent / "specs")
-    specs = {path.stem: path for folder in reversed(folders) for path in sorted(folder.glob("*.y*ml"))}
+    specs = {path.stem: path for folder in reversed(folders) for path in specs_in(folder)}
     near = nearest(side.path.stem, specs)
     help = f"did you mean {DISK.label(specs[near])}?" if near else None
     return Problem(f"there is no spec {side.label}", help=help)
@@ -111,9 +104,9 @@ def read_pair(old: str, new: str, closing: ExitStack) -> tuple[Side, Side]:
     for side, other in ((before, after), (after, before)):
         if side.absent and (other.absent or side.path.resolve() != other.path.resolve()):
             raise InputError(no_such_spec(side))
-    can_be_mended = before.errors if places[0][1] is DISK else ()
-    if can_be_mended or after.errors:
-        raise InputError(*can_be_mended, *after.errors)
+    can_be_fixed = before.errors if places[0][1] is DISK else ()
+    if can_be_fixed or after.errors:
+        raise InputError(*can_be_fixed, *after.errors)
     return before, after
 
 

@@ -2,13 +2,14 @@
 
 import json
 import re
-import subprocess
+from contextlib import suppress
 from importlib.metadata import distribution
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from kneec.base.errors import InputError
+from kneec.base.git import git
 
 _PLAIN = re.compile(r"[\w.~/][\w.~/:@#=&%+ -]*")
 _INSTALLABLE = re.compile(r"git\+\w+://\S+|\./.*|(https?://|[\w.-]+/).*\.(whl|zip|tar\.gz)(#\S*)?")
@@ -43,9 +44,7 @@ def source_of(direct_url_json: str) -> str | None:
         folder = Path(url2pathname(urlsplit(url).path))
         if not (folder / ".git").exists():
             return None
-        # The newest commit that the remote is known to have.
-        url = _git(folder, "config", "--get", "remote.origin.url")
-        commit = _git(folder, "merge-base", commit or "HEAD", "origin/HEAD")
+        url, commit = _origin(folder, commit or "HEAD")
         vcs = {"vcs": "git"}
     if vcs and (scp := _SCP_FORM.fullmatch(url)):
         url = f"https://{scp[1]}/{scp[2]}"
@@ -68,8 +67,10 @@ def _without_credentials(url: str) -> str:
     return parts._replace(netloc=user + parts.netloc.rpartition("@")[2], query="").geturl()
 
 
-def _git(folder: Path, *command: str) -> str:
-    try:
-        return subprocess.run(["git", *command], cwd=folder, capture_output=True, text=True).stdout.strip()
-    except FileNotFoundError:
-        return ""
+def _origin(clone: Path, commit: str) -> tuple[str, str]:
+    """The clone's remote, and the newest ancestor of `commit` that it is known to have. Blank if unknown."""
+    url = pushed = ""
+    with suppress(InputError):
+        url = git(clone, "config", "--get", "remote.origin.url")
+        pushed = git(clone, "merge-base", commit, "origin/HEAD")
+    return url, pushed
