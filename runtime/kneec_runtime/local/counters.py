@@ -15,7 +15,7 @@ def flop_counter() -> FlopCounterMode:
     """Torch's counter, extended to the CPU's fused attention, which it would otherwise count as free."""
 
     def attention_flops(query: Any, key: Any, value: Any, *_: Any, **__: Any) -> int:
-        return int(sdpa_flop_count(query, key, value))  # type: ignore[no-untyped-call]
+        return int(sdpa_flop_count(query, key, value))
 
     fused_attention = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
     return FlopCounterMode(display=False, custom_mapping={fused_attention: attention_flops})
