@@ -1,6 +1,7 @@
 """The values that pass between the compiler and the kernel. Needs only pydantic."""
 
-from kneec_runtime.plan.base import Frozen, Plugin, digest
+from kneec_runtime.plan.base import Frozen, digest
+from kneec_runtime.plan.code import CodeFile, Plugin
 from kneec_runtime.plan.competition import Competition, Split, finding_key, finding_sets, listed_findings
 from kneec_runtime.plan.ensemble import ROOT, Blend, Term, family_shares, reducer_names, source_shares
 from kneec_runtime.plan.families import (
@@ -24,6 +25,7 @@ __all__ = [
     "ROOT",
     "Blend",
     "BuiltinModel",
+    "CodeFile",
     "Competition",
     "Compute",
     "Family",

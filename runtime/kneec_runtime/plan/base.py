@@ -1,7 +1,6 @@
 """What all parts of a plan have in common."""
 
 import hashlib
-import json
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -27,20 +26,3 @@ class Frozen(Deferred):
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
-
-
-class Plugin(Frozen):
-    """A function in a user's own file. The file's text travels in the plan."""
-
-    file: str
-    function: str
-    source: str
-    options_json: str = "{}"
-
-    @property
-    def sha256(self) -> str:
-        return digest(self.source)
-
-    @property
-    def options(self) -> dict[str, Any]:
-        return dict(json.loads(self.options_json))

@@ -6,7 +6,8 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
-from kneec_runtime.plan.base import Frozen, Plugin
+from kneec_runtime.plan.base import Frozen
+from kneec_runtime.plan.code import Plugin
 from kneec_runtime.plan.identity import NotHashed
 from kneec_runtime.plan.inputs import Input
 

@@ -5,7 +5,8 @@ from typing import Annotated, ClassVar, Literal, get_args
 
 from pydantic import AfterValidator, Field
 
-from kneec_runtime.plan.base import Frozen, Plugin
+from kneec_runtime.plan.base import Frozen
+from kneec_runtime.plan.code import Plugin
 
 Plane = Literal["sagittal", "coronal", "axial"]
 OlderRule = Literal["fallback", "order", "side", "undecodable"]

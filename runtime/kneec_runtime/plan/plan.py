@@ -4,6 +4,7 @@ from typing import Literal
 
 from kneec_runtime.plan.accelerator import DEFAULT_ACCELERATOR, Accelerator
 from kneec_runtime.plan.base import Frozen
+from kneec_runtime.plan.code import Plugin
 from kneec_runtime.plan.competition import Competition
 from kneec_runtime.plan.ensemble import Blend, family_shares
 from kneec_runtime.plan.families import Family, Member, Mount, Part
@@ -44,6 +45,10 @@ class Plan(Frozen):
     stand_ins: tuple[str, ...] = ()
     """Members whose weights are random, in a synthetic run."""
     synthetic: bool = False
+    wheels: tuple[Part, ...] = ()
+    """Installed before any worker starts."""
+    code_archive: Part | None = None
+    """The plug-ins' files, if they are too large for the script and go up as a dataset."""
     accelerator: Accelerator = DEFAULT_ACCELERATOR
 
     @property
@@ -65,8 +70,19 @@ class Plan(Frozen):
         return users
 
     @property
+    def attached(self) -> dict[Part, list[str]]:
+        """Every file that the kernel reads from a mount, with what needs it: weights, wheels and code."""
+        archive = {self.code_archive: ["the plug-ins"]} if self.code_archive else {}
+        return self.parts | {wheel: ["the catalog's wheels"] for wheel in self.wheels} | archive
+
+    @property
     def mounts(self) -> tuple[Mount, ...]:
-        return tuple(dict.fromkeys(part.mount for part in self.parts))
+        return tuple(dict.fromkeys(part.mount for part in self.attached))
+
+    @property
+    def plugins(self) -> tuple[Plugin, ...]:
+        users = [*(group.input for group in self.groups), *(family.model for family in self.families)]
+        return tuple(dict.fromkeys(user.code for user in users if hasattr(user, "code")))
 
     @property
     def unpinned(self) -> tuple[str, ...]:

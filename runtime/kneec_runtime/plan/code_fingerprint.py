@@ -1,0 +1,99 @@
+"""Hashes Python code by what it does, so that a new comment does not count as a new model or crop."""
+
+import ast
+import copy
+import json
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any
+
+from kneec_runtime.plan.base import digest
+
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_LOOKUPS_BY_TEXT = {"globals", "__name__", "__subclasses__"}
+
+
+@cache
+def parsed(source: str) -> ast.Module:
+    return ast.parse(source)
+
+
+def code_fingerprint(
+    source: str, function: str, modules: Mapping[str, str], data_files: Mapping[str, str]
+) -> str:
+    """`modules` gives the text of each imported file by its path, and `data_files` each other file's hash."""
+    own = _structure(needed_statements(source, function))
+    imported = {path: _module_digest(text) for path, text in modules.items()}
+    return digest(json.dumps([function, own, imported, data_files], sort_keys=True))
+
+
+@cache
+def needed_statements(source: str, function: str) -> list[ast.stmt]:
+    """The file's top-level statements, less the definitions and imports that only other functions use.
+
+    A recipe and a model often share one file, and an edit to the model cannot change the recipe's pixels.
+    """
+    statements = [one for node in parsed(source).body if not is_main_block(node) for one in _split(node)]
+    uses = [_names_in(node) for node in statements]
+    used_anywhere = {function}.union(*uses)
+    if used_anywhere & _LOOKUPS_BY_TEXT or " eval(" in source:
+        return statements
+    defines = [_defined_name(node, used_anywhere) for node in statements]
+    named = list(zip(defines, uses, strict=True))
+    needed: set[str | None] = {function, None}
+    while new := set().union(*(used for name, used in named if name in needed)) - needed:
+        needed |= new
+    return [node for node, name in zip(statements, defines, strict=True) if name in needed]
+
+
+def is_main_block(node: ast.AST) -> bool:
+    return isinstance(node, ast.If) and not node.orelse and ast.unparse(node.test) == "__name__ == '__main__'"
+
+
+def _split(node: ast.stmt) -> Iterator[ast.stmt]:
+    """An import of several names becomes one import for each."""
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        for alias in node.names:
+            single = copy.copy(node)
+            single.names = [alias]
+            yield single
+    else:
+        yield node
+
+
+def _names_in(node: ast.stmt) -> set[str]:
+    found = (getattr(inner, "id", None) or getattr(inner, "attr", None) for inner in ast.walk(node))
+    return {name for name in found if name}
+
+
+def _defined_name(node: ast.stmt, used_anywhere: set[str]) -> str | None:
+    """None for a statement that may have other effects than defining one name."""
+    if isinstance(node, _DEFINITIONS):
+        return None if node.decorator_list else node.name
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        name = node.names[0].asname or node.names[0].name.partition(".")[0]
+        return name if name in used_anywhere else None  # else it is imported for what importing it does
+    return None
+
+
+@cache
+def _module_digest(source: str) -> str:
+    return digest(json.dumps(_structure([node for node in parsed(source).body if not is_main_block(node)])))
+
+
+def _structure(node: Any) -> Any:
+    """Like `ast.dump`, but the same under every Python version, since the lock stores its hash."""
+    if isinstance(node, list):
+        return [_structure(item) for item in node if not _is_docstring(item)]
+    if isinstance(node, ast.Constant):
+        return ascii(node.value)
+    if isinstance(node, ast.JoinedStr):  # Python 3.12 adds empty pieces to an f-string
+        return ["f", *(_structure(piece) for piece in node.values if getattr(piece, "value", None) != "")]
+    if isinstance(node, ast.AST):
+        fields = {name: _structure(value) for name, value in ast.iter_fields(node) if value}
+        return [type(node).__name__, fields]
+    return node
+
+
+def _is_docstring(node: Any) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)

@@ -1,0 +1,5 @@
+"""Puts a user's own code and wheels in place, and imports their plug-ins."""
+
+from kneec_runtime.plugins.importing import load_plugin, user_traceback
+
+__all__ = ["load_plugin", "user_traceback"]

@@ -1,0 +1,150 @@
+"""Imports a plug-in so that its tree sees its own modules, and no other tree's.
+
+Each tree is a package with a name of its own. Inside the tree, `import src.data` is answered with that
+package's `src.data`, so two trees that both call themselves `src` stay apart.
+"""
+
+import builtins
+import contextlib
+import importlib
+import importlib.util
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+from kneec_runtime.errors import RunError
+from kneec_runtime.plan import Plugin
+from kneec_runtime.plugins.trees import tree_folder, tree_name
+
+_trees: dict[str, "_Tree"] = {}
+
+
+def load_plugin(plugin: Plugin) -> Callable[..., Any]:
+    """The plug-in's function. Its file is run once in each process."""
+    name = tree_name(plugin)
+    tree = _trees.get(name) or _Tree(name, plugin)
+    function: Callable[..., Any] = getattr(tree.plugin_module(), plugin.function)
+
+    def call(*arguments: Any) -> Any:
+        with tree.working_folder():
+            return function(*arguments)
+
+    return call
+
+
+def user_traceback(error: BaseException) -> str:
+    """The traceback from the first line of the user's code on, with each file named as in their folder."""
+    start = error.__traceback__
+    while start and start.tb_frame.f_globals.get("__name__", "").partition(".")[0] not in _trees:
+        start = start.tb_next
+    text = "".join(traceback.format_exception(type(error), error, start or error.__traceback__))
+    for name, tree in _trees.items():
+        text = text.replace(str(tree.folder / "_")[:-1], "").replace(f"{name}.", "")
+    return text.strip()
+
+
+class _Tree:
+    def __init__(self, name: str, plugin: Plugin) -> None:
+        self.name, self.plugin, self.folder = name, plugin, tree_folder(plugin)
+        self.builtins = vars(builtins) | {"__import__": self._import}
+        self._own_modules: set[str] = set()
+        self._package = importlib.util.module_from_spec(ModuleSpec(name, None, is_package=True))
+        self._search_path = self._package.__path__ = [
+            str(self.folder / folder) for folder in plugin.import_path
+        ]
+        sys.modules[name], _trees[name] = self._package, self
+        _install_hooks()
+
+    def plugin_module(self) -> ModuleType:
+        name = f"{self.name}.{self.plugin.file.removesuffix('.py').replace('.', '_')}"
+        if name not in sys.modules:
+            loader = _Loader(name, str(self.folder / self.plugin.path))
+            spec = importlib.util.spec_from_file_location(name, loader.path, loader=loader)
+            assert spec
+            module = sys.modules[name] = importlib.util.module_from_spec(spec)
+            try:
+                with self.working_folder():
+                    loader.exec_module(module)
+            except (Exception, SystemExit) as error:
+                del sys.modules[name]
+                cause = user_traceback(error)
+                raise RunError(f"plug-in {self.plugin.file} failed on import:\n{cause}") from error
+        return sys.modules[name]
+
+    def working_folder(self) -> contextlib.AbstractContextManager[None]:
+        """Scripts open their configs by relative paths, so a tree that has any runs in its own folder."""
+        has_data = any(not file.path.endswith(".py") for file in self.plugin.files)
+        return contextlib.chdir(self.folder / self.plugin.folder) if has_data else contextlib.nullcontext()
+
+    def owns(self, module: str) -> bool:
+        """Whether Python would find this top-level module in the tree."""
+        if module not in self._own_modules and module != "kneec_runtime":
+            self._adopt_search_path()
+            spec = PathFinder.find_spec(module, self._search_path)
+            # A folder without `__init__.py` gives way to an installed library of the same name.
+            if spec and (spec.origin or not _is_installed(module)):
+                self._own_modules.add(module)
+        return module in self._own_modules
+
+    def _adopt_search_path(self) -> None:
+        """Adds folders of the tree that its code put on `sys.path` in a way that `build` cannot read."""
+        added = [str(Path(entry).resolve()) for entry in sys.path if self.name in str(entry)]
+        self._search_path[:0] = [folder for folder in added if folder not in self._search_path]
+
+    def _import(
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> ModuleType:
+        top = name.partition(".")[0]
+        if level or not self.owns(top):
+            return builtins.__import__(name, globals, locals, fromlist, level)
+        module = builtins.__import__(f"{self.name}.{name}", globals, locals, fromlist)
+        return module if fromlist else sys.modules[f"{self.name}.{top}"]
+
+
+def _is_installed(module: str) -> bool:
+    libraries = [entry for entry in sys.path if not any(tree in str(entry) for tree in _trees)]
+    spec = PathFinder.find_spec(module, libraries)
+    return module in sys.stdlib_module_names or bool(spec and spec.origin)
+
+
+class _Loader(SourceFileLoader):
+    """Runs a module with its tree's own `__import__`."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        # From text, because the plan holds UTF-8 whatever encoding the file's first lines declare.
+        return compile(Path(self.path).read_text(encoding="utf-8"), self.path, "exec", dont_inherit=True)
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__builtins__"] = _trees[self.name.partition(".")[0]].builtins
+        super().exec_module(module)
+
+
+class _Finder:
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if name.partition(".")[0] in _trees else None
+        if spec and spec.origin and isinstance(spec.loader, SourceFileLoader):
+            spec.loader = _Loader(name, spec.origin)
+        return spec
+
+
+@cache
+def _install_hooks() -> None:
+    sys.meta_path.insert(0, _Finder())
+    import_module = importlib.import_module
+
+    def import_for_caller(name: str, package: str | None = None) -> ModuleType:
+        """Configs name classes as text. Such an import belongs to the nearest tree among the callers."""
+        absolute = importlib.util.resolve_name(name, package) if package else name
+        callers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(sys._getframe(1)))
+        tree = next(filter(None, (_trees.get(str(caller).partition(".")[0]) for caller in callers)), None)
+        if tree and not absolute.startswith(".") and tree.owns(absolute.partition(".")[0]):
+            return import_module(f"{tree.name}.{absolute}")
+        return import_module(name, package)
+
+    importlib.import_module = import_for_caller

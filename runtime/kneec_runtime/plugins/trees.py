@@ -1,0 +1,49 @@
+"""Writes each plug-in's tree to disk, so that `__file__`, data files and tracebacks work as usual."""
+
+import atexit
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+from kneec_runtime.plan import Plugin, digest
+
+CODE_FOLDER = "KNEEC_CODE_FOLDER"
+"""The variable that tells worker processes where the kernel has unpacked the trees."""
+
+
+def tree_name(plugin: Plugin) -> str:
+    """Names the tree's folder and package. A recipe and a model from the same file share both."""
+    return f"kneec_plugin_{digest(repr((plugin.sha256, plugin.path, plugin.import_path)))[:16]}"
+
+
+def unpack(plugin: Plugin, root: Path, contents: Mapping[str, str]) -> Path:
+    """Returns the tree's folder under `root`. `contents` has, by hash, the files that the plan left out."""
+    tree = root / tree_name(plugin)
+    if not tree.is_dir():
+        # Renamed into place, because the workers of a training DataLoader may all do this at once.
+        partial = Path(tempfile.mkdtemp(dir=root))
+        files = {f.path: f.data(contents[f.sha256] if f.content is None else f.content) for f in plugin.files}
+        for path, data in (files | {plugin.path: plugin.source.encode()}).items():
+            (partial / path).parent.mkdir(parents=True, exist_ok=True)
+            (partial / path).write_bytes(data)
+        try:
+            partial.rename(tree)
+        except OSError:
+            if not tree.is_dir():
+                raise
+    return tree
+
+
+def tree_folder(plugin: Plugin) -> Path:
+    """The tree that the kernel unpacked or, outside a kernel, a temporary copy."""
+    return unpack(plugin, Path(os.environ.get(CODE_FOLDER) or _own_folder()), {}).resolve()
+
+
+@cache
+def _own_folder() -> str:
+    folder = tempfile.mkdtemp(prefix="kneec-code-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
