@@ -111,7 +111,7 @@ def test_a_long_diff_still_shows_everyone_who_joins_or_leaves():
     assert folded.count("weight 0 →") == 16
 
 
-def test_of_very_many_specs_those_that_need_mending_are_kept():
+def test_of_very_many_specs_those_that_have_a_problem_are_kept():
     fine, over = diff(project(), project(reducer="rank")), diff(project(), project(cap=10))
     markdown = render_markdown([*[fine] * 900, over], [])
     assert_sound(markdown)
@@ -120,12 +120,14 @@ def test_of_very_many_specs_those_that_need_mending_are_kept():
     assert markdown.count("### ") + left_out == 901
 
 
-def test_a_long_plug_in_is_cut():
+@pytest.mark.parametrize(("count", "is_shown"), [(30, True), (300, False)])
+def test_a_plug_ins_long_lines_are_cut_and_its_source_goes_if_it_still_does_not_fit(count, is_shown):
     new = project("own")
-    new.others["net.py"] += f"# WORD {'é' * 5000}\n" * 300
+    new.others["net.py"] += f"# WORD {'é' * 5000}\n" * count
     markdown = render_markdown([diff(project("own"), new)])
     assert_sound(markdown)
-    assert "+300 -0 lines" in markdown
+    assert "plug-in sha256" in markdown
+    assert (f"+{count} -0 lines" in markdown) == is_shown
 
 
 def test_the_marker_counts_the_specs_that_changed():

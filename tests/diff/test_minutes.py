@@ -1,4 +1,4 @@
-"""Minutes add up, both exactly and as printed, and say what they rest on."""
+"""Minutes add up, are printed rounded, and say what they rest on."""
 
 import re
 from random import Random
@@ -11,13 +11,9 @@ from kneec.base.files import DATA
 from kneec.cost.estimate import estimate
 from kneec.diff.minutes import TERMS
 from kneec.diff.views.markdown import render_markdown
-from kneec.diff.views.rows import apportion, basis
+from kneec.diff.views.rows import basis
 from kneec.diff.views.text import render_text
 from tests.diff.projects import PAIR, diff, project, random_project, said
-
-
-def tenths(text):
-    return round(10 * float(text or 0))
 
 
 def tables(markdown):
@@ -35,25 +31,13 @@ def test_causes_and_terms_add_up_to_the_change_in_the_planned_total(seed):
         moved = sum(cause.terms.get(term, 0) for cause in one.causes)
         assert moved == pytest.approx(new[term] - old[term], abs=1e-6)
 
-    total = round(10 * new["total"]) - round(10 * old["total"])
     body = click.unstyle(render_text([one])).partition("\n")[2]
-    assert sum(map(tenths, re.findall(r"([+-]\d+\.\d) min ", body))) == total
-    by_term, *by_cause = tables(render_markdown([one]))
-    for column in 1, 3, 4:
-        assert sum(tenths(row[column]) for row in by_term[:4]) == tenths(by_term[4][column])
-    assert tenths(by_term[4][1]) == total
-    causes = by_cause[0] if by_cause else []
-    assert sum(tenths(row[1]) for row in causes) == total
-    assert all(sum(map(tenths, row[3:])) == tenths(row[1]) for row in causes)
-
-
-def test_rounding_keeps_the_total_and_each_part_near():
-    random = Random(0)
-    for _ in range(500):
-        parts = [random.uniform(-3, 3) * random.choice([1, 0.01]) for _ in range(random.randint(1, 30))]
-        rounded = apportion(parts, total := round(10 * sum(parts)))
-        assert sum(rounded) == total
-        assert all(abs(count - 10 * part) <= 1.5 for count, part in zip(rounded, parts, strict=True))
+    printed = sum(map(float, re.findall(r"([+-]\d+\.\d) min ", body)))
+    assert printed == pytest.approx(one.added_minutes, abs=0.05 * len(one.causes))
+    (by_term,) = tables(render_markdown([one]))
+    for row, term in zip(by_term, [*TERMS, "total", "slow"], strict=True):
+        assert row[3:5] == [f"{old[term]:.1f}", f"{new[term]:.1f}"]
+        assert float(row[1] or 0) == pytest.approx(float(row[4]) - float(row[3]))
 
 
 def test_a_newcomer_that_shares_work_costs_only_what_it_adds():

@@ -1,5 +1,17 @@
 """Wording and layout that the messages of several commands share."""
 
+from collections.abc import Sequence
+
 
 def counted(count: int, one: str, many: str | None = None) -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
+    """Pads the cells into columns. `sides` has `<` for each column of text and `>` for each of numbers.
+
+    For plain lines that are also embedded elsewhere, as in Markdown. Tables for the terminal alone use rich.
+    """
+    columns = zip(sides, zip(*rows, strict=True), strict=False)
+    formats = [f"{side}{max(map(len, cells))}" for side, cells in columns]
+    return ["  ".join(map(format, row, formats)).rstrip() for row in rows]

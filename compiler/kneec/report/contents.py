@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kneec.base.errors import InputError, KneecError
-from kneec.base.files import DISK
-from kneec.base.yaml_document import Document
 from kneec.cost.estimate import Cost, estimate, fit_problems
 from kneec.ledger import Entry, Ledger
 from kneec.oof.bank.bank import Bank
@@ -16,9 +14,10 @@ from kneec.oof.bank.tables import MissingTableError, Predictions
 from kneec.oof.scoring.ensembles import Ensemble
 from kneec.oof.scoring.measures import Basis, Score, basis_of, measure
 from kneec.oof.scoring.submitted import submitted_spec
-from kneec.oof.scoring.targets import SPEC_SUFFIXES, Targets
+from kneec.oof.scoring.targets import Targets
 from kneec.report.correlations import Correlations, correlations
 from kneec.spec.spec import Spec
+from kneec.spec.spec_files import specs_in
 from kneec_runtime.plan import family_shares
 
 
@@ -84,10 +83,9 @@ def _reason(error: KneecError) -> str:
 
 def _specs_beside(targets: Targets, notes: list[str]) -> list[Spec]:
     catalog, specs = targets.store.catalog.path, []
-    for path in sorted(path for end in SPEC_SUFFIXES for path in catalog.parent.glob(f"*{end}")):
+    for path in specs_in(catalog.parent):
         try:
-            if "reducer" in Document(path, DISK).names():
-                specs.append(targets.load(path))
+            specs.append(targets.load(path))
         except InputError as error:
             notes.append(f"{path.name} is left out: {_reason(error)}")
     return [spec for spec in specs if spec.catalog.path.samefile(catalog)]

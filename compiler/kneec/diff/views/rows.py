@@ -1,6 +1,5 @@
-"""Lays a Diff's changes out as rows, whose minutes add up to the total as printed."""
+"""Lays a Diff's changes out as rows, each with the minutes that it causes."""
 
-import math
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -9,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from kneec.base.errors import printable
 from kneec.diff.changes import Scope
 from kneec.diff.compare import PROFILE, Diff
-from kneec.diff.minutes import Budget, Cause, measured_share
+from kneec.diff.minutes import Cause, measured_share
 from kneec.diff.views.weights import condensed
 
 _SIGNS = {"added": "+", "removed": "-"}
@@ -24,40 +23,24 @@ class Row:
     sign: str
     subjects: list[str]
     texts: list[str] = field(default_factory=list)
-    tenths: int = 0
-    """Of a minute."""
     causes: list[Cause] = field(default_factory=list)
 
+    @property
+    def minutes(self) -> str:
+        if not self.causes:
+            return ""
+        total = sum(cause.minutes for cause in self.causes)
+        return f"{signed(total):>7} min  {basis(measured_share(self.causes))}"
 
-def tenths(budget: Budget | None) -> int:
-    return round(10 * budget.cost.total) if budget else 0
 
-
-def signed(count: int) -> str:
-    return f"{count / 10:+.1f}"
+def signed(minutes: float) -> str:
+    return f"{minutes:+z.1f}"
 
 
 def basis(share: float) -> str:
     """What a figure is, given the share of it that rests on measurements."""
     percent = 100 if share == 1 else min(round(100 * share), 99)
     return {0: "estimated", 100: "measured"}.get(percent, f"{percent}% measured")
-
-
-def apportion(minutes: Sequence[float], total: int) -> list[int]:
-    """Rounds to tenths that add up to `total`, moving those that lose least by it."""
-    rounded = [round(10 * value) for value in minutes]
-    step = int(math.copysign(1, short := total - sum(rounded)))
-    # A figure too small to print should not appear only to take up the slack.
-    order = sorted(range(len(minutes)), key=lambda i: (not rounded[i], step * (rounded[i] - 10 * minutes[i])))
-    for index in order[: abs(short)]:
-        rounded[index] += step
-    return rounded
-
-
-def rounded_causes(diff: Diff) -> list[tuple[Cause, int]]:
-    total = tenths(diff.new_budget) - tenths(diff.old_budget)
-    counts = apportion([cause.minutes for cause in diff.causes], total)
-    return [(cause, count) for cause, count in zip(diff.causes, counts, strict=True) if count]
 
 
 def sections(diff: Diff) -> tuple[list[Row], list[Row]]:
@@ -73,12 +56,11 @@ def sections(diff: Diff) -> tuple[list[Row], list[Row]]:
         texts = (knock_on if because else direct).setdefault(key, row).texts
         texts.append(f"{change.text} (follows from {because})" if because else change.text)
         texts += [change.detail] if change.detail else []
-    for cause, count in rounded_causes(diff):
+    for cause in (cause for cause in diff.causes if round(cause.minutes, 1)):
         key = cause.scope, cause.subject
         if key not in direct and (key not in knock_on or _is_only_reweighted(diff, key)):
             knock_on.setdefault(key, Row("~", [cause.subject])).texts.append(_why_minutes_moved(diff, cause))
-        row = direct.get(key) or knock_on[key]
-        row.tenths, row.causes = count, [cause]
+        (direct.get(key) or knock_on[key]).causes.append(cause)
     return _merged(direct), _merged(knock_on)
 
 
@@ -108,21 +90,21 @@ def _merged(rows: dict[tuple[Scope, str], Row]) -> list[Row]:
         first = alike.setdefault((key[0], *row.texts) if row.sign == "~" else key, row)
         if first is not row:
             first.subjects += row.subjects
-            first.tenths += row.tenths
             first.causes += row.causes
     return list(alike.values())
 
 
-def abridged(groups: Sequence[list[Row]], most: int) -> list[list[Row]]:
-    """Cuts each row short before any row has to go, to about `most` lines in all."""
+def abridged(groups: Sequence[list[Row]], max_lines: int) -> list[list[Row]]:
+    """Cuts each row short before any row has to go, to about `max_lines` lines in all."""
     lengths = [len(row.texts) for rows in groups for row in rows]
-    each = max((n for n in range(1, most) if sum(min(length, n) for length in lengths) <= most), default=1)
-    return [[_cut(row, each) for row in rows] for rows in groups]
+    fitting = (n for n in range(1, max_lines) if sum(min(length, n) for length in lengths) <= max_lines)
+    per_row = max(fitting, default=1)
+    return [[_cut(row, per_row) for row in rows] for rows in groups]
 
 
-def _cut(row: Row, most: int) -> Row:
-    *kept, last = row.texts[:most]
-    return replace(row, texts=[*kept, f"{last} ..."]) if len(row.texts) > most else row
+def _cut(row: Row, max_lines: int) -> Row:
+    *kept, last = row.texts[:max_lines]
+    return replace(row, texts=[*kept, f"{last} ..."]) if len(row.texts) > max_lines else row
 
 
 def lay_out(*groups: list[Row]) -> list[list[list[str]]]:
@@ -130,7 +112,7 @@ def lay_out(*groups: list[Row]) -> list[list[list[str]]]:
     cells = [[(row, _names(row), _texts(row)) for row in rows] for rows in groups]
     flat = [cell for group in cells for cell in group]
     left = max((len(names[0]) for _, names, _ in flat if _beside(names)), default=0)
-    middle = max((len(texts[0]) for row, _, texts in flat if row.tenths), default=0)
+    middle = max((len(texts[0]) for row, _, texts in flat if row.causes), default=0)
     return [[list(_lines(*cell, left, middle)) for cell in group] for group in cells]
 
 
@@ -150,7 +132,7 @@ def _names(row: Row) -> list[str]:
 
 
 def _texts(row: Row) -> list[str]:
-    first = wrapped(row.texts[0], _WIDEST_BESIDE_MINUTES if row.tenths else _WIDEST_TEXT)
+    first = wrapped(row.texts[0], _WIDEST_BESIDE_MINUTES if row.causes else _WIDEST_TEXT)
     return [*first, *(line for text in row.texts[1:] for line in wrapped(text, _WIDEST_TEXT))]
 
 
@@ -160,10 +142,9 @@ def _beside(names: list[str]) -> bool:
 
 def _lines(row: Row, names: list[str], texts: list[str], left: int, middle: int) -> Iterator[str]:
     above, beside = ([], names[0]) if _beside(names) else (names, "")
-    minutes = f"{signed(row.tenths):>7} min  {basis(measured_share(row.causes))}" if row.tenths else ""
     lines = [
         *above,
-        f"{beside:{left}}  {texts[0]:{middle}} {minutes}".rstrip(),
+        f"{beside:{left}}  {texts[0]:{middle}} {row.minutes}".rstrip(),
         *(f"{'':{left}}  {text}" for text in texts[1:]),
     ]
     return (f"{' ' if index else row.sign} {line}" for index, line in enumerate(lines))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import click
 
 from kneec.base.errors import printable
-from kneec.base.text import counted
+from kneec.base.text import aligned, counted
 from kneec.diff.compare import Diff
 from kneec.diff.views import wording
 from kneec.diff.views.rows import lay_out, sections
@@ -61,11 +61,6 @@ def _figures(diff: Diff) -> Iterator[str]:
 
 
 def _minutes(diff: Diff) -> list[str]:
-    rows = [row for row in wording.term_rows(diff) if row.change]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        f"{row.name:{widths[0]}}  {row.change:>{widths[1]}} {row.change_basis:{widths[2]}}"
-        f"   {row.old:>{widths[3]}} → {row.new:>{widths[4]}} {row.basis}"
-        for row in rows
-    ]
+    rows = [(*row[:4], "→", *row[4:]) for row in wording.term_rows(diff) if row.change]
+    lines = aligned(rows, "<><><><")
     return [f"for {wording.studies(diff)}{'' if lines else ', as before'}", *lines]

@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from kneec.diff.changes import Change, equal, weight_text
+from kneec.base.text import aligned
+from kneec.diff.changes import Change, weight_text
 from kneec.diff.compare import Diff
 from kneec.diff.weights import in_findings
 
-_MOST_LISTED = 3
+_MAX_LISTED = 3
+_FAMILIES_PER_GRID = 5
 
 
 def findings(diff: Diff) -> tuple[str, ...]:
@@ -22,9 +24,7 @@ def condensed(diff: Diff) -> list[Change]:
             change
         )
     every = findings(diff)
-    return [
-        one for run in runs.values() for one in (run if len(run) <= _MOST_LISTED else _ranges(run, every))
-    ]
+    return [one for run in runs.values() for one in (run if len(run) <= _MAX_LISTED else _ranges(run, every))]
 
 
 def _ranges(run: list[Change], every: tuple[str, ...]) -> Iterator[Change]:
@@ -45,38 +45,18 @@ def _range(weights: Sequence[float]) -> str:
 
 
 def by_finding(diff: Diff) -> list[str]:
-    """Each family's weight in the submission, wherever one moved."""
-    alike: dict[tuple[str, ...], list[str]] = {}
-    for finding, families in diff.weights.items():
-        width = max(map(len, families))
-        lines = tuple(f"  {name:{width}}  {weight_text(*weights)}" for name, weights in families.items())
-        alike.setdefault(lines, []).append(finding)
-    if len(alike) > _MOST_LISTED:
-        return _grid(diff)
-    return [line for lines, some in alike.items() for line in (in_findings(some, findings(diff)), *lines)]
-
-
-def _grid(diff: Diff) -> list[str]:
+    """Each family's weight in the submission wherever one moved, in grids that are narrow enough to read."""
     names = sorted({name for families in diff.weights.values() for name in families})
-    columns = [["", "weight, %", *names]]
-    for finding, families in diff.weights.items():
-        first, _, last = finding.rpartition(" ")
-        kept = {name: (diff.new.shares.get(name, {}).get(finding, 0.0),) * 2 for name in names}
-        columns.append([first[:5], last[:5], *(_cell(*families.get(name, kept[name])) for name in names)])
-    widths = [max(map(len, column)) for column in columns]
-    return [
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
-        for name, *cells in zip(*columns, strict=True)
-    ]
+    starts = range(0, len(names), _FAMILIES_PER_GRID)
+    return [line for start in starts for line in _grid(diff, names[start : start + _FAMILIES_PER_GRID])]
 
 
-def _cell(old: float, new: float) -> str:
-    if equal(old, new):
-        return _percent(new, 0) if new else "·"
-    decimals = int(_percent(old, 0) == _percent(new, 0))
-    return f"{_percent(old, decimals)}→{_percent(new, decimals)}"
-
-
-def _percent(weight: float, decimals: int) -> str:
-    """Never 0 for a family that counts."""
-    return f"{100 * weight:.{decimals}f}" if weight >= 0.01 else f"{100 * weight:.{1 + decimals}g}"
+def _grid(diff: Diff, names: list[str]) -> list[str]:
+    """A column for each family and a row for each finding. Findings with equal rows share one."""
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for finding, moved in diff.weights.items():
+        now = {name: diff.new.shares.get(name, {}).get(finding, 0.0) for name in names}
+        cells = tuple(weight_text(*moved.get(name, (now[name], now[name]))) for name in names)
+        alike.setdefault(cells, []).append(finding)
+    rows = [(in_findings(some, findings(diff)), *cells) for cells, some in alike.items()]
+    return aligned([("weight in", *names), *rows], "<" + ">" * len(names))

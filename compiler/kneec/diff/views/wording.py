@@ -11,14 +11,14 @@ from kneec.diff.minutes import TERMS, Budget, measured_share
 from kneec.diff.oof import Oof
 from kneec.diff.plugins import PluginEdit
 from kneec.diff.sides import Side
-from kneec.diff.views.rows import apportion, basis, signed, tenths, wrapped
+from kneec.diff.views.rows import basis, signed, wrapped
 
 if TYPE_CHECKING:
     from kneec.oof.scoring.bootstrap import Interval
     from kneec.oof.scoring.comparison import Measured
 
 KNOCK_ON = "knock-on effects"
-_MOST_FINDINGS = 3
+_MAX_FINDINGS = 3
 _WIDEST = 92
 
 
@@ -42,7 +42,8 @@ def verdict(diff: Diff) -> list[str]:
             f"{same}{_total(new)} min, {basis(new.measured_share())}",
             _room(new),
         ]
-    change = f"{signed(tenths(new) - tenths(old))} min{' for what can be priced' if unpriced else ''}"
+    added = _minutes(new, "total") - _minutes(old, "total")
+    change = f"{signed(added)} min{' for what can be priced' if unpriced else ''}"
     minutes = f"{change}, {basis(measured_share(diff.causes))} ({_total(old)} → {_total(new)})"
     return [*status, minutes, *([_room(new)] if new else [])]
 
@@ -56,7 +57,7 @@ def _status(diff: Diff) -> list[str]:
 
 
 def _total(budget: Budget | None) -> str:
-    return f"{'at least ' if budget and budget.unpriced else ''}{tenths(budget) / 10:.1f}"
+    return f"{'at least ' if budget and budget.unpriced else ''}{_minutes(budget, 'total'):.1f}"
 
 
 def _room(budget: Budget) -> str:
@@ -115,25 +116,22 @@ class TermRow(NamedTuple):
 
 
 def term_rows(diff: Diff) -> list[TermRow]:
-    """Each column adds up to its total."""
     last = diff.new_budget or diff.old_budget
     assert last
     covered = {term: (term,) for term in TERMS} | {"total": TERMS}
     covered["slow day"] = TERMS if last.cost.profile.slow_day.measured else ()
     rows = []
-    columns = _column(diff.old_budget), _column(diff.new_budget)
-    for (name, terms), old, new in zip(covered.items(), *columns, strict=True):
-        change = (signed(new - old), basis(measured_share(diff.causes, terms))) if old != new else ("", "")
-        rows.append(
-            TermRow(name, *change, f"{old / 10:.1f}", f"{new / 10:.1f}", basis(last.measured_share(terms)))
-        )
+    for name, terms in covered.items():
+        old, new = (_minutes(side, name.removesuffix(" day")) for side in (diff.old_budget, diff.new_budget))
+        change = signed(new - old), basis(measured_share(diff.causes, terms))
+        totals = f"{old:.1f}", f"{new:.1f}", basis(last.measured_share(terms))
+        rows.append(TermRow(name, *(change if new != old else ("", "")), *totals))
     return rows
 
 
-def _column(side: Budget | None) -> list[int]:
-    minutes = side.cost.minutes if side else dict.fromkeys((*TERMS, "slow"), 0.0)
-    terms = apportion([minutes[term] for term in TERMS], tenths(side))
-    return [*terms, tenths(side), round(10 * minutes["slow"])]
+def _minutes(budget: Budget | None, term: str) -> float:
+    """Rounded as printed, so that a printed change is the difference of the two figures beside it."""
+    return round(budget.cost.minutes[term], 1) if budget else 0.0
 
 
 def headroom(diff: Diff) -> str:
@@ -193,8 +191,8 @@ def _measured(measured: "Measured") -> Iterator[str]:
     for side in measured.selected:
         yield f"the {side} spec was selected on these same rows, which flatters it"
     moved = [f"{finding} {_interval(change)}" for finding, change in measured.moved.items()]
-    yield from moved[:_MOST_FINDINGS]
-    if rest := list(measured.moved.items())[_MOST_FINDINGS:]:
+    yield from moved[:_MAX_FINDINGS]
+    if rest := list(measured.moved.items())[_MAX_FINDINGS:]:
         yield f"also moved: {', '.join(f'{finding} {_auc(change.delta)}' for finding, change in rest)}"
 
 

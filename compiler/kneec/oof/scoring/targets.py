@@ -12,12 +12,11 @@ from kneec.oof.scoring.ensembles import Ensemble
 from kneec.spec.catalog import Catalog
 from kneec.spec.members import FOLD
 from kneec.spec.spec import Spec, load_spec
-
-SPEC_SUFFIXES = (".yaml", ".yml")
+from kneec.spec.spec_files import SPEC_SUFFIXES, has_spec_suffix, specs_in
 
 
 def is_spec_file(typed: str) -> bool:
-    return typed.lower().endswith(SPEC_SUFFIXES) and _is_file(Path(typed))
+    return has_spec_suffix(Path(typed)) and _is_file(Path(typed))
 
 
 def first_spec(targets: Sequence[str], against: object, contrasts: Sequence[str]) -> str | None:
@@ -59,7 +58,7 @@ class Targets:
                 self._resolved[typed] = Ensemble.of_table(self.store.predictions(typed))
             return self._resolved[typed]
         if not (files := self._files(typed)):
-            specs = (path.stem for suffix in SPEC_SUFFIXES for path in catalog.path.parent.glob(f"*{suffix}"))
+            specs = (path.stem for path in specs_in(catalog.path.parent))
             help = suggest(Path(typed).stem, [*catalog.declared, *specs])
             raise InputError(f"{typed!r} is not a spec, a family or a file of predictions", help=help)
         first = next(iter(files))

@@ -17,6 +17,7 @@ from kneec.oof.selection.pool import Pool
 from kneec.oof.selection.rules import Rules
 from kneec.render.builds import compile_spec
 from kneec.spec.spec import load_spec
+from kneec.spec.spec_files import has_spec_suffix
 from kneec.spec.spec_schema import SLUG
 
 
@@ -29,7 +30,7 @@ _Dumper.add_implicit_resolver("!not-text", re.compile(r"(?i)([\d.e+-]+|true|fals
 
 def spec_paths(path: Path, count: int, catalog: Path, *, force: bool) -> list[Path]:
     """Call it before the search too, so that the wait does not end in a refusal."""
-    if path.is_dir() or path.suffix.lower() not in (".yaml", ".yml"):
+    if path.is_dir() or not has_spec_suffix(path):
         raise InputError(f"{path} is not the name of a spec file", help="end it in .yaml")
     paths = [path, *(path.with_stem(f"{path.stem}_{place}") for place in range(2, count + 1))]
     for each in filter(Path.exists, paths):
