@@ -10,7 +10,7 @@ import pytest
 from kneec_runtime.errors import RunError
 from kneec_runtime.inputs import selftest
 from kneec_runtime.inputs.decode import decode, layout_of, read_pixel_data
-from kneec_runtime.inputs.header import FIRST_READ_BYTES, read_header
+from kneec_runtime.inputs.header_reading import FIRST_READ_BYTES, read_header
 from tests.support.dicom_files import ENCODINGS, edit, reencode, write_slice
 from tests.support.scenes import SLOTS, STACK
 

@@ -7,7 +7,7 @@ import pytest
 from kneec_runtime.inputs.area import resize_area
 from kneec_runtime.inputs.contrast import is_fat_suppressed, is_fluid
 from kneec_runtime.inputs.frames import Frame, Stored, percentiles
-from kneec_runtime.inputs.header import read_header
+from kneec_runtime.inputs.header_reading import read_header
 from kneec_runtime.inputs.tables import list_studies
 from kneec_runtime.local.phantom import write_phantoms
 from kneec_runtime.plan import Slot, SlotsInput, StackInput

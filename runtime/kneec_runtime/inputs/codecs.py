@@ -1,8 +1,9 @@
 """Compressed frames, with only the libraries that Kaggle's image has."""
 
+import re
 import struct
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from kneec_runtime.inputs.files import Damaged
 from kneec_runtime.inputs.frames import Integers
 
 ITK_SYNTAXES = (JPEGLossless, JPEGLosslessSV1, *JPEGLSTransferSyntaxes)
+_START_OF_DATA = re.compile(rb"\xff[\xda\x93]")  # in JPEG and in JPEG 2000
 _END_OF_IMAGE = b"\xff\xd9"
 _FRAME_MARKERS = (0xFFC3, 0xFFF7)
 
@@ -45,7 +47,7 @@ class Layout:
 
     @property
     def frame_bytes(self) -> int:
-        return self.rows * self.columns * self.bits_allocated // 8
+        return -(-self.rows * self.columns * self.bits_allocated // 8)
 
     def without_unused_bits(self, words: Integers) -> Integers:
         """In place. The bits above BitsStored may hold anything, and need not carry the sign."""
@@ -59,14 +61,22 @@ class Layout:
 
 
 def decompress(layout: Layout, pixel_data: bytes) -> Integers:
+    """The stored values of an encapsulated frame."""
     stream = next(generate_frames(pixel_data, number_of_frames=1))
-    # Given half a JPEG, a decoder may invent the rest and report success.
-    if layout.syntax != RLELossless and _END_OF_IMAGE not in stream[-16:]:
-        raise Damaged("the compressed frame is cut short")
+    if layout.syntax != RLELossless:
+        stream = _up_to_end_marker(stream)
     words = (_with_itk if layout.syntax in ITK_SYNTAXES else _with_pydicom)(layout, stream)
     if words.shape != (layout.rows, layout.columns):
         raise Damaged(f"the compressed frame has shape {words.shape}, unlike Rows and Columns")
-    return words.astype(layout.dtype)
+    return words
+
+
+def _up_to_end_marker(stream: bytes) -> bytes:
+    """Drops the padding after a JPEG. Given half of one, a decoder may invent the rest and report success."""
+    start, end = _START_OF_DATA.search(stream), stream.rfind(_END_OF_IMAGE)
+    if not start or end < start.start():
+        raise Damaged("the compressed frame is cut short")
+    return stream[: end + len(_END_OF_IMAGE)]
 
 
 def _with_pydicom(layout: Layout, stream: bytes) -> Integers:
@@ -79,7 +89,9 @@ def _with_pydicom(layout: Layout, stream: bytes) -> Integers:
 def _with_itk(layout: Layout, stream: bytes) -> Integers:
     import SimpleITK  # Slow to import, and only compressed files need it.
 
-    _check_jpeg_frame(layout, stream)
+    precision = _checked_precision(layout, stream)
+    if layout.syntax in JPEGLSTransferSyntaxes:
+        layout = replace(layout, bits_stored=precision)  # As in pydicom, the stream overrides BitsStored.
     SimpleITK.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
     # ITK reads only files, and returns stored values only from one that is unsigned and has no rescale.
     dataset = _bare_dataset(layout, stream, signed=False)
@@ -92,18 +104,18 @@ def _with_itk(layout: Layout, stream: bytes) -> Integers:
         raise MachineError(
             f"cannot write the temporary file that decoding JPEG Lossless needs: {error}"
         ) from error
-    words: Integers = SimpleITK.GetArrayFromImage(image)[0]
-    return words
+    return layout.without_unused_bits(SimpleITK.GetArrayFromImage(image)[0].astype(layout.dtype))
 
 
-def _check_jpeg_frame(layout: Layout, stream: bytes) -> None:
-    """ITK trusts a JPEG's own account of its frame, and a corrupt one crashes the process."""
+def _checked_precision(layout: Layout, stream: bytes) -> int:
+    """The bits of a JPEG's samples. ITK trusts the frame's header, and a corrupt one crashes the process."""
     offset = 2
     while (segment := struct.unpack_from(">HHBHHB", stream, offset))[0] not in _FRAME_MARKERS:
         offset += 1 if segment[0] == 0xFFFF else 2 + segment[1]
     precision, *shape = segment[2:]
     if not 2 <= precision <= layout.bits_allocated or shape != [layout.rows, layout.columns, 1]:
         raise Damaged(f"the JPEG frame has {precision} bits and shape {shape}, unlike the header")
+    return int(precision)
 
 
 def _bare_dataset(layout: Layout, stream: bytes, signed: bool) -> Dataset:

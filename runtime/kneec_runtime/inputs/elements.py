@@ -1,57 +1,95 @@
 """A walk over the elements of a DICOM file (PS3.5, chapter 7), which keeps a few and steps over the rest.
 
-pydicom's own element generator takes about three times as long, and a study has hundreds of headers.
+pydicom's own element generator takes about three times as long, and a study has hundreds of headers. Where a
+file breaks the standard, the walk makes the same guesses as pydicom.
 """
 
+import re
 from collections.abc import Mapping
 from struct import Struct
 from typing import NamedTuple
 
 from pydicom.valuerep import EXPLICIT_VR_LENGTH_16, EXPLICIT_VR_LENGTH_32
 
+UNDEFINED_LENGTH = 0xFFFFFFFF
+PIXEL_DATA = 0x7FE0_0010
+MAX_VALUE_BYTES = 1024
+
+_PIXEL_TAGS = (0x7FE0_0008, 0x7FE0_0009, PIXEL_DATA)
 _SHORT_VRS = {vr.encode() for vr in EXPLICIT_VR_LENGTH_16}
 _LONG_VRS = {vr.encode() for vr in EXPLICIT_VR_LENGTH_32}
-_UNDEFINED_LENGTH = 0xFFFFFFFF
 _ITEM_GROUP = 0xFFFE
-_ITEM = 0xFFFEE000
+_ITEM = 0xFFFE_E000
+_DELIMITERS = (0xFFFE_E00D, 0xFFFE_E0DD)
 _FORMATS = {order: (Struct(f"{order}HH2sH").unpack_from, Struct(f"{order}L").unpack_from) for order in "<>"}
-_LONGEST_VALUE = 1024
+_TWO_CAPITALS = re.compile(rb"[A-Z]{2}")
+_ZEROS = re.compile(rb"\0*")
 
 
 class Element(NamedTuple):
+    """Where an element and its value start in the file."""
+
+    tag: int
     offset: int
     value_offset: int
     length: int
 
 
+class Walk(NamedTuple):
+    """What a walk found."""
+
+    values: dict[str, bytes]
+    """The wanted top-level values, by keyword."""
+    unusual_vrs: dict[str, bytes]
+    """The value representation of each of those that states another one than the dictionary gives."""
+    stop: Element | None
+    """The element at which the walk stopped, or None if the data ended first."""
+
+
 def walk(
-    data: bytes, offset: int, order: str, wanted: Mapping[int, str], until: range
-) -> tuple[dict[str, bytes], Element | None]:
-    """The wanted top-level values up to the first tag in `until`, and that element if it is reached."""
+    data: bytes,
+    offset: int,
+    order: str,
+    wanted: Mapping[int, tuple[str, bytes]],
+    only_group: int | None = None,
+) -> Walk:
+    """Collects the `wanted` tags (each a keyword and a VR) up to the pixels or the end of `only_group`."""
     read_element, read_length = _FORMATS[order]
-    # As in pydicom, the first element decides: some writers state the wrong one of the two.
-    explicit = data[offset + 4 : offset + 6] in _SHORT_VRS | _LONG_VRS
+    # The first element decides, since some writers state the wrong one of explicit and implicit VR.
+    explicit = bool(_TWO_CAPITALS.match(data, offset + 4))
+    enclosing: list[bool] = []  # `explicit` outside each open sequence or item
     values: dict[str, bytes] = {}
-    nesting, end, first, last = 0, len(data), until[0], until[-1]
+    unusual_vrs: dict[str, bytes] = {}
+    end, first_stop = len(data), _PIXEL_TAGS[0] if only_group is None else 0
     while offset + 8 <= end:
         group, element, vr, length = read_element(data, offset)
-        if group == 0 == element == length and vr == b"\0\0":
-            break  # Zeros where a write was lost: there may be megabytes of them.
         tag, start = group << 16 | element, offset + 8
         if not (explicit and vr in _SHORT_VRS and group != _ITEM_GROUP):
-            # Items have no VR, and nor has what a sequence of unknown type holds.
-            start += 4 * (explicit and vr in _LONG_VRS and group != _ITEM_GROUP)
-            if start > end:
-                break
-            (length,) = read_length(data, start - 4)
-        if not nesting:
-            if first <= tag <= last:
-                return values, Element(offset, start, length)
-            if tag in wanted and (start + length <= end or length == _UNDEFINED_LENGTH):
-                values[wanted[tag]] = data[start : start + min(length, _LONGEST_VALUE)]
-        if length == _UNDEFINED_LENGTH:
-            nesting, length = nesting + 1, 0
-        elif group == _ITEM_GROUP and tag != _ITEM:
-            nesting = max(nesting - 1, 0)
+            if not explicit or group == _ITEM_GROUP or not b"AA" <= vr <= b"ZZ":
+                vr, (length,) = None, read_length(data, offset + 4)
+                if not (tag or length) and not only_group and (zeros := _ZEROS.match(data, offset)):
+                    offset += (zeros.end() - offset) // 8 * 8  # A lost write may leave megabytes of them.
+                    continue
+            elif vr in _LONG_VRS:
+                if (start := start + 4) > end:
+                    break
+                (length,) = read_length(data, offset + 8)
+        if not enclosing:
+            if tag >= first_stop and (tag in _PIXEL_TAGS if only_group is None else group != only_group):
+                return Walk(values, unusual_vrs, Element(tag, offset, start, length))
+            if tag in wanted and (start + length <= end or length == UNDEFINED_LENGTH):
+                keyword, usual_vr = wanted[tag]
+                values[keyword] = data[start : start + min(length, MAX_VALUE_BYTES)]
+                if vr and vr != usual_vr:
+                    unusual_vrs[keyword] = vr
+                elif unusual_vrs:
+                    unusual_vrs.pop(keyword, None)
+        if group == _ITEM_GROUP and tag in _DELIMITERS:
+            explicit, length = enclosing.pop() if enclosing else explicit, 0
+        elif length == UNDEFINED_LENGTH:
+            enclosing.append(explicit)
+            # An item of a sequence of unknown type is implicit, even in an explicit file.
+            explicit = explicit and (tag != _ITEM or bool(_TWO_CAPITALS.match(data, start + 4)))
+            length = 0
         offset = start + length
-    return values, None
+    return Walk(values, unusual_vrs, None)

@@ -1,28 +1,60 @@
 """Access to the image folders, which tells a fault of a file from a fault of the machine."""
 
 import errno
+import itertools
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from io import FileIO
+from typing import Any, TypeVar
 
 from kneec_runtime.errors import MachineError, RunError
 
-MAX_FILE_BYTES = 128 * 2**20
+T = TypeVar("T")
 
-_FAULTS_OF_A_FILE = {
-    errno.EACCES,
-    errno.EIO,
-    errno.EISDIR,
-    errno.ELOOP,
-    errno.ENAMETOOLONG,
-    errno.ENOENT,
-    errno.ENOTDIR,
-}
+MAX_FILE_BYTES = 128 * 2**20
+IMMEDIATE_ATTEMPTS = 3
+MAX_WAIT_SECONDS = 2.0
+"""How long one study waits for files that the mount does not deliver, however many they are."""
+
+_PASSING_FAULTS = {errno.EACCES, errno.EIO, errno.ENOENT}
+_LASTING_FAULTS = {errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.ENOTDIR}
 
 
 class Damaged(Exception):
     """A file cannot be read, and the fault is its own. The text says why."""
+
+
+class Unavailable(Damaged):
+    """The system did not deliver a file that it had listed, or not all of its bytes. This may pass."""
+
+
+class Retries:
+    """Reads a study's files again before any of them is called damaged."""
+
+    def __init__(self) -> None:
+        self._deadline: float | None = None
+
+    def call(self, read: Callable[..., T], *arguments: Any) -> T:
+        """Repeats a failed read at once and then, if the file was unavailable, after growing pauses."""
+        attempts = itertools.count(1)
+        while True:
+            try:
+                return read(*arguments)
+            except (Damaged, MachineError) as error:
+                pauses = next(attempts) - IMMEDIATE_ATTEMPTS
+                if pauses >= 0 and not (isinstance(error, Unavailable) and self._pause(0.05 * 2**pauses)):
+                    raise
+
+    def _pause(self, seconds: float) -> bool:
+        """Sleeps, unless the study has used up its time for waiting."""
+        now = time.monotonic()
+        self._deadline = self._deadline or now + MAX_WAIT_SECONDS
+        if now >= self._deadline:
+            return False
+        time.sleep(min(seconds, self._deadline - now))
+        return True
 
 
 @contextmanager
@@ -35,7 +67,9 @@ def blaming(path: str) -> Iterator[None]:
     except Exception as error:
         # pydicom and Pillow raise OSError, with no number, for bytes that make no sense.
         if isinstance(error, OSError) and error.errno is not None:
-            if error.errno in _FAULTS_OF_A_FILE:
+            if error.errno in _PASSING_FAULTS:
+                raise Unavailable(error.strerror) from error
+            if error.errno in _LASTING_FAULTS:
                 raise Damaged(error.strerror) from error
             raise MachineError(f"the machine could not read {path}: {error}") from error
         raise Damaged(" ".join(f"{type(error).__name__}: {error}".split())[:200]) from error
@@ -43,14 +77,18 @@ def blaming(path: str) -> Iterator[None]:
 
 def list_slices(folder: str) -> list[str]:
     """The names of a series' files, sorted. Folders, hidden files and other suffixes are not slices."""
-    with blaming(folder), os.scandir(folder) as entries:
-        return sorted(
-            entry.name
-            for entry in entries
-            if entry.name.lower().endswith(".dcm")
-            and not entry.name.startswith(".")
-            and (entry.is_file() or entry.is_symlink())
-        )
+    # Nothing has listed the folder, so one that is missing is not waited for.
+    with blaming(folder), suppress(FileNotFoundError), os.scandir(folder) as entries:
+        if names := sorted(entry.name for entry in entries if _is_slice(entry)):
+            return names
+    raise Damaged("the folder is missing or has no .dcm file")
+
+
+def _is_slice(entry: os.DirEntry[str]) -> bool:
+    name = entry.name
+    return (
+        name.lower().endswith(".dcm") and not name.startswith(".") and (entry.is_file() or entry.is_symlink())
+    )
 
 
 def open_slice(path: str) -> FileIO:

@@ -1,38 +1,35 @@
 """The header of one DICOM file, read without building a pydicom data set."""
 
 import math
-import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from io import BytesIO
 from typing import Any, Literal
 
 from pydicom import Dataset, dcmread
-from pydicom.datadict import keyword_dict
-from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRBigEndian
+from pydicom.datadict import dictionary_VR, keyword_dict
+from pydicom.multival import MultiValue
+from pydicom.uid import ExplicitVRBigEndian
 
 from kneec_runtime.inputs import files
-from kneec_runtime.inputs.elements import Element, walk
+from kneec_runtime.inputs.elements import Element
 from kneec_runtime.inputs.files import Damaged
+from kneec_runtime.plan import Plane
 
-FIRST_READ_BYTES = 16 * 2**10
-MAX_HEADER_BYTES = 8 * 2**20
-
-_META_START = 132
-_PAST_META = range(0x0003_0000, 2**32)
-_PIXEL_DATA = range(0x7FE0_0010, 0x7FE0_0011)
+_ESCAPE = 0x1B
+_PLANES_BY_AXIS: tuple[Plane, ...] = ("sagittal", "coronal", "axial")
 # What the built-in recipes and the decoder need. The parser steps over all else.
-_KEPT = {
-    keyword_dict[keyword]: keyword
+KEPT_TAGS = {
+    keyword_dict[keyword]: (keyword, dictionary_VR(keyword).encode())
     for keyword in (
         *("TransferSyntaxUID", "SeriesDescription", "SequenceName", "ScanOptions", "ScanningSequence"),
         *("RepetitionTime", "EchoTime", "Laterality", "InstanceNumber", "ImagePositionPatient"),
         *("ImageOrientationPatient", "PixelSpacing", "Rows", "Columns", "NumberOfFrames", "SamplesPerPixel"),
         *("PhotometricInterpretation", "BitsAllocated", "BitsStored", "PixelRepresentation"),
-        *("RescaleSlope", "RescaleIntercept", "ModalityLUTSequence"),
+        *("RescaleSlope", "RescaleIntercept", "ModalityLUTSequence", "ImageType"),
     )
 }
-_KEPT_KEYWORDS = set(_KEPT.values())
+_KEPT_KEYWORDS = {keyword for keyword, _ in KEPT_TAGS.values()}
 
 
 @dataclass(eq=False)
@@ -47,6 +44,8 @@ class Header:
     file_bytes: int = 0
     damage: str = "no PixelData"
     """Why the header is not complete, if it is not."""
+    unusual_vrs: dict[str, bytes] = field(default_factory=dict, repr=False)
+    """The values in `raw` that are not stored as the standard says, and are therefore left to pydicom."""
 
     @property
     def complete(self) -> bool:
@@ -89,24 +88,43 @@ class Header:
     def shape(self) -> tuple[int, int]:
         return self.word("Rows"), self.word("Columns")
 
+    @property
+    def normal(self) -> tuple[float, float, float] | None:
+        """The direction in which slices follow one another."""
+        if self.orientation is None:
+            return None
+        a, b, c, d, e, f = self.orientation
+        return b * f - c * e, c * d - a * f, a * e - b * d
+
+    @property
+    def plane(self) -> Plane | None:
+        """The anatomical plane that is nearest to the orientation."""
+        lengths = [abs(part) for part in self.normal or ()]
+        return _PLANES_BY_AXIS[lengths.index(max(lengths))] if any(lengths) else None
+
     @cached_property
     def depth(self) -> float | None:
         """The slice's place along its normal, or else its InstanceNumber: what slices are sorted by."""
-        if self.position is None or self.orientation is None:
+        position, normal = self.position, self.normal
+        if position is None or normal is None:
             return self.number("InstanceNumber")
-        (x, y, z), (a, b, c, d, e, f) = self.position, self.orientation
-        return x * (b * f - c * e) + y * (c * d - a * f) + z * (a * e - b * d)
+        return position[0] * normal[0] + position[1] * normal[1] + position[2] * normal[2]
 
     @cached_property
     def syntax(self) -> str:
-        return self.text("TransferSyntaxUID")
+        return str(self._raw("TransferSyntaxUID"), "latin-1").strip("\0 ")
 
     @property
     def byte_order(self) -> Literal["<", ">"]:
         return ">" if self.syntax == ExplicitVRBigEndian else "<"
 
     def text(self, keyword: str) -> str:
-        return str(self._raw(keyword), "utf-8", "replace").strip("\0 ")
+        """A value as text, with backslashes between its parts; empty when absent."""
+        raw = self._raw(keyword)
+        if raw.isascii() and _ESCAPE not in raw and keyword not in self.unusual_vrs:
+            return raw.decode().strip("\0 ")
+        value = self.get(keyword, "")  # pydicom knows the character sets and the other representations.
+        return "\\".join(map(str, value if isinstance(value, list | MultiValue) else [value])).strip("\0 ")
 
     def numbers(self, keyword: str, count: int) -> tuple[float, ...] | None:
         try:
@@ -120,46 +138,11 @@ class Header:
 
     def word(self, keyword: str) -> int:
         """A binary value such as Rows; 0 when absent."""
+        if keyword in self.unusual_vrs:
+            return int(self.number(keyword) or 0)
         return int.from_bytes(self._raw(keyword)[:2], "big" if self.byte_order == ">" else "little")
 
     def _raw(self, keyword: str) -> bytes:
         if keyword not in _KEPT_KEYWORDS:
             raise KeyError(f"{keyword!r} is not among the tags that are read ahead; use Header.get")
         return self.raw.get(keyword, b"")
-
-
-def read_header(path: str) -> Header:
-    try:
-        return _read(path)
-    except Damaged as damage:
-        return Header(path, damage=str(damage))
-
-
-def _read(path: str) -> Header:
-    with files.blaming(path), files.open_slice(path) as file:
-        file_bytes = os.fstat(file.fileno()).st_size
-        if file_bytes > files.MAX_FILE_BYTES:
-            raise Damaged(f"{file_bytes} bytes, over the limit of {files.MAX_FILE_BYTES >> 20} MiB a file")
-        head = b""
-        for size in (FIRST_READ_BYTES, 16 * FIRST_READ_BYTES, MAX_HEADER_BYTES):
-            more = memoryview(bytearray(min(size, file_bytes) - len(head)))
-            head += more[: files.read_up_to(file, more)]
-            header = _parse(path, head, file_bytes)
-            if header.complete or size >= file_bytes:
-                return header
-    raise Damaged(f"no PixelData within the limit of {MAX_HEADER_BYTES >> 20} MiB a header")
-
-
-def _parse(path: str, head: bytes, file_bytes: int) -> Header:
-    if head[_META_START - 4 : _META_START] != b"DICM":
-        raise Damaged("not a DICOM file")
-    meta, first = walk(head, _META_START, "<", _KEPT, until=_PAST_META)
-    header = Header(path, meta, file_bytes=file_bytes)
-    if header.syntax == DeflatedExplicitVRLittleEndian:
-        raise Damaged("the deflated transfer syntax is not supported")
-    if first:
-        values, header.pixel_data = walk(head, first.offset, header.byte_order, _KEPT, until=_PIXEL_DATA)
-        header.raw |= values
-    end = header.pixel_data.offset if header.pixel_data else len(head)
-    header.head = head[:end] if end <= FIRST_READ_BYTES else None
-    return header

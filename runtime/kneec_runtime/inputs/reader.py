@@ -10,7 +10,8 @@ from typing import Any, Self
 import cv2
 import numpy as np
 
-from kneec_runtime.errors import MachineError, RunError
+from kneec_runtime.errors import MachineError, PluginError
+from kneec_runtime.inputs.irregular import irregularities
 from kneec_runtime.inputs.shared import Shared
 from kneec_runtime.inputs.study import Study
 from kneec_runtime.inputs.tables import StudyRef
@@ -31,11 +32,15 @@ class Reading:
     damaged: tuple[str, ...]
     """`series/file: reason` for each needed file that could not be read."""
     degraded: str | None
-    """Set if a series that a recipe chose was wholly lost."""
+    """Set if a series that a recipe chose lost most of its picks, or if a group is blank."""
     failed: str | None
     """Set if no group got an image."""
     seconds: dict[str, float]
     """Wall time by group. A file that groups share is charged to the first."""
+    blank: tuple[str, ...] = ()
+    """The groups that got no image at all."""
+    irregular: tuple[str, ...] = ()
+    """What is unusual about the study's rows or series, such as `plane_from_orientation` or `localiser`."""
 
 
 class StudyReader:
@@ -52,26 +57,31 @@ class StudyReader:
         opened = Study(shared, study)
         volumes: dict[str, Volume] = {}
         seconds: dict[str, float] = {}
-        lost: dict[str, None] = {}
+        lost: set[str] = set()
+        used: set[str] = set()
         usable = False
         try:
             for group, recipe in self._recipes:
-                start, shared.delivered = time.perf_counter(), {}
+                start, shared.picks = time.perf_counter(), {}
                 volume = volumes[group.name] = recipe(opened, group.input)
                 seconds[group.name] = time.perf_counter() - start
-                lost |= {uid: None for uid, delivered in shared.delivered.items() if not delivered}
-                usable |= any(volume.present) and (
-                    any(shared.delivered.values()) or bool(volume.pixels.any())
-                )
+                lost |= shared.lost_series()
+                delivered = {series for series, picks in shared.picks.items() if any(picks.values())}
+                used |= delivered
+                usable |= any(volume.present) and (bool(delivered) or bool(volume.pixels.any()))
+            irregular = _irregularities(study, opened, used)
         finally:
             shared.close()
-        degraded = f"nothing could be read of series {', '.join(lost)}" if lost else None
+        blank = tuple(name for name, volume in volumes.items() if volume.is_blank())
+        failed = None if usable else f"no usable image: {_lost_text(lost) or _why_nothing_chosen(study)}"
         return Reading(
             volumes=volumes,
             damaged=tuple(f"{file}: {reason}" for file, reason in shared.damaged.items()),
-            degraded=degraded,
-            failed=None if usable else f"no usable image: {degraded or _why_nothing_chosen(study)}",
+            degraded="; ".join(filter(None, [_lost_text(lost), _blank_text(blank)])) or None,
+            failed=failed,
             seconds=seconds,
+            blank=blank,
+            irregular=irregular,
         )
 
     def close(self) -> None:
@@ -82,6 +92,30 @@ class StudyReader:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _irregularities(study: StudyRef, opened: Study, used: set[str]) -> tuple[str, ...]:
+    """Judged from the headers that the recipes have read, so that it costs no further reading."""
+    scans = [
+        [file.header for file in series.slices if file.header_was_requested and file.header.complete]
+        for series in opened.series
+        if series.uid in used
+    ]
+    planes = [series.plane for series, row in zip(opened.series, study.series, strict=True) if not row.plane]
+    from_table = {
+        "odd_table_row": study.has_odd_row,
+        "plane_from_orientation": any(planes),
+        "series_without_plane": None in planes,
+    }
+    return (*(kind for kind, applies in from_table.items() if applies), *irregularities(scans))
+
+
+def _lost_text(series: set[str]) -> str | None:
+    return f"most slices of series {', '.join(sorted(series))} could not be used" if series else None
+
+
+def _blank_text(groups: Sequence[str]) -> str | None:
+    return f"input {', '.join(groups)} got no image" if groups else None
 
 
 def _why_nothing_chosen(study: StudyRef) -> str:
@@ -103,9 +137,9 @@ def _checked(recipe: Recipe) -> Recipe:
         except (MachineError, MemoryError):
             raise
         except Exception as error:
-            raise RunError(f"{who} failed on study {study.uid}: {error!r}") from error
+            raise PluginError(f"{who} failed on study {study.uid}: {error!r}") from error
         if fault := _fault_of(volume, settings):
-            raise RunError(f"{who} returned {fault} for study {study.uid}")
+            raise PluginError(f"{who} returned {fault} for study {study.uid}")
         # A copy, as the plug-in may write into the same array again for the next study.
         return Volume(np.array(volume.pixels, order="C"), tuple(map(bool, volume.present)))
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from kneec_runtime.errors import MachineError
+from kneec_runtime.inputs.files import Retries
 from kneec_runtime.plan.inputs import FRAME_CACHE_BYTES
 
 T = TypeVar("T")
@@ -16,8 +17,11 @@ class Shared:
     pool: Executor
     damaged: dict[str, str] = field(default_factory=dict)
     """The reason for each `series/file` that could not be read."""
-    delivered: dict[str, bool] = field(default_factory=dict)
-    """For each series that the running recipe needs, whether it has given an image."""
+    picks: dict[str, dict[str, bool]] = field(default_factory=dict)
+    """By series and file, whether each slice that the running recipe asked for has given an image."""
+    unreadable_series: set[str] = field(default_factory=set)
+    """The series that a recipe needed, and most of whose headers could not be read."""
+    retries: Retries = field(default_factory=Retries)
     _reserved: int = 0
     _decoded: dict[Callable[[], None], int] = field(default_factory=dict)
 
@@ -26,6 +30,11 @@ class Shared:
             return self.pool.submit(work, *arguments)
         except RuntimeError as error:
             raise MachineError(f"the machine could not start a reading thread: {error}") from error
+
+    def lost_series(self) -> set[str]:
+        """The series that are unreadable, or that lost most of the running recipe's picks."""
+        lost = {series for series, picks in self.picks.items() if 2 * sum(picks.values()) < len(picks)}
+        return lost | self.unreadable_series
 
     def make_room(self, size: int) -> bool:
         """Forgets the oldest decoded frames until `size` more bytes fit, and says whether they do."""

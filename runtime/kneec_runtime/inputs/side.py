@@ -17,17 +17,23 @@ def is_right_knee(study: Study, *, by_corner: bool = False) -> bool:
     study.prefetch_probes()
     probes = [series.probe for series in study.series]
     for probe in probes:
-        if (side := probe.text("Laterality").upper()[:1]) in ("L", "R"):
+        if (side := stated_side(probe)) in ("L", "R"):
             return side == "R"
-    xs = [x for x in map(_corner_x if by_corner else _centre_x, probes) if x is not None]
+    xs = [x for x in map(_corner_x if by_corner else centre_x, probes) if x is not None]
     return bool(xs) and median(xs) <= (_CORNER_LIMIT_MM if by_corner else _CENTRE_LIMIT_MM)
+
+
+def stated_side(header: Header) -> str:
+    """The first letter of Laterality in upper case, if it has one."""
+    return header.text("Laterality").upper()[:1]
 
 
 def _corner_x(header: Header) -> float | None:
     return header.position[0] if header.position else None
 
 
-def _centre_x(header: Header) -> float | None:
+def centre_x(header: Header) -> float | None:
+    """How many millimetres the image's centre lies to the left of the midline."""
     spacing, (rows, columns) = header.numbers("PixelSpacing", 2), header.shape
     if not (header.position and header.orientation and spacing and rows and columns):
         return None

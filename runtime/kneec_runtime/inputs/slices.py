@@ -12,7 +12,8 @@ from kneec_runtime.inputs.codecs import Layout
 from kneec_runtime.inputs.decode import decode, layout_of, read_pixel_data
 from kneec_runtime.inputs.files import Damaged, blaming
 from kneec_runtime.inputs.frames import Frame, Image, Stored
-from kneec_runtime.inputs.header import Header, read_header
+from kneec_runtime.inputs.header import Header
+from kneec_runtime.inputs.header_reading import read_header
 from kneec_runtime.inputs.shared import Shared
 
 
@@ -45,24 +46,31 @@ class Slice:
             frame = _after_modality_lut(stored, self.header)
         except Damaged as damage:
             self._note(damage)
+            self.count_as_lost()
             return None
         return frame.inverted() if self.header.text("PhotometricInterpretation") == "MONOCHROME1" else frame
 
     def stored(self) -> Stored | None:
         """The file's own integers, or None if it cannot be decoded."""
-        delivered = self._shared.delivered
-        delivered.setdefault(self._series, False)
         if self._stored is None and self.header.complete and self._label not in self._shared.damaged:
             try:
                 self._decode()
             except Damaged as damage:
                 self._note(damage)
-        delivered[self._series] |= self._stored is not None
+        self._shared.picks.setdefault(self._series, {})[self.name] = self._stored is not None
         return self._stored
+
+    def count_as_lost(self) -> None:
+        """Records that the running recipe picked this slice, but could not use its image."""
+        self._shared.picks.setdefault(self._series, {})[self.name] = False
+
+    @property
+    def header_was_requested(self) -> bool:
+        return self._header is not None
 
     def request_header(self) -> Future[Header]:
         if self._header is None:
-            self._header = self._shared.submit(read_header, self._path)
+            self._header = self._shared.submit(read_header, self._path, self._shared.retries)
         return self._header
 
     def request_pixels(self) -> None:
@@ -79,7 +87,10 @@ class Slice:
 
     def _start_reading(self) -> Future[NDArray[np.uint8]]:
         self._shared.reserve(self._layout.frame_bytes)
-        return self._shared.submit(read_pixel_data, self.header, self._layout)
+        return self._shared.submit(self._read)
+
+    def _read(self) -> NDArray[np.uint8]:
+        return self._shared.retries.call(read_pixel_data, self.header, self._layout)
 
     def _decode(self) -> None:
         size = self._layout.frame_bytes
@@ -87,7 +98,13 @@ class Slice:
             self._shared.make_room(size)
         data, self._data = self._data or self._start_reading(), None
         self._shared.allow_forgetting(self._forget, size)
-        self._stored = Stored(decode(self.header, self._layout, data.result()))
+        first_read = data.result()
+        try:
+            self._stored = Stored(decode(self.header, self._layout, first_read))
+        except Damaged:
+            if np.array_equal(second_read := self._read(), first_read):
+                raise
+            self._stored = Stored(decode(self.header, self._layout, second_read))
 
     def _forget(self) -> None:
         self._stored = None

@@ -3,26 +3,33 @@
 from collections.abc import Iterable
 from concurrent.futures import Future
 from functools import cached_property
+from statistics import mode
 
 from kneec_runtime.inputs.files import Damaged, list_slices
 from kneec_runtime.inputs.header import Header
 from kneec_runtime.inputs.shared import Shared
 from kneec_runtime.inputs.slices import Slice
 from kneec_runtime.inputs.tables import SeriesRow, StudyRef
+from kneec_runtime.plan import Plane
 
 
 class Series:
-    """`uid`, `plane`, `fluid` and `fat_suppressed` are the series table's."""
+    """One series of a study. `uid`, `fluid` and `fat_suppressed` are the series table's."""
 
     def __init__(self, shared: Shared, study_folder: str, row: SeriesRow) -> None:
-        self.uid, self.plane, self.fluid, self.fat_suppressed = (
-            row.uid,
-            row.plane,
-            row.fluid,
-            row.fat_suppressed,
-        )
-        self._shared, self._folder = shared, f"{study_folder}/{row.uid}"
+        self.uid, self.fluid, self.fat_suppressed = row.uid, row.fluid, row.fat_suppressed
+        self._shared, self._row, self._folder = shared, row, f"{study_folder}/{row.uid}"
         self._names: Future[list[str]] | None = None
+
+    @cached_property
+    def plane(self) -> Plane | None:
+        """The table's plane or, where it names none of the three, the one nearest to the orientation."""
+        if self._row.plane:
+            return self._row.plane
+        # Most slices decide, since a series may begin with a localiser in another plane.
+        _request_headers(self.slices)
+        planes = [plane for file in self.slices if (plane := file.header.plane)]
+        return mode(planes) if planes else self._row.abbreviated_plane
 
     @cached_property
     def slices(self) -> tuple[Slice, ...]:
@@ -44,11 +51,11 @@ class Series:
         return Header(self._folder)
 
     def headers(self) -> list[Header]:
-        """Every file's header, in name order. If none is readable, the study counts as degraded."""
+        """Every file's header, in name order. If most are unreadable, the study counts as degraded."""
         _request_headers(self.slices)
         headers = [file.header for file in self.slices]
-        if not any(header.complete for header in headers):
-            self._shared.delivered.setdefault(self.uid, False)
+        if 2 * sum(header.complete for header in headers) < max(len(headers), 1):
+            self._shared.unreadable_series.add(self.uid)
         return headers
 
     def ordered(self) -> list[Slice]:
@@ -58,7 +65,7 @@ class Series:
 
     def request_names(self) -> Future[list[str]]:
         if self._names is None:
-            self._names = self._shared.submit(list_slices, self._folder)
+            self._names = self._shared.submit(self._shared.retries.call, list_slices, self._folder)
         return self._names
 
 

@@ -94,6 +94,9 @@ def _frames(picks: list[Slice], settings: SlotsInput) -> list[Frame]:
     else:
         good = {place: frame for place, frame in enumerate(found) if frame}
         frames = [good[min(good, key=lambda near: abs(near - place))] for place in range(len(found)) if good]
+    for file, frame in zip(picks, frames, strict=False):
+        if frame.shape != frames[0].shape:
+            file.count_as_lost()
     return [frame if frame.shape == frames[0].shape else Frame.filled(frames[0].shape) for frame in frames]
 
 
