@@ -2,6 +2,7 @@
 
 import math
 
+from kneec_runtime.plan.inputs import PluginInput
 from kneec_runtime.plan.plan import Plan
 
 MAX_READERS = 8
@@ -22,7 +23,7 @@ def reader_count(plan: Plan, cores: int, lanes: int) -> int:
     """
     limit = min(cores, MAX_READERS)
     model_seconds = _model_seconds(plan)
-    if not model_seconds or any(group.input.recipe == "plugin" for group in plan.groups):
+    if not model_seconds or any(isinstance(group.input, PluginInput) for group in plan.groups):
         return limit
     return min(math.ceil(lanes * len(plan.groups) * _READING_SECONDS_PER_GROUP / model_seconds), limit)
 
