@@ -6,13 +6,17 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 Scope = Literal["family", "group", "blend", "plan"]
-Effect = Literal["blend", "members", "none"]
+Effect = Literal["blend", "members", "none", "unknown"]
 """How a change reaches the predictions.
 
 blend:   through how the families are combined, which stored OOF can show.
 members: through what a family predicts, which it cannot.
 none:    not at all.
+unknown: a file could not be compared, so it may or may not have changed.
 """
+
+SPEC, PROFILE = "(spec)", "(profile)"
+"""The subjects of changes that concern no single family, group or blend."""
 
 TOLERANCE = 1e-9
 """Weights and minutes that differ by less than this share are equal: the rest is rounding."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kneec.base.errors import Problem
-from kneec.diff.changes import Change, arrow, equal
+from kneec.diff.changes import PROFILE, SPEC, Change, arrow, equal
 from kneec.diff.fields import field_changes
 from kneec.diff.members import MemberDiff
 from kneec.diff.minutes import Budget, Cause, budgets, split_by_cause
@@ -14,9 +14,8 @@ from kneec.diff.oof import Oof, measure
 from kneec.diff.plugins import PluginEdit, plugin_edits
 from kneec.diff.roster import Roster
 from kneec.diff.sides import Side, read_pair
+from kneec.diff.stored_files import stored_file_changes
 from kneec.diff.weights import Blends
-
-SPEC, PROFILE = "(spec)", "(profile)"
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,7 @@ class Diff:
 
     @property
     def changed(self) -> bool:
+        """Like `predictions_changed`, it is also true if a file could not be compared."""
         return bool(self.changes or self.old.errors or self.new.errors)
 
     @property
@@ -66,15 +66,21 @@ def compare(old: Side, new: Side, *, oof: bool = True) -> Diff:
         changes += _prices(old, new, before, after, explained=bool(changes))
         if not changes and [p.message for p in refusals] != [p.message for p in old.refusals()]:
             changes.append(Change("plan", SPEC, "buildable", "what `build` makes of it changes", "none"))
+    causes = split_by_cause(before, after, roster) if changes else ()
+    stored = list(stored_file_changes(roster))
+    members = roster.members()
+    overwritten = (name for change in stored if change.effect == "members" for name in change.new)
+    members.changed = list(dict.fromkeys([*members.changed, *overwritten]))
+    changes += stored
     return Diff(
         old=old,
         new=new,
         changes=tuple(changes),
-        members=roster.members(),
+        members=members,
         weights=blends.shares(),
         old_budget=before,
         new_budget=after,
-        causes=split_by_cause(before, after, roster) if changes else (),
+        causes=causes,
         plugins=plugin_edits(roster),
         refusals=tuple(dict.fromkeys((*refusals, *(after.problems if after else ())))),
         oof=measure(roster, changes) if oof else None,

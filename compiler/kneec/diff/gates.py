@@ -11,7 +11,8 @@ from kneec.diff.compare import Diff
 def failed_gates(diff: Diff, fail_on: Collection[str], most_added: float | None) -> Iterator[Problem]:
     label, after = diff.new.label, diff.new_budget
     if "change" in fail_on and diff.changed:
-        yield Problem(f"{label} changes (--fail-on change)")
+        is_certain = not diff.changes or any(change.effect != "unknown" for change in diff.changes)
+        yield Problem(f"{label} {'changes' if is_certain else 'may have changed'} (--fail-on change)")
     if after is None:
         return
     if "unbuildable" in fail_on:

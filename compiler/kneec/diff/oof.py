@@ -29,7 +29,7 @@ class Oof:
 def measure(roster: Roster, changes: Sequence[Change]) -> Oof | None:
     """None where there is nothing to say: no prediction changes, or no family has OOF."""
     old, new = roster.old, roster.new
-    if old.spec is None or new.spec is None or all(change.effect == "none" for change in changes):
+    if old.spec is None or new.spec is None or not {"blend", "members"} & {c.effect for c in changes}:
         return None
     if not any(side.oof_files(name) for side in (old, new) for name in side.shares):
         return None

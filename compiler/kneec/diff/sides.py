@@ -29,6 +29,8 @@ class Side:
     plan: Plan | None = None
     """Families with only OOF are in its blends, but not among its families."""
     errors: tuple[Problem, ...] = ()
+    outside: tuple[Path, ...] = ()
+    """For a side at a revision, the files outside the repository, which were read as they are now."""
 
     @property
     def absent(self) -> bool:
@@ -81,11 +83,15 @@ def read_side(path: Path, files: Files = DISK, catalogs: dict[Path, Catalog] | N
     label = files.label(path)
     if not exists(path, files):
         return Side(label, path)
+    outside = files.outside if isinstance(files, Revision) else []
+    outside.clear()
     try:
         spec = load_spec(path, files, catalogs)
     except InputError as error:
         return Side(label, path, errors=error.problems)
-    return Side(label, path, spec, spec.partial_plan())
+    if outside and catalogs:
+        catalogs.clear()  # The next spec of this catalog must read those files too, to know of them.
+    return Side(label, path, spec, spec.partial_plan(), outside=tuple(outside))
 
 
 def no_such_spec(side: Side) -> Problem:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from kneec.base.errors import printable
-from kneec.diff.changes import Scope
-from kneec.diff.compare import PROFILE, Diff
+from kneec.diff.changes import PROFILE, Scope
+from kneec.diff.compare import Diff
 from kneec.diff.minutes import Cause, measured_share
 from kneec.diff.views.weights import condensed
 

@@ -53,7 +53,10 @@ def _status(diff: Diff) -> list[str]:
         return ["removed"]
     if diff.old.plan is None:
         return ["new" if diff.old.absent else "valid again"]
-    return [] if diff.predictions_changed else ["same predictions" if diff.changes else "no change"]
+    effects = {change.effect for change in diff.changes}
+    if effects & {"blend", "members"}:
+        return []
+    return ["not fully compared" if "unknown" in effects else "same predictions" if effects else "no change"]
 
 
 def _total(budget: Budget | None) -> str:

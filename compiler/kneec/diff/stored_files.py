@@ -1,0 +1,120 @@
+"""Compares the files that a plan only names, and says which of a side's files could not be compared.
+
+A plan knows a checkpoint by its name and its locked hash, so two equal plans may still stand for different
+bytes. Git cannot say what an untracked file held at a revision either.
+"""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from kneec.base.file_hashes import remembered_sha256
+from kneec.base.files import DISK, read_limited
+from kneec.base.git import Revision
+from kneec.base.text import counted
+from kneec.diff.changes import SPEC, Change, Scope
+from kneec.diff.pairing import pair_up
+from kneec.diff.roster import Roster
+from kneec.diff.sides import Side
+from kneec_runtime.plan import Family, Part
+
+_LFS_POINTER = b"version https://git-lfs"
+
+
+@dataclass(frozen=True)
+class _Weights:
+    """One file of weights on one side."""
+
+    part: Part
+    members: tuple[str, ...]
+    local: Path | None
+    """Its copy on this machine, whichever side that copy belongs to."""
+    is_on_disk: bool
+    """Whether that copy is this side's. At a revision only the lock says what the file held."""
+
+    @property
+    def size(self) -> int | None:
+        return self.local.stat().st_size if self.local and self.is_on_disk else self.part.size
+
+    @property
+    def sha256(self) -> str | None:
+        return remembered_sha256(self.local) if self.local and self.is_on_disk else self.part.sha256
+
+
+def stored_file_changes(roster: Roster) -> Iterator[Change]:
+    old, new = roster.old, roster.new
+    if old.spec is None or new.spec is None:
+        return
+    for path in dict.fromkeys(old.outside + new.outside):
+        yield _not_compared("plan", SPEC, f"{os.path.relpath(path)} is outside the repository", str(path))
+    for was, name in roster.kept_families.items():
+        if was in old.families and name in new.families:
+            yield from _weight_changes(
+                name, _weights(old, old.families[was]), _weights(new, new.families[name])
+            )
+        elif was not in old.families and name not in new.families:
+            for file in dict.fromkeys([*_unrecorded_tables(old, was), *_unrecorded_tables(new, name)]):
+                yield _not_compared("family", name, f"{file} was neither locked nor readable from git", file)
+
+
+def _weights(side: Side, family: Family) -> list[_Weights]:
+    members: dict[Part, list[str]] = {}
+    for member in family.members:
+        for part in family.parts(member):
+            # Several members may take their own `key` from one file.
+            members.setdefault(part.model_copy(update={"key": None}), []).append(member.name)
+    is_on_disk = side.catalog.document.files is DISK
+    return [_Weights(part, tuple(names), _local(side, part), is_on_disk) for part, names in members.items()]
+
+
+def _local(side: Side, part: Part) -> Path | None:
+    """None also for the pointer that Git LFS leaves in place of a file that it has not fetched."""
+    if (path := side.catalog.local_file(part)) is None or not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return None if file.read(len(_LFS_POINTER)) == _LFS_POINTER else path.resolve()
+
+
+def _weight_changes(family: str, old: list[_Weights], new: list[_Weights]) -> Iterator[Change]:
+    """For the files that the two plans take for the same. The other differences are in the plans."""
+    pairs, _, _ = pair_up(
+        old,
+        new,
+        lambda a, b: a.part.sha256 and a.part.sha256 == b.part.sha256,
+        lambda a, b: a.part.file == b.part.file and not (a.part.sha256 and b.part.sha256),
+    )
+    unknown = []
+    for before, after in pairs:
+        is_one_file = before.local == after.local and before.is_on_disk and after.is_on_disk
+        if is_one_file or not (before.local or after.local):
+            continue
+        if before.size is None or after.size is None:
+            unknown.append(after.part.file)
+        elif before.size != after.size or before.sha256 != after.sha256:
+            advice = "; run `kneec lock`" if after.part.sha256 or before.part.sha256 else ""
+            text = f"{after.part.file} has other bytes on disk{advice}"
+            yield Change("family", family, "checkpoint.contents", text, "members", new=after.members)
+    if unknown:
+        files = unknown[0] if len(unknown) == 1 else counted(len(unknown), "checkpoint")
+        yield _not_compared("family", family, f"one side has no lock for {files}", unknown)
+
+
+def _unrecorded_tables(side: Side, family: str) -> Iterator[str]:
+    """The OOF tables on this machine of which the side's revision has neither the hash nor the contents."""
+    catalog = side.catalog
+    revision, locked = catalog.document.files, catalog.lock.families.get(family)
+    for file in side.oof_files(family):
+        path = catalog.locate(file)
+        if isinstance(revision, Revision) and path.is_file() and not (locked and file in locked.oof):
+            revision.outside.clear()
+            try:
+                read_limited(revision, path)
+            except OSError:
+                yield file
+            if revision.outside:
+                yield file
+
+
+def _not_compared(scope: Scope, subject: str, reason: str, files: object) -> Change:
+    return Change(scope, subject, "not compared", f"not compared: {reason}", "unknown", files, files)
