@@ -75,7 +75,7 @@ def test_ranks_are_refused_under_prob_and_taken_under_rank(pair, tmp_path):
     before = run_json("score", ranked)["specs"][0]["primary"]
     set_values(tmp_path / "oof/f1.csv", rankdata(plain_values(tmp_path / "oof/f1.csv"), axis=0) / 200)
     assert "f1.csv holds ranks" in refusal("score", pair)
-    assert "f1.csv holds ranks" in refusal("select", tmp_path)
+    assert "f1.csv holds ranks" in run_json("select", tmp_path)["left_out"]["f1"]
     assert run_json("score", ranked)["specs"][0]["primary"] == before
 
 

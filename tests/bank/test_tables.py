@@ -10,15 +10,26 @@ import pytest
 from scipy.stats import rankdata
 
 from kneec.base.errors import InputError
-from kneec.oof.bank import sheets
-from kneec.oof.bank.tables import parse_folds, parse_predictions, parse_reference
+from kneec.oof.bank.predictions import parse_predictions
+from kneec.oof.bank.tables import parse_folds, parse_reference
 from kneec.spec.catalog import load_catalog
+from kneec.spec.catalog_schema import OofEntry, ReferenceEntry
 
 COMPETITION = load_catalog(Path(__file__).parents[2] / "specs/catalog.yaml").competition
 IDS = [f"1.2.840.{index}0" for index in range(30)]
 VALUES = np.random.default_rng(0).random((30, 12)).round(4)
 FOLDS = np.arange(30) % 5
 HEADER = ["StudyInstanceUID", *COMPETITION.findings, "fold"]
+
+
+def predictions(data, name, study_folds=None, **entry):
+    return parse_predictions(
+        data, name, COMPETITION, "a", OofEntry(file=name, **entry), study_folds=study_folds
+    )
+
+
+def reference(data, name, **entry):
+    return parse_reference(data, name, COMPETITION, "gpt", ReferenceEntry(file=name, **entry))
 
 
 def rows_of(values=VALUES):
@@ -73,7 +84,7 @@ FORMS = {
 
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_gives_the_same_predictions(name):
-    table = parse_predictions(FORMS[name], name, COMPETITION, "a")
+    table = predictions(FORMS[name], name)
     assert table.studies == IDS
     assert np.array_equal(table.values, VALUES)
     assert np.array_equal(table.folds, FOLDS)
@@ -111,39 +122,39 @@ WRONG = {
 def test_a_wrong_table_is_refused_with_its_cause(name):
     data, cause = WRONG[name]
     with pytest.raises(InputError) as raised:
-        parse_predictions(data, name, COMPETITION, "a")
+        predictions(data, name)
     assert cause in str(raised.value)
 
 
 def test_a_table_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(sheets, "MOST_ROWS", 29)
+    monkeypatch.setattr("kneec_runtime.tables.table.MAX_ROWS", 29)
     for name in ("clean.csv", "named.parquet", "raw.npz"):
         with pytest.raises(InputError, match="larger than the limit"):
-            parse_predictions(FORMS[name], name, COMPETITION, "a")
+            predictions(FORMS[name], name)
 
 
 @pytest.mark.parametrize("scale", [lambda r: r / 30, lambda r: (r - 1) / 29, lambda r: r])
 def test_ranks_are_told_from_probabilities(scale):
     ranks = text(rows_of(scale(rankdata(VALUES, axis=0))))
-    assert parse_predictions(ranks, "a.csv", COMPETITION, "a").holds_ranks
+    assert predictions(ranks, "a.csv").holds_ranks
 
 
 @pytest.mark.parametrize("filler", [0, np.nan])
 def test_the_rows_of_folds_that_were_not_run_are_not_predictions(filler):
     data = text(rows_of(np.where(FOLDS[:, None] == 0, VALUES, filler)))
-    assert parse_predictions(data, "a.csv", COMPETITION, "a").studies == IDS[::5]
+    assert predictions(data, "a.csv").studies == IDS[::5]
 
 
 @pytest.mark.parametrize(("unmentioned", "half"), [("skip", -1), ("negative", 0), ("positive", 1)])
 def test_labels_split_at_a_half(unmentioned, half):
     cells = ["1", "0.51", "0.5", "0.49", "0", "", "n/a", "TRUE", "no", "0.50", "1.0", " "]
     data = text([[*HEADER[:13], "Report"], ["s1", *cells, '"two\nlines, and a comma"']])
-    labels = parse_reference(data, "l.csv", COMPETITION, unmentioned).labels
+    labels = reference(data, "l.csv", unmentioned=unmentioned).labels
     assert labels.tolist() == [[1, 1, half, 0, 0, -1, -1, 1, 0, half, 1, -1]]
 
 
 def test_labels_are_read_from_an_npz_file_of_predictions():
-    labels = parse_reference(FORMS["truth.npz"], "truth.npz", COMPETITION).labels
+    labels = reference(FORMS["truth.npz"], "truth.npz").labels
     assert np.array_equal(labels, VALUES.round())
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from kneec.base.errors import InputError, KneecError
 from kneec.cost.estimate import Cost, estimate, fit_problems
 from kneec.ledger import Entry, Ledger
-from kneec.oof.bank.bank import Bank
+from kneec.oof.bank.bank import Bank, known_folds
 from kneec.oof.bank.coverage import complete_tables, shortfall
 from kneec.oof.bank.tables import MissingTableError, Predictions
 from kneec.oof.scoring.ensembles import Ensemble
@@ -135,6 +135,11 @@ def _scored(
     ensembles = [(row, row.ensemble) for row in rows if row.ensemble]
     complete = []
     for row, ensemble in ensembles:
+        try:
+            known_folds(ensemble.tables.values(), targets.store.folds)
+        except InputError as error:
+            row.remarks.append(_reason(error))
+            continue
         if lack := shortfall(ensemble.tables.values(), tables.values()):
             row.remarks.append(f"its OOF {lack}")
         else:

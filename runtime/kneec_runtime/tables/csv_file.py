@@ -50,7 +50,7 @@ def parse_csv(
     table = None
     if is_numeric and top and not skipped:
         table = _parse_regular(data, label, _split(top[:1], delimiter)[0], delimiter, is_numeric)
-    table = table or _parse_any(data, label, skipped, delimiter, strict)
+    table = table or _parse_any(data, label, skipped, delimiter, expected, strict)
     check_size(label, rows=len(table.rows))
     return table
 
@@ -98,10 +98,20 @@ def _is_summary(cell: str) -> bool:
     return cell.strip(" :").casefold() in _SUMMARY_ROWS
 
 
-def _parse_any(data: bytes, label: str, skipped: int, delimiter: str, strict: bool) -> Table:
+def _has_stray_quotes(rows: list[list[str]], expected: Collection[str]) -> bool:
+    """Whether a quote is left open, or two have swallowed the lines between them into an expected column."""
+    keys = set(map(finding_key, expected))
+    positions = [position for position, name in enumerate(rows[0]) if finding_key(name) in keys]
+    cells = (row[position] for row in rows for position in positions if position < len(row))
+    return bool(rows[-1]) or any("\n" in cell.strip() for cell in cells)
+
+
+def _parse_any(
+    data: bytes, label: str, skipped: int, delimiter: str, expected: Collection[str], strict: bool
+) -> Table:
     rows = _split(itertools.islice(_lines(data), skipped, None), delimiter)
     check_size(label, rows=len(rows) - 2)
-    if rows[-1] and not strict:
+    if not strict and _has_stray_quotes(rows, expected):
         rows = _split(itertools.islice(_lines(data), skipped, None), delimiter, quoted=False)
     if rows[-1]:
         raise TableError(f"{label}, row {skipped + len(rows)}: a quote is not closed, or a cell is too long")
@@ -128,7 +138,7 @@ def _parse_regular(
 ) -> Table | None:
     """Parses with Arrow a table that is nothing but a header and full rows. Returns None for any other."""
     numeric = [is_numeric(name) for name in header]
-    if not any(numeric) or not header[-1].strip() or data.count(b'"') % 2:
+    if not any(numeric) or not header[-1].strip():
         return None
     import pyarrow as pa  # not at the top, since the kernel's own tables have no use for it
     import pyarrow.csv
@@ -150,6 +160,13 @@ def _parse_regular(
         column.combine_chunks().to_numpy() if is_number else column.to_pylist()
         for column, is_number in zip(table.columns, numeric, strict=True)
     ]
-    if not table.num_rows or _is_summary(str(columns[0][-1])):
+    lines = data.count(b"\n") + (not data.endswith(b"\n"))
+    has_open_quote = data[-100_000:].rstrip().rpartition(b"\n")[2].count(b'"') % 2
+    if (
+        not table.num_rows
+        or table.num_rows != lines - 1
+        or has_open_quote
+        or _is_summary(str(columns[0][-1]))
+    ):
         return None
     return Table(label, header, columns, range(2, table.num_rows + 2))

@@ -10,7 +10,7 @@ from kneec_runtime.tables.archive import parse_npz
 from kneec_runtime.tables.cells import FOLD_NAMES, ID_NAMES, study_ids
 from kneec_runtime.tables.csv_file import parse_csv, read_bytes
 from kneec_runtime.tables.findings import Columns, label_columns
-from kneec_runtime.tables.table import Cells, EmptyTableError, Table, TableError, check_size
+from kneec_runtime.tables.table import Cells, EmptyTableError, Table, TableError, check_size, is_npz
 
 
 def read_labels(path: str | Path, competition: Competition) -> dict[str, tuple[float, ...]]:
@@ -36,10 +36,6 @@ def parse_table(data: bytes, label: str, competition: Competition, columns: Colu
     if not table.rows:
         raise EmptyTableError(f"{label} has no rows")
     return table
-
-
-def is_npz(label: str) -> bool:
-    return PurePath(label).suffix.lower() == ".npz"
 
 
 def _parse_parquet(data: bytes, label: str) -> Table:

@@ -9,7 +9,7 @@ import numpy as np
 
 from kneec_runtime.plan import finding_key, finding_sets, listed_findings
 from kneec_runtime.tables.cells import Values, numbers
-from kneec_runtime.tables.table import Table, TableError
+from kneec_runtime.tables.table import Table, TableError, is_npz
 
 FINDING = "{finding}"
 Columns = str | Sequence[str] | None
@@ -72,12 +72,12 @@ class ColumnSet:
         for finding, positions in self.positions.items():
             if len(positions) > 1:
                 raise self.table.repeated_column(positions, finding)
-        return np.stack([numbers(self.table, self.positions[name][0]) for name in self.findings], axis=1)
+        return np.stack([numbers(self.table, self.positions[name][0]) for name in self.findings]).T
 
     def holds_hard_labels(self) -> bool:
         """Whether the values are only 0, 1, and the usual marks for an unknown label."""
-        rows = self.values[~np.isnan(self.values).all(axis=1)]
-        return bool((rows == 1).any() and (np.isin(rows, (0, 1, 0.5, -1)) | np.isnan(rows)).all())
+        values = self.values
+        return bool((values == 1).any() and (np.isin(values, (0, 1, 0.5, -1)) | np.isnan(values)).all())
 
     def check_unit_range(self, values: Values, help: str) -> None:
         outside = (values < 0) | (values > 1)
@@ -148,6 +148,8 @@ def _column_sets(table: Table, findings: Sequence[str]) -> list[ColumnSet]:
     sets = finding_sets(table.header, findings)
     if not sets:
         raise table.missing_column(", ".join(findings), "a table has one column for each finding")
+    if f"{FINDING}x" in sets and f"{FINDING}y" in sets:  # pandas' suffixes in a merge: this y is no label
+        sets = {key.replace(f"{FINDING}y", "merged"): found for key, found in sets.items()}
     return [ColumnSet(table, findings, key.replace(FINDING, ""), found) for key, found in sets.items()]
 
 
@@ -157,6 +159,8 @@ def _declared(table: Table, findings: Sequence[str], columns: Columns) -> Column
     if isinstance(columns, str):
         pattern = columns if FINDING in columns else f"{columns}[{FINDING}]"
         names = [pattern.replace(FINDING, finding) for finding in findings]
+    elif is_npz(table.label):
+        return None  # the list gave the order of the arrays' columns, which are named by now
     else:
         names = _in_finding_order(table, findings, columns)
     positions = {finding: table.find(name) for finding, name in zip(findings, names, strict=True)}
@@ -165,7 +169,7 @@ def _declared(table: Table, findings: Sequence[str], columns: Columns) -> Column
         missing = next(name for name in names if table.find(name) is None)
         patterns = [each.pattern for each in _column_sets(table, findings) if each.is_complete]
         raise table.missing_column(missing, f"`columns` may be {' or '.join(patterns)}" if patterns else None)
-    return ColumnSet(table, findings, "", found)
+    return ColumnSet(table, findings, finding_key(columns if isinstance(columns, str) else ""), found)
 
 
 def _in_finding_order(table: Table, findings: Sequence[str], columns: Sequence[str]) -> list[str]:

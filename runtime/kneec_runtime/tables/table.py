@@ -76,6 +76,10 @@ class Table:
         return TableError(f"{self.label}, row {self.rows[index]}: {message}", help)
 
 
+def is_npz(label: str) -> bool:
+    return label.lower().endswith(".npz")
+
+
 def check_size(label: str, *, size: int = 0, rows: int = 0) -> None:
     if size > MAX_BYTES or rows > MAX_ROWS:
         raise TableError(f"{label} is larger than the limit of {MAX_BYTES // 2**20} MiB or {MAX_ROWS:,} rows")

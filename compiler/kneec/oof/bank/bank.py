@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kneec.base.errors import InputError
-from kneec.oof.bank.cells import NO_FOLD, Folds
 from kneec.oof.bank.tables import SKIPPED, Labels, Predictions, Reference
 from kneec_runtime.blend import Scores
+from kneec_runtime.tables.cells import NO_FOLD, Folds
 
 Rows = NDArray[np.intp]
 
@@ -34,7 +34,8 @@ class Bank:
     synthetic: bool
 
     def values(self, table: Predictions) -> Scores:
-        return table.values[self.rows[table]]
+        # Scoring works finding by finding, so each column is kept together in memory.
+        return table.values.T.take(self.rows[table], axis=1).T
 
     @property
     def primary_labels(self) -> list[Labels]:
@@ -85,7 +86,7 @@ def _labels(reference: Reference, studies: Sequence[str]) -> Labels:
     _check_ids_survived(reference.label, reference.studies, studies)
     if (rows < 0).all():
         raise _no_match(reference.label, reference.studies, "the predictions", studies)
-    return np.where(rows[:, None] < 0, np.int8(SKIPPED), reference.labels[rows])
+    return np.asfortranarray(np.where(rows[:, None] < 0, np.int8(SKIPPED), reference.labels[rows]))
 
 
 def known_folds(tables: Collection[Predictions], study_folds: Mapping[str, int] | None) -> Mapping[str, int]:

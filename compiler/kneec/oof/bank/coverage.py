@@ -2,32 +2,36 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from statistics import median_high
 
 from kneec.base.errors import InputError, Problem
 from kneec.oof.bank.bank import known_folds
 from kneec.oof.bank.store import Store
-from kneec.oof.bank.tables import MissingTableError, Predictions
+from kneec.oof.bank.tables import Predictions
 
 _ENOUGH = 0.8
 """Of a fold's studies. Complete tables differ by a few rows."""
 
 
 def complete_tables(store: Store, families: Iterable[str]) -> tuple[dict[str, Predictions], dict[str, str]]:
-    """The tables that cover every fold, and why each other family has none. A wrong table is an error."""
-    tables, left_out = {}, {}
-    problems: list[Problem] = []
+    """The tables that can be read and cover every fold, and why each other family has none."""
+    study_folds, tables, left_out = store.folds, {}, {}
     for name in families:
         try:
-            tables[name] = store.predictions(name)
-        except MissingTableError as error:
-            left_out[name] = error.problems[0].message if store.catalog.oof_files(name) else "it has no OOF"
+            table = store.predictions(name)
+            known_folds([table], study_folds)
+            tables[name] = table
         except InputError as error:
-            problems += error.problems
-    if problems:
-        raise InputError(*problems)
-    left_out |= _partial(tables, known_folds(tables.values(), store.folds))
+            left_out[name] = as_reason(error.problems[0])
+    left_out |= _partial(tables, study_folds or known_folds(tables.values(), None))
+    left_out |= _of_other_studies({name: table for name, table in tables.items() if name not in left_out})
     return {name: table for name, table in tables.items() if name not in left_out}, left_out
+
+
+def as_reason(problem: Problem) -> str:
+    """A problem and its help on one line, to say why a family is left out."""
+    return f"{problem.message} ({problem.help})" if problem.help else problem.message
 
 
 def shortfall(tables: Iterable[Predictions], complete: Iterable[Predictions]) -> str | None:
@@ -41,7 +45,8 @@ def _partial(tables: Mapping[str, Predictions], folds: Mapping[str, int]) -> dic
     counts = {name: Counter(map(folds.get, table.studies)) for name, table in tables.items()}
     numbers: list[int | None] = [*sorted(set(folds.values()))]
     usual = {
-        fold: median_high(having)
+        # Rehearsals on a few studies say nothing of a fold's size, however many of them there are.
+        fold: median_high(size for size in having if 4 * size >= max(having))
         for fold in numbers or [None]
         if (having := [count[fold] for count in counts.values() if count[fold]])
     }
@@ -53,3 +58,15 @@ def _partial(tables: Mapping[str, Predictions], folds: Mapping[str, int]) -> dic
         elif short:
             partial[name] = f"it covers only {count.total():,} of about {sum(usual.values()):,} studies"
     return partial
+
+
+def _of_other_studies(tables: Mapping[str, Predictions]) -> dict[str, str]:
+    """The tables that lack many of the studies that most tables have, as one with other ids does."""
+    counts = Counter(chain.from_iterable(table.studies for table in tables.values()))
+    usual = {study for study, count in counts.items() if 2 * count > len(tables)}
+    held = {name: len(usual.intersection(table.studies)) for name, table in tables.items()}
+    return {
+        name: f"it has only {count:,} of the {len(usual):,} studies that most other tables have"
+        for name, count in held.items()
+        if count < _ENOUGH * len(usual)
+    }

@@ -1,25 +1,28 @@
 """Finds the tables that a catalog names, on disk or in a git revision."""
 
 import hashlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from kneec.base.errors import InputError, Problem, suggest
 from kneec.base.files import DISK, Disk, read_limited
 from kneec.oof.bank.bank import Bank, align
+from kneec.oof.bank.predictions import joined, parse_predictions
 from kneec.oof.bank.tables import (
     MissingTableError,
     Predictions,
     Reference,
-    joined,
     parse_folds,
-    parse_predictions,
     parse_reference,
     read_bytes,
 )
 from kneec.spec.catalog import Catalog
+from kneec.spec.catalog_schema import OofEntry
+
+_FoldFile = tuple[Path, int | None, Callable[[], bytes]]
+"""A file, the fold that it holds if it holds only one, and the function that reads it."""
 
 
 class Store:
@@ -36,11 +39,26 @@ class Store:
         self._elsewhere = elsewhere
         self._in_git = not isinstance(catalog.document.files, Disk)
         self._read: dict[str, Predictions] = {}
+        self._references: dict[str, Reference] = {}
+        self._parsed: dict[tuple[object, ...], Predictions] = {}
+
+    def share_parsing_with(self, other: "Store") -> None:
+        """Lets two revisions of a catalog parse each unchanged file once."""
+        if (
+            self.catalog.competition == other.catalog.competition
+            and self._usable_folds == other._usable_folds
+        ):
+            self._parsed = other._parsed
 
     def predictions(self, family: str) -> Predictions:
         if family not in self._read:
             self._read[family] = self._predictions(family)
         return self._read[family]
+
+    def predictions_in(self, pattern: str, files: Mapping[Path, int | None]) -> Predictions:
+        """Predictions that are not in the catalog: one file, or one for each fold."""
+        readers = [(path, fold, partial(read_bytes, path)) for path, fold in files.items()]
+        return self._joined(pattern, pattern, OofEntry(file=pattern), readers)
 
     def bank(
         self, tables: Collection[Predictions], primary: Sequence[str] = (), fold: int | None = None
@@ -69,17 +87,30 @@ class Store:
         for name in names:
             if name not in entries:
                 raise InputError(f"unknown reference {name!r}", help=suggest(name, entries))
-        return {
-            name: parse_reference(
-                *self._shared(entries[name].file), self.catalog.competition, entries[name].unmentioned
-            )
-            for name in names
-        }
+            if name not in self._references:
+                data, label = self._shared(entries[name].file)
+                competition = self.catalog.competition
+                self._references[name] = parse_reference(data, label, competition, name, entries[name])
+        return {name: self._references[name] for name in names}
 
     @cached_property
     def folds(self) -> dict[str, int] | None:
         typed = self.catalog.file.study_folds
         return parse_folds(*self._shared(typed), self.catalog.competition) if typed else None
+
+    @cached_property
+    def _usable_folds(self) -> dict[str, int] | None:
+        """A fault in the folds or the labels is no family's, so it is left for `bank` to report."""
+        with suppress(InputError):
+            return self.folds
+        return None
+
+    @cached_property
+    def _usable_references(self) -> list[Reference]:
+        for name in self.catalog.references:
+            with suppress(InputError):
+                self.references([name])
+        return list(self._references.values())
 
     def _shared(self, typed: str) -> tuple[bytes, str]:
         """Labels and folds are not locked, and are often kept out of git."""
@@ -92,30 +123,49 @@ class Store:
         return None
 
     def _predictions(self, family: str) -> Predictions:
-        files = self.catalog.oof_files(family)
         if not (oof := self.catalog.oof(family)):
             place = self.catalog.document.place(("families", family), at_key=True)
             help = "give it `oof: FILE`, a table of its held-out predictions"
             raise MissingTableError(Problem(f"{family} has no OOF table", place, help))
         locked = self.catalog.lock.families[family].oof if family in self.catalog.lock.families else {}
-        parts, absent = [], {}
-        for typed, fold in files.items():
+        readers: list[_FoldFile] = []
+        for typed, fold in self.catalog.oof_files(family).items():
             path = self.catalog.locate(typed)
+            read = cache(partial(self._oof_bytes, path, locked.get(typed)))
+            if self._as_locked and typed in locked:
+                read()  # a locked file that is gone is an error, where another is a fold that was not run
+            readers.append((path, fold, read))
+        return self._joined(family, DISK.label(self.catalog.locate(oof.file)), oof, readers)
+
+    def _joined(self, name: str, label: str, entry: OofEntry, files: Sequence[_FoldFile]) -> Predictions:
+        """One table from a file for each fold, some of which may be absent or empty."""
+        parts, absent = [], []
+        for path, fold, read in files:
             try:
-                data = self._oof_bytes(path, locked.get(typed))
+                parts.append(self._parse(read(), DISK.label(path), name, entry, fold))
             except MissingTableError as error:
-                if self._as_locked and typed in locked:
-                    raise
-                absent[DISK.label(path)] = error
-            else:
-                parts.append(
-                    parse_predictions(data, DISK.label(path), self.catalog.competition, family, fold)
-                )
+                absent.append(error)
         if not parts:
-            raise next(iter(absent.values()))
+            raise absent[0]
         if absent:
-            self.notes.append(f"{family} covers only some folds: there is no {', '.join(absent)}")
-        return joined(parts, DISK.label(self.catalog.locate(oof.file)))
+            reasons = "; ".join(error.problems[0].message for error in absent)
+            self.notes.append(f"{name} covers only some folds: {reasons}")
+        table = joined(parts, label)
+        for reference in self._usable_references:
+            if reference.is_copied_in(table):
+                raise InputError(
+                    f"{label} holds only labels: its values are those of {reference.label}",
+                    help="name the model's own predictions, with `oof: {file, columns}` if need be",
+                )
+        return table
+
+    def _parse(self, data: bytes, label: str, name: str, entry: OofEntry, fold: int | None) -> Predictions:
+        key = (hashlib.sha256(data).digest(), label, name, entry.model_dump_json(), fold)
+        if key not in self._parsed:
+            self._parsed[key] = parse_predictions(
+                data, label, self.catalog.competition, name, entry, fold=fold, study_folds=self._usable_folds
+            )
+        return self._parsed[key]
 
     def _oof_bytes(self, path: Path, locked: str | None) -> bytes:
         label = self.catalog.document.files.label(path)
@@ -137,8 +187,10 @@ class Store:
     def _copies(self, path: Path) -> Iterator[bytes]:
         if data := self._committed(path):
             yield data
-        for other in dict.fromkeys([path, *self._elsewhere, *sorted(path.parent.glob(f"*{path.suffix}"))]):
-            if other.suffix == path.suffix and other.is_file():
+        if path.is_file():
+            yield read_bytes(path)
+        for other in dict.fromkeys([*self._elsewhere, *sorted(path.parent.glob(f"*{path.suffix}"))]):
+            if other != path and other.suffix == path.suffix and other.is_file():
                 yield read_bytes(other)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kneec.base.writing import write_file
-from kneec.oof.bank.sheets import SYNTHETIC
+from kneec.oof.bank.tables import SYNTHETIC
 from kneec_runtime.blend import reducer
 from kneec_runtime.plan import Competition
 

@@ -1,7 +1,11 @@
-"""The three kinds of table: predictions, reference labels and folds."""
+"""The three kinds of table in a bank: predictions, reference labels and folds."""
 
-from collections.abc import Sequence
+import itertools
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -9,30 +13,25 @@ from numpy.typing import NDArray
 
 from kneec.base.errors import InputError
 from kneec.base.files import DISK
-from kneec.oof.bank.cells import (
-    LOST_POINT,
-    NO_FOLD,
-    Folds,
-    check_unit_range,
-    finding_values,
-    fold_numbers,
-    require_folds,
-    study_ids,
-)
-from kneec.oof.bank.sheets import MOST_BYTES, SYNTHETIC, Sheet, read_sheet
-from kneec_runtime.blend import Scores, reducer
+from kneec.spec.catalog_schema import ReferenceEntry
+from kneec_runtime.blend import Scores
 from kneec_runtime.plan import Competition
+from kneec_runtime.tables import cells, csv_file
+from kneec_runtime.tables.cells import Folds, study_ids
+from kneec_runtime.tables.files import parse_table
+from kneec_runtime.tables.findings import UnclearColumnsError, label_columns
+from kneec_runtime.tables.table import EmptyTableError, TableError
 
 POSITIVE, NEGATIVE, SKIPPED = 1, 0, -1
 Labels = NDArray[np.int8]
+SYNTHETIC = "kneec_synthetic"
+"""The column that marks a made-up table. It holds the version of the format."""
 
-_PREDICTION_ARRAYS = ("pred", "raw_probabilities", "predictions", "preds", "probabilities", "probs", "oof")
-_LABEL_ARRAYS = ("truth", "targets", "labels")
 _UNMENTIONED = {"skip": SKIPPED, "negative": NEGATIVE, "positive": POSITIVE}
 
 
 class MissingTableError(InputError):
-    """A table that is not there, as opposed to one that is wrong."""
+    """A table that is not there or is empty, as opposed to one that is wrong."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,20 +49,50 @@ class Predictions:
 
 @dataclass(frozen=True, eq=False)
 class Reference:
+    """Labels to score against: as they were saved in `values`, and as classes in `labels`."""
+
     label: str
     studies: Sequence[str]
+    values: Scores
     labels: Labels
     synthetic: bool
 
+    @cached_property
+    def _labelled_rows(self) -> dict[str, int]:
+        rows = np.flatnonzero((self.labels != SKIPPED).any(axis=1)).tolist()
+        return {self.studies[row]: row for row in rows}
+
+    def is_copied_in(self, table: Predictions) -> bool:
+        """Whether the table holds these very labels, judged on the first studies that the two share."""
+        labelled = self._labelled_rows
+        shared = ((row, labelled[study]) for row, study in enumerate(table.studies) if study in labelled)
+        rows = np.array(list(itertools.islice(shared, 100)), np.intp).reshape(-1, 2)
+        known = self.labels[rows[:, 1]] != SKIPPED
+        predicted, labels = table.values[rows[:, 0]][known], self.values[rows[:, 1]][known]
+        return bool(labels.size and np.ptp(labels) and np.allclose(predicted, labels, atol=1e-6))
+
+
+@contextmanager
+def as_input_errors(catalog_key: str = "", file: str = "") -> Iterator[None]:
+    """Reports the reader's errors, with the catalog line that settles which columns are meant."""
+    try:
+        yield
+    except TableError as error:
+        help = error.help
+        if isinstance(error, UnclearColumnsError) and error.choices and catalog_key:
+            entry = f"{{file: {json.dumps(file)}, columns: {json.dumps(error.choices[0])}}}"
+            help = f"name the right columns in the catalog, as in `{catalog_key}: {entry}`"
+        kind = MissingTableError if isinstance(error, EmptyTableError) else InputError
+        raise kind(error.message, help=help) from None
+
 
 def read_bytes(path: Path) -> bytes:
-    """At most one byte past the limit, which the parser then refuses."""
     try:
-        with path.open("rb") as file:
-            return file.read(MOST_BYTES + 1)
+        return csv_file.read_bytes(path)
+    except FileNotFoundError:
+        raise MissingTableError(f"cannot read {DISK.label(path)}: it does not exist") from None
     except OSError as error:
-        kind = MissingTableError if isinstance(error, FileNotFoundError) else InputError
-        raise kind(f"cannot read {DISK.label(path)}: {error.strerror}") from None
+        raise InputError(f"cannot read {DISK.label(path)}: {error.strerror}") from None
 
 
 def read_folds(path: Path, competition: Competition) -> dict[str, int]:
@@ -72,102 +101,18 @@ def read_folds(path: Path, competition: Competition) -> dict[str, int]:
 
 
 def parse_folds(data: bytes, label: str, competition: Competition) -> dict[str, int]:
-    sheet = read_sheet(data, label, competition)
-    pairs = zip(study_ids(sheet, competition), require_folds(sheet).tolist(), strict=True)
-    return {study: fold for study, fold in pairs if fold != NO_FOLD}
+    with as_input_errors():
+        return cells.study_folds(parse_table(data, label, competition), competition)
 
 
 def parse_reference(
-    data: bytes, label: str, competition: Competition, unmentioned: str = "skip"
+    data: bytes, label: str, competition: Competition, name: str, entry: ReferenceEntry
 ) -> Reference:
-    sheet = read_sheet(data, label, competition, _LABEL_ARRAYS)
-    studies, values = study_ids(sheet, competition), finding_values(sheet, competition)
-    check_unit_range(sheet, values, competition, "a label is from 0 to 1, or blank where it is not known")
-    classes = np.select(
-        [values > 0.5, values < 0.5, values == 0.5], [POSITIVE, NEGATIVE, _UNMENTIONED[unmentioned]], SKIPPED
-    )
-    return Reference(label, studies, classes.astype(np.int8), sheet.find(SYNTHETIC) is not None)
-
-
-def parse_predictions(
-    data: bytes, label: str, competition: Competition, name: str, fold: int | None = None
-) -> Predictions:
-    """`fold` is the one that the file's name claims."""
-    sheet = read_sheet(data, label, competition, _PREDICTION_ARRAYS)
-    studies, values = study_ids(sheet, competition), finding_values(sheet, competition)
-    folds = _folds(sheet, fold)
-    predicted = _predicted_rows(sheet, values, folds, competition)
-    if (largest := np.nanmax(values)) > 1 and _are_ranks(values[predicted] / largest):
-        values = values / largest
-    check_unit_range(sheet, values, competition, _range_help(values))
-    if not predicted.all():
-        studies = [study for study, kept in zip(studies, predicted, strict=True) if kept]
-        values, folds = values[predicted], folds[predicted]
-    return Predictions(
-        name, label, studies, values, folds, _are_ranks(values), sheet.find(SYNTHETIC) is not None
-    )
-
-
-def _range_help(values: Scores) -> str:
-    if np.nanmin(values) < 0:
-        return "these look like logits: save their sigmoid"
-    return LOST_POINT if np.nanmax(values) > 100 else "save probabilities"
-
-
-def _folds(sheet: Sheet, claimed: int | None) -> Folds:
-    folds = fold_numbers(sheet)
-    if claimed is None:
-        return np.full(len(sheet.rows), NO_FOLD) if folds is None else folds
-    if folds is not None and (others := np.flatnonzero((folds != claimed) & (folds != NO_FOLD))).size:
-        message = f"the fold is {folds[others[0]]}, in the table of fold {claimed}"
-        raise sheet.error(others[0], message, "a fold's table holds only the studies that it held out")
-    return np.full(len(sheet.rows), claimed)
-
-
-def _predicted_rows(
-    sheet: Sheet, values: Scores, folds: Folds, competition: Competition
-) -> NDArray[np.bool_]:
-    """Leaves out the rows of folds that were not run: wholly blank, or still the zeros they began as."""
-    blank = np.isnan(values)
-    predicted = np.asarray(~blank.all(axis=1))
-    if (gaps := np.argwhere(blank & predicted[:, None])).size:
-        row, column = gaps[0]
-        message = f"{competition.findings[column]} is blank"
-        raise sheet.error(row, message, "predict all of a study's findings, or none")
-    zeros = np.asarray(~values.any(axis=1))
-    for fold in np.unique(folds[zeros]):
-        if zeros[folds == fold].all():
-            predicted &= folds != fold
-    if not predicted.any():
-        raise InputError(f"{sheet.label} predicts no study: all its values are blank or zero")
-    return predicted
-
-
-def _are_ranks(values: Scores) -> bool:
-    """Whether each value is its own percentile, far more nearly than uniform noise ever is."""
-    tolerance = 0.3 / np.sqrt(len(values))
-    if len(values) < 20 or np.abs(values.mean(axis=0) - 0.5).max() > tolerance or np.ptp(values) < 0.5:
-        return False
-    return bool(np.abs(reducer("rank").transform(values) - values).max() <= tolerance)
-
-
-def joined(parts: Sequence[Predictions], label: str) -> Predictions:
-    """A family's tables, one for each fold, as one."""
-    if len(parts) == 1:
-        return parts[0]
-    first_in: dict[str, Predictions] = {}
-    for part in parts:
-        for study in part.studies:
-            if (first := first_in.setdefault(study, part)) is not part:
-                message = f"study {study} is predicted twice, in {first.label} and in {part.label}"
-                raise InputError(message, help="a fold's table holds only the studies that it held out")
-    values = np.concatenate([part.values for part in parts])
-    return Predictions(
-        parts[0].name,
-        label,
-        list(first_in),
-        values,
-        np.concatenate([part.folds for part in parts]),
-        holds_ranks=any(part.holds_ranks for part in parts) or _are_ranks(values),
-        synthetic=any(part.synthetic for part in parts),
-    )
+    with as_input_errors(name, entry.file):
+        table = parse_table(data, label, competition, entry.columns)
+        studies = study_ids(table, competition)
+        values = label_columns(table, competition.findings, entry.columns).values
+        synthetic = table.find(SYNTHETIC) is not None
+    classes = [POSITIVE, NEGATIVE, _UNMENTIONED[entry.unmentioned]]
+    labels = np.select([values > 0.5, values < 0.5, values == 0.5], classes, SKIPPED).astype(np.int8)
+    return Reference(label, studies, values, labels, synthetic)

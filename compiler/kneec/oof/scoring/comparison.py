@@ -49,6 +49,7 @@ def _compare(old: Spec, new: Spec, resamples: int, seed: int) -> Comparison:
         return Comparison(unavailable="the two sides have different findings")
     paths = [s.catalog.locate(f) for s in (new, old) for n in s.family_names for f in s.catalog.oof_files(n)]
     old_store, store = (Store(spec.catalog, as_locked=True, elsewhere=paths) for spec in (old, new))
+    old_store.share_parsing_with(store)
     sides = {"old": Ensemble.of_spec(old, old_store), "new": Ensemble.of_spec(new, store)}
     tables = [table for side in sides.values() for table in side.tables.values()]
     bank = store.bank(tables)

@@ -5,14 +5,13 @@ from pathlib import Path
 
 from kneec.base.errors import InputError, suggest
 from kneec.base.files import DISK
-from kneec.oof.bank.cells import MOST_FOLDS
 from kneec.oof.bank.store import Store
-from kneec.oof.bank.tables import Predictions, joined, parse_predictions, read_bytes
 from kneec.oof.scoring.ensembles import Ensemble
 from kneec.spec.catalog import Catalog
 from kneec.spec.members import FOLD
 from kneec.spec.spec import Spec, load_spec
 from kneec.spec.spec_files import SPEC_SUFFIXES, has_spec_suffix, specs_in
+from kneec_runtime.tables.cells import MAX_FOLDS
 
 
 def is_spec_file(typed: str) -> bool:
@@ -66,7 +65,7 @@ class Targets:
             self._resolved[key] = (
                 self.of_spec(self.load(first))
                 if is_spec_file(str(first))
-                else Ensemble.of_table(self._table(typed, files))
+                else Ensemble.of_table(self.store.predictions_in(typed, files))
             )
         return self._resolved[key]
 
@@ -101,14 +100,7 @@ class Targets:
     def _files(self, typed: str) -> dict[Path, int | None]:
         """One file, or one for each fold."""
         if FOLD in typed:
-            paths = {Path(typed.replace(FOLD, str(fold))): fold for fold in range(MOST_FOLDS)}
+            paths = {Path(typed.replace(FOLD, str(fold))): fold for fold in range(MAX_FOLDS)}
             return {path: fold for path, fold in paths.items() if _is_file(path)}
         path = Path(typed) if _is_file(Path(typed)) else self.spec_file(typed)
         return {path: None} if path else {}
-
-    def _table(self, typed: str, files: dict[Path, int | None]) -> Predictions:
-        competition = self.store.catalog.competition
-        parts = [
-            parse_predictions(read_bytes(p), str(p), competition, typed, fold) for p, fold in files.items()
-        ]
-        return joined(parts, typed)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kneec.oof.bank.cells import NO_FOLD
 from kneec.oof.scoring.bootstrap import Interval, paired_contrast
 from kneec.oof.scoring.measures import Score, basis_of, measure
 from kneec.oof.selection.fitting import Fit, Fits, Request
 from kneec.oof.selection.pool import Pool
 from kneec.oof.selection.rules import Rules
+from kneec_runtime.tables.cells import NO_FOLD
 
 CAVEAT = (
     "The base models were not retrained inside the folds, so the cross-fitted estimate is of the selection "

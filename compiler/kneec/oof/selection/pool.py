@@ -4,12 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
-from kneec.base.errors import InputError, KneecError, Problem, suggest
+from kneec.base.errors import InputError, KneecError, suggest
 from kneec.cost.charges import family_charges
 from kneec.ledger import Ledger
 from kneec.oof.bank.bank import Bank
-from kneec.oof.bank.cells import NO_FOLD
-from kneec.oof.bank.coverage import complete_tables, shortfall
+from kneec.oof.bank.coverage import as_reason, complete_tables, shortfall
 from kneec.oof.bank.tables import Predictions
 from kneec.oof.scoring.ensembles import Ensemble, scale_problem
 from kneec.oof.scoring.submitted import submitted_spec
@@ -19,6 +18,7 @@ from kneec.spec.catalog import Catalog
 from kneec.spec.rosters import blend_of
 from kneec.spec.spec import Spec
 from kneec.spec.spec_schema import SpecFile
+from kneec_runtime.tables.cells import NO_FOLD
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,10 @@ def gather(targets: Targets, rules: Rules, baseline: str | None = None) -> Pool:
     if len(candidates) > MOST_FAMILIES:
         raise InputError(f"{len(candidates):,} families are more than the limit of {MOST_FAMILIES}")
     tables, incomplete = complete_tables(targets.store, candidates)
+    for name, table in list(tables.items()):
+        if problem := scale_problem(table, rules.reducer):
+            incomplete[name] = as_reason(problem)
+            del tables[name]
     left_out = dict(sorted((left_out | incomplete).items()))
     if lacking := [f"{name} is required, but {left_out[name]}" for name in rules.require if name in left_out]:
         raise InputError(*lacking)
@@ -49,8 +53,6 @@ def gather(targets: Targets, rules: Rules, baseline: str | None = None) -> Pool:
         reasons = "".join(f"\n{name}: {reason}" for name, reason in list(left_out.items())[:10])
         help = "a family needs an `oof` table, and must pass `kneec build`"
         raise InputError(f"no family can be chosen{reasons}", help=help)
-    if problems := [p for table in tables.values() if (p := scale_problem(table, rules.reducer))]:
-        raise InputError(*(Problem(p.message, help=f"{p.help}, or --exclude it") for p in problems))
     other = targets.resolve(baseline) if baseline else None
     if other and (lack := shortfall(other.tables.values(), tables.values())):
         raise InputError(

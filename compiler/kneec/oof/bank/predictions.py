@@ -1,0 +1,126 @@
+"""Reads a family's predictions from its tables, without the rows of folds that were never run."""
+
+from collections.abc import Mapping, Sequence
+from itertools import compress, repeat
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kneec.base.errors import InputError
+from kneec.oof.bank.tables import SYNTHETIC, Predictions, as_input_errors
+from kneec.spec.catalog_schema import OofEntry
+from kneec_runtime.blend import Scores, reducer
+from kneec_runtime.plan import Competition
+from kneec_runtime.tables.cells import LOST_POINT, NO_FOLD, Folds, fold_numbers, study_ids
+from kneec_runtime.tables.files import parse_table
+from kneec_runtime.tables.findings import ColumnSet, prediction_columns
+from kneec_runtime.tables.table import EmptyTableError, Table, TableError
+
+RowMask = NDArray[np.bool_]
+
+
+def parse_predictions(
+    data: bytes,
+    label: str,
+    competition: Competition,
+    name: str,
+    entry: OofEntry,
+    *,
+    fold: int | None = None,
+    study_folds: Mapping[str, int] | None = None,
+) -> Predictions:
+    """Parses one file of predictions. `fold` is the fold that the file's name claims."""
+    with as_input_errors("oof", entry.file):
+        table = parse_table(data, label, competition, entry.columns)
+        studies = study_ids(table, competition)
+        columns = prediction_columns(table, competition.findings, entry.columns, logits=entry.logits)
+        own_folds = fold_numbers(table)
+        folds = np.full(len(studies), NO_FOLD) if own_folds is None else own_folds
+        from_catalog = np.fromiter(map((study_folds or {}).get, studies, repeat(NO_FOLD)), np.int64)
+        predicted = _predicted_rows(columns, np.where(folds == NO_FOLD, from_catalog, folds))
+        values = _probabilities(columns, predicted, entry.logits)
+        if fold is not None:
+            _check_single_fold(table, np.where(predicted, folds, NO_FOLD), fold)
+            folds = np.full(len(studies), fold)
+        synthetic = table.find(SYNTHETIC) is not None
+    if not predicted.all():
+        studies, values, folds = list(compress(studies, predicted)), values[predicted], folds[predicted]
+    return Predictions(name, label, studies, values, folds, _are_ranks(values), synthetic)
+
+
+def _predicted_rows(columns: ColumnSet, folds: Folds) -> RowMask:
+    """Leaves out the rows that are wholly blank, or still hold the value that the array was filled with."""
+    table, values = columns.table, columns.values
+    blank = np.isnan(values)
+    predicted = np.asarray(~blank.all(axis=1))
+    if (gaps := blank.any(axis=1) & predicted).any():
+        row, column = np.argwhere(blank & gaps[:, None])[0]
+        message = f"{columns.findings[column]} is blank"
+        raise table.row_error(row, message, "predict all of a study's findings, or none")
+    zeros = np.asarray(~values.any(axis=1))
+    if not (predicted & ~zeros).any():
+        raise EmptyTableError(f"{table.label} predicts no study: all its values are blank or zero")
+    uniform = predicted & (np.ptp(values, axis=1) == 0)
+    for fold in np.unique(folds[uniform]):
+        rows = predicted & (folds == fold)
+        if np.ptp(values[rows]) == 0 and (zeros[rows].all() or (predicted & ~uniform).any()):
+            predicted &= ~rows
+    # Rounding can make a row of zeros, but then it makes many zeros in other rows too.
+    if (zeros & predicted).mean() >= 0.05 and (values[predicted & ~zeros] == 0).mean() < 0.01:
+        predicted &= ~zeros
+    return predicted
+
+
+def _probabilities(columns: ColumnSet, predicted: RowMask, logits: bool) -> Scores:
+    """The values on a scale from 0 to 1: logits get their sigmoid, and whole ranks become percentiles."""
+    values = columns.values if predicted.all() else np.where(predicted[:, None], columns.values, np.nan)
+    low, high = np.nanmin(values), np.nanmax(values)
+    if logits and low >= 0 and high <= 1:
+        message = f"{columns.table.label} is declared to hold logits, but all its values are from 0 to 1"
+        raise TableError(message, "take `logits: true` out of the catalog")
+    if logits or (low < 0 and "logit" in columns.affix):
+        with np.errstate(over="ignore"):
+            return reducer("logit").restore(values)
+    if 1 < high < np.inf and _are_ranks(values[predicted] / high):
+        return np.asarray(values / high)
+    help = LOST_POINT if high > 100 else "save probabilities"
+    if low < 0:
+        help = "these look like logits: say so in the catalog, with `oof: {file: FILE, logits: true}`"
+    columns.check_unit_range(values, help)
+    return values
+
+
+def _check_single_fold(table: Table, folds: Folds, claimed: int) -> None:
+    if (others := np.flatnonzero((folds != claimed) & (folds != NO_FOLD))).size:
+        message = f"the fold is {folds[others[0]]}, in the table of fold {claimed}"
+        raise table.row_error(others[0], message, "a fold's table holds only the studies that it held out")
+
+
+def _are_ranks(values: Scores) -> bool:
+    """Whether each value is its own percentile, far more nearly than uniform noise ever is."""
+    tolerance = 0.3 / np.sqrt(len(values))
+    if len(values) < 20 or np.abs(values.mean(axis=0) - 0.5).max() > tolerance or np.ptp(values) < 0.5:
+        return False
+    return bool(np.abs(reducer("rank").transform(values) - values).max() <= tolerance)
+
+
+def joined(parts: Sequence[Predictions], label: str) -> Predictions:
+    """A family's tables, one for each fold, as one."""
+    if len(parts) == 1:
+        return parts[0]
+    first_in: dict[str, Predictions] = {}
+    for part in parts:
+        for study in part.studies:
+            if (first := first_in.setdefault(study, part)) is not part:
+                message = f"study {study} is predicted twice, in {first.label} and in {part.label}"
+                raise InputError(message, help="a fold's table holds only the studies that it held out")
+    values = np.concatenate([part.values for part in parts])
+    return Predictions(
+        parts[0].name,
+        label,
+        list(first_in),
+        values,
+        np.concatenate([part.folds for part in parts]),
+        holds_ranks=any(part.holds_ranks for part in parts) or _are_ranks(values),
+        synthetic=any(part.synthetic for part in parts),
+    )
