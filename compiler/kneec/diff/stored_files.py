@@ -17,7 +17,7 @@ from kneec.diff.changes import SPEC, Change, Scope
 from kneec.diff.pairing import pair_up
 from kneec.diff.roster import Roster
 from kneec.diff.sides import Side
-from kneec_runtime.plan import Family, Part
+from kneec_runtime.plan import Part
 
 _LFS_POINTER = b"version https://git-lfs"
 
@@ -50,15 +50,14 @@ def stored_file_changes(roster: Roster) -> Iterator[Change]:
         yield _not_compared("plan", SPEC, f"{os.path.relpath(path)} is outside the repository", str(path))
     for was, name in roster.kept_families.items():
         if was in old.families and name in new.families:
-            yield from _weight_changes(
-                name, _weights(old, old.families[was]), _weights(new, new.families[name])
-            )
+            yield from _weight_changes(name, _weights(old, was), _weights(new, name))
         elif was not in old.families and name not in new.families:
             for file in dict.fromkeys([*_unrecorded_tables(old, was), *_unrecorded_tables(new, name)]):
                 yield _not_compared("family", name, f"{file} was neither locked nor readable from git", file)
 
 
-def _weights(side: Side, family: Family) -> list[_Weights]:
+def _weights(side: Side, name: str) -> list[_Weights]:
+    family = side.families[name]
     members: dict[Part, list[str]] = {}
     for member in family.members:
         for part in family.parts(member):
