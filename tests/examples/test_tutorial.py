@@ -1,20 +1,31 @@
-"""The tutorial, in a short form."""
+"""The tutorial in a short form, both today's and the released one."""
 
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from kneec.ledger import read_ledger
 
-WEEK = Path(__file__).parents[2] / "examples/tutorial/week.sh"
+ROOT = Path(__file__).parents[2]
+TODAY, RELEASED = ROOT / "examples", ROOT / "tests/released/v0_1_0/examples"
 
 
-def test_the_submission_finds_the_planted_findings(tmp_path):
+def programs(examples):
+    files = (path for path in RELEASED.glob("*/*.*") if path.suffix != ".md")
+    return [(examples / path.relative_to(RELEASED)).read_bytes() for path in files]
+
+
+# While the two have the same bytes, one run serves for both.
+@pytest.mark.parametrize("examples", [TODAY] if programs(TODAY) == programs(RELEASED) else [TODAY, RELEASED])
+def test_the_submission_finds_the_planted_findings(examples, tmp_path):
     project = tmp_path / "mon équipe"
-    settings = {"STUDIES": "60", "EPOCHS": "8", "KNEEC_DEVICES": "cpu"}
+    settings = {"STUDIES": "60", "EPOCHS": "8", "KNEEC_DEVICES": "cpu", "PYTHONPATH": str(ROOT)}
     settings["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    week = subprocess.run(["bash", WEEK, project], env=os.environ | settings, capture_output=True, text=True)
+    command = ["bash", examples / "tutorial/week.sh", project]
+    week = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     assert week.returncode == 0, week.stderr
     assert "follows from adding resnet" in week.stdout
     (entry,) = read_ledger(project / "tutorial/ledger.jsonl")

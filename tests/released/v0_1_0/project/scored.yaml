@@ -1,0 +1,3 @@
+families: [resnet, vit, own]
+reducer: prob
+weights: {resnet: 2, vit: 1, own: 1}
