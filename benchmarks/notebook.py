@@ -53,7 +53,8 @@ def lane(plan, device, studies, cores):
 
 
 def main():
-    plan, machine = Plan.model_validate_json(Path(sys.argv[1]).read_bytes()), read_machine()
+    plan = Plan.model_validate_json(Path(sys.argv[1]).read_bytes())
+    machine = read_machine(plan.accelerator.devices)
     listed = list_studies(find_competition(input_folder(), plan), plan.competition, plan.task.split)
     shares = np.array_split([study.uid for study in listed[: plan.task.limit]], len(machine.devices))
     os.environ["OMP_NUM_THREADS"] = str(machine.lane_threads)

@@ -49,7 +49,7 @@ def test_each_fault_ends_as_the_policy_says(zoo):
     readers = {uid: rng.randint(1, 2) for uid in unlucky} | {fatal: 3}
     lanes, replies = [3, 70], [40, 140]
     plan = zoo.plan(["window", "window_bag"], max_failed=0.4)
-    run = zoo.run(plan, "cpu,cpu", kill_reader=readers, kill_lane=lanes, kill_while_replying=replies)
+    run = zoo.run(plan, "cpu,cpu", kill_reader=readers, kill_lane=lanes, kill_while_writing=replies)
 
     assert list(run.submission) == list(expected)
     damage = run.receipt.damage

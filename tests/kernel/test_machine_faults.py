@@ -34,7 +34,12 @@ def hostile(shared_zoo, tmp_path_factory):
     faults = dict.fromkeys(
         ["full_shared_memory", "abort_at_exit", "audit", "count_threads", "keep_volumes"], True
     )
-    return zoo, zoo.run(plan.model_copy(update={"competition": competition}), slow_lane=0.2, **faults)
+    return zoo, zoo.run(
+        plan.model_copy(update={"competition": competition}),
+        slow_lane=0.2,
+        settings={"READ_AHEAD_STUDIES": 6},
+        **faults,
+    )
 
 
 def test_neither_shared_memory_nor_an_exit_handler_spoils_a_run(hostile):
@@ -47,10 +52,10 @@ def test_a_late_run_says_so_and_cuts_nothing(hostile):
     assert [(member.studies, member.windows) for member in run.receipt.members] == [(20, [9])] * 2
 
 
-def test_readers_stay_a_few_studies_ahead_of_a_slow_lane(hostile):
+def test_readers_work_while_the_lane_starts_and_stay_within_their_limit(hostile):
     _, run = hostile
     ahead = [int(read) - done for done, read in enumerate(run.notes("predicted"))]
-    assert 1 < max(ahead) <= 3 + run.receipt.readers
+    assert ahead[0] == max(ahead) == 6
 
 
 def test_only_series_folders_are_listed(hostile):
@@ -75,6 +80,10 @@ def test_a_mount_that_falters_is_read_again_and_one_that_is_gone_fails_the_run(z
     assert_right(zoo, run)
     assert (run.receipt.damage.slices, run.receipt.restarts) == (0, 0)
     assert os.strerror(errno.ESTALE) in zoo.run(zoo.plan(), stale_mount="all").cause
+
+
+def test_a_buffer_that_cannot_be_written_fails_the_run(zoo):
+    assert "No space left" in zoo.run(zoo.plan(), full_buffer=True).cause
 
 
 def test_a_full_disk_leaves_no_half_submission(zoo):

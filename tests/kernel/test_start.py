@@ -1,4 +1,4 @@
-"""What is wrong from the start ends the run before any study is read."""
+"""What is wrong from the start ends the run before any study is predicted."""
 
 import shutil
 
@@ -33,19 +33,19 @@ def test_one_changed_byte_names_the_member(zoo):
     content = bytearray(path.read_bytes())
     content[len(content) // 2] ^= 1
     path.write_bytes(content)
-    run = zoo.run(plan, keep_volumes=True)
+    run = zoo.run(plan)
     assert "window/1" in run.cause
     assert "window/0" not in run.cause
-    assert_nothing_was_read(run)
+    assert run.receipt.lanes == []
 
 
 @pytest.mark.parametrize(
     ("cards", "found"), [([], "found 0: no GPU"), (["Tesla P100"], "found 1: Tesla P100")]
 )
 def test_too_few_gpus_are_not_replaced_by_the_cpu(zoo, cards, found):
-    run = zoo.run(zoo.plan(), devices=None, gpus=cards, keep_volumes=True)
+    run = zoo.run(zoo.plan(), devices=None, gpus=cards)
     assert found in run.cause
-    assert_nothing_was_read(run)
+    assert run.receipt.lanes == []
 
 
 def test_a_mistyped_device_is_named(zoo):

@@ -1,6 +1,15 @@
 """The one calculation that both the kernel and OOF scoring use. Needs only numpy."""
 
 from kneec_runtime.blend.reducers import Reducer, Scores, reducer
+from kneec_runtime.blend.submission import member_influence, submission_scores
 from kneec_runtime.blend.tree import blend_held_out, blend_members
 
-__all__ = ["Reducer", "Scores", "blend_held_out", "blend_members", "reducer"]
+__all__ = [
+    "Reducer",
+    "Scores",
+    "blend_held_out",
+    "blend_members",
+    "member_influence",
+    "reducer",
+    "submission_scores",
+]

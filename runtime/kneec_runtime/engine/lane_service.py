@@ -3,19 +3,26 @@
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from kneec_runtime.engine.machine import BOTH_GPUS, CpuClock, Machine, peak_host_bytes
+import torch
+
+from kneec_runtime.engine.log import log
+from kneec_runtime.engine.machine import CpuClock, Machine, peak_host_bytes
 from kneec_runtime.engine.messages import LaneReady, LaneReply
-from kneec_runtime.errors import RunError
-from kneec_runtime.inputs.volume import Volume
+from kneec_runtime.engine.transport import read_study
+from kneec_runtime.errors import PluginError, RunError
+from kneec_runtime.models.cuda_wait import sleep_while_waiting
 from kneec_runtime.models.device import open_device, visible_gpus
 from kneec_runtime.models.lane import Lane
 from kneec_runtime.plan import Part, Plan
+from kneec_runtime.plan.accelerator import Accelerator
 
 
 class LaneService:
     def __init__(self, plan: Plan, paths: Mapping[Part, Path], machine: Machine, index: int) -> None:
-        _require_gpus(machine.devices)
+        _require_gpus(machine.devices, plan.accelerator)
         self._device = open_device(machine.devices[index], machine.lane_threads)
+        if self._device.cuda and not sleep_while_waiting(self._device.target.index):
+            log(f"lane {index} will spin while it waits: the CUDA driver refused blocking synchronisation")
         self._lane = Lane(plan, paths, self._device)
         self._cpu = CpuClock()
 
@@ -23,10 +30,16 @@ class LaneService:
         lane, device = self._lane, self._device
         return LaneReady(device.name, device.precision, lane.hashes, lane.loading_seconds, peak_host_bytes())
 
-    def predict(self, volumes: Mapping[str, Volume], members: Collection[str] | None) -> LaneReply:
+    def predict(self, uid: str, buffer_path: str, members: Collection[str] | None) -> LaneReply:
         lane = self._lane
         redone, halved = lane.fp32_batches, lane.out_of_memory
-        prediction = lane.predict(volumes, members)
+        try:
+            prediction = lane.predict(read_study(buffer_path, uid), members)
+        except PluginError:
+            if self._device.cuda:
+                # A CUDA fault would fail every later study too. This raises it, and the lane is replaced.
+                torch.cuda.synchronize()
+            raise
         return LaneReply(
             prediction,
             cpu_seconds=self._cpu.lap(),
@@ -40,10 +53,10 @@ class LaneService:
         return self._lane.compile_speedups()
 
 
-def _require_gpus(devices: tuple[str, ...]) -> None:
+def _require_gpus(devices: tuple[str, ...], accelerator: Accelerator) -> None:
     needed = max((int(name.partition(":")[2]) + 1 for name in devices if name != "cpu"), default=0)
     if needed and len(found := visible_gpus()) < needed:
-        advice = "choose the accelerator GPU T4 x2, or set" if devices == BOTH_GPUS else "change"
+        advice = f"run it on {accelerator.name}, or set" if devices == accelerator.devices else "change"
         raise RunError(
             f"lanes on {','.join(devices)} need {needed} GPU{'s' * (needed > 1)}, "
             f"but found {len(found)}: {', '.join(found) or 'no GPU'}; {advice} KNEEC_DEVICES"

@@ -8,9 +8,6 @@ from pathlib import Path
 
 from kneec_runtime.errors import RunError
 
-BOTH_GPUS = ("cuda:0", "cuda:1")
-MOST_READERS = 8
-
 
 def input_folder() -> Path:
     return Path(os.environ.get("KNEEC_INPUT") or "/kaggle/input")
@@ -29,14 +26,10 @@ class Machine:
     def lane_threads(self) -> int:
         return max(self.cores // len(self.devices), 1)
 
-    @property
-    def readers(self) -> int:
-        return min(max(self.cores // 2, 2), self.cores, MOST_READERS)
 
-
-def read_machine() -> Machine:
+def read_machine(default_devices: tuple[str, ...]) -> Machine:
     typed = os.environ.get("KNEEC_DEVICES", "").strip().lower()
-    devices = tuple(name.strip() for name in typed.split(",")) if typed else BOTH_GPUS
+    devices = tuple(name.strip() for name in typed.split(",")) if typed else default_devices
     for name in devices:
         if not re.fullmatch(r"cpu|cuda(:[0-9]+)?", name):
             raise RunError(
@@ -54,7 +47,7 @@ def peak_host_bytes() -> int:
 
 
 class CpuClock:
-    """Splits all of a process's CPU time into laps, so that passing volumes through pipes is counted too."""
+    """Splits all of a process's CPU time into laps, so that the work between calls is counted too."""
 
     def __init__(self) -> None:
         self._last = time.process_time()

@@ -6,17 +6,21 @@ import time
 import traceback
 from pathlib import Path
 
+from kneec_runtime.blend import submission_scores
 from kneec_runtime.engine import outputs
+from kneec_runtime.engine.evidence import verified_contributors
 from kneec_runtime.engine.journal import Journal
 from kneec_runtime.engine.log import Progress, log
 from kneec_runtime.engine.machine import CpuClock, input_folder, output_folder, read_machine
+from kneec_runtime.engine.messages import Outcome
 from kneec_runtime.engine.mounts import find_competition, find_parts
 from kneec_runtime.engine.pipeline import Pipeline
+from kneec_runtime.engine.recorder import Recorder, new_receipt
 from kneec_runtime.engine.results import Results
-from kneec_runtime.engine.tally import Tally, new_receipt
 from kneec_runtime.errors import RunError
 from kneec_runtime.inputs.tables import StudyRef, list_studies
 from kneec_runtime.plan import Plan
+from kneec_runtime.plan.host import reader_count
 from kneec_runtime.plan.layout import JOURNAL, MEMBERS, RECEIPT, SUBMISSION, oof_file
 
 
@@ -46,24 +50,34 @@ class _Run:
         plan, seconds = self.plan, self.receipt.seconds
         self._clear_output()
         log("; ".join([f"{plan.name}: {len(plan.members)} members, plan {plan.sha256[:12]}", *plan.warnings]))
-        machine = read_machine()
+        machine = read_machine(plan.accelerator.devices)
         paths = find_parts(input_folder(), plan)
         data = find_competition(input_folder(), plan)
         studies = _task_studies(data, plan)
         self.receipt.studies = len(studies)
         results = Results(plan, [study.uid for study in studies])
-        tally = Tally(self.receipt, machine)
-        with Pipeline(plan, paths, machine, tally) as pipeline:
+        recorder = Recorder(self.receipt, machine, reader_count(plan, machine.cores, len(machine.devices)))
+        with Pipeline(plan, paths, machine, recorder) as pipeline:
             pipeline.start()
+            # The journal needs the lanes' hashes to say what is left, and calibration times the two apart.
+            read_early = plan.task.kind not in ("oof", "calibrate")
+            if read_early:
+                pipeline.read(studies)
+            pipeline.wait_until_ready()
             log("lanes: " + ", ".join(f"{x.device} ({x.name}, {x.precision})" for x in self.receipt.lanes))
             seconds.setup = self._elapsed()
             seconds.start = seconds.setup - sum(seconds.loading.values())
             journal = Journal(self.output / JOURNAL, self.receipt, data) if plan.task.kind == "oof" else None
-            self._stream(pipeline, studies, results, tally, journal)
+            if not read_early:
+                pipeline.read(self._resume(studies, results, recorder, journal))
+            try:
+                self._stream(pipeline, results, recorder, journal)
+            finally:
+                self._log_damage()
             if plan.task.kind == "calibrate":
                 self.receipt.compile_speedups = pipeline.compile_speedups()
             seconds.studies = self._elapsed() - seconds.setup
-        results.check_members_respond()
+        results.check_usable()
         self._finish(results)
 
     def fail(self, cause: str) -> None:
@@ -76,39 +90,54 @@ class _Run:
         self._write_receipt()
 
     def _clear_output(self) -> None:
-        """An earlier run's files must not pass for this one's, even if it is killed outright."""
+        """An earlier run's submission must not pass for this one's, even if this one is killed outright.
+
+        OOF tables stay: they may be the only copy of hours of work.
+        """
         self.output.mkdir(parents=True, exist_ok=True)
-        for name in (SUBMISSION, MEMBERS, *(oof_file(family.name) for family in self.plan.families)):
+        for name in (SUBMISSION, MEMBERS):
             (self.output / name).unlink(missing_ok=True)
         self._write_receipt()
 
-    def _stream(
-        self,
-        pipeline: Pipeline,
-        studies: list[StudyRef],
-        results: Results,
-        tally: Tally,
-        journal: Journal | None,
-    ) -> None:
+    def _resume(
+        self, studies: list[StudyRef], results: Results, recorder: Recorder, journal: Journal | None
+    ) -> list[StudyRef]:
+        """Takes over what an interrupted run finished, and returns the other studies."""
         left = {study.uid: study for study in studies}
         for outcome in journal.resume() if journal else ():
             if left.pop(outcome.uid, None):
-                tally.study_done(outcome)
+                recorder.study_done(outcome)
                 results.add(outcome)
         self.receipt.resumed = len(studies) - len(left)
+        return list(left.values())
+
+    def _stream(
+        self, pipeline: Pipeline, results: Results, recorder: Recorder, journal: Journal | None
+    ) -> None:
+        receipt = self.receipt
         progress = Progress(
-            self.started, self.receipt.resumed, len(studies), self.plan.competition.limit_minutes
+            self.started, receipt.resumed, receipt.studies, self.plan.competition.limit_minutes
         )
         cpu = CpuClock()
-        for outcome in pipeline.run(list(left.values()), results.members_of):
-            if reason := outcome.failed or outcome.degraded:
-                log(f"study {outcome.uid} {'failed' if outcome.failed else 'is degraded'}: {reason}")
-            tally.study_done(outcome)
+        for outcome in pipeline.predict(results.members_of):
+            _log_faults(outcome)
+            recorder.study_done(outcome)
             results.add(outcome)
             if journal:
                 journal.add(outcome)
             progress.advance()
-        self.receipt.seconds.reading_cpu += cpu.lap()  # this process only hands volumes on
+        receipt.seconds.reading_cpu += cpu.lap()  # This process only passes studies on.
+
+    def _log_damage(self) -> None:
+        damage = self.receipt.damage
+        if damage.slices or damage.degraded or damage.failed:
+            log(
+                f"damaged files: {damage.slices}; degraded studies: {len(damage.degraded)}; "
+                f"failed studies: {len(damage.failed)}"
+            )
+        if damage.irregular:
+            counts = (f"{kind} in {count}" for kind, count in sorted(damage.irregular.items()))
+            log(f"irregular studies: {', '.join(counts)}")
 
     def _finish(self, results: Results) -> None:
         plan, receipt = self.plan, self.receipt
@@ -116,18 +145,16 @@ class _Run:
         submission = None
         if plan.task.kind == "oof":
             for family in plan.families:
-                outputs.write_whole(self.output / oof_file(family.name), outputs.oof_table(results, family))
+                table = self.output / oof_file(family.name)
+                if kept := outputs.write_keeping_earlier(table, outputs.oof_table(results, family)):
+                    log(f"the {table.name} of an earlier run is now {kept.name}")
             (self.output / JOURNAL).unlink()
             receipt.rows = receipt.studies - len(receipt.damage.failed)
         else:
-            scores = outputs.blended(results)
+            scores = submission_scores(plan, results.predictions)
             submission = outputs.submission_table(results, scores)
             receipt.rows = len(scores)
-        ran = {member.name for member in receipt.members if member.studies}
-        shares = plan.member_shares()
-        receipt.contributors = {
-            finding: [m for m in members if m in ran] for finding, members in shares.items()
-        }
+        receipt.contributors = verified_contributors(plan, self.output / MEMBERS, submission)
         receipt.status, receipt.error = "ok", None
         receipt.seconds.total = self._elapsed()
         receipt.seconds.aggregation = receipt.seconds.total - receipt.seconds.setup - receipt.seconds.studies
@@ -141,6 +168,13 @@ class _Run:
 
     def _elapsed(self) -> float:
         return time.monotonic() - self.started
+
+
+def _log_faults(outcome: Outcome) -> None:
+    if outcome.damaged:
+        log(f"damaged files in study {outcome.uid}: {len(outcome.damaged)}, such as {outcome.damaged[0]}")
+    if reason := outcome.failed or outcome.degraded:
+        log(f"study {outcome.uid} {'failed' if outcome.failed else 'is degraded'}: {reason}")
 
 
 def _task_studies(data: Path, plan: Plan) -> list[StudyRef]:

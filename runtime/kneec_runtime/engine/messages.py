@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 
-from kneec_runtime.inputs.volume import Volume
 from kneec_runtime.models.prediction import Prediction
 
 
@@ -18,12 +17,14 @@ class Outcome:
     """Of each group's volume, to tell whether two studies differ."""
     probabilities: dict[str, list[float]] = field(default_factory=dict)
     windows: dict[str, int] = field(default_factory=dict)
+    irregular: list[str] = field(default_factory=list)
+    blank: list[str] = field(default_factory=list)
+    """The groups that got no image."""
 
 
 @dataclass(frozen=True)
 class ReaderReply:
     outcome: Outcome
-    volumes: dict[str, Volume]
     seconds: dict[str, float]
     cpu_seconds: float
     peak_host_bytes: int

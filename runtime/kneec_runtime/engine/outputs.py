@@ -1,13 +1,14 @@
-"""Blends the results and writes the run's files, each whole or not at all."""
+"""Writes the run's files, each whole or not at all."""
 
 import csv
 import io
+import itertools
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from kneec_runtime.blend import Scores, blend_members
+from kneec_runtime.blend import Scores
 from kneec_runtime.engine.results import Results
 from kneec_runtime.plan import Family
 
@@ -21,6 +22,16 @@ def write_whole(path: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
+def write_keeping_earlier(path: Path, content: bytes) -> Path | None:
+    """Writes the file after renaming a different earlier one, and returns that one's new path."""
+    kept = None
+    if path.exists() and path.read_bytes() != content:
+        names = (path.with_suffix(f".earlier-{number}{path.suffix}") for number in itertools.count(1))
+        kept = path.rename(next(name for name in names if not name.exists()))
+    write_whole(path, content)
+    return kept
+
+
 def members_archive(results: Results) -> bytes:
     archive = io.BytesIO()
     np.savez(
@@ -32,16 +43,6 @@ def members_archive(results: Results) -> bytes:
         predictions=results.predictions,
     )
     return archive.getvalue()
-
-
-def blended(results: Results) -> Scores:
-    """Failed studies stay out of the blend, and so out of its ranks, and get each finding's median."""
-    plan = results.plan
-    predicted = ~np.isnan(results.predictions[0, :, 0])
-    scores = blend_members(plan.blends, {f.name: results.of_family(f)[:, predicted] for f in plan.families})
-    table = np.tile(np.median(scores, axis=0), (len(predicted), 1))
-    table[predicted] = scores
-    return table
 
 
 def submission_table(results: Results, scores: Scores) -> bytes:

@@ -1,9 +1,9 @@
-"""Streams studies from the readers, through a bounded queue, to whichever lane is free."""
+"""Streams studies from the readers, through a bounded set of buffers, to whichever lane is free."""
 
 import queue
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -12,38 +12,54 @@ import numpy as np
 
 from kneec_runtime.engine.machine import Machine
 from kneec_runtime.engine.messages import LaneReply, Outcome, ReaderReply
-from kneec_runtime.engine.tally import Tally
-from kneec_runtime.engine.workers import Worker, WorkerLost
+from kneec_runtime.engine.recorder import Recorder
+from kneec_runtime.engine.transport import Buffer, BufferPool
+from kneec_runtime.engine.worker_process import CallFailed, Launch, WorkerLost
+from kneec_runtime.engine.workers import Worker
 from kneec_runtime.inputs.tables import StudyRef
 from kneec_runtime.plan import Part, Plan
+from kneec_runtime.plan.host import READ_AHEAD_BYTES, READ_AHEAD_STUDIES
 
-# A study is read in seconds. A reader that takes this long is stuck, and its study is redone.
-READER_PATIENCE_SECONDS = 300
-WAITING_STUDIES_A_LANE = 2
+TIMEOUT_SECONDS = 300
+"""A reader that takes this long over one study, or a lane that shows no progress for this long, is hung."""
 
 MembersOf = Callable[[str], Collection[str] | None]
 
 
 class Pipeline:
-    """One thread here tends each worker process, so that waiting on one never holds up another."""
+    """Runs the workers. Each has a thread here, so that waiting on one never holds up another.
 
-    def __init__(self, plan: Plan, paths: Mapping[Part, Path], machine: Machine, tally: Tally) -> None:
-        self._tally = tally
+    Call `start`, `wait_until_ready` and `predict` in that order, and `read` at any time before `predict`.
+    """
+
+    def __init__(self, plan: Plan, paths: Mapping[Part, Path], machine: Machine, recorder: Recorder) -> None:
+        self._recorder = recorder
+        lane = f"{__package__}.lane_service:LaneService"
+        reader = f"{__package__}.reader_service:ReaderService"
         self._lanes = [
             Worker(
                 f"lane {index}",
-                f"{__package__}.lane_service:LaneService",
-                (plan, paths, machine, index),
-                machine.lane_threads,
+                Launch(
+                    lane,
+                    (plan, paths, machine, index),
+                    machine.lane_threads,
+                    TIMEOUT_SECONDS,
+                    heartbeats=True,
+                ),
             )
             for index in range(len(machine.devices))
         ]
-        reading = f"{__package__}.reader_service:ReaderService"
         self._readers = [
-            Worker(f"reader {index}", reading, (plan.groups,), threads=1, patience=READER_PATIENCE_SECONDS)
-            for index in range(machine.readers)
+            Worker(f"reader {index}", Launch(reader, (plan.groups, index == 0), 1, TIMEOUT_SECONDS))
+            for index in range(recorder.receipt.readers)
         ]
-        self._events: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._buffers = BufferPool(READ_AHEAD_BYTES, READ_AHEAD_STUDIES)
+        self._study_count = 0
+        self._unread: queue.SimpleQueue[StudyRef] = queue.SimpleQueue()
+        self._unpredicted: queue.SimpleQueue[tuple[Outcome, Buffer]] = queue.SimpleQueue()
+        # An error in any thread goes into both of these.
+        self._ready: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._outcomes: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def __enter__(self) -> Self:
         return self
@@ -52,77 +68,101 @@ class Pipeline:
         workers = [*self._readers, *self._lanes]
         for worker in workers:
             worker.stop()
-        self._tally.receipt.restarts = sum(worker.restarts for worker in workers)
+        self._buffers.close()
+        self._recorder.workers_stopped(sum(worker.restarts for worker in workers), self._buffers.peak_bytes)
 
     def start(self) -> None:
-        """Returns once the decoders work and every lane holds every member."""
-
-        def ready(worker: Worker, *arguments: bool) -> None:
-            self._events.put((worker, worker.call("ready", *arguments)))
-
         for lane in self._lanes:
-            self._tend(partial(ready, lane))
-        for reader in self._readers:
-            self._tend(partial(ready, reader, reader is self._readers[0]))
-        replies = dict(self._take(len(self._lanes) + len(self._readers)))
-        self._tally.lanes_ready([replies[lane] for lane in self._lanes])
-
-    def run(self, studies: Sequence[StudyRef], members_of: MembersOf) -> Iterator[Outcome]:
-        """One outcome for each study, in the order in which they finish."""
-        unread: queue.SimpleQueue[StudyRef | None] = queue.SimpleQueue()
-        for study in [*studies, *[None] * len(self._readers)]:
-            unread.put(study)
-        waiting: queue.Queue[ReaderReply] = queue.Queue(WAITING_STUDIES_A_LANE * len(self._lanes))
+            self._in_thread(partial(self._start, lane))
         for index in range(len(self._readers)):
-            self._tend(partial(self._read, index, iter(unread.get, None), waiting))
+            self._in_thread(partial(self._run_reader, index))
+
+    def read(self, studies: Sequence[StudyRef]) -> None:
+        """Has the readers begin, whether or not the lanes are ready."""
+        self._study_count += len(studies)
+        for study in studies:
+            self._unread.put(study)
+
+    def wait_until_ready(self) -> None:
+        """Returns once the decoders work and every lane holds every member."""
+        replies = dict(_take(self._ready, len(self._lanes) + len(self._readers)))
+        self._recorder.lanes_ready([replies[lane] for lane in self._lanes])
+
+    def predict(self, members_of: MembersOf) -> Iterator[Outcome]:
+        """One outcome for each study that was given to `read`, in the order in which they finish."""
         for index in range(len(self._lanes)):
-            self._tend(partial(self._predict, index, waiting, members_of))
-        return self._take(len(studies))
+            self._in_thread(partial(self._run_lane, index, members_of))
+        return _take(self._outcomes, self._study_count)
 
     def compile_speedups(self) -> dict[str, float]:
         return dict(self._lanes[0].call("compile_speedups"))
 
-    def _tend(self, job: Callable[[], None]) -> None:
+    def _in_thread(self, job: Callable[[], None]) -> None:
         def guarded() -> None:
             try:
                 job()
             except BaseException as error:
-                self._events.put(error)
+                self._ready.put(error)
+                self._outcomes.put(error)
 
         threading.Thread(target=guarded, daemon=True).start()
 
-    def _take(self, count: int) -> Iterator[Any]:
-        for _ in range(count):
-            event = self._events.get()
-            if isinstance(event, BaseException):
-                raise event
-            yield event
+    def _start(self, worker: Worker) -> None:
+        self._ready.put((worker, worker.start()))
 
-    def _read(self, index: int, studies: Iterable[StudyRef], waiting: "queue.Queue[ReaderReply]") -> None:
-        for study in studies:
+    def _run_reader(self, index: int) -> None:
+        reader = self._readers[index]
+        self._start(reader)
+        while True:
+            study, buffer = self._unread.get(), self._buffers.acquire()
             try:
-                reply: ReaderReply = self._readers[index].call("read", study)
-            except WorkerLost as error:
-                self._events.put(Outcome(study.uid, failed=str(error)))
-                continue
-            self._tally.study_read(index, reply)
-            if reply.outcome.failed:
-                self._events.put(reply.outcome)
+                reply: ReaderReply = reader.call("read", study, buffer.path)
+            except (WorkerLost, CallFailed) as error:
+                outcome = Outcome(study.uid, failed=str(error))
             else:
-                waiting.put(reply)
+                self._recorder.study_read(index, reply)
+                outcome = reply.outcome
+            self._buffers.filled(buffer)
+            if outcome.failed:
+                self._finish(outcome, buffer)
+            else:
+                self._unpredicted.put((outcome, buffer))
 
-    def _predict(self, index: int, waiting: "queue.Queue[ReaderReply]", members_of: MembersOf) -> None:
+    def _run_lane(self, index: int, members_of: MembersOf) -> None:
+        lost_previous_study = False
         while True:
             idle_since = time.monotonic()
-            study = waiting.get()
+            outcome, buffer = self._unpredicted.get()
             started = time.monotonic()
-            outcome = study.outcome
-            reply: LaneReply = self._lanes[index].call("predict", study.volumes, members_of(outcome.uid))
-            self._tally.study_predicted(index, reply, started - idle_since, time.monotonic() - started)
-            predicted = reply.prediction.probabilities
-            if broken := [name for name, values in predicted.items() if not np.isfinite(values).all()]:
-                outcome.failed = f"not finite even in fp32: {', '.join(broken)}"
+            try:
+                reply = self._lanes[index].call("predict", outcome.uid, buffer.path, members_of(outcome.uid))
+            except (WorkerLost, CallFailed) as error:
+                if lost_previous_study and isinstance(error, WorkerLost):
+                    raise  # The fault is the lane's, and not the studies'.
+                outcome.failed, lost_previous_study = str(error), isinstance(error, WorkerLost)
             else:
-                outcome.probabilities = {name: values.tolist() for name, values in predicted.items()}
-                outcome.windows = reply.prediction.windows
-            self._events.put(outcome)
+                lost_previous_study = False
+                self._recorder.study_predicted(index, reply, started - idle_since, time.monotonic() - started)
+                _add_prediction(outcome, reply)
+            self._finish(outcome, buffer)
+
+    def _finish(self, outcome: Outcome, buffer: Buffer) -> None:
+        self._buffers.release(buffer)
+        self._outcomes.put(outcome)
+
+
+def _take(events: "queue.SimpleQueue[Any]", count: int) -> Iterator[Any]:
+    for _ in range(count):
+        event = events.get()
+        if isinstance(event, BaseException):
+            raise event
+        yield event
+
+
+def _add_prediction(outcome: Outcome, reply: LaneReply) -> None:
+    predicted = reply.prediction.probabilities
+    if broken := [name for name, values in predicted.items() if not np.isfinite(values).all()]:
+        outcome.failed = f"not finite even in fp32: {', '.join(broken)}"
+    else:
+        outcome.probabilities = {name: values.tolist() for name, values in predicted.items()}
+        outcome.windows = reply.prediction.windows

@@ -3,9 +3,14 @@
 import time
 import zlib
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from kneec_runtime.engine.machine import CpuClock, peak_host_bytes
 from kneec_runtime.engine.messages import Outcome, ReaderReply
+from kneec_runtime.engine.transport import write_study
 from kneec_runtime.engine.workers import ATTEMPTS
 from kneec_runtime.errors import MachineError, RunError
 from kneec_runtime.inputs.reader import Reading, StudyReader
@@ -13,29 +18,46 @@ from kneec_runtime.inputs.selftest import check_decoders
 from kneec_runtime.inputs.tables import StudyRef
 from kneec_runtime.plan import Group
 
+_CHECKSUM_BLOCK_BYTES = 4096
+
 
 class ReaderService:
-    def __init__(self, groups: Sequence[Group]) -> None:
+    def __init__(self, groups: Sequence[Group], test_decoders: bool) -> None:
         self._reader = StudyReader(groups)
-        self._cpu = CpuClock()
-
-    def ready(self, test_decoders: bool) -> None:
         if test_decoders:
             check_decoders()
-        self._cpu.lap()
+        self._cpu = CpuClock()
 
-    def read(self, study: StudyRef) -> ReaderReply:
-        reading = self._read_patiently(study)
-        checksums = {name: zlib.crc32(volume.pixels.data) for name, volume in reading.volumes.items()}
+    def ready(self) -> None:
+        """A reader has nothing to report when it starts."""
+
+    def read(self, study: StudyRef, buffer_path: str) -> ReaderReply:
+        """Leaves the study's volumes in the buffer, and replies with everything else."""
+        reading = self._read_with_retries(study, buffer_path)
+        checksums = {name: checksum(volume.pixels) for name, volume in reading.volumes.items()}
         outcome = Outcome(study.uid, reading.failed, reading.degraded, list(reading.damaged), checksums)
-        return ReaderReply(outcome, reading.volumes, reading.seconds, self._cpu.lap(), peak_host_bytes())
+        outcome.irregular, outcome.blank = list(reading.irregular), list(reading.blank)
+        return ReaderReply(outcome, reading.seconds, self._cpu.lap(), peak_host_bytes())
 
-    def _read_patiently(self, study: StudyRef) -> Reading:
+    def _read_with_retries(self, study: StudyRef, buffer_path: str) -> Reading:
         """A mount can recover and memory come free. If not, the run fails: the study is not at fault."""
         for attempt in range(ATTEMPTS):
             time.sleep(attempt)
             try:
-                return self._reader.read(study)
+                reading = self._reader.read(study)
+                write_study(buffer_path, study.uid, reading.volumes)
+                return reading
             except (MachineError, MemoryError, OSError) as error:
                 cause = repr(error)
         raise RunError(f"the machine failed while study {study.uid} was read: {cause}")
+
+
+def checksum(array: NDArray[Any]) -> int:
+    """A number that tells one study's array from another's, for the check that members respond to images.
+
+    It covers every byte. Summing blocks first is many times faster than a CRC of the whole array.
+    """
+    data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    blocks, rest = np.split(data, [len(data) - len(data) % _CHECKSUM_BLOCK_BYTES])
+    sums = blocks.view(np.uint64).reshape(-1, _CHECKSUM_BLOCK_BYTES // 8).sum(axis=1)
+    return zlib.crc32(rest.data, zlib.crc32(sums.data))

@@ -27,6 +27,7 @@ class Results:
         self._columns = {uid: index for index, uid in enumerate(studies)}
         self._rows = {name: index for index, name in enumerate(self.members)}
         self._checksums = {group.name: np.zeros(len(studies), np.int64) for group in plan.groups}
+        self._groups_with_images: set[str] = set()
         self._faults: dict[str, list[str]] = {"failed": [], "degraded": []}
 
     def members_of(self, study: str) -> Collection[str] | None:
@@ -46,13 +47,17 @@ class Results:
         if outcome.degraded:
             self._count("degraded", f"{outcome.uid}: {outcome.degraded}", DEGRADED_FOR_EACH_FAILED)
         self._check_executed(outcome)
+        self._groups_with_images |= self._checksums.keys() - outcome.blank
         column = self._columns[outcome.uid]
         for name, values in outcome.probabilities.items():
             self.predictions[self._rows[name], column] = values
         for group, checksum in outcome.checksums.items():
             self._checksums[group][column] = checksum
 
-    def check_members_respond(self) -> None:
+    def check_usable(self) -> None:
+        """Raises, whatever `max_failed` is, if a group never had an image or a member ignores its input."""
+        if blank := sorted(self._checksums.keys() - self._groups_with_images):
+            raise RunError(f"no predicted study had an image for the input {', '.join(blank)}")
         blind = [
             member.name
             for family in self.plan.families

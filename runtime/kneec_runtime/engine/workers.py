@@ -1,150 +1,156 @@
-"""A worker process that is replaced when it dies.
-
-Workers are spawned, never forked, and talk through pipes: shared memory can fill up without an error.
-"""
+"""A worker process that is replaced when it dies, stops or hangs. Workers are spawned, never forked."""
 
 import multiprocessing
 import os
-import pkgutil
-import signal
-import sys
 import threading
-import traceback
-from collections.abc import Callable
 from contextlib import suppress
-from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
-from typing import Any, NamedTuple
+from typing import Any
 
 from kneec_runtime.engine.log import log
+from kneec_runtime.engine.worker_process import Launch, Reply, WorkerLost, serve
 from kneec_runtime.errors import RunError
 
 ATTEMPTS = 3
-_POLL_SECONDS = 1
+STOPPED_SECONDS = 10.0
+"""How long a worker may stay stopped by a signal. A profiler stops it for less."""
+POLL_SECONDS = 1.0
+_EXIT_SECONDS = 10
 
-
-class WorkerLost(RunError):
-    """The worker died, or raised something unforeseen."""
-
-
-class _Reply(NamedTuple):
-    value: Any = None
-    error: RunError | None = None
+# Libraries read these when a process starts, so workers must inherit them. A user's own values win.
+_WORKER_ENVIRONMENT = {
+    # Idle OpenMP threads sleep instead of spinning on the cores that the readers need.
+    "OMP_WAIT_POLICY": "PASSIVE",
+    # glibc reuses the memory of the previous study, instead of returning it and faulting it in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20),
+    "MALLOC_ARENA_MAX": "1",
+}
 
 
 class Worker:
-    """Calls the methods of an object that lives in another process.
+    """Calls the methods of a service that lives in another process."""
 
-    `service` names its class as `module:Class`, so that only the worker imports what that needs.
-    """
-
-    def __init__(
-        self, name: str, service: str, arguments: tuple[Any, ...], threads: int, patience: float | None = None
-    ) -> None:
+    def __init__(self, name: str, launch: Launch) -> None:
         self.name = name
         self.restarts = 0
-        self._launch = (service, arguments, threads)
-        self._patience = patience
-        self._running: tuple[BaseProcess, Connection] | None = None
+        self._launch = launch
+        self._process: _Process | None = None
         self._stopped = False
         self._lock = threading.Lock()
 
+    def start(self) -> Any:
+        """Builds the service, and returns what its `ready()` does. Raises RunError if it cannot start."""
+        for _ in range(ATTEMPTS):
+            with self._lock:
+                if self._stopped:
+                    raise RunError(f"{self.name} was stopped")
+                process = self._process = _Process(self.name, self._launch.timeout)
+            try:
+                return process.request(self._launch)
+            except WorkerLost as error:
+                cause = self._discard(process, error)
+            except RunError as error:
+                # Never CallFailed, which would blame the study that a replacement was started for.
+                raise RunError(str(error)) from None
+        raise RunError(f"{self.name} was lost {ATTEMPTS} times while it started: {cause}")
+
     def call(self, method: str, *arguments: Any) -> Any:
         """Redoes the call in a new process if it has to; raises WorkerLost after `ATTEMPTS` tries."""
-        for _ in range(ATTEMPTS - 1):
-            with suppress(WorkerLost):
-                return self._attempt(method, arguments)
-        return self._attempt(method, arguments)
+        for _ in range(ATTEMPTS):
+            if self._process is None:
+                self.start()
+            assert self._process
+            try:
+                return self._process.request((method, arguments))
+            except WorkerLost as error:
+                cause = self._discard(self._process, error)
+        raise WorkerLost(f"{self.name} was lost {ATTEMPTS} times over: {cause}")
 
     def stop(self) -> None:
         """Kills it, which also skips the exit handlers of its libraries."""
         with self._lock:
             self._stopped = True
-            running = self._running
-        if running:
-            running[0].kill()
-            running[0].join()
+            process = self._process
+        if process:
+            process.kill()
 
-    def _attempt(self, method: str, arguments: tuple[Any, ...]) -> Any:
-        process, pipe = self._start()
-        try:
-            pipe.send((method, arguments))
-            reply = self._receive(process, pipe)
-        except (EOFError, OSError):
-            process.join(_POLL_SECONDS)
-            reply = _Reply(error=WorkerLost(f"its process ended with status {process.exitcode}"))
-        if reply.error is None:
-            return reply.value
-        if not isinstance(reply.error, WorkerLost) or self._stopped:
-            raise reply.error
+    def _discard(self, process: "_Process", error: WorkerLost) -> str:
+        if self._stopped:
+            raise RunError(f"{self.name} was stopped")
         process.kill()
-        process.join()
-        pipe.close()
-        self._running = None
+        process.pipe.close()
+        self._process = None
         self.restarts += 1
-        log(f"{self.name} was lost: {reply.error}")
-        raise WorkerLost(f"{self.name} was lost {ATTEMPTS} times over: {reply.error}")
+        log(f"{self.name} was lost: {error}")
+        return str(error)
 
-    def _receive(self, process: BaseProcess, pipe: Connection) -> _Reply:
-        waited = 0
-        while not pipe.poll(_POLL_SECONDS):
-            waited += _POLL_SECONDS
-            if not process.is_alive():
+
+class _Process:
+    """One worker process with its watchdog, which ends a blocked send or receive by killing the process."""
+
+    def __init__(self, name: str, timeout: float) -> None:
+        for variable, value in _WORKER_ENVIRONMENT.items():
+            os.environ.setdefault(variable, value)
+        context = multiprocessing.get_context("spawn")
+        self.pipe, theirs = context.Pipe()
+        # The launch goes by pipe: as an argument, a large plan would hang `start` on a dead child.
+        self._process = context.Process(target=serve, args=(theirs,), name=name)
+        self._process.start()
+        theirs.close()
+        self._waiting = False
+        self._silent_seconds = 0.0
+        self._why_killed: str | None = None
+        self._killed = threading.Event()
+        threading.Thread(target=self._watch, args=(timeout,), daemon=True).start()
+
+    def request(self, message: object) -> Any:
+        self._silent_seconds, self._waiting = 0, True
+        try:
+            self.pipe.send(message)
+            while (reply := self._receive()) is None:  # None is a heartbeat.
+                self._silent_seconds = 0
+        except (EOFError, OSError):
+            self._process.join(POLL_SECONDS)
+            ended = f"its process ended with status {self._process.exitcode}"
+            raise WorkerLost(self._why_killed or ended) from None
+        finally:
+            self._waiting = False
+        if reply.error:
+            raise reply.error
+        return reply.value
+
+    def kill(self) -> None:
+        self._killed.set()
+        self._process.kill()
+        # A process that is stuck in a driver or on a mount may never end.
+        self._process.join(_EXIT_SECONDS)
+
+    def _receive(self) -> Reply | None:
+        # The pipe stays open after the worker's death if a plug-in forked.
+        while not self.pipe.poll(POLL_SECONDS):
+            if self._killed.is_set() or not self._process.is_alive():
                 raise EOFError
-            if self._patience and waited > self._patience:
-                return _Reply(error=WorkerLost(f"it gave no answer in {self._patience:g} s"))
-        reply: _Reply = pipe.recv()
+        reply: Reply | None = self.pipe.recv()
         return reply
 
-    def _start(self) -> tuple[BaseProcess, Connection]:
-        with self._lock:
-            if self._stopped:
-                raise RunError(f"{self.name} was stopped")
-            if self._running is None:
-                context = multiprocessing.get_context("spawn")
-                ours, theirs = context.Pipe()
-                # The launch goes by pipe: as an argument, a large plan would hang `start` on a dead child.
-                process = context.Process(target=_serve, args=(theirs,), name=self.name)
-                process.start()
-                theirs.close()
-                self._running = process, ours
-                with suppress(OSError):
-                    ours.send(self._launch)
-            return self._running
+    def _watch(self, timeout: float) -> None:
+        # Polls are counted instead of reading a clock, so that suspending the whole run cuts no worker.
+        stopped_seconds = 0.0
+        while not self._killed.wait(POLL_SECONDS):
+            if not self._waiting:
+                continue
+            self._silent_seconds += POLL_SECONDS
+            stopped_seconds = stopped_seconds + POLL_SECONDS if self._is_stopped() else 0
+            if stopped_seconds >= STOPPED_SECONDS:
+                self._why_killed = "its process was stopped by a signal"
+            elif self._silent_seconds > timeout:
+                self._why_killed = f"it showed no progress for {timeout:g} s"
+            if self._why_killed:
+                self.kill()
 
-
-def _serve(pipe: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_follow_parent, daemon=True).start()
-    name, arguments, threads = pipe.recv()
-    for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-        os.environ[variable] = str(threads)
-    service = None
-
-    def perform(method: str, values: tuple[Any, ...]) -> Any:
-        nonlocal service
-        service = service or pkgutil.resolve_name(name)(*arguments)
-        return getattr(service, method)(*values)
-
-    with suppress(EOFError, OSError):
-        while True:
-            pipe.send(_reply(perform, pipe.recv()))
-    os._exit(0)
-
-
-def _reply(perform: Callable[..., Any], request: tuple[str, tuple[Any, ...]]) -> _Reply:
-    try:
-        return _Reply(perform(*request))
-    except RunError as error:
-        return _Reply(error=RunError(str(error)))
-    except Exception:
-        return _Reply(error=WorkerLost(traceback.format_exc().strip()))
-    finally:
-        sys.stdout.flush()
-
-
-def _follow_parent() -> None:
-    """An orphaned lane would hold its GPU until the end of its study."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+    def _is_stopped(self) -> bool:
+        """Where the system cannot say, a stopped worker is found by its silence."""
+        if hasattr(os, "waitid") and self._process.pid:
+            with suppress(ChildProcessError):
+                return bool(os.waitid(os.P_PID, self._process.pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT))
+        return False

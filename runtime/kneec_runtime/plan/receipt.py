@@ -22,6 +22,8 @@ class Damage(Deferred):
     degraded: dict[str, str] = {}
     failed: dict[str, str] = {}
     """Studies with the reason for each."""
+    irregular: dict[str, int] = {}
+    """For each kind of oddity that is not damage, such as `localiser`, the number of studies that have it."""
 
 
 class Seconds(Deferred):

@@ -7,7 +7,6 @@ the folder SABOTAGE_NOTES.
 import atexit
 import errno
 import json
-import multiprocessing
 import os
 import pathlib
 import pickle
@@ -40,7 +39,11 @@ class Finder:
 
 
 def after_importing(module):
-    return lambda patch: PATCHES.append((f"kneec_runtime.{module}", patch))
+    def register(patch):
+        PATCHES.append((f"kneec_runtime.{module}", patch))
+        return patch
+
+    return register
 
 
 def around(owner, name):
@@ -65,6 +68,10 @@ def die():
     os.kill(os.getpid(), signal.SIGKILL)
 
 
+def freeze():
+    os.kill(os.getpid(), signal.SIGSTOP)
+
+
 def no_space(*_, **__):
     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
@@ -72,9 +79,10 @@ def no_space(*_, **__):
 @after_importing("engine.reader_service")
 def keep_volumes(module, _):
     @around(module.ReaderService, "read")
-    def _(read, self, study):
-        reply = read(self, study)
-        volumes = {name: (volume.pixels, volume.present) for name, volume in reply.volumes.items()}
+    def _(read, self, study, path):
+        reply = read(self, study, path)
+        _, sent = pickle.loads(pathlib.Path(path).read_bytes())
+        volumes = {name: (volume.pixels, volume.present) for name, volume in sent.items()}
         (NOTES / f"{study.uid}.volumes").write_bytes(pickle.dumps(volumes))
         return reply
 
@@ -82,10 +90,10 @@ def keep_volumes(module, _):
 @after_importing("engine.reader_service")
 def kill_reader(module, times_by_study):
     @around(module.ReaderService, "read")
-    def _(read, self, study):
+    def _(read, self, study, path):
         if study.uid in times_by_study and ticket(study.uid) < times_by_study[study.uid]:
             die()
-        return read(self, study)
+        return read(self, study, path)
 
 
 @after_importing("inputs.files")
@@ -104,17 +112,42 @@ def kill_lane(module, calls):
         return die() if ticket("predict") in calls else predict(*arguments)
 
 
-@after_importing("engine.workers")
-def kill_while_replying(_, replies):
-    """The parent is left with half a message."""
+@after_importing("engine.reader_service")
+def kill_while_writing(module, writes):
+    """The buffer is left with half a study."""
 
-    @around(multiprocessing.connection.Connection, "_send")
-    def _(send, self, data):
-        reader = multiprocessing.current_process().name.startswith("reader")
-        if reader and len(data) > 2**14 and ticket("reply") in replies:
-            send(self, data[: len(data) // 2])
+    @around(module, "write_study")
+    def _(write, path, *arguments):
+        write(path, *arguments)
+        if ticket("write") in writes:
+            os.truncate(path, pathlib.Path(path).stat().st_size // 2)
             die()
-        send(self, data)
+
+
+@after_importing("engine.reader_service")
+def full_buffer(module, _):
+    module.write_study = no_space
+
+
+@after_importing("engine.reader_service")
+def stop_reader(module, reads):
+    @around(module.ReaderService, "read")
+    def _(read, *arguments):
+        return freeze() if ticket("stop reader") in reads else read(*arguments)
+
+
+@after_importing("engine.lane_service")
+def stop_lane(module, calls):
+    @around(module.LaneService, "predict")
+    def _(predict, *arguments):
+        return freeze() if ticket("stop lane") in calls else predict(*arguments)
+
+
+@after_importing("engine.pipeline")
+@after_importing("engine.workers")
+def settings(module, values):
+    """Replaces constants of the engine, which are given by name."""
+    vars(module).update({name: value for name, value in values.items() if hasattr(module, name)})
 
 
 @after_importing("engine.lane_service")

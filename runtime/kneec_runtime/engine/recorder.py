@@ -11,7 +11,7 @@ from kneec_runtime.errors import RunError
 from kneec_runtime.plan import Plan
 from kneec_runtime.plan.receipt import LaneRecord, MemberRecord, Receipt
 
-MOST_EXAMPLES = 20
+MAX_EXAMPLES = 20
 _LIBRARIES = (
     *("torch", "timm", "numpy", "pydicom", "pillow", "SimpleITK", "safetensors", "pydantic"),
     *("opencv-python", "opencv-python-headless"),
@@ -33,14 +33,16 @@ def new_receipt(plan: Plan) -> Receipt:
     )
 
 
-class Tally:
-    def __init__(self, receipt: Receipt, machine: Machine) -> None:
+class Recorder:
+    """Adds what the workers report to the receipt."""
+
+    def __init__(self, receipt: Receipt, machine: Machine, readers: int) -> None:
         self.receipt = receipt
         self._machine = machine
-        self._reader_peaks = [0] * machine.readers
+        self._reader_peaks = [0] * readers
         self._members: dict[str, MemberRecord] = {}
         self._lock = threading.Lock()
-        receipt.readers, receipt.cores = machine.readers, machine.cores
+        receipt.readers, receipt.cores = readers, machine.cores
 
     def lanes_ready(self, lanes: Sequence[LaneReady]) -> None:
         hashes = lanes[0].hashes
@@ -61,7 +63,6 @@ class Tally:
             )
             for device, lane in zip(self._machine.devices, lanes, strict=True)
         ]
-        self._add_up_peaks()
 
     def study_read(self, reader: int, reply: ReaderReply) -> None:
         with self._lock:
@@ -87,8 +88,10 @@ class Tally:
     def study_done(self, outcome: Outcome) -> None:
         damage = self.receipt.damage
         damage.slices += len(outcome.damaged)
-        room = MOST_EXAMPLES - len(damage.examples)
+        room = MAX_EXAMPLES - len(damage.examples)
         damage.examples += [f"{outcome.uid}/{text}" for text in outcome.damaged[:room]]
+        for kind in outcome.irregular:
+            damage.irregular[kind] = damage.irregular.get(kind, 0) + 1
         if outcome.failed:
             damage.failed[outcome.uid] = outcome.failed
         elif outcome.degraded:
@@ -97,12 +100,12 @@ class Tally:
             member = self._members[name]
             member.studies += 1
             member.windows = sorted({*member.windows, windows})
-        self._add_up_peaks()
 
-    def _add_up_peaks(self) -> None:
+    def workers_stopped(self, restarts: int, buffer_peak_bytes: int) -> None:
+        self.receipt.restarts = restarts
         lanes = sum(lane.peak_host_bytes for lane in self.receipt.lanes)
         self.receipt.reader_peak_host_bytes = max(self._reader_peaks)
-        self.receipt.peak_host_bytes = peak_host_bytes() + sum(self._reader_peaks) + lanes
+        self.receipt.peak_host_bytes = peak_host_bytes() + sum(self._reader_peaks) + lanes + buffer_peak_bytes
 
 
 def _add(total: dict[str, float], more: Mapping[str, float]) -> None:

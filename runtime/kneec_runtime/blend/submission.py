@@ -1,0 +1,34 @@
+"""From every member's predictions, as `members.npz` holds them, to the scores that are submitted."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kneec_runtime.blend.reducers import Scores
+from kneec_runtime.blend.tree import blend_members
+from kneec_runtime.plan import Plan
+
+
+def submission_scores(plan: Plan, predictions: NDArray[np.floating[Any]]) -> Scores:
+    """Blends [member, study, finding], in the order of `plan.members`, into [study, finding].
+
+    A failed study is NaN for every member. It stays out of the ranks and gets each finding's median.
+    """
+    predicted = ~np.isnan(predictions).all(axis=(0, 2))
+    borders = np.cumsum([len(family.members) for family in plan.families])[:-1]
+    families = zip(plan.families, np.split(predictions[:, predicted], borders), strict=True)
+    scores = blend_members(plan.blends, {family.name: values for family, values in families})
+    table = np.tile(np.median(scores, axis=0), (len(predicted), 1))
+    table[predicted] = scores
+    return table
+
+
+def member_influence(plan: Plan) -> NDArray[np.bool_]:
+    """[member, finding]: whether changing the member's prediction changes the score, found by trying it."""
+    count = len(plan.members)
+    # Each member stands out in one made-up study, and none does in the last.
+    probe = np.full((count, count + 1, len(plan.competition.findings)), 0.25, np.float32)
+    probe[range(count), range(count)] = 0.75
+    scores = submission_scores(plan, probe)
+    return np.asarray(scores[:-1] != scores[-1])

@@ -1,0 +1,108 @@
+"""What runs inside a worker process: it builds a service, and answers calls to that service's methods."""
+
+import multiprocessing
+import os
+import pkgutil
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+from kneec_runtime.engine.heartbeat import report_progress
+from kneec_runtime.errors import PluginError, RunError
+from kneec_runtime.plugins import user_traceback
+
+# A new process may cure these: torch reports a CUDA fault as a RuntimeError. Others would only recur.
+_TRANSIENT_ERRORS = (OSError, MemoryError, RuntimeError)
+_NEVER_TRANSIENT = (NotImplementedError, RecursionError)
+
+
+class WorkerLost(RunError):
+    """The worker died, stopped, hung or met an error that a new process may cure."""
+
+
+class CallFailed(RunError):
+    """A plug-in or kneec itself raised an error that another try would repeat. The text has the traceback."""
+
+
+class Launch(NamedTuple):
+    """How to start a worker."""
+
+    service: str
+    """The class as `module:Class`, so that only the worker imports what it needs."""
+    arguments: tuple[Any, ...]
+    threads: int
+    timeout: float
+    """The seconds without a reply or a heartbeat after which the worker counts as hung."""
+    heartbeats: bool = False
+    """Whether a call may outlast the timeout while it makes progress."""
+
+
+class Reply(NamedTuple):
+    value: Any = None
+    error: RunError | None = None
+
+
+def serve(pipe: Connection) -> None:
+    """Receives a `Launch` and replies with the service's `ready()`; then replies to each call."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_follow_parent, daemon=True).start()
+    sending, busy = threading.Lock(), threading.Event()
+    service: Any = None
+
+    def start() -> Any:
+        nonlocal service
+        service = pkgutil.resolve_name(launch.service)(*launch.arguments)
+        return service.ready()
+
+    def answer(work: Callable[..., Any], *arguments: Any) -> None:
+        busy.set()
+        reply = _reply(work, arguments)
+        with sending:
+            busy.clear()
+            pipe.send(reply)
+
+    def beat() -> None:
+        with sending, suppress(OSError):
+            if busy.is_set():
+                pipe.send(None)
+
+    with suppress(EOFError, OSError):
+        launch: Launch = pipe.recv()
+        for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+            os.environ[variable] = str(launch.threads)
+        if launch.heartbeats:
+            threading.Thread(target=report_progress, args=(beat, launch.timeout), daemon=True).start()
+        answer(start)
+        while True:
+            method, arguments = pipe.recv()
+            answer(getattr(service, method), *arguments)
+    os._exit(0)
+
+
+def _reply(work: Callable[..., Any], arguments: tuple[Any, ...]) -> Reply:
+    try:
+        return Reply(work(*arguments))
+    except PluginError as error:
+        return Reply(error=CallFailed(_with_traceback(str(error), error.__cause__)))
+    except RunError as error:
+        return Reply(error=RunError(str(error)))
+    except BaseException as error:  # A plug-in may call sys.exit.
+        transient = isinstance(error, _TRANSIENT_ERRORS) and not isinstance(error, _NEVER_TRANSIENT)
+        return Reply(error=(WorkerLost if transient else CallFailed)(_with_traceback(repr(error), error)))
+    finally:
+        sys.stdout.flush()
+
+
+def _with_traceback(summary: str, error: BaseException | None) -> str:
+    return f"{summary}\n{user_traceback(error)}" if error else summary
+
+
+def _follow_parent() -> None:
+    """An orphaned lane would hold its GPU until the end of its study."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
