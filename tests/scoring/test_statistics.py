@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 from kneec.oof.scoring.auc import auc, primary_score
 from kneec.oof.scoring.bootstrap import paired_contrast, resampled_sums
-from kneec.oof.scoring.pairs import mended_and_broken
+from kneec.oof.scoring.pairs import PairCounter
 
 
 def sample(seed, studies, levels=None, findings=1, shifts=(1.0, 0.7)):
@@ -65,9 +65,9 @@ def test_intervals_repeat_for_a_seed():
 
 
 @pytest.mark.parametrize("levels", [None, 3, 0.5])
-def test_mended_and_broken_pairs_are_those_of_brute_force(levels):
+def test_fixed_and_broken_pairs_are_those_of_brute_force(levels):
     for seed in range(30):
-        arms, labels = sample(seed, 1 + 5 * seed, levels)
+        arms, labels = sample(seed, 1 + seed**2, levels)
         before, after = (np.sign(arm[labels == 1][:, None] - arm[labels == 0]) / 2 for arm in arms)
         expected = (np.maximum(after - before, 0).sum(), np.maximum(before - after, 0).sum())
-        assert mended_and_broken(arms[0][:, 0], arms[1][:, 0], labels[:, 0]) == expected
+        assert PairCounter(arms[1][:, 0], labels[:, 0]).fixed_and_broken(arms[0][:, 0]) == expected

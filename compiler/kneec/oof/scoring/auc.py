@@ -9,17 +9,26 @@ from kneec.oof.bank.tables import NEGATIVE, POSITIVE, Labels
 from kneec_runtime.blend import Scores
 
 Aucs = NDArray[np.float64]
+Counts = NDArray[np.intp]
 
 
 def auc(scores: Scores, labels: Labels) -> float:
     """The share of positive-negative pairs in the right order, a tie counting half."""
-    positives, negatives = np.sort(scores[labels == POSITIVE]), np.sort(scores[labels == NEGATIVE])
+    positives, negatives = (np.sort(scores.compress(labels == kind)) for kind in (POSITIVE, NEGATIVE))
     if not (positives.size and negatives.size):
         return np.nan
-    doubled = (
-        negatives.searchsorted(positives, "left").sum() + negatives.searchsorted(positives, "right").sum()
-    )
-    return float(doubled / (2 * positives.size * negatives.size))
+    below, up_to = negatives_below(negatives, positives)
+    return float((below.sum() + up_to.sum()) / (2 * positives.size * negatives.size))
+
+
+def negatives_below(sorted_negatives: Scores, positives: Scores) -> tuple[Counts, Counts]:
+    """How many negatives lie below each positive: without its ties, and with them."""
+    below = sorted_negatives.searchsorted(positives)
+    up_to = below.copy()
+    if sorted_negatives.size:
+        tied = np.flatnonzero(sorted_negatives.take(below, mode="clip") == positives)
+        up_to[tied] = sorted_negatives.searchsorted(positives[tied], "right")
+    return below, up_to
 
 
 def auc_table(scores: Scores, references: Iterable[Labels]) -> Aucs:

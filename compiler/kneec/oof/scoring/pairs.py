@@ -1,42 +1,67 @@
-"""Counts the positive-negative pairs that a change puts right and puts wrong, without listing them."""
+"""Counts the positive-negative pairs that one set of scores orders differently from another."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kneec.oof.bank.tables import NEGATIVE, POSITIVE, Labels
+from kneec.oof.scoring.auc import Counts, negatives_below
 from kneec_runtime.blend import Scores
 
-Places = NDArray[np.intp]
+
+class PairCounter:
+    """Compares one finding's final scores with any number of earlier ones."""
+
+    def __init__(self, scores: Scores, labels: Labels) -> None:
+        order = np.argsort(scores)
+        self._positives, self._negatives = (order[labels[order] == kind] for kind in (POSITIVE, NEGATIVE))
+        self._below, self._up_to = negatives_below(scores[self._negatives], scores[self._positives])
+        self.pairs = len(self._positives) * len(self._negatives)
+
+    def fixed_and_broken(self, earlier: Scores) -> tuple[float, float]:
+        """The pairs that the final scores put right, and put wrong. Making or undoing a tie counts half."""
+        negatives = earlier.take(self._negatives)
+        order = np.argsort(negatives)
+        below, up_to = negatives_below(negatives.take(order), earlier.take(self._positives))
+        prefixes = _PrefixCounter(order)
+        # Each pair is counted twice, without its ties and with them. The two differ for few positives.
+        right_in_both = 2 * prefixes.count(below, self._below)
+        if (tied := np.flatnonzero((below != up_to) | (self._below != self._up_to))).size:
+            right_in_both += prefixes.count(up_to[tied], self._up_to[tied])
+            right_in_both -= prefixes.count(below[tied], self._below[tied])
+        right_now, right_earlier = int((self._below + self._up_to).sum()), int((below + up_to).sum())
+        return (right_now - right_in_both) / 2, (right_earlier - right_in_both) / 2
 
 
-def mended_and_broken(before: Scores, after: Scores, labels: Labels) -> tuple[float, float]:
-    """For one finding. Making or undoing a tie counts half, so their difference is the change in AUC."""
-    positives, negatives = labels == POSITIVE, labels == NEGATIVE
-    (old_order, old_below), (new_order, new_below) = (
-        _places(scores[positives], scores[negatives]) for scores in (before, after)
-    )
-    new_place = np.empty_like(new_order)
-    new_place[new_order] = np.arange(len(new_order))
-    always_right = _dominated(new_place[old_order], old_below, new_below)
-    return (int(new_below.sum()) - always_right) / 2, (int(old_below.sum()) - always_right) / 2
+class _PrefixCounter:
+    """Counts `permutation[:length] < limit` for many lengths and limits at once.
 
+    Positions and values are both cut into blocks. A table of running totals answers for the whole blocks, so
+    only the last block of positions and the last block of values are looked through.
+    """
 
-def _places(positives: Scores, negatives: Scores) -> tuple[Places, Places]:
-    """The negatives' order, and how many lie below each positive: without its ties, then with them."""
-    order = np.argsort(negatives)
-    ordered = negatives[order]
-    return order, np.concatenate([ordered.searchsorted(positives, side) for side in ("left", "right")])
+    def __init__(self, permutation: Counts) -> None:
+        self._block = block = max(round(len(permutation) ** (2 / 3) / 8), 4)
+        blocks = len(permutation) // block + 1
+        positions = np.arange(blocks * block, dtype=np.int32)
+        values, inverse = positions.copy(), np.empty_like(positions)
+        values[: len(permutation)] = permutation
+        inverse[values] = positions
+        self._values, self._inverse = values.reshape(blocks, block), inverse.reshape(blocks, block)
+        cells = (positions // block + 1) * (blocks + 1) + values // block + 1
+        self._totals = np.bincount(cells, minlength=(blocks + 1) ** 2).reshape(blocks + 1, -1)
+        self._totals = self._totals.cumsum(axis=1).cumsum(axis=0)
+        self._first_few = np.tri(block, k=-1, dtype=bool)
 
+    def count(self, lengths: Counts, limits: Counts) -> int:
+        """The sum over the pairs of a length and a limit."""
+        rows, columns = lengths // self._block, limits // self._block
+        whole_rows = rows * self._block
+        return (
+            int(self._totals[rows, columns].sum())
+            + self._in_last_block(self._values, rows, lengths - whole_rows, limits)
+            + self._in_last_block(self._inverse, columns, limits - columns * self._block, whole_rows)
+        )
 
-def _dominated(values: Places, lengths: Places, limits: Places) -> int:
-    """The sum of `(values[:length] < limit).sum()`, from the top bit down as in a wavelet matrix."""
-    spans, total = np.stack([np.zeros_like(lengths), lengths]), 0
-    zeros_before = np.zeros(len(values) + 1, np.intp)
-    for bit in reversed(range(len(values).bit_length())):
-        is_zero, limit_is_one = (values >> bit) & 1 == 0, (limits >> bit) & 1
-        np.cumsum(is_zero, out=zeros_before[1:])
-        zeros = zeros_before.take(spans)
-        total += int((zeros[1] - zeros[0]) @ limit_is_one)
-        spans = zeros + limit_is_one * (zeros_before[-1] + spans - 2 * zeros)
-        values = np.concatenate([values.compress(is_zero), values.compress(~is_zero)])
-    return total
+    def _in_last_block(self, blocks: NDArray[np.int32], which: Counts, used: Counts, limits: Counts) -> int:
+        is_below = blocks.take(which, axis=0) < limits.astype(np.int32)[:, None]
+        return int(np.count_nonzero(is_below & self._first_few.take(used, axis=0)))

@@ -6,10 +6,12 @@ from pathlib import Path
 
 from kneec.base.errors import InputError
 from kneec.oof.bank.bank import Bank
+from kneec.oof.scoring.auc import primary_score
 from kneec.oof.scoring.bootstrap import RESAMPLES, Interval, paired_contrast
 from kneec.oof.scoring.contributions import Contribution, contributions
 from kneec.oof.scoring.ensembles import Ensemble
 from kneec.oof.scoring.measures import Basis, Score, basis_of, measure
+from kneec.oof.scoring.plausibility import implausible_scores
 from kneec.oof.scoring.sums import parse_sum
 from kneec.oof.scoring.targets import Targets, first_spec
 from kneec.spec.catalog import load_catalog
@@ -67,7 +69,8 @@ def score(
     if not (ensembles := list(dict.fromkeys(named))):
         raise InputError("nothing to score", help="name a spec, a family or a file of predictions")
     other = known.resolve(str(against)) if against else None
-    tables = [table for each in filter(None, [*ensembles, other]) for table in each.tables.values()]
+    others = list(other.tables.values()) if other else []
+    tables = [*(table for each in ensembles for table in each.tables.values()), *others]
     bank = known.store.with_all_references(known.store.bank(tables, references, fold))
     basis = basis_of(bank)
     specs = [
@@ -75,7 +78,10 @@ def score(
         for e in ensembles
     ]
     contrasted = [_contrasted(text, terms, bank, resamples, seed) for text, terms in sums.items()]
-    return Scorecard(basis, specs, contrasted, other.name if other else None, fold, known.notes)
+    standalone = {table.name: primary_score(bank.values(table), bank.primary_labels) for table in others}
+    standalone |= {family.name: family.standalone for spec in specs for family in spec.families}
+    notes = [*known.notes, *implausible_scores(standalone)]
+    return Scorecard(basis, specs, contrasted, other.name if other else None, fold, notes)
 
 
 def _contrasted(
