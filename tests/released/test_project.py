@@ -1,6 +1,7 @@
 """Each local command opens the project that kneec 0.1.0 wrote, and loses nothing of it."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -89,10 +90,12 @@ def test_score_reads_the_tables_and_knows_the_selected_spec():
 
 def test_report_select_and_status_recognise_the_submitted_spec():
     succeeds("report")
-    row = Path("report.html").read_text(encoding="utf-8").rpartition("scored v1")[2].partition("</tr>")[0]
+    rows = re.findall(r"<tr>.*?</tr>", Path("report.html").read_text(encoding="utf-8"), re.DOTALL)
+    (row,) = (row for row in rows if "scored v1" in row)
     blend = [plain_values(f"runs/finished-oof/oof_{name}.csv") for name in ("resnet", "resnet", "vit", "own")]
     assert f"{roc_auc_score(plain_values('data/train.csv'), np.mean(blend, axis=0)):.4f}" in row
-    assert "scored v1" in succeeds("select --cap 400 -o again.yaml").output
+    # Only the submitted spec can tell `select` that these inputs have been scored.
+    assert "3 families to choose from" in succeeds("select --inputs tried -o again.yaml").output
     listed = succeeds("status --all").stdout
     assert all(name in listed for name in ("scored", "running", "0.5"))
 
