@@ -10,6 +10,7 @@ from kneec_runtime.plan import Family, Input
 
 Indices = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+_SAMPLED_ROW_STEP = 64
 _NEIGHBOURS = np.array([-1, 0, 1])
 
 
@@ -72,8 +73,15 @@ def windows_given(family: Family, settings: Input, passes: int, items: int) -> i
 
 def first_copies(pixels: NDArray[np.uint8]) -> Indices:
     """For each slice, the first with the same pixels. Short series repeat; absent ones are blank."""
-    seen: dict[bytes, int] = {}
-    return np.array([seen.setdefault(plane.tobytes(), index) for index, plane in enumerate(pixels)])
+    originals: dict[bytes, list[int]] = {}
+    copies = np.arange(len(pixels))
+    for index, plane in enumerate(pixels):
+        # Hashing whole slices is slow, so a few rows find the candidates and a full comparison decides.
+        candidates = originals.setdefault(plane[::_SAMPLED_ROW_STEP].tobytes(), [])
+        copies[index] = next((other for other in candidates if np.array_equal(pixels[other], plane)), index)
+        if copies[index] == index:
+            candidates.append(index)
+    return copies
 
 
 def distinct_images(layout: Layout, copies: Indices, needed: Flags) -> tuple[Indices, Indices]:
