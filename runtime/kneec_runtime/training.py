@@ -1,8 +1,6 @@
 """Train on exactly what the kernel will see: a `StudyDataset`, and a module from `build_network`."""
 
-import csv
-import math
-import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -23,13 +21,13 @@ from kneec_runtime.models.images import default_normalisation
 from kneec_runtime.models.loading import BACKBONE, load_encoder
 from kneec_runtime.models.network import Network, build_model
 from kneec_runtime.models.plugin import Batch
-from kneec_runtime.plan import Competition, Family, Plan, digest, finding_key
-from kneec_runtime.plan.identity import stable_json
+from kneec_runtime.plan import Family, Plan
+from kneec_runtime.tables.files import read_labels
+from kneec_runtime.training_cache import CacheEntry, cache_folder
 
 __all__ = ["Batch", "StudyDataset", "build_network", "read_labels", "read_plan"]
 
 Labels = Mapping[str, Sequence[float]]
-_CACHE_FORMAT = 1
 
 
 def read_plan(path: str | Path) -> Plan:
@@ -42,34 +40,6 @@ def _family(plan: Plan, name: str) -> Family:
     if name not in families:
         raise RunError(f"plan {plan.name} has no family {name!r}, only {', '.join(families)}")
     return families[name]
-
-
-def read_labels(path: str | Path, competition: Competition) -> dict[str, tuple[float, ...]]:
-    """The studies of a CSV table that have any label. A blank is NaN."""
-    with Path(path).open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        header, *rows = list(csv.reader(file)) or [[]]
-    keys, columns = [finding_key(name) for name in header], []
-    for name in (competition.columns.study, *competition.findings):
-        if (count := keys.count(finding_key(name))) != 1:
-            raise RunError(f"{path}, row 1: {'duplicate' if count else 'missing'} column {name}")
-        columns.append(keys.index(finding_key(name)))
-    labels = {}
-    for number, row in enumerate(rows, start=2):
-        uid, *cells = (row[column].strip() if column < len(row) else "" for column in columns)
-        if uid in labels:
-            raise RunError(f"{path}, row {number}: duplicate study {uid}")
-        if uid:
-            labels[uid] = tuple(_label(cell, f"{path}, row {number}") for cell in cells)
-    return {uid: values for uid, values in labels.items() if not all(map(math.isnan, values))}
-
-
-def _label(cell: str, place: str) -> float:
-    try:
-        if 0 <= (value := float(cell or "nan")) <= 1 or math.isnan(value):
-            return value
-    except ValueError:
-        pass
-    raise RunError(f"{place}: {cell!r} is not a label from 0 to 1")
 
 
 class StudyDataset(Dataset[tuple[Batch, Tensor]]):
@@ -102,9 +72,7 @@ class StudyDataset(Dataset[tuple[Batch, Tensor]]):
                 raise RunError(f"study {uid} needs {len(competition.findings)} labels, one for each finding")
         self._references = [known[uid] for uid in self.studies]
         self.labels = torch.tensor(np.array([labels[uid] for uid in self.studies]), dtype=torch.float32)
-        # Named by all that decides the pixels, so that an edited input never meets stale volumes.
-        name = digest(f"{_CACHE_FORMAT}\n{root}\n{stable_json(self._group.input)}")[:16]
-        self._cache = None if cache is None else Path(cache) / name
+        self._cache = None if cache is None else cache_folder(Path(cache), root, self._group.input)
 
     def __len__(self) -> int:
         return len(self.studies)
@@ -119,31 +87,24 @@ class StudyDataset(Dataset[tuple[Batch, Tensor]]):
     def volume(self, index: int) -> Volume:
         """The recipe's uint8 volume. Override this to augment it."""
         study = self._references[index]
-        # Named by the study's rows of the series table too, which decide what each slot takes.
-        file = self._cache and self._cache / f"{digest(repr(study))[:24]}.npz"
-        if file and file.exists():
-            with np.load(file) as saved:
-                return Volume(saved["pixels"], tuple(saved["present"].tolist()))
+        entry = self._cache and CacheEntry(self._cache, study)
+        if entry and (cached := entry.load()):
+            return cached
         reading = self._read(study)
         volume = reading.volumes[self._group.name]
-        if file and not reading.damaged and not reading.degraded:  # a download may yet be completed
-            _save(volume, file)
+        if entry and not reading.damaged and not reading.degraded:  # the fault may yet pass
+            entry.save(volume)
         return volume
 
     def _read(self, study: StudyRef) -> Reading:
-        # A reader for each study: its threads would not survive the fork of a DataLoader's worker.
+        # A reader for each study, since a dataset with threads could not be sent to a DataLoader's worker.
         with StudyReader([self._group]) as reader:
             reading = reader.read(study)
         if reading.failed:
             raise RunError(f"study {study.uid} has {reading.failed}; leave it out of `studies`")
+        if reading.degraded:
+            warnings.warn(f"study {study.uid} is degraded: {reading.degraded}", stacklevel=2)
         return reading
-
-
-def _save(volume: Volume, file: Path) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    partial = file.with_suffix(f".{os.getpid()}.partial.npz")
-    np.savez(partial, format=_CACHE_FORMAT, pixels=volume.pixels, present=volume.present)
-    partial.replace(file)
 
 
 class _HeadOnFrozenEncoder(Network):

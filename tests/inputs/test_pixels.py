@@ -9,18 +9,12 @@ import pytest
 
 from kneec_runtime.errors import RunError
 from kneec_runtime.inputs import selftest
-from kneec_runtime.inputs.decode import decode, layout_of, read_pixel_data
 from kneec_runtime.inputs.header_reading import FIRST_READ_BYTES, read_header
+from tests.inputs.header_fuzzing import stored_values
 from tests.support.dicom_files import ENCODINGS, edit, reencode, write_slice
 from tests.support.scenes import SLOTS, STACK
 
 SAMPLES = Path(pydicom.__file__).parent / "data" / "test_files"
-
-
-def stored(path):
-    header = read_header(str(path))
-    layout = layout_of(header)
-    return decode(header, layout, read_pixel_data(header, layout))
 
 
 @pytest.mark.parametrize(
@@ -29,14 +23,14 @@ def stored(path):
 )
 def test_pydicoms_samples_read_the_same(variant):
     expected = pydicom.dcmread(SAMPLES / "MR_small.dcm").pixel_array
-    assert np.array_equal(stored(SAMPLES / f"MR_small{variant}.dcm"), expected)
+    assert np.array_equal(stored_values(SAMPLES / f"MR_small{variant}.dcm"), expected)
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
 def test_mr_small_reads_the_same_in_every_listed_encoding(tmp_path, encoding):
     path = shutil.copy(SAMPLES / "MR_small.dcm", tmp_path)
     reencode(path, encoding)
-    assert np.array_equal(stored(path), stored(SAMPLES / "MR_small.dcm"))
+    assert np.array_equal(stored_values(path), stored_values(SAMPLES / "MR_small.dcm"))
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
@@ -51,7 +45,7 @@ def test_every_encoding_gives_the_stored_values(scene, encoding, dtype, bits, pr
     tags = {"PhotometricInterpretation": "MONOCHROME1", "RescaleSlope": 3.5, "RescaleIntercept": -7}
     write_slice(path, pixels, BitsStored=bits, **tags)
     reencode(path, encoding, precision)
-    assert np.array_equal(stored(path), pixels)
+    assert np.array_equal(stored_values(path), pixels)
 
 
 def test_a_series_of_mixed_encodings_gives_the_same_volumes(scene):
@@ -68,7 +62,7 @@ def test_a_series_of_mixed_encodings_gives_the_same_volumes(scene):
 @pytest.mark.parametrize(("dtype", "expected"), [("u2", [5, 4095, 2048]), ("i2", [5, -1, -2048])])
 def test_bits_above_bits_stored_are_ignored(tmp_path, dtype, expected):
     write_slice(tmp_path / "a.dcm", np.array([[0xA005, 0x0FFF, 0x7800]], "u2").view(dtype), BitsStored=12)
-    assert stored(tmp_path / "a.dcm").tolist() == [expected]
+    assert stored_values(tmp_path / "a.dcm").tolist() == [expected]
 
 
 def lookup_table():
@@ -153,7 +147,7 @@ def test_long_headers_and_nested_look_alikes(scene, encoding, undefined_lengths,
     dataset.save_as(path)
     reencode(path, encoding)
     header = read_header(str(path))
-    assert np.array_equal(stored(path), dataset.pixel_array)
+    assert np.array_equal(stored_values(path), dataset.pixel_array)
     assert (header.number("InstanceNumber"), header.get("SeriesDescription")) == (1, "pd_fs")
     assert header.get((0x0019, 0x1001), b"") == b"x" * padding
 

@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import multiprocessing
 import os
 import pickle
 import shutil
@@ -104,7 +105,7 @@ def test_a_corrupt_jpeg_precision_does_not_crash_the_process(scene):
     assert "89 bits" in scene.read(STACK).damaged[0]
 
 
-@pytest.mark.filterwarnings("ignore:Invalid value")
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("encoding", ["explicit", "implicit", *COMPRESSED])
 def test_random_bytes_never_raise(scene, encoding):
     path = scene.add(count=2)[0]
@@ -147,6 +148,17 @@ def test_many_reads_are_in_flight(scene, monkeypatch):
 
     monkeypatch.setattr(files, "open_slice", open_together)
     assert not scene.read(STACK.model_copy(update={"slices": (6,) * 5})).damaged
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_reader_that_has_been_used_still_works_after_a_fork(scene):
+    scene.add()
+    with StudyReader(groups(STACK)) as reader:
+        reader.read(study := scene.study)
+        child = multiprocessing.get_context("fork").Process(target=reader.read, args=(study,), daemon=True)
+        child.start()
+        child.join(30)
+    assert child.exitcode == 0
 
 
 def test_memory_follows_the_picks_and_is_returned_at_once(scene):

@@ -4,10 +4,12 @@ import re
 import struct
 import tempfile
 from dataclasses import dataclass, replace
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 from pydicom import Dataset, FileMetaDataset
 from pydicom.encaps import encapsulate, generate_frames
 from pydicom.pixels.decoders.base import get_decoder
@@ -66,9 +68,13 @@ def decompress(layout: Layout, pixel_data: bytes) -> Integers:
     if layout.syntax != RLELossless:
         stream = _up_to_end_marker(stream)
     words = (_with_itk if layout.syntax in ITK_SYNTAXES else _with_pydicom)(layout, stream)
-    if words.shape != (layout.rows, layout.columns):
-        raise Damaged(f"the compressed frame has shape {words.shape}, unlike Rows and Columns")
+    _check_shape(layout, words.shape)
     return words
+
+
+def _check_shape(layout: Layout, shape: tuple[int, ...]) -> None:
+    if shape != (layout.rows, layout.columns):
+        raise Damaged(f"the compressed frame has shape {shape}, unlike Rows and Columns")
 
 
 def _up_to_end_marker(stream: bytes) -> bytes:
@@ -82,6 +88,8 @@ def _up_to_end_marker(stream: bytes) -> bytes:
 def _with_pydicom(layout: Layout, stream: bytes) -> Integers:
     # The plug-in is named, so that a laptop with more decoders reads exactly what Kaggle does.
     plugin = "pydicom" if layout.syntax == RLELossless else "pillow"
+    if plugin == "pillow":  # It would allocate whatever size the stream claims.
+        _check_shape(layout, Image.open(BytesIO(stream), formats=("JPEG", "JPEG2000")).size[::-1])
     dataset = _bare_dataset(layout, stream, signed=layout.signed)
     return get_decoder(layout.syntax).as_array(dataset, decoding_plugin=plugin)[0]
 

@@ -96,6 +96,11 @@ def open_slice(path: str) -> FileIO:
     return FileIO(path)
 
 
+def read_whole(path: str) -> bytes:
+    with blaming(path), open_slice(path) as file:
+        return file.readall()
+
+
 def read_up_to(file: FileIO, buffer: memoryview) -> int:
     """Fills the buffer, or as much of it as the file has. One read of a network mount may return less."""
     filled = 0

@@ -66,8 +66,9 @@ class Header:
     @cached_property
     def dataset(self) -> Dataset:
         """The whole header. It is parsed anew, at many times the cost of the other attributes."""
-        source = self.path if self.head is None else BytesIO(self.head)
-        dataset = dcmread(source, stop_before_pixels=True, force=True)
+        # From memory, since pydicom would allocate whatever length a damaged element claims to read a file.
+        head = files.Retries().call(files.read_whole, self.path) if self.head is None else self.head
+        dataset = dcmread(BytesIO(head), stop_before_pixels=True, force=True)
         dataset.update(dataset.file_meta)
         return dataset
 

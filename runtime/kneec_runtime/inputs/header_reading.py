@@ -1,13 +1,17 @@
 """Reads as little of a DICOM file as its `Header` needs."""
 
 import os
+import re
 import zlib
-from io import FileIO
+from contextlib import suppress
+from io import BytesIO, FileIO
 
+from pydicom import dcmread
+from pydicom.dataelem import RawDataElement
 from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRBigEndian, ImplicitVRLittleEndian
 
 from kneec_runtime.inputs import files
-from kneec_runtime.inputs.elements import walk
+from kneec_runtime.inputs.elements import PIXEL_DATA, Element, walk
 from kneec_runtime.inputs.files import Damaged, Retries, Unavailable
 from kneec_runtime.inputs.header import KEPT_TAGS, Header
 
@@ -16,6 +20,7 @@ MAX_HEADER_BYTES = 8 * 2**20
 
 _PREAMBLE_BYTES = 128
 _COMMAND_GROUP, _META_GROUP = 0, 2
+_PIXEL_DATA_TAG = re.compile(rb"\xe0\x7f\x10\x00|\x7f\xe0\x00\x10")
 _SYNTAX = "TransferSyntaxUID"
 _DATA_SET_TAGS = {tag: entry for tag, entry in KEPT_TAGS.items() if tag >> 16 != _META_GROUP}
 
@@ -53,6 +58,8 @@ def _read(path: str) -> Header:
             if len(head) < min(size, file_bytes):
                 raise Unavailable(f"only {len(head)} of its {file_bytes} bytes could be read")
             if size >= file_bytes:
+                if recovered := _parse_with_pydicom(path, head):
+                    return recovered
                 raise _IncompleteHeader(header)
     raise Damaged(f"no PixelData within the limit of {MAX_HEADER_BYTES >> 20} MiB a header")
 
@@ -81,6 +88,23 @@ def _parse(path: str, head: bytes, file: FileIO, file_bytes: int) -> Header:
     if not (has_preamble or header.complete):
         return Header(path, damage="not a DICOM file")
     return header
+
+
+def _parse_with_pydicom(path: str, data: bytes) -> Header | None:
+    """For a whole file in which the walk lost its way, since pydicom gets past some malformed sequences."""
+    if not _PIXEL_DATA_TAG.search(data):
+        return None
+    with suppress(Damaged), files.blaming(path):
+        dataset = dcmread(BytesIO(data), force=True)
+        pixels = dataset.get_item(PIXEL_DATA)
+        if isinstance(pixels, RawDataElement):
+            # Every kept value is marked as unusual, which leaves its reading to pydicom too.
+            kept = {keyword: b"" for tag, (keyword, _) in _DATA_SET_TAGS.items() if tag in dataset}
+            syntax = dataset.file_meta.get(_SYNTAX) or ImplicitVRLittleEndian
+            element = Element(PIXEL_DATA, pixels.value_tell, pixels.value_tell, pixels.length)
+            raw = kept | {_SYNTAX: syntax.encode()}
+            return Header(path, raw, None, element, len(data), unusual_vrs=kept)
+    return None
 
 
 def _inflate(file: FileIO, offset: int, file_bytes: int) -> bytes:

@@ -1,5 +1,6 @@
 """Reads one study after another into a volume for each decode group."""
 
+import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -44,15 +45,21 @@ class Reading:
 
 
 class StudyReader:
-    """Threads wait on files; decoding and arithmetic stay on the calling thread. Make one in each process."""
+    """Threads wait on files; decoding and arithmetic stay on the calling thread."""
 
     def __init__(self, groups: Sequence[Group]) -> None:
         self._recipes = [(group, _recipe(group.input)) for group in groups]
-        self._pool = ThreadPoolExecutor(IO_THREADS, thread_name_prefix="kneec-io")
+        self._start_threads()
         cv2.setNumThreads(1)
+
+    def _start_threads(self) -> None:
+        self._process = os.getpid()
+        self._pool = ThreadPoolExecutor(IO_THREADS, thread_name_prefix="kneec-io")
 
     def read(self, study: StudyRef) -> Reading:
         """Damage is reported in the result. Only a faulty plug-in or a machine that ran short raises."""
+        if self._process != os.getpid():  # Threads do not survive a fork.
+            self._start_threads()
         shared = Shared(self._pool)
         opened = Study(shared, study)
         volumes: dict[str, Volume] = {}
