@@ -81,6 +81,11 @@ def test_an_odd_series_row_changes_no_other(tmp_path, row, is_counted):
     assert (first.has_odd_row, second.has_odd_row) == (is_counted, False)
 
 
+def test_two_stray_quotes_do_not_swallow_the_rows_between_them(tmp_path):
+    table = f'{SERIES}8,"x,1,1,Axial\n1.1,b,1,0,Sagittal\n1.1,a,,1,Axial\n9,"y,1,1,Axial\n'
+    assert studies(tmp_path, test_series=table) == studies(tmp_path)
+
+
 @pytest.mark.parametrize(
     ("cell", "flag", "is_odd"),
     [(cell, True, False) for cell in ("1.00", "1e0", "Yes", "T", '"1,0"')]

@@ -22,6 +22,7 @@ from tests.models.small import COMPETITION, FINDINGS, INPUTS, changed, family, g
 
 PLAN = small.plan(family())
 HEADER = ",".join((COMPETITION.columns.study, *FINDINGS))
+BLANKS = "," * 11
 
 
 @pytest.fixture(scope="module")
@@ -97,6 +98,16 @@ def test_the_cache_is_used_but_never_for_other_settings_or_series(phantoms, tmp_
         StudyDataset(PLAN, "net", root, cache=cache).volume(0)
 
 
+def test_a_half_downloaded_study_leaves_the_cache_when_its_files_arrive(phantoms, tmp_path):
+    root = shutil.copytree(phantoms[0], tmp_path / "data")
+    for path in sorted(list_studies(root, COMPETITION, "train")[0].folder.rglob("*.dcm"))[::2]:
+        path.unlink()
+    dataset, whole = StudyDataset(PLAN, "net", root, cache=tmp_path / "cache"), phantoms[2][0]["stack"].pixels
+    assert (dataset.volume(0).pixels != whole).any() and list(tmp_path.rglob("*.npz"))
+    shutil.copytree(phantoms[0], root, dirs_exist_ok=True)
+    assert (dataset.volume(0).pixels == whole).all()
+
+
 def test_labels_are_read_as_a_spreadsheet_saves_them(tmp_path):
     header = ",".join((*FINDINGS[::-1], "Report", COMPETITION.columns.study)).upper()
     rows = [header, "1, 0.25" + "," * 11 + '"torn, maybe",a', "," * 13 + "unlabelled", ""]
@@ -108,12 +119,12 @@ def test_labels_are_read_as_a_spreadsheet_saves_them(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (HEADER.rpartition(",")[0], f"row 1: missing column {FINDINGS[-1]}"),
-        (f"{HEADER}\na,1\na,0", "row 3: duplicate study a"),
-        (f"{HEADER}\na,2", "row 2: '2' is not a label"),
-        (f"{HEADER}\na,yes", "row 2: 'yes' is not a label"),
-        (f"{HEADER}\nstranger,1", "study stranger is not in"),
-        (HEADER, "no study has a label"),
+        (f"{HEADER.rpartition(',')[0]}\na{',1' * 11}", f"missing column {FINDINGS[-1]}"),
+        (f"{HEADER}\na,1{BLANKS}\na,0{BLANKS}", "row 3: duplicate .*a"),
+        (f"{HEADER}\na,2{BLANKS}", "row 2: .*2.* a label is from 0 to 1"),
+        (f"{HEADER}\na,torn{BLANKS}", "row 2: .*torn"),
+        (f"{HEADER}\nstranger,1{BLANKS}", "study stranger is not in"),
+        (f"{HEADER}\na,{BLANKS}", "no study has a label"),
     ],
     ids=range(6),
 )
