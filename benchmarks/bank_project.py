@@ -2,7 +2,8 @@
 
 import yaml
 
-from kneec.oof.bank.synthetic import write_synthetic_bank
+from kneec.base.writing import write_file
+from kneec.oof.bank.synthetic import synthetic_bank
 from kneec.spec.catalog import load_catalog
 
 
@@ -31,7 +32,8 @@ def bank_project(folder, seconds, *, groups=2, **options):
         "study_folds": "folds.csv",
     }
     path = write_yaml(folder / "catalog.yaml", **catalog)
-    write_synthetic_bank(folder, load_catalog(path).competition, names, **{"studies": 200, **options})
+    for name, text in synthetic_bank(load_catalog(path).competition, names, **{"studies": 200, **options}):
+        write_file(folder / name, text)
     return path
 
 

@@ -70,7 +70,7 @@ def test_a_path_with_two_readings_is_refused(root, monkeypatch):
 def test_a_link_is_followed_as_the_revision_had_it(root):
     project().write(root / "v1")
     project().edited({"catalog.families.gated80.windows": 70}).write(root / "v2")
-    (root / "current").symlink_to("v1")
+    (root / "current").symlink_to("./v1")
     write_yaml(root / "linked.yaml", catalog="current/catalog.yaml", families=PAIR, reducer="prob")
     commit(root)
     (root / "current").unlink()
@@ -156,10 +156,12 @@ def test_a_spec_that_the_branch_breaks_is_reported_beside_the_others(root, text)
     assert "specs/fresh.yaml:" in result.stdout
 
 
-def test_a_spec_that_was_broken_before_is_blamed_on_no_branch_and_can_be_mended(root):
+def test_a_spec_that_was_broken_before_is_blamed_on_no_branch_and_can_be_fixed(root):
     write_yaml(root / "specs/dino.yaml", families=["dino_bsae"], reducer="prob")
     git(root, "branch", "--force", "main", commit(root))
     assert affected() == {}
+    write_yaml(root / "specs/dino.yaml", families=["dino_bsae"], reducer="rnak")
+    assert affected(exit_code=2)["specs/dino.yaml"]["new"]["state"] == "invalid"
     write_yaml(root / "specs/dino.yaml", families=["dino_base"], reducer="prob")
     assert affected()["specs/dino.yaml"]["old"]["state"] == "invalid"
     assert "valid again" in run("diff", "main:specs/dino.yaml", "specs/dino.yaml").stdout

@@ -67,7 +67,8 @@ CASES = [
     ("reducer:\xa0prob\nfamilies: [alpha]", 2, 9, "not allowed", "line 1 has a no-break space"),
     (PAIR + "cap:300", 4, 1, "expected ':'", "space after the colon on line 3"),
     ("```yaml\n" + PAIR + "```", 1, 1, "cannot start any token", "Markdown"),
-    ("", 1, 1, "expected lines of `key: value`", None),
+    ("", 1, 1, "the file is empty", None),
+    ("alpha, beta", 1, 1, "expected lines of `key: value`", None),
 ]
 
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-MOST_SHOWN = 50
+MAX_SHOWN = 50
 EXCERPT_WIDTH = 100
 
 
@@ -28,11 +28,11 @@ class Place:
         start = max(self.column - 1 - EXCERPT_WIDTH // 2, 0) if len(self.text) > EXCERPT_WIDTH else 0
         excerpt = self.text[start : start + EXCERPT_WIDTH].replace("\t", " ")
         offset = self.column - 1 - start
-        marks = " " * len(printable(excerpt[:offset])) + "^" * max(min(self.width, len(excerpt) - offset), 1)
+        carets = " " * len(printable(excerpt[:offset])) + "^" * max(min(self.width, len(excerpt) - offset), 1)
         gutter = " " * len(str(self.line))
         return (
             f"{gutter}--> {printable(self.file)}:{self.line}:{self.column}\n"
-            f"{gutter} |\n{self.line} | {printable(excerpt)}\n{gutter} | {marks}"
+            f"{gutter} |\n{self.line} | {printable(excerpt)}\n{gutter} | {carets}"
         )
 
 
@@ -66,9 +66,9 @@ class KneecError(Exception):
         self.problems = tuple(dict.fromkeys(listed))
 
     def __str__(self) -> str:
-        shown = [str(problem) for problem in self.problems[:MOST_SHOWN]]
-        if len(self.problems) > MOST_SHOWN:
-            shown.append(f"... and at least {len(self.problems) - MOST_SHOWN} more")
+        shown = [str(problem) for problem in self.problems[:MAX_SHOWN]]
+        if len(self.problems) > MAX_SHOWN:
+            shown.append(f"... and at least {len(self.problems) - MAX_SHOWN} more")
         return "\n\n".join(shown)
 
 

@@ -10,13 +10,13 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from kneec.base import yaml_nodes
-from kneec.base.errors import MOST_SHOWN, InputError, Place, Problem, suggest
+from kneec.base.errors import MAX_SHOWN, InputError, Place, Problem, suggest
 from kneec.base.files import Files, read_limited
 from kneec.base.validation_messages import explain, without_echoes
 
 Keys = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
-_MOST_PROBLEMS = 10 * MOST_SHOWN
+_MAX_PROBLEMS = 10 * MAX_SHOWN
 """A file with more is given up on: finding a suggestion for each would take long."""
 
 
@@ -56,7 +56,8 @@ class Document:
             raise InputError(f"{self.label} is not YAML: {str(error).splitlines()[0]}") from None
         if root is None or not isinstance(root.value, dict):
             place = Place(self.label, 1, 1, 1, self._lines[0])
-            raise InputError(Problem("expected lines of `key: value`", place))
+            cause = "the file is empty" if root is None else "expected lines of `key: value`"
+            raise InputError(Problem(cause, place))
         return root
 
     def _span(self, start: Any, end: Any) -> Place:
@@ -83,7 +84,7 @@ class Document:
     def report(self, keys: Keys, message: str, help: str | None = None, *, at_key: bool = False) -> None:
         self.problems.append(Problem(message, self.place(keys, at_key=at_key), help))
         self._mark_faulty(keys)
-        if len(self.problems) > _MOST_PROBLEMS:
+        if len(self.problems) > _MAX_PROBLEMS:
             raise InputError(*self.problems)
 
     def _mark_faulty(self, keys: Keys) -> None:
@@ -119,7 +120,7 @@ class Document:
                 data = copy.deepcopy(data)
                 errors = failure.errors(include_url=False)
                 # Later attempts fail only on what was pruned.
-                for error in without_echoes(errors[: 2 * _MOST_PROBLEMS], model) if attempt == 0 else ():
+                for error in without_echoes(errors[: 2 * _MAX_PROBLEMS], model) if attempt == 0 else ():
                     message, help, at_key = explain(error, model)
                     self.report(self._follow(error["loc"])[0], message, help, at_key=at_key)
                 for error in errors:

@@ -10,8 +10,8 @@ from typing import Any
 
 import yaml
 
-MOST_VALUES = 200_000
-DEEPEST = 32
+MAX_VALUES = 200_000
+MAX_DEPTH = 32
 
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,30}")
@@ -78,8 +78,8 @@ class _Composer:
                 raise _fatal(event, f"the alias *{event.anchor} has no finished anchor before it")
             self._count(event, self.anchors[event.anchor].size)
             return self.anchors[event.anchor]
-        if depth > DEEPEST:
-            raise _fatal(event, f"nested more than {DEEPEST} levels deep")
+        if depth > MAX_DEPTH:
+            raise _fatal(event, f"nested more than {MAX_DEPTH} levels deep")
         if (tag := getattr(event, "tag", None)) not in (None, "tag:yaml.org,2002:str"):
             raise _fatal(event, f"the tag {tag} is not allowed; write plain values")
         before = self.values
@@ -97,8 +97,8 @@ class _Composer:
 
     def _count(self, event: yaml.Event, values: int) -> None:
         self.values += values
-        if self.values > MOST_VALUES:
-            raise _fatal(event, f"more than {MOST_VALUES:,} values once aliases are expanded")
+        if self.values > MAX_VALUES:
+            raise _fatal(event, f"more than {MAX_VALUES:,} values once aliases are expanded")
 
     def _items(self, depth: int) -> Iterator[Node]:
         while not isinstance(event := next(self.events), yaml.CollectionEndEvent):

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from kneec.base.errors import InputError
-from kneec.base.files import DISK, Files
+from kneec.base.files import DISK
 from kneec.base.git import Repository
 from kneec.diff.sides import Side, no_such_spec, read_side
 from kneec.spec.catalog import Catalog
@@ -27,29 +27,10 @@ def read_branch(base: str, named: Sequence[Path], closing: ExitStack) -> list[tu
     ]
     if missing := [no_such_spec(new) for old, new in pairs if old.absent and new.absent]:
         raise InputError(*missing)
-    # A spec that was broken before, and that the branch leaves alone, is not the branch's fault.
-    return [(old, new) for old, new in pairs if named or not new.errors or _is_touched(new.path, revision)]
+    # A spec that was already broken is not the branch's fault, unless the branch adds a mistake to it.
+    return [(old, new) for old, new in pairs if named or not new.errors or _mistakes(new) - _mistakes(old)]
 
 
-class _Recording:
-    """Notes all that is read, files that are absent too."""
-
-    def __init__(self, files: Files) -> None:
-        self.files = files
-        self.seen: dict[Path, bytes | None] = {}
-
-    def label(self, path: Path) -> str:
-        return self.files.label(path)
-
-    def read(self, path: Path) -> bytes:
-        self.seen[path] = None
-        data = self.files.read(path)
-        self.seen[path] = data.replace(b"\r\n", b"\n")
-        return data
-
-
-def _is_touched(path: Path, revision: Files) -> bool:
-    then, now = _Recording(revision), _Recording(DISK)
-    read_side(path, then)
-    read_side(path, now)
-    return then.seen != now.seen
+def _mistakes(side: Side) -> set[tuple[str | None, str | None]]:
+    """Each error by its line's text and its fix. Its message and place name the revision, so they differ."""
+    return {(error.place.text if error.place else None, error.help) for error in side.errors}

@@ -1,27 +1,17 @@
 """A made-up bank, in which families err partly alike and so gain from being blended."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kneec.base.writing import write_file
 from kneec.oof.bank.tables import SYNTHETIC
 from kneec_runtime.blend import reducer
 from kneec_runtime.plan import Competition
 
 REFERENCES = ("gpt", "opus")
 _FORMAT = "1"
-
-
-def write_synthetic_bank(
-    folder: Path, competition: Competition, families: Sequence[str], **options: Any
-) -> None:
-    """Writes the files of `synthetic_bank`, whose options it takes."""
-    for name, text in synthetic_bank(competition, families, **options):
-        write_file(folder / name, text)
 
 
 def synthetic_bank(
