@@ -17,6 +17,6 @@ def freeze(source, target, prefixes):
 
 def with_stages(plan, family, paths):
     """The family with the stage digests that a lock would record."""
-    _, stages = inspect_family(plan, family, paths)
+    stages = inspect_family(plan, family, paths).stages
     members = tuple(member.model_copy(update={"stages": stages[member.name]}) for member in family.members)
     return family.model_copy(update={"members": members})

@@ -129,28 +129,33 @@ class _HeadOnFrozenEncoder(Network):
 
 
 def build_network(
-    plan: Plan, family: str, *, pretrained: bool = False, encoder_weights: str | Path | None = None
+    plan: Plan,
+    family: str,
+    *,
+    pretrained: bool = False,
+    encoder_weights: str | Path | None = None,
+    saved: Mapping[str, Any] | None = None,
+    extra_files: Mapping[str, str | Path] | None = None,
 ) -> nn.Module:
     """A module from a `Batch` to logits [studies, findings]. Its `state_dict()` is a member's checkpoint.
 
     `pretrained` downloads timm's weights for the encoder. A family that declares `encoder_weights` needs that
-    file instead, and its encoder stays frozen.
+    file instead, and its encoder stays frozen. A plug-in model gets `saved` and `extra_files` in its context.
     """
     declared = _family(plan, family)
     if declared.encoder_weights is None:
         if encoder_weights is not None:
             raise RunError(f"family {family} declares no encoder_weights")
-        return build_model(plan, declared, pretrained=pretrained)
+        paths = {name: Path(path) for name, path in (extra_files or {}).items()}
+        return build_model(plan, declared, pretrained=pretrained, saved=saved, extra_files=paths)
     if encoder_weights is None:
         raise RunError(
             f"family {family} needs the path of {declared.encoder_weights.file} as encoder_weights"
         )
     network = _HeadOnFrozenEncoder(plan, declared, empty=True)
     try:
-        normalisation = load_encoder(
-            network, read_part(declared.encoder_weights, Path(encoder_weights)).state
-        )
-        if normalisation != default_normalisation(declared.model.feed):
+        normalisation = load_encoder(network, read_part(declared.encoder_weights, Path(encoder_weights)))
+        if normalisation not in (None, default_normalisation(declared.model.feed)):
             raise RunError("has a mean and std of its own, which StudyDataset does not apply")
     except RunError as error:
         raise RunError(f"{encoder_weights} {error}") from error

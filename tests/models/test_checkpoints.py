@@ -1,9 +1,12 @@
 """Checkpoints as people save them give one answer, and those that do not fit are refused with the cause."""
 
+import errno
 import hashlib
+import json
 import re
 from argparse import Namespace
 from collections import OrderedDict
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -12,6 +15,7 @@ import torch
 
 from kneec_runtime.errors import RunError
 from kneec_runtime.models.lane import Lane
+from kneec_runtime.training import build_network
 from tests.models import small
 from tests.models.small import FINDINGS, family, gap, part
 
@@ -31,7 +35,9 @@ def state(reference):
 
 def run(content, folder, file="net.pt", key=None, **fields):
     if file.endswith(".safetensors"):
-        safetensors.torch.save_file({name: t.contiguous() for name, t in content.items()}, folder / file)
+        safetensors.torch.save_file(
+            {name: t.contiguous().clone() for name, t in content.items()}, folder / file
+        )
     else:
         torch.save(content, folder / file)
     return small.predict(family(parts=[part(file, key=key)], **fields), folder, VOLUMES)
@@ -55,6 +61,11 @@ def lightning(state):
     return {"state_dict": prefixed("model.", state), "epoch": 3, "hyper_parameters": arguments}
 
 
+def adam(state):
+    moments = {index: {"exp_avg": t * 0, "exp_avg_sq": t * 0} for index, t in enumerate(state.values())}
+    return {"state": moments, "param_groups": [{"lr": 1e-3}]}
+
+
 FORMS = {
     "raptor": (raptor, {}),
     "bare": (dict, {}),
@@ -67,7 +78,19 @@ FORMS = {
     "compiled and parallel": (lambda s: prefixed("_orig_mod.module.", s), {}),
     "compiled encoder": (lambda s: replaced("backbone.", "backbone._orig_mod.", s), {}),
     "averaged": (lambda s: prefixed("module.", s) | {"n_averaged": torch.tensor(4)}, {}),
-    "Lightning": (lightning, {"rename": (("model.", ""),)}),
+    "Lightning": (lightning, {}),
+    "Lightning with a rule": (lightning, {"rename": (("model.", ""),)}),
+    "any name and depth": (lambda s: {"run": {"best": {"net": s}}, "optimizer": adam(s)}, {}),
+    "two equal sets": (lambda s: {"model": s, "best": {key: t.clone() for key, t in s.items()}}, {}),
+    "two equal prefixes": (lambda s: prefixed("net.", s) | prefixed("copy.", s), {}),
+    "training-only keys": (
+        lambda s: prefixed("module.", s | {"aux_head.bias": s["clsb"]}),
+        {"ignore": ("aux_head.",)},
+    ),
+    "a loss beside the network": (
+        lambda s: {"state_dict": prefixed("net.", s) | {"loss.pos_weight": s["clsb"]}},
+        {"ignore": ("loss.",)},
+    ),
     "needless rule": (
         lambda s: prefixed("module.net.", s),
         {"rename": (("module.", ""), ("net.", ""))},
@@ -109,14 +132,16 @@ def test_pooling_follows_the_finding_and_not_the_output(tmp_path):
 REFUSED = {
     "arch 'resnet18', but the family declares encoder 'test_resnet'": lambda s: raptor(s, arch="resnet18"),
     "res 384, but the family declares resolution 64": lambda s: raptor(s, res=384),
-    "which are not the findings": lambda s: raptor(s, lab=[*FINDINGS[:-1], FINDINGS[0]]),
+    "these are not the findings": lambda s: raptor(s, lab=[*FINDINGS[:-1], FINDINGS[0]]),
     "1 missing: clsb": lambda s: {key: t for key, t in s.items() if key != "clsb"},
     "1 unexpected: backbone.fc.bias": lambda s: s | {"backbone.fc.bias": torch.zeros(2)},
     "clsb is [11], not [12]": lambda s: s | {"clsb": torch.zeros(11)},
     "declare `head: gated_attention`": lambda s: s | {"gate.weight": s["clsb"], "gate.bias": s["clsb"]},
-    '`rename: {"model.": ""}` mends': lightning,
+    '`rename: {"encoder.": "backbone."}` supplies': lambda s: replaced("backbone.", "encoder.", s),
+    "add `ignore: [aux.]`": lambda s: s | {"aux.bias": s["clsb"]},
+    "1 unexpected: temperature": lambda s: prefixed("model.", s) | {"temperature": torch.ones(1)},
     "which both become clsb": lambda s: s | {"module.clsb": s["clsb"]},
-    "holds no state dictionary here, but folds; name one with `key`": lambda s: {"folds": [s]},
+    "holds no state dictionary here, but epoch": lambda s: {"epoch": 3},
 }
 
 
@@ -126,26 +151,210 @@ def test_a_checkpoint_that_does_not_fit_is_refused(cause, state, tmp_path):
         run(REFUSED[cause](state), tmp_path)
 
 
+def other(state):
+    return state | {"clsb": state["clsb"] + 1}
+
+
+TWO_SETS = {
+    "ema": lambda raw, ema: {"model": raw, "ema": ema},
+    "callbacks.swa.state": lambda raw, ema: {"state_dict": raw, "callbacks": {"swa": {"state": ema}}},
+    "model_ema": lambda raw, ema: {
+        "state_dict": prefixed("model.", raw) | prefixed("model_ema.module.", ema)
+    },
+    "ema.ema_model": lambda raw, ema: {
+        "model": raw,
+        "ema": prefixed("ema_model.", ema) | {"step": raw["clsb"]},
+    },
+    "teacher": lambda raw, ema: prefixed("student.", raw) | prefixed("teacher.", ema),
+    "swa": lambda raw, ema: raw | prefixed("swa.", ema),
+}
+
+
+@pytest.mark.parametrize("key", TWO_SETS)
+def test_two_different_sets_need_a_key(key, reference, tmp_path):
+    state, expected = reference
+    content = TWO_SETS[key](other(state), state)
+    file = "net.safetensors" if key in ("teacher", "swa") else "net.pt"
+    with pytest.raises(RunError, match=rf"(?s)holds 2 different sets .*{key}`.*checkpoints: \[\{{file: "):
+        run(content, tmp_path, file)
+    assert gap(run(content, tmp_path, file, key), expected) < 1e-5
+
+
+@pytest.mark.parametrize(
+    "average",
+    [
+        lambda s: {key: t for key, t in s.items() if "running" not in key},
+        lambda s: s | {"decay": torch.ones(1)},
+        lambda s: {"shadow_params": list(s.values())},
+    ],
+)
+def test_an_average_that_would_not_load_is_not_passed_over(average, state, tmp_path):
+    with pytest.raises(RunError, match="holds 2 different sets"):
+        run({"model": state, "ema": average(other(state))}, tmp_path)
+
+
+def test_the_outer_of_two_nested_sets_is_chosen_with_ignore(reference, tmp_path):
+    state, expected = reference
+    content = state | prefixed("ema.", other(state))
+    with pytest.raises(RunError, match=re.escape("`ignore: [ema.]`")):
+        run(content, tmp_path)
+    assert gap(run(content, tmp_path, ignore=("ema.",)), expected) < 1e-5
+
+
+ROLLED = [str(name) for name in np.roll(FINDINGS, 1)]
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"labels": ROLLED, "rare": ROLLED[:3]},
+        {"cfg": Namespace(data={"target_cols": tuple(ROLLED)})},
+        {"meta": json.dumps({"label2id": {name: ROLLED.index(name) for name in FINDINGS}})},
+        {"lab": ROLLED, "hardest_first": sorted(ROLLED)},
+    ],
+)
+def test_a_list_of_findings_is_known_by_its_contents(beside, reference, tmp_path):
+    state, expected = reference
+    assert gap(run({"state_dict": state, **beside}, tmp_path), np.roll(expected, -1)) < 1e-5
+
+
+@pytest.mark.parametrize("text", [json.dumps(ROLLED), ",".join(ROLLED), json.dumps({"cfg": {"y": ROLLED}})])
+def test_safetensors_metadata_may_list_the_findings(text, reference, tmp_path):
+    state, expected = reference
+    safetensors.torch.save_file(state, tmp_path / "net.safetensors", {"about": text})
+    found = small.predict(family(parts=[part("net.safetensors")]), tmp_path, VOLUMES)
+    assert gap(found, np.roll(expected, -1)) < 1e-5
+
+
+def test_each_member_of_a_file_has_its_own_list(reference, tmp_path):
+    state, expected = reference
+    content = {
+        "a": {"model": other(state), "labels": list(FINDINGS)},
+        "b": {"model": state, "labels": ROLLED},
+    }
+    assert gap(run(content, tmp_path, key="b"), np.roll(expected, -1)) < 1e-5
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"mean": [0.2, 0.3, 0.4], "std": 0.5},
+        {
+            "cfg": Namespace(img_mean=np.array([0.2, 0.3, 0.4]), img_std=(0.5,) * 3),
+            "auc": {"mean": 0.9, "std": 0.1},
+        },
+        {"aug": {"normalize": {"mean": "51, 76.5, 102", "std": torch.full((3, 1, 1), 127.5)}}},
+    ],
+)
+def test_a_saved_mean_and_std_are_honoured(beside, reference, tmp_path):
+    state, usual = reference
+    expected = run(state | {"mean": torch.tensor([0.2, 0.3, 0.4]), "std": torch.tensor([0.5])}, tmp_path)
+    assert gap(run({"model": state, **beside}, tmp_path), expected) < 1e-5 < 1e-3 < gap(expected, usual)
+
+
+CONTRADICTIONS = {
+    "cfg.img_size": {"cfg": Namespace(img_size=224)},
+    "hparams.data.image_size": {"hparams": {"data": {"image_size": [64, 96]}}},
+    "input_size": {"input_size": 48},
+    "backbone": {"backbone": "convnext_tiny.fb_in22k"},
+    "cfg.crop_mm": {"cfg": {"crop_mm": 160}},
+    "mean": {"mean": [0.1, 0.2, 0.3]},
+    "age.mean": {"age": {"mean": 40.0, "std": 12.0}},
+    "names": {"labels": list(FINDINGS), "names": ROLLED},
+    "targets": {"targets": [*FINDINGS[:-2], "Bruise", "Break"]},
+}
+
+
+@pytest.mark.parametrize("path", CONTRADICTIONS)
+def test_a_contradiction_names_the_line_that_settles_it(path, reference, tmp_path):
+    state, expected = reference
+    content = {"model": state, **CONTRADICTIONS[path]}
+    with pytest.raises(RunError, match=re.escape(f"`ignore: [{path}]`")):
+        run(content, tmp_path)
+    assert gap(run(content, tmp_path, ignore=(path,)), expected) < 1e-5
+
+
+def test_settings_that_agree_change_nothing(reference, tmp_path):
+    state, expected = reference
+    config = {"input_size": (3, 64, 64), "data": {"img_size": 48}, "model": "my net", "batch_size": 8}
+    pretraining = {"input_size": (3, 160, 160), "mean": (0.5,) * 3, "std": (0.5,) * 3}
+    assert gap(run({"model": state, "cfg": config, "pretrained_cfg": pretraining}, tmp_path), expected) < 1e-5
+
+
+@pytest.mark.parametrize(("failures", "passes"), [(2, True), (3, False)])
+def test_a_file_is_read_again_after_an_error(failures, passes, reference, tmp_path, monkeypatch):
+    errors, hashed = [OSError(errno.EIO, "Input/output error")] * failures, hashlib.file_digest
+
+    def falter(*arguments):
+        if errors:
+            raise errors.pop()
+        return hashed(*arguments)
+
+    monkeypatch.setattr(hashlib, "file_digest", falter)
+    with nullcontext() if passes else pytest.raises(RunError, match=r"cannot be read: .*Input/output"):
+        assert gap(run(reference[0], tmp_path), reference[1]) < 1e-5
+
+
+CONFIGURED = """
+import torch
+
+class Net(torch.nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.frozen, self.out = torch.nn.Linear(1, width), torch.nn.Linear(width, 12)
+
+    def forward(self, batch):
+        return self.out(self.frozen(batch.present.float().sum(1, keepdim=True)))
+
+def build(context):
+    assert "model" not in context.saved
+    net = Net(context.saved["cfg"].width)
+    if "frozen" in context.extra_files:
+        net.frozen.load_state_dict(torch.load(context.extra_files["frozen"]))
+    return net
+"""
+
+
+def configured(folder, width, file):
+    """Saves a head with its configuration, and returns the frozen layer and the right probabilities."""
+    frozen, out = torch.nn.Linear(1, width), torch.nn.Linear(width, 12)
+    torch.save({"model": prefixed("out.", out.state_dict()), "cfg": Namespace(width=width)}, folder / file)
+    return frozen, out(frozen(torch.tensor([5.0]))).sigmoid().detach().numpy()
+
+
+def test_a_plug_in_is_built_from_each_members_saved_values_and_extra_files(tmp_path):
+    tested, members, expected = (
+        family(model=small.plugin(CONFIGURED), parts=[part("0.pt"), part("1.pt")]),
+        [],
+        [],
+    )
+    (tmp_path / "notes.txt").write_text("not a checkpoint")
+    for index, member in enumerate(tested.members):
+        frozen, probabilities = configured(tmp_path, 3 + index, f"{index}.pt")
+        torch.save(frozen.state_dict(), tmp_path / f"frozen{index}.pt")
+        extra = (("frozen", part(f"frozen{index}.pt")), ("notes", part("notes.txt")))
+        members.append(small.changed(member, extra_files=extra))
+        expected.append(probabilities)
+    lane = small.lane(small.plan(small.changed(tested, members=tuple(members))), tmp_path)
+    assert gap(np.array(list(lane.predict(VOLUMES).probabilities.values())), np.array(expected)) < 1e-5
+    assert set(lane.hashes["net/1"]) == {"1.pt", "frozen1.pt", "notes.txt"}
+    with pytest.raises(RunError, match=r"2 missing: frozen\.weight"):
+        small.lane(small.plan(tested), tmp_path)
+    changed = small.changed(members[0], extra_files=(("frozen", part("frozen0.pt", sha256="0" * 64)),))
+    with pytest.raises(RunError, match=r"frozen0\.pt has changed since it was locked"):
+        small.lane(small.plan(small.changed(tested, members=(changed,))), tmp_path)
+
+
+def test_without_a_checkpoint_saved_values_come_from_the_caller(tmp_path):
+    plan = small.plan(family(model=small.plugin(CONFIGURED)))
+    with pytest.raises(RunError, match="there is no checkpoint to read it from"):
+        small.stand_ins(plan, tmp_path)
+    assert build_network(plan, "net", saved={"cfg": Namespace(width=7)}).out.in_features == 7
+
+
 def test_an_absent_key_lists_what_is_there(state, tmp_path):
     with pytest.raises(RunError, match=r"has no '2' for key 'folds\.2'; there it has 0, 1"):
         run({"folds": [state, state]}, tmp_path, key="folds.2")
-
-
-class Touches:
-    def __init__(self, file):
-        self.file = str(file)
-
-    def __reduce__(self):
-        return open, (self.file, "w")
-
-
-@pytest.mark.parametrize("hide", [lambda value: value, lambda value: np.array([value], object)])
-def test_pickled_code_is_never_run(hide, state, tmp_path):
-    with pytest.raises(RunError, match="kneec runs no code from a checkpoint"):
-        run(raptor(state, extra=hide(Touches(tmp_path / "touched"))), tmp_path)
-    assert not (tmp_path / "touched").exists()
-    torch.load(tmp_path / "net.pt", weights_only=False)
-    assert (tmp_path / "touched").exists(), "the file held no code to run"
 
 
 @pytest.mark.parametrize("file", ["net.pt", "net.safetensors"])

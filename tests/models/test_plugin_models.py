@@ -93,7 +93,7 @@ def test_a_faulty_builder_fails_naming_its_file(source, cause, tmp_path):
 def test_it_is_loaded_strictly_and_counted(tmp_path):
     tested = family(model=small.plugin())
     plan = small.plan(tested)
-    compute, _ = inspect_family(plan, tested, small.stand_ins(plan, tmp_path))
+    compute = inspect_family(plan, tested, small.stand_ins(plan, tmp_path)).compute
     windows = 16 * 16 * 16 * 75 + 8 * 8 * 16 * 144 + 64 * 12
     notch = 6 * 6 * 16 * 25 + 3 * 3 * 16 * 144 + 64 * 12
     assert compute.stage_gmac == pytest.approx([(windows + notch / 7) / 1e9], abs=1e-6)
@@ -127,7 +127,7 @@ def build(context):
 def test_its_memory_is_counted_whether_or_not_it_works_in_batches(features, at_once, tmp_path):
     tested = family(model=small.plugin(WIDE.format(features=features)), windows=96)
     plan = small.plan(tested)
-    compute, _ = inspect_family(plan, tested, small.stand_ins(plan, tmp_path))
+    compute = inspect_family(plan, tested, small.stand_ins(plan, tmp_path)).compute
     charged = compute.activation_values * batch_size(64, cuda=True)
     assert charged == pytest.approx(at_once * 120 * 64**2, rel=0.15)
 

@@ -18,7 +18,7 @@ TABLE = json.loads((small.ROOT / "compiler/kneec/data/encoders.json").read_text(
 
 
 def inspected(tested, folder):
-    return inspect_family(small.plan(tested), tested, small.paths(small.plan(tested), folder))[0]
+    return inspect_family(small.plan(tested), tested, small.paths(small.plan(tested), folder)).compute
 
 
 def test_the_table_lists_what_its_script_counts():

@@ -43,25 +43,29 @@ class MemberComparer:
             *(_roster(new.name, member, joins=False) for member in removed),
             *(_roster(new.name, member, joins=True) for member in added),
             *_by_member({member.name: edits[member.name] for member in new.members if member.name in edits}),
-            *self._encoder_weights(new.name, old.encoder_weights, new.encoder_weights),
+            *self._optional_part(new.name, "encoder_weights", old.encoder_weights, new.encoder_weights),
         ]
         changed = [name for name, own in edits.items() if any(edit.effect != "none" for edit in own)]
         return MemberDiff(changes, [m.name for m in added], [m.name for m in removed], changed)
 
     def _member(self, family: str, old: Member, new: Member) -> Iterator[Change]:
         yield from self._part(family, "checkpoint", old.checkpoint, new.checkpoint)
-        yield from field_changes("family", family, old, new, skip=("name", "checkpoint", "stages"))
+        yield from field_changes(
+            "family", family, old, new, skip=("name", "checkpoint", "stages", "extra_files")
+        )
+        before, after = dict(old.extra_files), dict(new.extra_files)
+        for name in before | after:
+            yield from self._optional_part(family, f"extra_files.{name}", before.get(name), after.get(name))
         # Members with equal stages run them once, so a wrong digest would alter a prediction.
         if old.stages != new.stages and old.checkpoint.sha256 == new.checkpoint.sha256:
             yield Change("family", family, "stages", "other stage digests in the lock", "members")
 
-    def _encoder_weights(self, family: str, old: Part | None, new: Part | None) -> Iterator[Change]:
+    def _optional_part(self, family: str, role: str, old: Part | None, new: Part | None) -> Iterator[Change]:
         if old and new:
-            yield from self._part(family, "encoder_weights", old, new)
+            yield from self._part(family, role, old, new)
         elif old or new:
             was, now = (part and part_name(part) for part in (old, new))
-            text = f"encoder_weights {arrow(was, now)}"
-            yield Change("family", family, "encoder_weights", text, "members", was, now)
+            yield Change("family", family, role, f"{role} {arrow(was, now)}", "members", was, now)
 
     def _part(self, family: str, role: str, old: Part, new: Part) -> Iterator[Change]:
         def change(field: str, text: str, effect: Effect, was: object, now: object) -> Change:

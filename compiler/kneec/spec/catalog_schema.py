@@ -108,11 +108,34 @@ FileName = Annotated[SourceFile, Tag("<text>")]
 Checkpoint = Annotated[
     FileName | Annotated[CheckpointEntry, Tag("<mapping>")], by_shape("a file name or {file, key, fold}")
 ]
+
+
+def _checkpoints_shape(value: Any) -> str | None:
+    if isinstance(value, dict):
+        return "<manifest>" if value.keys() & {"manifest", "count"} else "<mapping>"
+    return "<text>" if isinstance(value, str) else "<list>" if isinstance(value, list) else None
+
+
 Checkpoints = Annotated[
     FileName
     | Annotated[list[Checkpoint], Field(min_length=1, max_length=MOST_NAMES), Tag("<list>")]
-    | Annotated[ManifestEntry, Tag("<mapping>")],
-    by_shape("a file name, a list, or {manifest, count}"),
+    | Annotated[CheckpointEntry, Tag("<mapping>")]
+    | Annotated[ManifestEntry, Tag("<manifest>")],
+    Discriminator(
+        _checkpoints_shape,
+        custom_error_type="shape",
+        custom_error_message="expected a file name, {file, key}, a list of these, or {manifest, count}",
+    ),
+]
+
+
+class ExtraFileEntry(Frozen):
+    file: SourceFile
+    source: str | None = Field(None, description="default: the family's")
+
+
+ExtraFile = Annotated[
+    FileName | Annotated[ExtraFileEntry, Tag("<mapping>")], by_shape("a file name or {file, source}")
 ]
 
 
@@ -160,6 +183,12 @@ class FamilyEntry(Frozen):
     )
     encoder_weights: EncoderWeightsEntry | None = Field(None, description="one frozen encoder for all heads")
     rename: dict[str, str] = Field({}, description="saved key prefixes and what replaces each")
+    ignore: list[Annotated[str, Field(min_length=1)]] = Field(
+        [], description="prefixes of saved keys that the model lacks, or of saved settings that do not apply"
+    )
+    extra_files: dict[Name, ExtraFile] = Field(
+        {}, description="other files that `model` reads, by their names in `context.extra_files`"
+    )
     seconds_per_study: Annotated[float, Field(strict=True, gt=0)] | None = Field(
         None, description="one member on one GPU, at the family's own window count"
     )

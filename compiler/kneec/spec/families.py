@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 from kneec.base.yaml_document import Document
-from kneec.spec.catalog_schema import CatalogFile
+from kneec.spec.catalog_schema import CatalogFile, CheckpointEntry, ManifestEntry
 from kneec.spec.findings import by_finding
 from kneec.spec.inheritance import Declared
 from kneec.spec.lock_schema import LockedFamily
-from kneec.spec.members import list_checkpoints, resolve_members
+from kneec.spec.members import FOLD, extra_files, list_checkpoints, resolve_members
 from kneec.spec.plugin_files import read_plugin
 from kneec.spec.windows import all_windows, feed_problem, windows_problem
 from kneec_runtime.plan import BuiltinModel, Family, Input, Model, PluginModel
@@ -37,11 +37,7 @@ def resolve_family(
         _check_combination(document, declared, model, settings)
     pooling = _pooling(document, declared, findings)
     checkpoints = list_checkpoints(document, declared, locked) if entry.checkpoints else []
-    frozen = entry.encoder_weights
-    if frozen and frozen.source != entry.source and any(frozen.file == c.file for c in checkpoints):
-        # An upload and the receipt know a member's files by name alone.
-        message = f"{declared.name} has two different files called {frozen.file}"
-        document.report((*declared.keys("encoder_weights"), "file"), message, "rename one")
+    _check_files(document, declared, checkpoints)
     if len(document.problems) > before or not (model and settings and sources_known):
         return None
     members, encoder_weights = resolve_members(declared, checkpoints, catalog, locked)
@@ -60,7 +56,25 @@ def resolve_family(
         compute=locked.compute if any(member.checkpoint.sha256 for member in members) else None,
         seconds_per_study=entry.seconds_per_study,
         route=entry.route,
+        ignore=tuple(sorted(set(entry.ignore))),
     )
+
+
+def _check_files(document: Document, declared: Declared, checkpoints: list[CheckpointEntry]) -> None:
+    """The lock, an upload and the receipt know a family's files by name alone."""
+    entry, others = declared.entry, {}
+    if frozen := entry.encoder_weights:
+        others[frozen.source, frozen.file] = (*declared.keys("encoder_weights"), "file")
+    for checkpoint in checkpoints:
+        for name, place in extra_files(entry, checkpoint.fold).items():
+            others[place] = (*declared.keys("extra_files"), name)
+    sources = {checkpoint.file: entry.source for checkpoint in checkpoints}
+    for (source, file), keys in others.items():
+        if sources.setdefault(file, source) != source:
+            document.report(keys, f"{declared.name} has two different files called {file}", "rename one")
+        elif FOLD in file and not isinstance(entry.checkpoints, ManifestEntry):
+            message = f"{FOLD} cannot be filled in for {file}"
+            document.report(keys, message, "only `extra_files` may use it, and each checkpoint needs a fold")
 
 
 def _check_keys(document: Document, declared: Declared) -> None:
@@ -75,6 +89,7 @@ def _check_keys(document: Document, declared: Declared) -> None:
         "head": entry.model and "`model` replaces it",
         "encoder_weights": entry.model and "`model` replaces it",
         "options": not entry.model and "it goes with `model`",
+        "extra_files": not entry.model and "it goes with `model`; a built-in head takes `encoder_weights`",
         "features": not has_slot_head and entry.features != "cls_mean" and "it goes with slot_attention",
         "slot_prior": not has_slot_head and "it goes with slot_attention",
     }
@@ -93,6 +108,9 @@ def _check_names(document: Document, declared: Declared, catalog: CatalogFile) -
     sources = [] if entry.source is None else [(declared.keys("source"), entry.source)]
     if entry.encoder_weights:
         sources.append(((*declared.keys("encoder_weights"), "source"), entry.encoder_weights.source))
+    for name, extra in entry.extra_files.items():
+        if not isinstance(extra, str) and extra.source:
+            sources.append(((*declared.keys("extra_files"), name, "source"), extra.source))
     for keys, name in sources:
         document.known(keys, "source", name, document.names("sources"))
     return all(name in catalog.sources for _, name in sources)

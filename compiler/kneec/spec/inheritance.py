@@ -9,8 +9,8 @@ from kneec.spec.catalog_schema import FamilyEntry
 # A family that sets the key on the left does not inherit those on the right, which would contradict it.
 _REPLACES = {
     "model": ("encoder", "head", "features", "slot_prior", "pooling", "encoder_weights"),
-    "encoder": ("model", "options"),
-    "head": ("model", "options"),
+    "encoder": ("model", "options", "extra_files"),
+    "head": ("model", "options", "extra_files"),
 }
 
 
@@ -59,6 +59,8 @@ def _merge(name: str, entry: FamilyEntry, parent: Declared | None) -> Declared:
     if parent is None:
         return Declared(name, entry, own)
     dropped = {"oof", *own}.union(*(_REPLACES.get(key, ()) for key in own if getattr(entry, key)))
+    if "source" in own and entry.source != parent.entry.source:
+        dropped.add("trained_on")  # weights from elsewhere were not trained on the parent's split
     inherited = {key: origin for key, origin in parent.typed_in.items() if key not in dropped}
     merged = entry.model_copy(update={key: getattr(parent.entry, key) for key in inherited})
     return Declared(name, merged, inherited | own)

@@ -26,6 +26,7 @@ class Listed(Frozen):
 class LockedFamily(Frozen):
     checkpoints: dict[str, Pin] = {}
     encoder_weights: dict[str, Pin] = {}
+    extra_files: dict[str, Pin] = {}
     manifests: dict[str, list[Listed]] = {}
     geometry: dict[str, JsonValue] = {}
     """The input and resolution that go with these weights."""
@@ -96,4 +97,6 @@ def geometry_changes(locked: dict[str, JsonValue], declared: dict[str, JsonValue
 
 def model_digest(family: Family) -> str:
     frozen = family.encoder_weights and part_name(family.encoder_weights)
-    return digest(json.dumps([_settings(family.model), family.rename, frozen], sort_keys=True))[:16]
+    extra_files = [name for name, _ in family.members[0].extra_files]
+    added = [family.ignore, extra_files] if family.ignore or extra_files else []  # not in format 1
+    return digest(json.dumps([_settings(family.model), family.rename, frozen, *added], sort_keys=True))[:16]

@@ -6,7 +6,14 @@ from collections.abc import Mapping
 from typing import Literal
 
 from kneec.base.yaml_document import Document
-from kneec.spec.catalog_schema import CatalogFile, CheckpointEntry, ManifestEntry, SourceEntry
+from kneec.spec.catalog_schema import (
+    CatalogFile,
+    CheckpointEntry,
+    ExtraFileEntry,
+    FamilyEntry,
+    ManifestEntry,
+    SourceEntry,
+)
 from kneec.spec.inheritance import Declared
 from kneec.spec.lock_schema import LockedFamily, Pin, part_name
 from kneec.spec.values import MOST_NAMES
@@ -50,7 +57,7 @@ def _list_problem(listed: list[CheckpointEntry], folds: int | None) -> tuple[str
     for (file, key), count in Counter((entry.file, entry.key) for entry in listed).items():
         if count > 1:
             named = f"{file}:{key}" if key else file
-            return f"{named} is listed twice", "to count it twice, give it a family and a weight"
+            return f"{named} is listed twice", "to give it more weight, put it in a family of its own"
     return None
 
 
@@ -67,32 +74,44 @@ def _from_manifest(typed: ManifestEntry, locked: LockedFamily) -> list[Checkpoin
     return [CheckpointEntry(file=f"{typed.manifest}#{index}") for index in range(typed.count)]
 
 
+def extra_files(entry: FamilyEntry, fold: int | None) -> dict[str, tuple[str, str]]:
+    """The source and the file of each of `extra_files`, for the member of one fold."""
+    files = {}
+    for name, typed in sorted(entry.extra_files.items()):
+        extra = ExtraFileEntry(file=typed) if isinstance(typed, str) else typed
+        file = extra.file if fold is None else extra.file.replace(FOLD, str(fold))
+        files[name] = extra.source or entry.source or "", file
+    return files
+
+
 def resolve_members(
     declared: Declared, checkpoints: list[CheckpointEntry], catalog: CatalogFile, locked: LockedFamily
 ) -> tuple[tuple[Member, ...], Part | None]:
     """The members, and the frozen encoder if they share one."""
     source, frozen = declared.entry.source or "", declared.entry.encoder_weights
-    wanted = [(source, entry.file, entry.key, locked.checkpoints.get(entry.file)) for entry in checkpoints]
+    extras = [extra_files(declared.entry, entry.fold) for entry in checkpoints]
+    pins = {(source, entry.file): locked.checkpoints.get(entry.file) for entry in checkpoints}
     if frozen:
-        wanted.append((frozen.source, frozen.file, frozen.key, locked.encoder_weights.get(frozen.file)))
-    remote = {name: remote_mount(catalog.sources[name], catalog.owner) for name in {w[0] for w in wanted}}
-    upload = _upload(catalog, {(name, file): pin for name, file, _, pin in wanted if not remote[name]})
-    parts = [
-        Part(
-            source=name, file=file, key=key, mount=remote[name] or upload, **(pin.model_dump() if pin else {})
-        )
-        for name, file, key, pin in wanted
-    ]
+        pins[frozen.source, frozen.file] = locked.encoder_weights.get(frozen.file)
+    pins |= {place: locked.extra_files.get(place[1]) for files in extras for place in files.values()}
+    remote = {name: remote_mount(catalog.sources[name], catalog.owner) for name in {name for name, _ in pins}}
+    upload = _upload(catalog, {place: pin for place, pin in pins.items() if not remote[place[0]]})
+
+    def part(source: str, file: str, key: str | None = None) -> Part:
+        pinned = pin.model_dump() if (pin := pins[source, file]) else {}
+        return Part(source=source, file=file, key=key, mount=remote[source] or upload, **pinned)
+
     members = tuple(
         Member(
             name=f"{declared.name}/{index}",
-            checkpoint=part,
+            checkpoint=(checkpoint := part(source, entry.file, entry.key)),
             fold=entry.fold,
-            stages=tuple(locked.stages.get(part_name(part), "").split()),
+            stages=tuple(locked.stages.get(part_name(checkpoint), "").split()),
+            extra_files=tuple((name, part(*place)) for name, place in extras[index].items()),
         )
-        for index, (entry, part) in enumerate(zip(checkpoints, parts, strict=False))
+        for index, entry in enumerate(checkpoints)
     )
-    return members, parts[-1] if frozen else None
+    return members, part(frozen.source, frozen.file, frozen.key) if frozen else None
 
 
 def remote_mount(source: SourceEntry, owner: str | None) -> Mount | None:

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from kneec_runtime.errors import RunError
-from kneec_runtime.plan.jobs import Inspection, Job, JobResult
+from kneec_runtime.plan.jobs import Job, JobResult
 
 
 def inspect(job: Job) -> JobResult:
@@ -17,8 +17,7 @@ def inspect(job: Job) -> JobResult:
     for family in job.plan.families:
         print(f"loading {family.name}", file=sys.stderr, flush=True)
         try:
-            compute, stages = inspect_family(job.plan, family, dict(job.paths))
-            inspections[family.name] = Inspection(compute=compute, stages=stages)
+            inspections[family.name] = inspect_family(job.plan, family, dict(job.paths))
         except RunError as error:
             errors[family.name] = str(error)
     return JobResult(inspections=inspections, errors=errors)
@@ -30,7 +29,7 @@ def synthesize(job: Job) -> JobResult:
     if job.paths:
         from kneec_runtime.local.stand_ins import write_stand_ins
 
-        write_stand_ins(job.plan, dict(job.paths))
+        write_stand_ins(job.plan, dict(job.paths), dict(job.real))
     if job.count:
         write_phantoms(job.data, job.plan.competition, job.count, seed=job.seed, split=job.plan.task.split)
     return JobResult()

@@ -1,6 +1,6 @@
 """Proves that a family's checkpoints load into its model, and counts what the model costs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import torch
@@ -14,22 +14,26 @@ from kneec_runtime.models.device import host
 from kneec_runtime.models.encoders import checks
 from kneec_runtime.models.encoders.encoder import Encoder, Stage
 from kneec_runtime.models.encoders.stages import digests
+from kneec_runtime.models.images import default_normalisation
 from kneec_runtime.models.loading import Loaded, load_members
 from kneec_runtime.models.network import Network
 from kneec_runtime.models.runners import Ready, call_plugin
 from kneec_runtime.plan import Compute, Family, Part, Plan, batch_size
+from kneec_runtime.plan.jobs import Inspection
 
 
 @torch.no_grad()
-def inspect_family(
-    plan: Plan, family: Family, paths: Mapping[Part, Path]
-) -> tuple[Compute, dict[str, tuple[str, ...]]]:
-    """The family's compute, and each member's stage digests."""
-    compute, stages = None, {}
+def inspect_family(plan: Plan, family: Family, paths: Mapping[Part, Path]) -> Inspection:
+    """Loads each member, and records the family's compute and what each checkpoint held."""
+    compute, stages, weights, taken = None, {}, {}, {}
     # A plug-in is counted in a GPU's batches, since only running it shows whether it makes use of them.
     at_once = batch_size(family.resolution, cuda=True)
     for loaded in load_members(plan, [family], paths, host(), lambda _: Batching(at_once)):
         _check_finite(loaded)
+        weights[loaded.member.name] = next(
+            digests([loaded.model], f"{loaded.normalisation} {loaded.columns}")
+        )
+        taken[loaded.member.name] = tuple(_taken(loaded))
         if isinstance(model := loaded.model, Network):
             stages[loaded.member.name] = tuple(model.stage_digests(loaded.normalisation))
             compute = compute or _inspect_encoder(loaded, model)
@@ -39,7 +43,18 @@ def inspect_family(
             compute = compute or _count_plugin(plan, loaded, at_once)
     if compute is None:
         raise RunError(f"family {family.name} has no members")
-    return compute, {member.name: stages[member.name] for member in family.members}
+    stages = {member.name: stages[member.name] for member in family.members}
+    return Inspection(compute=compute, stages=stages, weights=weights, taken=taken)
+
+
+def _taken(loaded: Loaded) -> Iterator[str]:
+    if loaded.key:
+        yield f"the weights under `{loaded.key}`"
+    if loaded.columns != sorted(loaded.columns):
+        yield "the saved order of findings"
+    if loaded.normalisation != default_normalisation(loaded.family.model.feed):
+        mean, std = ([round(value, 4) for value in values] for values in loaded.normalisation)
+        yield f"the saved mean {mean} and std {std}"
 
 
 def _check_finite(loaded: Loaded) -> None:

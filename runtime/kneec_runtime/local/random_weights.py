@@ -4,7 +4,9 @@ As initialised for training, a model has layer scales near zero and norms that d
 and would hide a wrong crop or a wrong rewrite.
 """
 
+from collections.abc import Mapping
 from contextlib import ExitStack
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -27,11 +29,18 @@ def seeded_batch(plan: Plan, family: Family) -> Batch:
 
 
 @torch.no_grad()
-def random_model(plan: Plan, family: Family, seed: int, *, only_head: bool = False) -> nn.Module:
+def random_model(
+    plan: Plan,
+    family: Family,
+    seed: int,
+    *,
+    only_head: bool = False,
+    extra_files: Mapping[str, Path] | None = None,
+) -> nn.Module:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         if family.model.kind == "plugin":
-            model = build_model(plan, family).eval()
+            model = build_model(plan, family, extra_files=extra_files).eval()
             _randomise(model)
             with _levelling(model):
                 model(seeded_batch(plan, family))

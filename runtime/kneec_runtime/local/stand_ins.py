@@ -7,14 +7,21 @@ from typing import Any
 import safetensors.torch
 import torch
 
+from kneec_runtime.errors import RunError
 from kneec_runtime.local.random_weights import random_model
 from kneec_runtime.models.checkpoints.container import State, is_safetensors
 from kneec_runtime.models.loading import BACKBONE, HEAD
 from kneec_runtime.plan import Family, Part, Plan, digest
 
 
-def write_stand_ins(plan: Plan, paths: Mapping[Part, Path]) -> None:
-    """Writes each of the given parts to its path, in the form that the plan declares for it."""
+def write_stand_ins(plan: Plan, paths: Mapping[Part, Path], real: Mapping[Part, Path] = {}) -> None:
+    """Writes each of the given parts to its path, in the form that the plan declares for it.
+
+    A plug-in's `extra_files` cannot be made up, since only the plug-in knows their form. They must be `real`.
+    """
+    for member in plan.members:
+        if absent := [part.file for _, part in member.extra_files if part in paths]:
+            raise RunError(f"member {member.name} needs {', '.join(absent)}: `extra_files` have no stand-ins")
     files: dict[Path, dict[str | None, tuple[Part, Family]]] = {}
     for family in plan.families:
         for part in (part for member in family.members for part in family.parts(member) if part in paths):
@@ -24,7 +31,7 @@ def write_stand_ins(plan: Plan, paths: Mapping[Part, Path]) -> None:
         content: dict[str, Any] = {}
         flat = any(is_safetensors(part.file) for part, _ in parts.values())
         for key, (part, family) in parts.items():
-            state = _state(plan, family, part)
+            state = _state(plan, family, part, real)
             if flat:
                 content |= {
                     f"{key}.{name}" if key else name: t.contiguous().clone() for name, t in state.items()
@@ -40,10 +47,12 @@ def write_stand_ins(plan: Plan, paths: Mapping[Part, Path]) -> None:
                 torch.save(content, file)
 
 
-def _state(plan: Plan, family: Family, part: Part) -> State:
+def _state(plan: Plan, family: Family, part: Part, real: Mapping[Part, Path]) -> State:
     seed = int(digest(f"{part.source}\n{part.file}\n{part.key}")[:15], 16)
     only_head = family.encoder_weights not in (None, part)
-    state = random_model(plan, family, seed, only_head=only_head).state_dict()
+    member = next(member for member in family.members if part in family.parts(member))
+    extra_files = {name: real[extra] for name, extra in member.extra_files if extra in real}
+    state = random_model(plan, family, seed, only_head=only_head, extra_files=extra_files).state_dict()
     if family.encoder_weights:
         state = {key: tensor for key, tensor in state.items() if key.startswith(BACKBONE) != only_head}
     # Of the public checkpoints, only slot models keep their head under a prefix.

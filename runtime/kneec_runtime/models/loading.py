@@ -1,19 +1,25 @@
 """Turns the members of a plan into plain modules with their weights."""
 
+import json
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from kneec_runtime.errors import RunError
 from kneec_runtime.models.batching import Batching
-from kneec_runtime.models.checkpoints import names, notes
-from kneec_runtime.models.checkpoints.container import State
+from kneec_runtime.models.checkpoints import names
+from kneec_runtime.models.checkpoints.container import Checkpoint, State, select, states_in
 from kneec_runtime.models.checkpoints.files import Files
-from kneec_runtime.models.checkpoints.strict import fitted
+from kneec_runtime.models.checkpoints.fingerprint import check_fingerprint
+from kneec_runtime.models.checkpoints.selection import choose_weights, is_among
+from kneec_runtime.models.checkpoints.settings import SavedSettings
+from kneec_runtime.models.checkpoints.unpickling import Record
 from kneec_runtime.models.device import Device
 from kneec_runtime.models.images import Normalisation, default_normalisation
 from kneec_runtime.models.network import Network, build_plugin
@@ -32,15 +38,21 @@ class Loaded:
     """For each finding, the model's output that holds it."""
     hashes: dict[Part, str]
     """The SHA-256 of each part's file."""
+    key: str = ""
+    """The dotted path of the weights that were taken from the checkpoint."""
 
 
 @contextmanager
-def _blaming(member: Member, part: Part) -> Iterator[None]:
+def _naming(subject: str) -> Iterator[None]:
+    """Starts the message of any RunError with its subject."""
     try:
         yield
     except RunError as error:
-        key = f" (key {part.key})" if part.key else ""
-        raise RunError(f"member {member.name}: {part.file}{key} {error}") from error
+        raise RunError(f"{subject} {error}") from error
+
+
+def _label(member: Member, part: Part) -> str:
+    return f"member {member.name}: {part.file}" + (f" (key {part.key})" if part.key else "")
 
 
 def load_members(
@@ -56,84 +68,142 @@ def load_members(
         for member in family.members:
             by_file.setdefault(paths[member.checkpoint], []).append((family, member))
     order = [pair for pairs in by_file.values() for pair in pairs]
-    with closing(Files([part for family, member in order for part in family.parts(member)], paths)) as files:
+    uses = [part for family, member in order for part in family.parts(member)]
+    extra = {part for _, member in order for _, part in member.extra_files}
+    with closing(Files(uses, paths, extra)) as files:
         for family, member in order:
-            try:
-                if isinstance(family.model, PluginModel):
-                    model = build_plugin(plan, family, batching(family))
-                else:
-                    model = Network(plan, family, empty=True)
-            except RunError as error:
-                raise RunError(f"family {family.name}: {error}") from error
-            yield _load(plan, family, member, model, files, device)
+            yield _load(plan, family, member, paths, files, device, partial(batching, family))
 
 
 def _load(
-    plan: Plan, family: Family, member: Member, model: nn.Module, files: Files, device: Device
+    plan: Plan,
+    family: Family,
+    member: Member,
+    paths: Mapping[Part, Path],
+    files: Files,
+    device: Device,
+    batching: Callable[[], Batching],
 ) -> Loaded:
-    hashes, normalisation = {}, default_normalisation(family.model.feed)
-    if part := family.encoder_weights:
-        with _blaming(member, part):
+    contents, hashes, label = {}, {}, _label(member, member.checkpoint)
+    for part in family.parts(member):
+        with _naming(_label(member, part)):
+            contents[part], hashes[part] = files.take(part)
+    with _naming(label):
+        checkpoint = select(contents[member.checkpoint], member.checkpoint.key)
+        settings = SavedSettings(checkpoint.saved, family.ignore)
+        settings.check(family, plan.group_of(family).input)
+        columns = settings.finding_columns(plan.competition.findings)
+    with _naming(f"family {family.name}:"):
+        if isinstance(family.model, PluginModel):
+            extra_files = {name: paths[part] for name, part in member.extra_files}
+            saved = Record(checkpoint.saved)
+            model = build_plugin(plan, family, batching(), saved=saved, extra_files=extra_files)
+        else:
+            model = Network(plan, family, empty=True)
+    buffered = None
+    if frozen := family.encoder_weights:
+        with _naming(_label(member, frozen)):
             if not isinstance(model, Network):
-                raise RunError(
-                    "cannot be `encoder_weights` of a plug-in model, whose checkpoint holds everything"
-                )
-            saved, hashes[part] = files.take(part)
-            normalisation = load_encoder(model, saved.state)
-    with _blaming(member, member.checkpoint):
-        saved, hashes[member.checkpoint] = files.take(member.checkpoint)
-        notes.check_declaration(saved.notes, family)
-        columns = notes.finding_columns(saved.notes, plan.competition.findings)
-        state = names.renamed(saved.state, family.rename)
+                raise RunError("cannot be `encoder_weights` of a plug-in model; use `extra_files`")
+            buffered = load_encoder(model, select(contents[frozen], frozen.key))
+    with _naming(label):
+        entry = _catalog_entry(family, member)
         if isinstance(model, Network):
-            normalisation = _pop_normalisation(state, normalisation)
+            key, state = choose_weights(checkpoint, partial(_match_network, model), family.ignore, entry)
+            buffered = _buffered_normalisation(state, family) or buffered
             _load_network(model, state)
         else:
-            own = model.state_dict()
-            model.load_state_dict(dict(zip(own, fitted(state, names.unwrapped(own)).values(), strict=True)))
+            match = partial(_match_plugin, family, *_plugin_state(model, member, contents))
+            key, state = choose_weights(checkpoint, match, family.ignore, entry)
+            model.load_state_dict(dict(zip(model.state_dict(), state.values(), strict=True)))
+        # A plug-in's images always have the default normalisation, as they have in training.
+        is_fixed = buffered is not None or not isinstance(model, Network)
+        in_use = buffered or default_normalisation(family.model.feed)
+        normalisation = settings.normalisation(in_use, is_fixed=is_fixed)
         model.eval().requires_grad_(False).to(device.target)
         if isinstance(model, Network):
-            notes.check_fingerprint(saved.notes, model, normalisation)
-    return Loaded(family, member, model, normalisation, columns, hashes)
+            check_fingerprint(checkpoint.saved, model, normalisation)
+    return Loaded(family, member, model, normalisation, columns, hashes, key)
 
 
-def _pop_normalisation(state: State, default: Normalisation) -> Normalisation:
-    if not all(name in state and state[name].numel() in (1, 3) for name in ("mean", "std")):
-        return default
-    saved = torch.stack([state.pop(name).flatten().expand(3) for name in ("mean", "std")])
-    # Compared in the file's own precision, so that members with the usual constants share their images.
-    if saved.equal(torch.tensor(default).to(saved.dtype)):
-        return default
-    return Normalisation(*map(tuple, saved.tolist()))
+def _catalog_entry(family: Family, member: Member) -> str:
+    """The `checkpoints` line that would give the member a key, for all folds at once where it can."""
+    file = member.checkpoint.file
+    for found in re.finditer(str(member.fold), file) if len(family.members) > 1 else ():
+        pattern = f"{file[: found.start()]}{{fold}}{file[found.end() :]}"
+        if all(pattern.replace("{fold}", str(m.fold)) == m.checkpoint.file for m in family.members):
+            file = pattern
+            break
+    return f"checkpoints: [{{file: {json.dumps(file)}, key: KEY}}]"
 
 
 def _under(prefix: str, state: State) -> State:
     return {key.removeprefix(prefix): tensor for key, tensor in state.items() if key.startswith(prefix)}
 
 
-def _load_network(network: Network, state: State) -> None:
-    encoder = names.timm_names(_under(BACKBONE, state), network.backbone)
-    state = {key: tensor for key, tensor in state.items() if not key.startswith(BACKBONE)}
-    prefix = HEAD if _under(HEAD, state) else ""
-    wanted = network.head.state_dict(prefix=prefix)
+def _statistics(state: State) -> State:
+    """The buffers `mean` and `std`, with which a saved model normalised its own images."""
+    found: State = {
+        name: state[name] for name in ("mean", "std") if name in state and state[name].numel() in (1, 3)
+    }
+    return found if len(found) == 2 else {}
+
+
+def _buffered_normalisation(state: State, family: Family) -> Normalisation | None:
+    if not (statistics := _statistics(state)):
+        return None
+    saved = torch.stack([tensor.flatten().expand(3) for tensor in statistics.values()])
+    # Compared in the file's own precision, so that members with the usual constants share their images.
+    if saved.equal(torch.tensor(default := default_normalisation(family.model.feed)).to(saved.dtype)):
+        return default
+    return Normalisation(*map(tuple, saved.tolist()))
+
+
+def _match_network(network: Network, saved: State) -> tuple[State, State]:
+    saved = names.renamed(saved, network.family.rename)
+    encoder = names.timm_names(_under(BACKBONE, saved), network.backbone)
+    rest = {key: tensor for key, tensor in saved.items() if not key.startswith(BACKBONE)}
+    wanted = network.head.state_dict(prefix=HEAD if _under(HEAD, rest) else "", keep_vars=True)
     if not network.family.encoder_weights:
-        wanted = network.backbone.state_dict(prefix=BACKBONE) | wanted
-    state = fitted({BACKBONE + key: tensor for key, tensor in encoder.items()} | state, wanted)
+        wanted = network.backbone.state_dict(prefix=BACKBONE, keep_vars=True) | wanted
+    return {BACKBONE + key: tensor for key, tensor in encoder.items()} | rest, wanted | _statistics(rest)
+
+
+def _load_network(network: Network, state: State) -> None:
     if not network.family.encoder_weights:
         network.backbone.load_state_dict(_under(BACKBONE, state), assign=True)
-    network.head.load_state_dict({key: state[prefix + key] for key in network.head.state_dict()})
+    head = _under(HEAD, state) or state
+    network.head.load_state_dict({key: head[key] for key in network.head.state_dict()})
 
 
-def load_encoder(network: Network, state: State) -> Normalisation:
-    """Loads `encoder_weights`, whose keys may be under `backbone.` and may include timm's classifier."""
-    state = names.renamed(state, network.family.rename)
-    normalisation = _pop_normalisation(state, default_normalisation(network.family.model.feed))
-    state = names.timm_names(
-        {key.removeprefix(BACKBONE): value for key, value in state.items()}, network.backbone
-    )
-    wanted, classifier = network.backbone.state_dict(), network.backbone.pretrained_cfg.get("classifier")
-    kept = {
-        key: value for key, value in state.items() if key in wanted or key.rpartition(".")[0] != classifier
-    }
-    network.backbone.load_state_dict(fitted(kept, wanted), assign=True)
-    return normalisation
+def _plugin_state(model: nn.Module, member: Member, contents: Mapping[Part, object]) -> tuple[State, State]:
+    """A plug-in's whole state, and the tensors in it that `build` has already taken from an extra file."""
+    wanted = names.unwrapped(model.state_dict(keep_vars=True))
+    extra: list[Tensor] = [
+        tensor
+        for _, part in member.extra_files
+        for state in states_in(contents[part]).values()
+        for tensor in state.values()
+    ]
+    return wanted, {key: tensor for key, tensor in wanted.items() if is_among(tensor, extra)}
+
+
+def _match_plugin(family: Family, wanted: State, supplied: State, saved: State) -> tuple[State, State]:
+    return supplied | names.renamed(saved, family.rename), wanted
+
+
+def load_encoder(network: Network, checkpoint: Checkpoint) -> Normalisation | None:
+    """Loads `encoder_weights`, and returns the normalisation that their buffers hold, if they hold one."""
+    family, backbone = network.family, network.backbone
+
+    def match(saved: State) -> tuple[State, State]:
+        """Saved keys may be under `backbone.`, and may include timm's classifier."""
+        saved = {key.removeprefix(BACKBONE): t for key, t in names.renamed(saved, family.rename).items()}
+        saved, wanted = names.timm_names(saved, backbone), backbone.state_dict(keep_vars=True)
+        classifier = backbone.pretrained_cfg.get("classifier")
+        kept = {key: t for key, t in saved.items() if key in wanted or key.rpartition(".")[0] != classifier}
+        return kept, wanted | _statistics(saved)
+
+    _, state = choose_weights(checkpoint, match, family.ignore, "encoder_weights: {..., key: KEY}")
+    backbone.load_state_dict({key: state[key] for key in backbone.state_dict()}, assign=True)
+    return _buffered_normalisation(state, family)

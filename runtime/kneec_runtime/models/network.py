@@ -1,6 +1,8 @@
 """A family's model as an ordinary module: what is trained, and what a checkpoint is loaded into."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor, nn
@@ -70,14 +72,31 @@ def pool(family: Family, probabilities: Tensor) -> Tensor:
     return torch.stack([pooled[rule][..., column] for column, rule in enumerate(family.pooling)], dim=-1)
 
 
-def build_plugin(plan: Plan, family: Family, batching: Batching, *, pretrained: bool = False) -> nn.Module:
+def build_plugin(
+    plan: Plan,
+    family: Family,
+    batching: Batching,
+    *,
+    pretrained: bool = False,
+    saved: Mapping[str, Any] | None = None,
+    extra_files: Mapping[str, Path] | None = None,
+) -> nn.Module:
+    """`saved` is None where the member has no checkpoint: in training, and for stand-in weights."""
     assert isinstance(family.model, PluginModel)
     code, sizes = family.model.code, plan.group_of(family).input.slot_sizes
     build = load_plugin(code)
+    context = Context(
+        findings=plan.competition.findings,
+        resolution=family.resolution,
+        slot_sizes=sizes,
+        options=code.options,
+        pretrained=pretrained,
+        in_batches=batching,
+        saved=_NothingSaved() if saved is None else saved,
+        extra_files=extra_files or {},
+    )
     try:
-        module = build(
-            Context(plan.competition.findings, family.resolution, sizes, code.options, pretrained, batching)
-        )
+        module = build(context)
     except Exception as error:
         raise RunError(f"plug-in {code.file}:{code.function} failed: {error!r}") from error
     if not isinstance(module, nn.Module):
@@ -86,8 +105,25 @@ def build_plugin(plan: Plan, family: Family, batching: Batching, *, pretrained: 
     return module
 
 
-def build_model(plan: Plan, family: Family, *, pretrained: bool = False) -> nn.Module:
+class _NothingSaved(dict[str, Any]):
+    def __missing__(self, name: str) -> NoReturn:
+        raise KeyError(
+            f"context.saved has no {name}, because there is no checkpoint to read it from. For stand-in "
+            "weights, give `context.saved.get` a default; in training, pass `saved` to `build_network`."
+        )
+
+
+def build_model(
+    plan: Plan,
+    family: Family,
+    *,
+    pretrained: bool = False,
+    saved: Mapping[str, Any] | None = None,
+    extra_files: Mapping[str, Path] | None = None,
+) -> nn.Module:
     """A freshly initialised module from a `Batch` to logits [studies, findings]."""
-    if isinstance(family.model, PluginModel):
-        return build_plugin(plan, family, Batching(), pretrained=pretrained)
-    return Network(plan, family, pretrained=pretrained)
+    if not isinstance(family.model, PluginModel):
+        return Network(plan, family, pretrained=pretrained)
+    if absent := [name for name, _ in family.members[0].extra_files if name not in (extra_files or {})]:
+        raise RunError(f"family {family.name} cannot be built without its `extra_files`: {', '.join(absent)}")
+    return build_plugin(plan, family, Batching(), pretrained=pretrained, saved=saved, extra_files=extra_files)

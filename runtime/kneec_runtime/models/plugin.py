@@ -3,8 +3,9 @@
 The module takes a `Batch` and returns logits [studies, findings].
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -37,3 +38,7 @@ class Context:
     """True only in training. The kernel has no network, and overwrites every weight anyway."""
     in_batches: Callable[[Callable[[Tensor], Tensor], Tensor], Tensor]
     """`in_batches(encoder, images)` is `encoder(images)`, in equal batches that fit the lane's memory."""
+    saved: Mapping[str, Any] = field(default_factory=dict)
+    """The values that were saved beside this member's weights. Empty where there is no checkpoint yet."""
+    extra_files: Mapping[str, Path] = field(default_factory=dict)
+    """Where each of the family's `extra_files` is. Their hashes have been checked."""

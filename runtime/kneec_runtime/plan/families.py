@@ -84,6 +84,8 @@ class Member(Frozen):
     fold: int | None = None
     stages: tuple[str, ...] = ()
     """From the lock: for each stage of the encoder, a digest of its weights and of all before it."""
+    extra_files: tuple[tuple[str, Part], ...] = ()
+    """Other files that a plug-in model reads, each with its name in `context.extra_files`."""
 
 
 class BuiltinModel(Frozen):
@@ -151,6 +153,8 @@ class Family(Frozen):
     """Whether the profile asks for the compiled route. The catalog's `route` overrides it."""
     route: Route | None = None
     """The route that the catalog pins. By default each lane chooses one."""
+    ignore: tuple[str, ...] = ()
+    """Prefixes of saved keys that the model lacks, and of saved settings that do not apply."""
 
     @property
     def pinned_route(self) -> Route | None:
@@ -158,7 +162,8 @@ class Family(Frozen):
         return self.route or ("compiled" if self.compiled else None)
 
     def parts(self, member: Member) -> tuple[Part, ...]:
-        return (self.encoder_weights, member.checkpoint) if self.encoder_weights else (member.checkpoint,)
+        own = (member.checkpoint, *(part for _, part in member.extra_files))
+        return (self.encoder_weights, *own) if self.encoder_weights else own
 
     def images(self, settings: Input) -> int:
         """Images that one member is given for a study with every slot present."""

@@ -18,6 +18,8 @@ class Job(Frozen):
     kind: Literal["inspect", "synthesize", "preview"]
     plan: Plan
     paths: tuple[tuple[Part, Path], ...] = ()
+    real: tuple[tuple[Part, Path], ...] = ()
+    """For `synthesize`: the files that need no stand-in."""
     data: Path = Path()
     count: int = 0
     seed: int = 0
@@ -28,7 +30,11 @@ class Job(Frozen):
 class Inspection(Frozen):
     compute: Compute
     stages: dict[str, tuple[str, ...]]
-    """By member."""
+    """By member, as are the fields below."""
+    weights: dict[str, str]
+    """A digest of all that was loaded, which is the same however the file was saved."""
+    taken: dict[str, tuple[str, ...]]
+    """What was taken from the checkpoint, in words: the set of weights, and any saved settings."""
 
 
 class JobResult(Frozen):

@@ -113,6 +113,9 @@ class _Locker:
             update={
                 "checkpoints": {m.checkpoint.file: self.pin_of(found[m.checkpoint]) for m in family.members},
                 "encoder_weights": {frozen.file: self.pin_of(found[frozen])} if frozen else {},
+                "extra_files": {
+                    p.file: self.pin_of(found[p]) for m in family.members for _, p in m.extra_files
+                },
                 "geometry": geometry_of(self.catalog.groups[family.group].input, family.resolution),
                 "model": model_digest(family),
                 "stages": {part_name(member.checkpoint): "" for member in family.members},
@@ -203,8 +206,10 @@ class _Locker:
         self.entries[family.name] = entry.model_copy(update=update)
         gmac = sum(inspection.compute.stage_gmac)
         self._say(family.name, f"locked; {len(stages)} loaded strictly, {gmac:.3g} GMAC an image")
+        for taken in dict.fromkeys(words for member in inspection.taken.values() for words in member):
+            self._say(family.name, f"took {taken}")
         # A source on Kaggle can get a new version without the user's knowing.
-        old, new = (pins.checkpoints | pins.encoder_weights for pins in (former, entry))
+        old, new = (pins.checkpoints | pins.encoder_weights | pins.extra_files for pins in (former, entry))
         if changed := [file for file, pin in new.items() if old.get(file, pin) != pin]:
             self.retrained.add(family.name)
             self._say(family.name, f"new contents: {', '.join(changed)}")

@@ -60,7 +60,15 @@ class Workspace:
         for _, path in absent:
             path.parent.mkdir(parents=True, exist_ok=True)
         run_job(
-            Job(kind="synthesize", plan=marked, paths=absent, data=self.data(plan), count=phantoms, seed=seed)
+            Job(
+                kind="synthesize",
+                plan=marked,
+                paths=absent,
+                real=tuple(real.items()),
+                data=self.data(plan),
+                count=phantoms,
+                seed=seed,
+            )
         )
         return marked
 

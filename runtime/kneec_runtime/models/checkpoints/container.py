@@ -1,85 +1,130 @@
-"""Finds a state dictionary, and what was saved beside it, in a file. Never runs pickled code."""
+"""Finds the state dictionaries in a checkpoint file, and the values that were saved beside them."""
 
-import re
-from argparse import Namespace
-from collections.abc import Mapping
+import json
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import PosixPath
 from typing import Any, BinaryIO
 
-import numpy as np
 import safetensors.torch
-import torch
 from torch import Tensor
 
 from kneec_runtime.errors import RunError
+from kneec_runtime.models.checkpoints.unpickling import load_inert
+from kneec_runtime.models.prefixes import common_length
 
 State = dict[str, Tensor]
-_WEIGHT_KEYS = ("model", "state_dict", "model_state_dict")
+_USUAL_KEYS = ("model", "state_dict", "model_state_dict")
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    state: State
-    notes: dict[str, Any]
-    """The other values of the dictionaries around the weights, such as `lab` and `fingerprint`."""
+    """What a file holds for one member."""
+
+    states: dict[str, State]
+    """Each dictionary or list of tensors under the member's `key`, by its dotted path in the file."""
+    saved: dict[str, Any]
+    """The other values of the dictionaries around the weights. An inner one replaces an outer of its name."""
 
 
 def is_safetensors(file: str) -> bool:
     return file.lower().endswith(".safetensors")
 
 
-def _plain_values() -> list[Any]:
-    """What the safe loader may build besides tensors. Arrays of objects are left out."""
-    makers = {"_reconstruct": np.empty(0).__reduce__()[0], "scalar": np.float32(0).__reduce__()[0]}
-    # numpy 1 and numpy 2 pickle the same two functions under different names.
-    named = [
-        (f, f"numpy.{core}.multiarray.{name}") for name, f in makers.items() for core in ("core", "_core")
-    ]
-    dtypes = {type(np.dtype(code)) for code in "?bBhHiIlLqQefdSU"}
-    return [*named, *dtypes, np.ndarray, np.dtype, Namespace, PosixPath]
-
-
 def unpack(file: BinaryIO, name: str) -> object:
+    """The contents of a checkpoint file. No code from the file runs."""
     try:
-        if is_safetensors(name):
-            return safetensors.torch.load(file.read())
-        # Not the context manager, whose end would take the list away from the other reading thread.
-        torch.serialization.add_safe_globals(_plain_values())
-        return torch.load(file, map_location="cpu", weights_only=True)
+        if not is_safetensors(name):
+            return load_inert(file)
+        data = file.read()
+        tensors = safetensors.torch.load(data)
+        header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+        return (header.get("__metadata__") or {}) | tensors
     except Exception as error:
-        if refused := re.search(r"(?:GLOBAL |but got <class ')([\w.]+)", str(error)):
-            raise RunError(
-                f"holds a pickled {refused[1]}, and kneec runs no code from a checkpoint; "
-                "save only `model.state_dict()` and plain values"
-            ) from error
-        raise RunError(
-            f"is not a whole torch.save or safetensors file of plain values ({type(error).__name__})"
-        ) from error
+        raise RunError(f"is not a whole torch.save or safetensors file ({type(error).__name__})") from error
 
 
-def _children(value: object) -> dict[str, Any]:
-    if isinstance(value, Mapping):
-        return {str(name): child for name, child in value.items()}
+def children(value: object) -> dict[str, Any]:
+    """The entries of a dictionary or a list, by the names that a dotted key gives them."""
+    if isinstance(value, dict):
+        return {str(name): child for name, child in dict.items(value)}  # a Record's item may hide `.items`
     return {str(index): child for index, child in enumerate(value)} if isinstance(value, list | tuple) else {}
 
 
+def dotted(*steps: str) -> str:
+    return ".".join(filter(None, steps))
+
+
+def walk(value: object, path: str = "", seen: set[int] | None = None) -> Iterator[tuple[str, Any]]:
+    """`value` and all that it holds, each with its dotted path. A shared container is entered once."""
+    seen = set() if seen is None else seen
+    yield path, value
+    if isinstance(value, dict | list | tuple) and id(value) not in seen:
+        seen.add(id(value))
+        for name, child in children(value).items():
+            yield from walk(child, dotted(path, name), seen)
+
+
+def states_in(value: object, path: str = "") -> dict[str, State]:
+    """The tensors of each dictionary or list in `value` that has any."""
+    found = {where: _tensors(inner) for where, inner in walk(value, path)}
+    return {where: state for where, state in found.items() if state}
+
+
 def select(content: object, key: str | None) -> Checkpoint:
-    """The weights under a dotted `key`. In a flat file, such as safetensors, the key is a prefix."""
-    level = _children(content)
-    notes: dict[str, Any] = {}
-    for step in key.split(".") if key else ():
-        notes |= level
-        flat = {name[len(step) + 1 :]: value for name, value in level.items() if name.startswith(f"{step}.")}
-        if step not in level and not flat:
-            raise RunError(f"has no {step!r} for key {key!r}; there it has {some(list(level))}")
-        level = _children(level[step]) if step in level else flat
-    if inner := next((name for name in _WEIGHT_KEYS if isinstance(level.get(name), Mapping)), None):
-        notes |= level
-        level = _children(level[inner])
-    if not level or not all(isinstance(value, Tensor) for value in level.values()):
-        raise RunError(f"holds no state dictionary here, but {some(list(level))}; name one with `key`")
-    return Checkpoint({name: tensor.detach() for name, tensor in level.items()}, notes)
+    """The weights under a dotted `key`. Among flat names, as in safetensors, the key is a prefix."""
+    steps, top = key.split(".") if key else [], children(content)
+    if steps and _step(top, steps[0]) is None:
+        # Lightning's `model_ema` may be named without the `state_dict` that holds it.
+        steps[:0] = [name for name in _USUAL_KEYS if _step(children(top.get(name)), steps[0])][:1]
+    level = top
+    for step in steps:
+        if (inner := _step(level, step)) is None:
+            raise RunError(f"has no {step!r} for key {key!r}; there it has {some(_first_steps(level))}")
+        level = inner
+    if not (states := states_in(level, dotted(*steps))):
+        return Checkpoint({}, level)
+    # Counted in tensors and in values, so that neither an optimiser's state nor a table passes for weights.
+    sizes = {path: len(state) * sum(map(Tensor.numel, state.values())) for path, state in states.items()}
+    largest = [path for path, size in sizes.items() if 4 * size >= max(sizes.values())]
+    paths = [path.split(".") if path else [] for path in largest]
+    around = paths[0][: min(common_length(paths[0], path) for path in paths)]
+    return Checkpoint(states, _saved(top, around, {tuple(states[path]) for path in largest}))
+
+
+def _tensors(value: object) -> State:
+    return {name: child for name, child in children(value).items() if isinstance(child, Tensor)}
+
+
+def _step(level: dict[str, Any], step: str) -> dict[str, Any] | None:
+    if step in level:
+        return children(level[step])
+    return {
+        name[len(step) + 1 :]: item for name, item in level.items() if name.startswith(f"{step}.")
+    } or None
+
+
+def _first_steps(level: dict[str, Any]) -> list[str]:
+    return list(dict.fromkeys(name.partition(".")[0] for name in level))
+
+
+def _saved(level: dict[str, Any], path: list[str], weights: set[tuple[str, ...]]) -> dict[str, Any]:
+    """The values along `path`, but not weights or other members. `weights` has each set's tensor names."""
+
+    def holds_weights(value: object, rest: list[str]) -> bool:
+        inner = children(value)
+        if tuple(_tensors(inner)) in weights:
+            return True
+        return bool(rest and inner) and holds_weights(_step(inner, rest[0]), rest[1:])
+
+    is_state = tuple(_tensors(level)) in weights
+    saved = {
+        name: value
+        for name, value in level.items()
+        if not (isinstance(value, Tensor) and (is_state or "." in name))
+        and not (path and name == path[0])
+        and not holds_weights(value, path[1:])
+    }
+    return saved | _saved(_step(level, path[0]) or {}, path[1:], weights) if path else saved
 
 
 def some(names: list[str]) -> str:

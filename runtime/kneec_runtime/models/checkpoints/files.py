@@ -1,10 +1,12 @@
-"""Opens each checkpoint file once, ahead of its use, and holds it against the lock."""
+"""Opens each checkpoint file once, ahead of its use, and compares it with the lock."""
 
 import hashlib
 import os
+import time
 from collections import Counter, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +16,8 @@ from kneec_runtime.plan import Part
 
 READ_AHEAD = 2
 """Files in flight. Kaggle's mount gives one stream a fraction of what it gives several."""
+RETRY_SECONDS = (0.05, 0.5)
+"""The pause before each further attempt at a file. The mount's errors usually pass."""
 
 
 class _File(NamedTuple):
@@ -22,7 +26,16 @@ class _File(NamedTuple):
     size: int
 
 
-def _read(part: Part, path: Path) -> _File:
+def _read(part: Part, path: Path, *, any_format: bool = False) -> _File:
+    """Tries again after any failure, since a read that went wrong can look like a damaged file."""
+    for seconds in RETRY_SECONDS:
+        with suppress(RunError):
+            return _read_once(part, path, any_format=any_format)
+        time.sleep(seconds)
+    return _read_once(part, path, any_format=any_format)
+
+
+def _read_once(part: Part, path: Path, *, any_format: bool) -> _File:
     """The second pass comes from the page cache, and costs less than holding the bytes beside the tensors."""
     try:
         with path.open("rb") as file:
@@ -30,7 +43,9 @@ def _read(part: Part, path: Path) -> _File:
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
             _check_pin(part, sha256, before.st_size)  # before unpacking, which a changed file may not survive
             file.seek(0)
-            content = unpack(file, part.file)
+            content = None
+            with suppress(*[RunError] if any_format else []):
+                content = unpack(file, part.file)
             after = os.fstat(file.fileno())
     except OSError as error:
         raise RunError(f"cannot be read: {error}") from error
@@ -42,8 +57,9 @@ def _read(part: Part, path: Path) -> _File:
 class Files:
     """Serves `uses`, which must be asked for in that order. A file is dropped after its last use."""
 
-    def __init__(self, uses: Sequence[Part], paths: Mapping[Part, Path]) -> None:
-        self._paths = paths
+    def __init__(self, uses: Sequence[Part], paths: Mapping[Part, Path], extra: Collection[Part]) -> None:
+        """The `extra` parts need not be checkpoints."""
+        self._paths, self._extra = paths, extra
         self._uses_left = Counter(paths[part] for part in uses)
         self._waiting = deque(uses)
         self._started: set[Path] = set()
@@ -60,10 +76,10 @@ class Files:
             path = self._paths[part := self._waiting.popleft()]
             if path not in self._started:
                 self._started.add(path)
-                self._reading[path] = self._pool.submit(_read, part, path)
+                self._reading[path] = self._pool.submit(_read, part, path, any_format=part in self._extra)
 
-    def take(self, part: Part) -> tuple[Checkpoint, str]:
-        """The part's weights, and the SHA-256 of the bytes that they came from."""
+    def take(self, part: Part) -> tuple[object, str]:
+        """The contents of the part's file, and the SHA-256 of the bytes that they came from."""
         path = self._paths[part]
         if path not in self._open:
             self._open[path] = self._reading.pop(path).result()
@@ -73,7 +89,7 @@ class Files:
         self._uses_left[path] -= 1
         if not self._uses_left[path]:
             del self._open[path]
-        return select(content, part.key), sha256
+        return content, sha256
 
 
 def _check_pin(part: Part, sha256: str, size: int) -> None:

@@ -56,6 +56,15 @@ def unwrapped(state: State) -> State:
     return _rekey({key: tensor for key, tensor in state.items() if key != "n_averaged"}, _unwrap)
 
 
+def is_ignored(path: str, ignore: Sequence[str]) -> bool:
+    """Whether a saved name starts with one of the prefixes, with or without wrappers such as `module.`."""
+    return bool(ignore) and any(f"{name}.".startswith(tuple(ignore)) for name in (path, _unwrap(path)))
+
+
+def without_prefixes(state: State, ignore: Sequence[str]) -> State:
+    return {key: tensor for key, tensor in state.items() if not is_ignored(key, ignore)}
+
+
 def renamed(state: State, rules: Sequence[tuple[str, str]]) -> State:
     """Each key with its longest prefix among the rules replaced, once."""
     replacements = {"": ""} | {_unwrap(old): new for old, new in rules}

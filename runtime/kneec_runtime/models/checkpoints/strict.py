@@ -1,4 +1,4 @@
-"""Loads weights only if every key and shape fits, and says what would mend them if not."""
+"""Loads weights only if every key and shape fits, and says what would make them fit if not."""
 
 from collections import Counter
 
@@ -20,26 +20,31 @@ def fitted(saved: State, wanted: State) -> State:
     ]
     faults = {"missing": missing, "unexpected": unexpected, "of another shape": misshaped}
     if lines := [f"\n  {len(keys)} {fault}: {some(keys)}" for fault, keys in faults.items() if keys]:
-        raise RunError("does not fit the declared model:" + "".join(lines) + _hint(missing, unexpected))
-    return {key: saved.get(key, value).to(value.dtype) for key, value in wanted.items()}
+        raise RunError(
+            "does not fit the declared model:" + "".join(lines) + _hint(missing, unexpected, wanted)
+        )
+    return {key: saved.get(key, value).detach().to(value.dtype) for key, value in wanted.items()}
 
 
-def _hint(missing: list[str], unexpected: list[str]) -> str:
+def _hint(missing: list[str], unexpected: list[str], wanted: State) -> str:
     if unexpected and all(key.endswith("slot_prior") for key in unexpected):
         return "\n  help: declare `slot_prior: true`"
     if {"gate.weight", "gate.bias"} in (
         {key.removeprefix("head.") for key in keys} for keys in (missing, unexpected)
     ):
         return f"\n  help: declare `head: {'window' if missing else 'gated'}_attention`"
+    if unexpected and not missing:
+        prefixes = dict.fromkeys("".join(key.partition(".")[:2]) for key in unexpected)
+        if not any(key.startswith(tuple(prefixes)) for key in wanted):
+            return f"\n  help: if only training used them, add `ignore: [{', '.join(prefixes)}]`"
+        return "\n  help: if only training used them, list their prefixes under `ignore`"
     rules: Counter[tuple[str, str]] = Counter()
-    for old, new in {_prefixes(saved, wanted) for saved in unexpected[:4] for wanted in missing}:
-        mended = {new + key.removeprefix(old) for key in unexpected if key.startswith(old)}
-        rules[old, new] = len(mended.intersection(missing))
+    for old, new in {_prefixes(saved, key) for saved in unexpected[:4] for key in missing}:
+        matched = {new + key.removeprefix(old) for key in unexpected if key.startswith(old)}
+        rules[old, new] = len(matched.intersection(missing))
     for (old, new), count in rules.most_common(1):
         if count > max(len(missing) / 2, 1):
-            return (
-                f'\n  help: `rename: {{"{old}": "{new}"}}` mends {count} of the {len(missing)} missing keys'
-            )
+            return f'\n  help: `rename: {{"{old}": "{new}"}}` supplies {count} missing keys'
     return ""
 
 

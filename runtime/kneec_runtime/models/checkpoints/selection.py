@@ -1,0 +1,141 @@
+"""Chooses, by their contents, the one set of weights in a checkpoint that is the declared model's."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from kneec_runtime.errors import RunError
+from kneec_runtime.models.checkpoints.container import Checkpoint, State, dotted, some
+from kneec_runtime.models.checkpoints.names import is_ignored, without_prefixes
+from kneec_runtime.models.checkpoints.strict import fitted
+
+Matcher = Callable[[State], tuple[State, State]]
+"""Gives saved tensors the model's names, and returns them with the model's `state_dict(keep_vars=True)`."""
+
+
+class Weights(NamedTuple):
+    key: str
+    """The dotted path of the set in its file; empty if it is the file itself."""
+    state: State
+    """The model's whole state."""
+
+
+class _Candidate(NamedTuple):
+    """The tensors under one prefix of one dictionary."""
+
+    path: str
+    prefix: str
+    state: State
+    parameters: list[Tensor]
+    """Those of its tensors that have the name and shape of one of the model's parameters."""
+    is_complete: bool
+
+    @property
+    def key(self) -> str:
+        return dotted(self.path, self.prefix.removesuffix("."))
+
+
+def choose_weights(checkpoint: Checkpoint, match: Matcher, ignore: Sequence[str], entry: str) -> Weights:
+    """Raises unless exactly one set fits. `entry` is the file's catalog line, with KEY in place of a key.
+
+    A set counts as a rival as soon as it has all the model's parameters, whatever else it has or lacks.
+    """
+    if not checkpoint.states:
+        raise RunError(f"holds no state dictionary here, but {some(list(checkpoint.saved))}")
+    # Ignoring a saved setting called `backbone` must not drop the weights under `backbone.`.
+    settings = {name for name, value in checkpoint.saved.items() if not isinstance(value, Tensor | dict)}
+    ignore = [prefix for prefix in ignore if prefix not in settings]
+    states = {
+        path: without_prefixes(state, ignore)
+        for path, state in checkpoint.states.items()
+        if not is_ignored(path, ignore)
+    }
+    if not any(states.values()):
+        raise RunError(f"has no weights beside those that `ignore: [{', '.join(ignore)}]` leaves out")
+    needed = sum(isinstance(tensor, nn.Parameter) for tensor in match({})[1].values())
+    enough = min(needed, max(map(len, states.values()))) / 2
+    candidates = [
+        candidate
+        for path, state in states.items()
+        if len(state) >= enough
+        for candidate in _candidates(path, state, match, ignore, enough)
+    ]
+    best = min(candidates, key=lambda one: (-len(one.parameters), len(one.state), len(one.key)))
+    copies = [one for one in candidates if one.is_complete and _are_equal(one.parameters, best.parameters)]
+    if best.is_complete and (rivals := _rivals(best, candidates, copies, states)):
+        raise RunError(_ambiguity([best.key, *rivals], entry))
+    # What lies outside the prefix stays, so that a tensor which the model lacks is an error there too.
+    taken = (best.prefix, *(one.prefix for one in copies if one.path == best.path and one.prefix))
+    outside = {name: tensor for name, tensor in states[best.path].items() if not name.startswith(taken)}
+    return Weights(best.key, fitted(*match(outside | best.state)))
+
+
+def _candidates(
+    path: str, state: State, match: Matcher, ignore: Sequence[str], enough: float
+) -> Iterator[_Candidate]:
+    """The whole dictionary, and what lies under each prefix that has `enough` tensors."""
+    prefixes = Counter(name[: end + 1] for name in state for end, letter in enumerate(name) if letter == ".")
+    yield (found := _candidate(path, "", state, match))
+    for prefix in (prefix for prefix, count in prefixes.items() if count >= enough):
+        under = {name.removeprefix(prefix): t for name, t in state.items() if name.startswith(prefix)}
+        # A prefix that loses names which fit without it, such as `backbone.`, is part of the model.
+        inner = _candidate(path, prefix, without_prefixes(under, ignore), match)
+        if inner.is_complete or len(inner.parameters) > len(found.parameters):
+            yield inner
+
+
+def _candidate(path: str, prefix: str, state: State, match: Matcher) -> _Candidate:
+    with suppress(RunError):  # two names that become one are reported if this set is chosen
+        named, wanted = match(state)
+        needed = [name for name, tensor in wanted.items() if isinstance(tensor, nn.Parameter)] or wanted
+        found = [named[name] for name in needed if name in named and named[name].shape == wanted[name].shape]
+        return _Candidate(path, prefix, state, found, len(found) == len(needed))
+    return _Candidate(path, prefix, state, [], False)
+
+
+def _rivals(
+    best: _Candidate, candidates: list[_Candidate], copies: list[_Candidate], states: dict[str, State]
+) -> list[str]:
+    """The keys of the other sets that could be the model and whose values differ from the best one's."""
+    distinct = [copies[0]]
+    for one in sorted(candidates, key=lambda one: (len(one.state), len(one.key))):
+        if one.is_complete and not any(_are_equal(one.parameters, other.parameters) for other in distinct):
+            distinct.append(one)
+    # An average may be kept under other names, or as a plain list, so shapes alone make a rival too.
+    shapes, named = Counter(t.shape for t in best.parameters), {c.path for c in candidates if c.is_complete}
+    unnamed = [
+        path
+        for path, state in states.items()
+        if path not in named
+        and shapes <= Counter(tensor.shape for tensor in state.values())
+        and not all(is_among(tensor, state.values()) for tensor in best.parameters)
+    ]
+    return [one.key for one in distinct[1:]] + unnamed
+
+
+def _are_equal(first: list[Tensor], second: list[Tensor]) -> bool:
+    return all(one is other or is_among(one, [other]) for one, other in zip(first, second, strict=True))
+
+
+def is_among(tensor: Tensor, others: Iterable[Tensor]) -> bool:
+    return any(other.shape == tensor.shape and other.to(tensor.dtype).equal(tensor) for other in others)
+
+
+def _ambiguity(keys: list[str], entry: str) -> str:
+    named = ", ".join(f"`{key}`" if key else "the file's top level" for key in keys)
+    example = next((key for key in keys if "ema" in key.lower()), max(keys, key=bool))
+    line = entry.replace("KEY", example if example.isidentifier() else json.dumps(example))
+    text = f"holds {len(keys)} different sets of weights that fit the model: {named}"
+    text += f"\n  help: choose one with `key`, as in `{line}`"
+    # The outer of two nested sets has no key of its own.
+    outer = min(keys, key=len)
+    if inner := [
+        key.removeprefix(outer).lstrip(".") for key in keys if key.startswith(outer and f"{outer}.")
+    ]:
+        prefixes = ", ".join(f"{key}." for key in inner if key)
+        text += f", or leave the others out with `ignore: [{prefixes}]`"
+    return text
