@@ -48,12 +48,19 @@ def stored_file_changes(roster: Roster) -> Iterator[Change]:
         return
     for path in dict.fromkeys(old.outside + new.outside):
         yield _not_compared("plan", SPEC, f"{os.path.relpath(path)} is outside the repository", str(path))
+    has_weights = _has_local_folder(old) or _has_local_folder(new)
     for was, name in roster.kept_families.items():
-        if was in old.families and name in new.families:
+        if has_weights and was in old.families and name in new.families:
             yield from _weight_changes(name, _weights(old, was), _weights(new, name))
         elif was not in old.families and name not in new.families:
             for file in dict.fromkeys([*_unrecorded_tables(old, was), *_unrecorded_tables(new, name)]):
                 yield _not_compared("family", name, f"{file} was neither locked nor readable from git", file)
+
+
+def _has_local_folder(side: Side) -> bool:
+    """False in CI, which then need not look for each checkpoint."""
+    sources = side.catalog.file.sources.values()
+    return any(source.local and side.catalog.locate(source.local).is_dir() for source in sources)
 
 
 def _weights(side: Side, name: str) -> list[_Weights]:
