@@ -75,6 +75,10 @@ STUDIES = {
     "a slice of another plane": (other_plane, "localiser"),
     "a scout": (lambda scene: scene.add(SeriesDescription="AAKnee_Scout pd fs"), "localiser"),
     "an image type": (lambda scene: scene.add(ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"]), "localiser"),
+    "a first slice of another shape": (
+        lambda scene: edit(scene.add("Axial")[0], scene.noise((48, 50))),
+        "mixed_shapes",
+    ),
     "two echo times": (changed_slices(lambda index: {"EchoTime": (15, 90)[index % 2]}), "two_echoes"),
     "positions twice": (at([40, 40, 44, 44, 48, 48]), "two_echoes"),
     "two slabs": (at([-78, -74, -70, 70, 74, 78]), "both_knees"),

@@ -9,7 +9,7 @@ import pytest
 
 from kneec_runtime.inputs import files
 from kneec_runtime.plan import Plugin, PluginInput, Slot
-from tests.support.dicom_files import DAMAGES, cut_short, edit, halve_pixel_data, make_empty, reencode
+from tests.support.dicom_files import DAMAGES, cut_short, halve_pixel_data, make_empty, reencode
 from tests.support.scenes import OLDER, SLOTS, STACK
 
 
@@ -108,12 +108,10 @@ def test_a_slot_that_loses_most_of_its_picks_is_lost(scene, settings, damage, co
     assert not reading.failed
 
 
-@pytest.mark.parametrize("settings", [SLOTS, SLOTS.model_copy(update={"older_rules": ("undecodable",)})])
-def test_picks_that_a_first_pick_of_another_shape_blanks_are_lost(scene, settings):
+def test_picks_that_a_damaged_first_pick_turns_into_zeros_are_lost(scene):
     scene.add("Coronal")
-    first = scene.add()[0]
-    halve_pixel_data(first) if settings.older_rules else edit(first, scene.noise((40, 40)))
-    assert "series1" in scene.check(settings).degraded
+    halve_pixel_data(scene.add()[0])
+    assert "series1" in scene.check(SLOTS.model_copy(update={"older_rules": ("undecodable",)})).degraded
 
 
 def constant_plugin(value, present):

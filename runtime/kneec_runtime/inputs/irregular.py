@@ -26,6 +26,7 @@ def irregularities(scans: Sequence[Sequence[Header]]) -> list[str]:
     stacks = [headers for headers in scans if not _has_localiser(headers)]
     found = {
         "localiser": len(stacks) < len(scans),
+        "mixed_shapes": any(len(_distinct(headers, "Rows", "Columns")) > 1 for headers in scans),
         "two_echoes": any(map(_has_two_echoes, stacks)),
         "both_knees": _has_both_knees(stacks),
     }

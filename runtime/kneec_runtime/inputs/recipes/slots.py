@@ -91,12 +91,12 @@ def _frames(picks: list[Slice], settings: SlotsInput) -> list[Frame]:
     found = [_rescaled(file) for file in picks]
     if "undecodable" in settings.older_rules:
         frames = [frame or Frame.filled((settings.size, settings.size)) for frame in found]
+        for file, frame in zip(picks, frames, strict=True):
+            if not found[0] and frame.shape != frames[0].shape:
+                file.count_as_lost()  # It becomes zeros only because the first pick is damaged.
     else:
         good = {place: frame for place, frame in enumerate(found) if frame}
         frames = [good[min(good, key=lambda near: abs(near - place))] for place in range(len(found)) if good]
-    for file, frame in zip(picks, frames, strict=False):
-        if frame.shape != frames[0].shape:
-            file.count_as_lost()
     return [frame if frame.shape == frames[0].shape else Frame.filled(frames[0].shape) for frame in frames]
 
 
