@@ -35,7 +35,6 @@ def test_an_edit_changes_the_plan_and_line_endings_do_not(folder):
         ("if True: import onnxruntime as ort", "onnxruntime"),
         ("def late(): import tensorrt", "tensorrt"),
         ("import kneec", "kneec"),
-        ("from . import layers", "."),
         ("import my_layers", "my_layers"),
         ("import imghdr", "imghdr"),
         ("from kneec_runtime import local", "kneec_runtime.local"),

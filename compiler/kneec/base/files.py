@@ -14,6 +14,9 @@ class Files(Protocol):
     def read(self, path: Path) -> bytes:
         """At most `TEXT_LIMIT + 1` bytes, so that the caller can refuse a longer file. Raises OSError."""
 
+    def entries(self, folder: Path) -> dict[str, bool]:
+        """Each name in the folder, and whether it is a folder too. Empty if there is no such folder."""
+
     def label(self, path: Path) -> str:
         """How messages name the file."""
 
@@ -22,6 +25,13 @@ class Disk:
     def read(self, path: Path) -> bytes:
         with path.open("rb") as file:
             return file.read(TEXT_LIMIT + 1)
+
+    def entries(self, folder: Path) -> dict[str, bool]:
+        try:
+            with os.scandir(folder) as listing:
+                return {entry.name: entry.is_dir() for entry in listing}
+        except OSError:
+            return {}
 
     def label(self, path: Path) -> str:
         return os.path.normpath(path)

@@ -4,10 +4,11 @@ import errno
 import os
 import stat
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 from kneec.base.errors import InputError
 from kneec.base.files import DISK, TEXT_LIMIT
@@ -15,6 +16,7 @@ from kneec.base.files import DISK, TEXT_LIMIT
 MAX_LINKS = 40
 _SUBMODULE = 0o160000
 
+Result = TypeVar("Result")
 Entry = tuple[int, str]
 """A tree entry's mode and object id."""
 
@@ -114,6 +116,33 @@ class Revision:
         return f"{self.name}:{whole.relative_to(self.repository.root).as_posix()}"
 
     def read(self, path: Path) -> bytes:
+        return self._visit(path, Revision._read)
+
+    def entries(self, folder: Path) -> dict[str, bool]:
+        try:
+            return self._visit(folder, Revision._entries)
+        except OSError:
+            return {}
+
+    def _read(self, path: Path, entry: Entry | None) -> bytes:
+        if entry is None:
+            data = DISK.read(path)
+            self.outside.append(path)
+            return data
+        if stat.S_ISDIR(entry[0]):
+            raise _error(errno.EISDIR, path)
+        return self.repository.read_blob(entry[1])
+
+    def _entries(self, folder: Path, entry: Entry | None) -> dict[str, bool]:
+        if entry is None:
+            return DISK.entries(folder)
+        return {
+            name: not stat.S_ISREG(mode) and (not stat.S_ISLNK(mode) or (folder / name).is_dir())
+            for name, (mode, _) in self._tree(entry).items()
+        }
+
+    def _visit(self, path: Path, action: "Callable[[Revision, Path, Entry | None], Result]") -> Result:
+        """Calls `action` with what `path` leads to: an entry of a commit, or None outside the repository."""
         # Walked a step at a time, because a link, and so a `..` after it, may differ from the disk's.
         # `git cat-file --follow-symlinks` cannot do this: it fails on a link whose target starts with `./`.
         steps, here, links = list(path.absolute().parts[::-1]), Path(), 0
@@ -124,43 +153,46 @@ class Revision:
             if there not in inside and there.parent in inside:
                 inside[there] = self._entry(inside[there.parent], there)
             if there in inside and inside[there][0] == _SUBMODULE:
-                return self._read_submodule(there, inside[there][1], there.joinpath(*steps[::-1]))
+                return self._visit_submodule(there, inside[there][1], there.joinpath(*steps[::-1]), action)
             if (target := self._link(there, inside.get(there))) is None:
                 here = there
             elif (links := links + 1) > MAX_LINKS:
                 raise _error(errno.ELOOP, path)
             else:
                 steps += target.parts[::-1]
-        if here not in inside:
-            data = DISK.read(here)
-            self.outside.append(here)
-            return data
-        if stat.S_ISDIR(inside[here][0]):
-            raise _error(errno.EISDIR, path)
-        return self.repository.read_blob(inside[here][1])
+        return action(self, here, inside.get(here))
 
     def _link(self, path: Path, entry: Entry | None) -> Path | None:
         if entry is None:
             return path.readlink() if path.is_symlink() else None
         return Path(os.fsdecode(self.repository.read_blob(entry[1]))) if stat.S_ISLNK(entry[0]) else None
 
-    def _entry(self, folder: Entry, path: Path) -> Entry:
+    def _tree(self, folder: Entry) -> dict[str, Entry]:
         mode, tree = folder
         if stat.S_ISDIR(mode) and tree not in self._trees:
             self._trees[tree] = self.repository.tree(tree)
-        if path.name not in self._trees.get(tree, ()):
-            raise _error(errno.ENOENT, path)
-        return self._trees[tree][path.name]
+        return self._trees.get(tree, {})
 
-    def _read_submodule(self, folder: Path, commit: str, path: Path) -> bytes:
+    def _entry(self, folder: Entry, path: Path) -> Entry:
+        if path.name not in self._tree(folder):
+            raise _error(errno.ENOENT, path)
+        return self._tree(folder)[path.name]
+
+    def _visit_submodule(
+        self,
+        folder: Path,
+        commit: str,
+        path: Path,
+        action: "Callable[[Revision, Path, Entry | None], Result]",
+    ) -> Result:
         if not Path(os.path.normpath(path)).is_relative_to(folder):
-            return self.read(Path(os.path.normpath(path)))
+            return self._visit(Path(os.path.normpath(path)), action)
         if not (folder / ".git").exists():
             raise OSError(errno.EIO, "it is in a submodule; run `git submodule update --init`")
         with Repository(folder) as submodule:
             revision = Revision(submodule, self.name, commit)
             revision.outside = self.outside
-            return revision.read(path)
+            return revision._visit(path, action)
 
 
 def _error(number: int, path: Path) -> OSError:

@@ -31,8 +31,9 @@ from kneec.spec.lock_schema import (
     read_lock,
 )
 from kneec.spec.members import FOLD
-from kneec.spec.plugin_files import read_plugin
+from kneec.spec.plugin_files import PluginReader
 from kneec.spec.profile_schema import Profile
+from kneec.spec.user_code import CODE_SOURCE, WHEEL_SOURCE, UserCode
 from kneec_runtime.plan import Competition, Family, Frozen, Group, Input, Part, PluginInput
 
 Data = TypeVar("Data", bound=Frozen)
@@ -50,6 +51,7 @@ class Catalog:
     families: Mapping[str, Family]
     """Those that can be built. Equal inputs are one group, under the first of their names."""
     groups: Mapping[str, Group]
+    user_code: UserCode
 
     @property
     def path(self) -> Path:
@@ -69,6 +71,8 @@ class Catalog:
 
     def local_file(self, part: Part) -> Path | None:
         """Where the part lies if its source has a `local` folder."""
+        if part.source in (WHEEL_SOURCE, CODE_SOURCE):
+            return self.user_code.local_file(part)
         folder = self.file.sources[part.source].local
         return self.locate(folder) / part.file if folder else None
 
@@ -156,17 +160,19 @@ def read_catalog(
         raise InputError(*document.problems, *error.problems) from None
     for index, name in enumerate(file.primary or ()):
         document.known(("primary", index), "reference", name, document.names("references"))
-    inputs = _inputs(document, file)
-    first_name = {settings: name for name, settings in sorted(inputs.items(), reverse=True)}
     declared = inherit(document, file.families)
+    user_code = UserCode(document, file, declared, lock)
+    plugins, findings = user_code.plugins, competition.findings
+    inputs = _inputs(document, file, plugins)
+    first_name = {settings: name for name, settings in sorted(inputs.items(), reverse=True)}
     families = {}
     for name in sorted(declared):
         locked = lock.families.get(name) or LockedFamily()
-        if family := resolve_family(document, declared[name], file, inputs, competition.findings, locked):
+        if family := resolve_family(document, declared[name], file, inputs, findings, locked, plugins):
             choices = {"group": first_name[inputs[family.group]], "compiled": profile.compiles(family)}
             families[name] = family.model_copy(update=choices)
     groups = {name: Group(name=name, input=settings) for settings, name in first_name.items()}
-    return Catalog(document, file, competition, profile, lock, declared, families, groups)
+    return Catalog(document, file, competition, profile, lock, declared, families, groups, user_code)
 
 
 def _data_file(document: Document, key: str, typed: str | None, default: str, model: type[Data]) -> Data:
@@ -182,7 +188,7 @@ def _built_in(name: str, model: type[Frozen]) -> Frozen:
     return Document(DATA / name, DISK).load(model)
 
 
-def _inputs(document: Document, file: CatalogFile) -> dict[str, Input]:
+def _inputs(document: Document, file: CatalogFile, plugins: PluginReader) -> dict[str, Input]:
     inputs: dict[str, Input] = {}
     for name, entry in file.inputs.items():
         if document.is_faulty("inputs", name):
@@ -191,7 +197,7 @@ def _inputs(document: Document, file: CatalogFile) -> dict[str, Input]:
             inputs[name] = entry
         elif entry.planes and len(entry.planes) != len(entry.slices):
             document.report(("inputs", name, "planes"), f"`planes` must name all {len(entry.slices)} slots")
-        elif code := read_plugin(document, ("inputs", name, "recipe"), entry.recipe, entry.options):
+        elif code := plugins.read(("inputs", name, "recipe"), entry.recipe, entry.options):
             slices, planes = tuple(entry.slices), tuple(entry.planes)
             inputs[name] = PluginInput(code=code, slices=slices, size=entry.size, planes=planes)
     return inputs

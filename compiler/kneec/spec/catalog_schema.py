@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union
 
-from pydantic import Discriminator, Field, JsonValue, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, JsonValue, Tag, model_validator
 
 from kneec.spec.values import (
     MAY_BE_BLANK,
@@ -34,6 +34,12 @@ Encoder = Annotated[str, matching(_WORD, "a timm name", "write a name such as re
 Head = Annotated[str, one_of("head", head_feeds()), offering(head_feeds())]
 Fold = Annotated[int, Field(strict=True, ge=0)]
 Options = dict[str, JsonValue]
+Patterns = Annotated[
+    list[PathText],
+    BeforeValidator(lambda typed: [typed] if isinstance(typed, str) else typed),
+    Field(max_length=200),
+]
+_INCLUDE = "files that the code needs and that no import statement names, such as team/configs/*.yaml"
 
 
 class PluginInputEntry(Frozen):
@@ -44,6 +50,7 @@ class PluginInputEntry(Frozen):
     size: Pixels
     planes: list[Plane] = Field([], description="each slot's plane; only the mirrored view needs them")
     options: Options = Field({}, description="passed to the function")
+    include: Patterns = Field([], description=_INCLUDE)
 
 
 def _recipe(entry: Any) -> str | None:
@@ -172,6 +179,7 @@ class FamilyEntry(Frozen):
     slot_prior: bool = Field(False, description="slot_attention: the checkpoints hold `head.slot_prior`")
     model: Function | None = Field(None, description="your own model, in place of `encoder` and `head`")
     options: Options = Field({}, description="passed to `model`")
+    include: Patterns = Field([], description=_INCLUDE)
     resolution: Pixels | None = Field(None, description="default: the input's size")
     windows: Count | None = Field(None, description="default: all that the input has")
     view: View = "plain"
@@ -216,6 +224,8 @@ class CatalogFile(Frozen):
     owner: Owner | None = Field(None, description="your Kaggle name; `push` fills it in from the account")
     competition: PathText | None = Field(None, description="replaces the built-in competition")
     profile: PathText | None = Field(None, description="replaces the built-in T4 timings")
+    wheels: Patterns = Field([], description="wheel files that every kernel installs before it starts")
+    unchecked_imports: list[str] = Field([], description="modules that plug-ins may import without a wheel")
     inputs: Annotated[dict[Name, InputEntry], MAY_BE_BLANK] = {}
     sources: Annotated[dict[Name, SourceEntry], MAY_BE_BLANK] = {}
     families: dict[Name, FamilyEntry] = Field(

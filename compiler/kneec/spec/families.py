@@ -8,7 +8,7 @@ from kneec.spec.findings import by_finding
 from kneec.spec.inheritance import Declared
 from kneec.spec.lock_schema import LockedFamily
 from kneec.spec.members import FOLD, extra_files, list_checkpoints, resolve_members
-from kneec.spec.plugin_files import read_plugin
+from kneec.spec.plugin_files import PluginReader
 from kneec.spec.windows import all_windows, feed_problem, windows_problem
 from kneec_runtime.plan import BuiltinModel, Family, Input, Model, PluginModel
 from kneec_runtime.plan.families import Pooling
@@ -23,6 +23,7 @@ def resolve_family(
     inputs: Mapping[str, Input],
     findings: Sequence[str],
     locked: LockedFamily,
+    plugins: PluginReader,
 ) -> Family | None:
     """None for a family that has only OOF, and once a problem is reported."""
     entry = declared.entry
@@ -31,7 +32,7 @@ def resolve_family(
     before = len(document.problems)
     _check_keys(document, declared)
     sources_known = _check_names(document, declared, catalog)
-    model = _model(document, declared)
+    model = _model(declared, plugins)
     settings = inputs.get(entry.input or "")
     if model and settings:
         _check_combination(document, declared, model, settings)
@@ -89,6 +90,7 @@ def _check_keys(document: Document, declared: Declared) -> None:
         "head": entry.model and "`model` replaces it",
         "encoder_weights": entry.model and "`model` replaces it",
         "options": not entry.model and "it goes with `model`",
+        "include": not entry.model and "it goes with `model`",
         "extra_files": not entry.model and "it goes with `model`; a built-in head takes `encoder_weights`",
         "features": not has_slot_head and entry.features != "cls_mean" and "it goes with slot_attention",
         "slot_prior": not has_slot_head and "it goes with slot_attention",
@@ -116,10 +118,10 @@ def _check_names(document: Document, declared: Declared, catalog: CatalogFile) -
     return all(name in catalog.sources for _, name in sources)
 
 
-def _model(document: Document, declared: Declared) -> Model | None:
+def _model(declared: Declared, plugins: PluginReader) -> Model | None:
     entry = declared.entry
     if entry.model:
-        code = read_plugin(document, declared.keys("model"), entry.model, entry.options)
+        code = plugins.read(declared.keys("model"), entry.model, entry.options)
         return PluginModel(code=code) if code else None
     if not (entry.encoder and entry.head):
         return None

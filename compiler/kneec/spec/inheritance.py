@@ -9,8 +9,8 @@ from kneec.spec.catalog_schema import FamilyEntry
 # A family that sets the key on the left does not inherit those on the right, which would contradict it.
 _REPLACES = {
     "model": ("encoder", "head", "features", "slot_prior", "pooling", "encoder_weights"),
-    "encoder": ("model", "options", "extra_files"),
-    "head": ("model", "options", "extra_files"),
+    "encoder": ("model", "options", "include", "extra_files"),
+    "head": ("model", "options", "include", "extra_files"),
 }
 
 

@@ -18,6 +18,16 @@ class Pin(Frozen):
     size: int
 
 
+class WheelContents(Frozen):
+    modules: list[str]
+    """The top-level modules that the wheel installs."""
+    requires_python: str = ""
+
+
+class LockedWheel(Pin, WheelContents):
+    """A wheel's hash, with what `build` has to know of it when the file is not on this machine."""
+
+
 class Listed(Frozen):
     file: SourceFile
     fold: int | None = None
@@ -42,12 +52,15 @@ class LockedFamily(Frozen):
 class Lock(Frozen):
     format: Literal[1] = 1
     families: dict[str, LockedFamily] = {}
+    wheels: dict[str, LockedWheel] = {}
+    """By file name."""
 
     def text(self) -> str:
         families = {
             name: self.families[name].model_dump(exclude_defaults=True) for name in sorted(self.families)
         }
-        text = json.dumps({"format": self.format, "families": families}, indent=1)
+        wheels = self.model_dump(include={"wheels"}, exclude_defaults=True)
+        text = json.dumps({"format": self.format, "families": families, **wheels}, indent=1)
         # Each list of numbers on one line, so that a diff of the lock is short.
         return re.sub(r"\[\n[-+.,e0-9\s]+\]", lambda numbers: json.dumps(json.loads(numbers[0])), text) + "\n"
 

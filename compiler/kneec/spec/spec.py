@@ -8,11 +8,10 @@ from kneec.base.errors import CheckError, InputError, Problem
 from kneec.base.files import DISK, Files
 from kneec.base.yaml_document import Document
 from kneec.spec.catalog import Catalog, is_catalog, read_catalog
-from kneec.spec.plugin_files import import_problems
 from kneec.spec.rosters import resolve_blends
 from kneec.spec.spec_schema import SLUG, SLUG_RULE, SpecFile
 from kneec.spec.windows import windows_problem
-from kneec_runtime.plan import Blend, Family, Plan, PluginInput, PluginModel, family_shares
+from kneec_runtime.plan import Blend, Family, Plan, family_shares
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class Spec:
     def partial_plan(self) -> Plan:
         """For showing, never for running: families with only OOF are in its blends alone."""
         families = tuple(self._family(name) for name in self.family_names if name in self.catalog.families)
-        return Plan(
+        plan = Plan(
             name=self.name,
             competition=self.catalog.competition,
             groups=tuple(self.catalog.groups[name] for name in sorted({f.group for f in families})),
@@ -56,13 +55,12 @@ class Spec:
             trial=self.file.trial,
             max_failed=self.file.max_failed,
         )
+        return self.catalog.user_code.attach(plan)
 
     def plan(self) -> Plan:
         """The Plan, once it is known to suit Kaggle and to agree with the lock."""
         plan = self.declared_plan()
-        parts = [*(group.input for group in plan.groups), *(family.model for family in plan.families)]
-        plugins = dict.fromkeys(part.code for part in parts if isinstance(part, PluginInput | PluginModel))
-        problems = [problem for plugin in plugins for problem in import_problems(plugin)]
+        problems = self.catalog.user_code.problems(plan)
         if not re.fullmatch(SLUG, plan.name):
             message = f"the file's name gives the kernel name {plan.name!r}, which Kaggle does not allow"
             problems.append(Problem(message, self.document.place(()), f"set `name`: {SLUG_RULE}"))

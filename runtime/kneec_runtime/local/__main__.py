@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kneec_runtime.errors import RunError
 from kneec_runtime.plan.jobs import Job, JobResult
+from kneec_runtime.plugins.setup import user_code_installed
 
 
 def inspect(job: Job) -> JobResult:
@@ -53,7 +54,8 @@ def preview(job: Job) -> JobResult:
 def main(request: str, answer: str) -> None:
     job = Job.model_validate_json(Path(request).read_bytes())
     try:
-        result = {"inspect": inspect, "synthesize": synthesize, "preview": preview}[job.kind](job)
+        with user_code_installed(job.plan, dict(job.wheels)):
+            result = {"inspect": inspect, "synthesize": synthesize, "preview": preview}[job.kind](job)
     except RunError as error:
         result = JobResult(errors={job.kind: str(error)})
     Path(answer).write_bytes(result.model_dump_json().encode())

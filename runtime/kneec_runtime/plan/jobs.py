@@ -20,6 +20,8 @@ class Job(Frozen):
     paths: tuple[tuple[Part, Path], ...] = ()
     real: tuple[tuple[Part, Path], ...] = ()
     """For `synthesize`: the files that need no stand-in."""
+    wheels: tuple[tuple[Part, Path], ...] = ()
+    """Installed first, as in a kernel."""
     data: Path = Path()
     count: int = 0
     seed: int = 0

@@ -17,10 +17,10 @@ from kneec_runtime.plugins.trees import CODE_FOLDER, unpack
 def user_code_installed(plan: Plan, paths: Mapping[Part, Path], archive: str = "") -> Iterator[None]:
     """`archive` is the `code_archive` that the script itself holds, if any."""
     with tempfile.TemporaryDirectory(prefix="kneec-code-", ignore_cleanup_errors=True) as folder:
-        if plan.wheels:
+        if wheels := {part.file: _checked(part, paths) for part in plan.wheels if part in paths}:
             from kneec_runtime.plugins.wheels import install_wheels  # most kernels need not wait for it
 
-            install_wheels({part.file: _checked(part, paths) for part in plan.wheels}, Path(folder, "wheels"))
+            install_wheels(wheels, Path(folder, "wheels"))
         if plan.code_archive and plan.code_archive in paths:
             archive = _checked(plan.code_archive, paths).read_text(encoding="utf-8")
         contents = json.loads(archive)["files"] if archive else {}

@@ -62,7 +62,7 @@ def command(
     output = output or RUNS / (plan.name + "-synthetic" * bool(synthetic))
     if draw:
         picture = output / f"{plan.name}-preview.png"
-        preview(plan, source, picture, study)
+        preview(spec, plan, source, picture, study)
         click.echo(picture)
         return
     if oof:

@@ -22,8 +22,9 @@ from kneec.spec.lock_schema import (
     part_name,
 )
 from kneec.workflows.lock.manifest import read_manifest
+from kneec.workflows.lock.wheels import pin_wheels
 from kneec.workflows.run.jobs import require_runtime, run_job
-from kneec.workflows.run.weights import obtain
+from kneec.workflows.run.weights import obtain, obtain_wheels
 from kneec_runtime.plan import Family, Part, Plan
 from kneec_runtime.plan.jobs import Inspection, Job
 
@@ -44,7 +45,12 @@ def lock(
     for name in (*families, *accept_geometry):
         if name not in catalog.declared:
             raise InputError(f"unknown family {name!r}", help=suggest(name, catalog.declared))
-    locker = _Locker(catalog, accept_geometry)
+    stored, wheels = catalog.lock, pin_wheels(catalog)
+    if wheels != stored.wheels:
+        catalog = read_catalog(catalog.path, DISK, lock=stored.model_copy(update={"wheels": wheels}))
+    locker = _Locker(catalog, accept_geometry, has_new_wheels=wheels != stored.wheels)
+    for wheel in wheels:
+        locker.report.states[wheel] = "unchanged" if wheels[wheel] == stored.wheels.get(wheel) else "locked"
     names = sorted(families or catalog.declared)
     buildable = [name for name in names if name in catalog.families]
     if any(map(locker.is_new_on_kaggle, buildable)):
@@ -57,8 +63,8 @@ def lock(
     # A renamed family's old entry guards its geometry until the new one has been accepted.
     keep_all = bool(families or locker.report.problems)
     entries = {name: entry for name, entry in locker.entries.items() if keep_all or name in catalog.declared}
-    if entries != catalog.lock.families:
-        write_file(lock_path(catalog.path), Lock(families=entries).text())
+    if (updated := Lock(families=entries, wheels=wheels)) != stored:
+        write_file(lock_path(catalog.path), updated.text())
         locker.report.written = True
     return locker.report
 
@@ -71,8 +77,9 @@ class _Absent(Exception):
 
 
 class _Locker:
-    def __init__(self, catalog: Catalog, accept_geometry: Collection[str]) -> None:
+    def __init__(self, catalog: Catalog, accept_geometry: Collection[str], *, has_new_wheels: bool) -> None:
         self.catalog = catalog
+        self.has_new_wheels = has_new_wheels
         self.accept_geometry = accept_geometry
         self.report = LockReport(lock_path(catalog.path))
         self.entries = dict(catalog.lock.families)
@@ -122,7 +129,8 @@ class _Locker:
             }
         )
         self._guard_geometry(name, entry)
-        if _declared_part(entry) == _declared_part(self.entries.get(name, LockedFamily())):
+        is_unchanged = _declared_part(entry) == _declared_part(self.entries.get(name, LockedFamily()))
+        if is_unchanged and not self.has_new_wheels:
             self.report.states[name] = "unchanged"
         else:
             self.unproven[name] = family, entry
@@ -140,9 +148,17 @@ class _Locker:
             families=families,
             blends=(),
             cap=0,
+            wheels=self.catalog.user_code.wheel_parts(),
         )
         try:
-            result = run_job(Job(kind="inspect", plan=plan, paths=tuple(self.paths.items())))
+            result = run_job(
+                Job(
+                    kind="inspect",
+                    plan=plan,
+                    paths=tuple(self.paths.items()),
+                    wheels=obtain_wheels(self.catalog),
+                )
+            )
         except KneecError as error:
             raise type(error)(*self.report.problems, *error.problems) from None
         for name, reason in result.errors.items():

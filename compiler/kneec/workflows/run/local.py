@@ -6,7 +6,7 @@ from pathlib import Path
 from kneec.base.writing import write_file
 from kneec.spec.spec import Spec
 from kneec.workflows.run.jobs import run_job
-from kneec.workflows.run.weights import obtain_all
+from kneec.workflows.run.weights import obtain_all, obtain_wheels
 from kneec.workflows.run.workspace import Listener, Workspace, check_output, default_devices, workspace
 from kneec_runtime.plan import Plan
 from kneec_runtime.plan.jobs import Job
@@ -44,12 +44,15 @@ def run(
         return space.run(plan, output, devices or default_devices(studies), listener)
 
 
-def preview(plan: Plan, data: Path | Phantoms, picture: Path, study: str | None = None) -> None:
+def preview(spec: Spec, plan: Plan, data: Path | Phantoms, picture: Path, study: str | None = None) -> None:
     """Draws every input of one study, by default the first. Needs no weights."""
     with workspace() as space:
         _mount_one(space, plan, data)
         draft = space.root / picture.name
-        run_job(Job(kind="preview", plan=plan, data=space.data(plan), study=study, picture=draft))
+        wheels = obtain_wheels(spec.catalog)
+        run_job(
+            Job(kind="preview", plan=plan, wheels=wheels, data=space.data(plan), study=study, picture=draft)
+        )
         write_file(picture, draft.read_bytes())
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from kneec.base.errors import CheckError, Problem
+from kneec.base.files import DISK
 from kneec.spec.catalog import Catalog
 from kneec_runtime.plan import Part, Plan
 
@@ -31,10 +32,17 @@ def obtain_all(catalog: Catalog, plan: Plan) -> dict[Part, Path]:
         if catalog.awaits_manifest(family.name)
     ]
     problems = problems or [
-        Problem(f"{', '.join(members)}: no file {catalog.local_file(part)}")
-        for part, members in plan.parts.items()
+        Problem(f"{', '.join(users)}: no file {catalog.local_file(part)}")
+        for part, users in plan.attached.items()
         if part.mount.upload and not on_disk(catalog, part)
     ]
     if problems:
         raise CheckError(*problems)
-    return {part: path for part in plan.parts if (path := obtain(catalog, part))}
+    return {part: path for part in plan.attached if (path := obtain(catalog, part))}
+
+
+def obtain_wheels(catalog: Catalog) -> tuple[tuple[Part, Path], ...]:
+    wheels = tuple((part, catalog.user_code.local_file(part)) for part in catalog.user_code.wheel_parts())
+    if absent := [f"the wheel {DISK.label(path)} is missing" for _, path in wheels if not path.is_file()]:
+        raise CheckError(*absent, help="put it back, or take it out of the catalog's `wheels`")
+    return wheels

@@ -20,7 +20,7 @@ from kneec.spec.catalog import Catalog
 from kneec.workflows.results.receipts import find_receipt, read_receipt
 from kneec.workflows.run.jobs import python_process, require_runtime, run_job
 from kneec.workflows.run.tasks import suffixed
-from kneec.workflows.run.weights import on_disk
+from kneec.workflows.run.weights import obtain_wheels, on_disk
 from kneec_runtime.plan import Family, Part, Plan
 from kneec_runtime.plan.jobs import Job
 from kneec_runtime.plan.layout import RECEIPT, competition_folder, mount_folder
@@ -53,7 +53,7 @@ class Workspace:
 
     def stand_in(self, catalog: Catalog, plan: Plan, *, phantoms: int, seed: int) -> Plan:
         """Mounts the weights that are here and makes up the rest. The plan that it returns says so."""
-        real = {part: path for part in plan.parts if (path := on_disk(catalog, part))}
+        real = {part: path for part in plan.attached if (path := on_disk(catalog, part))}
         self.mount_weights(real)
         marked = marked_synthetic(plan, real)
         absent = tuple((part, self._mounted(part)) for part in marked.parts if part not in real)
@@ -65,6 +65,7 @@ class Workspace:
                 plan=marked,
                 paths=absent,
                 real=tuple(real.items()),
+                wheels=obtain_wheels(catalog),
                 data=self.data(plan),
                 count=phantoms,
                 seed=seed,

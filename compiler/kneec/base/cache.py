@@ -1,0 +1,12 @@
+"""The user's cache folder."""
+
+from pathlib import Path
+
+
+def cache_folder(name: str) -> Path:
+    import platformdirs  # Commands that cache nothing need not wait for it.
+
+    folder = platformdirs.user_cache_path("kneec") / name
+    # It holds private weights and code, and the addresses of unfinished uploads.
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
