@@ -47,7 +47,7 @@ def _slots(slots: list[dict[str, Any]]) -> str:
 
 def _flat(value: Frozen, skip: Collection[str] = (), prefix: str = "") -> Iterator[tuple[str, Any]]:
     if isinstance(value, Plugin):
-        skip = ("source", "options_json")
+        skip = ("source", "options_json", "files", "folder")
         yield f"{prefix}sha256", value.sha256
         yield from ((f"{prefix}options.{key}", option) for key, option in value.options.items())
     for name in type(value).model_fields:

@@ -1,11 +1,11 @@
-"""The edits to plug-in files, as text."""
+"""The edits to the files of plug-ins, as text."""
 
 import difflib
 from dataclasses import dataclass
 
 from kneec.diff.roster import Roster
 from kneec.diff.sides import Side
-from kneec_runtime.plan import Plugin, PluginInput, PluginModel
+from kneec_runtime.plan import CodeFile, Plugin
 
 
 @dataclass(frozen=True)
@@ -14,32 +14,43 @@ class PluginEdit:
     old_sha256: str | None
     new_sha256: str
     lines: tuple[str, ...]
-    """A unified diff. Of a plug-in that is new to the plan, all of it."""
+    """A unified diff. Of a file that is new to the plan, all of it; of a binary file, nothing."""
 
 
 def plugin_edits(roster: Roster) -> tuple[PluginEdit, ...]:
-    """All code that the new kernel would run and the old one did not."""
+    """Every file of code or configuration that the new kernel would hold and the old one did not."""
     was_named = {name: was for was, name in roster.kept_families.items()}
-    known = {code.source for name in roster.old.families for code in _code(roster.old, name).values()}
-    edits: dict[tuple[str, str], Plugin | None] = {}
+    old_plugins = roster.old.plan.plugins if roster.old.plan else ()
+    known = {file.sha256 for plugin in old_plugins for file in _files(plugin).values()}
+    edits: dict[CodeFile, CodeFile | None] = {}
     for name in roster.new.families:
-        before = _code(roster.old, was_named.get(name, ""))
-        for role, code in _code(roster.new, name).items():
-            if code.source not in known:
-                edits[code.file, code.source] = edits.get((code.file, code.source)) or before.get(role)
-    return tuple(
-        _edit(old, Plugin(file=file, function="", source=text)) for (file, text), old in edits.items()
-    )
+        before = _plugins(roster.old, was_named.get(name, ""))
+        for role, plugin in _plugins(roster.new, name).items():
+            earlier = _files(before[role]) if role in before else {}
+            for place, file in _files(plugin).items():
+                # An edit that makes one file equal to another is still an edit.
+                if file.sha256 not in known or earlier.get(place, file).sha256 != file.sha256:
+                    edits[file] = edits.get(file) or earlier.get(place)
+    return tuple(_edit(old, new) for new, old in edits.items())
 
 
-def _code(side: Side, name: str) -> dict[str, Plugin]:
+def _plugins(side: Side, name: str) -> dict[str, Plugin]:
     if name not in side.families:
         return {}
     parts = {"model": side.families[name].model, "input": side.inputs[side.families[name].group]}
-    return {role: part.code for role, part in parts.items() if isinstance(part, PluginModel | PluginInput)}
+    return {role: part.code for role, part in parts.items() if hasattr(part, "code")}
 
 
-def _edit(old: Plugin | None, new: Plugin) -> PluginEdit:
-    before = old.source.removesuffix("\n").split("\n") if old else []
-    lines = difflib.unified_diff(before, new.source.removesuffix("\n").split("\n"), lineterm="")
-    return PluginEdit(new.file, old.sha256 if old else None, new.sha256, tuple(lines)[2:])
+def _files(plugin: Plugin) -> dict[str, CodeFile]:
+    """By path. The plug-in's own file is under "", so that it is compared even if it was renamed."""
+    others = {file.path: file.model_copy(update={"needed": True}) for file in plugin.files}
+    return {"": CodeFile.of(plugin.path, plugin.source.encode()), **others}
+
+
+def _edit(old: CodeFile | None, new: CodeFile) -> PluginEdit:
+    lines = difflib.unified_diff(_lines(old), _lines(new), lineterm="")
+    return PluginEdit(new.path, old.sha256 if old else None, new.sha256, tuple(lines)[2:])
+
+
+def _lines(file: CodeFile | None) -> list[str]:
+    return file.content.removesuffix("\n").split("\n") if file and file.content and not file.binary else []

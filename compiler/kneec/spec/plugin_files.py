@@ -40,7 +40,7 @@ class PluginReader:
         included = self._included[self._script(reference)]
         for index, pattern in enumerate(patterns):
             if problem := self._include(pattern, included):
-                help = "paths start at the catalog's folder; weights go in `checkpoints` or `extra_weights`"
+                help = "paths start at the catalog's folder; weights go in `checkpoints` or `extra_files`"
                 self._document.report((*keys, index), problem, help)
 
     def _include(self, pattern: str, included: dict[Path, bytes]) -> str | None:
