@@ -18,7 +18,7 @@ def peak_with(zoo, plan, count):
             scene.rows = [row.replace(model.uid, scene.uid) for row in model.rows]
             (zoo.data / "test_series" / scene.uid).symlink_to(model.uid)
     write_tables(scenes)
-    with zoo.started(plan) as run:
+    with zoo.started(plan, settings={"READ_AHEAD_BYTES": 2**24}) as run:
         peak = peak_tree_bytes(run.process)
     assert len(run.submission) == count
     return peak

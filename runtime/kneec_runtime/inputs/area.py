@@ -13,6 +13,8 @@ _ROUNDING = 2e-4
 """In grey levels: more than float32 errs by, and so little that few pixels lie this near a step."""
 _WINDOW_SHORTFALL = 2e-9
 """The share by which the 1e-6 in a window's width lowers every value that is not saturated."""
+_ROWS_AT_ONCE = 112
+"""Few enough that the input rows which they need stay in a core's cache."""
 
 
 def resize_area(image: Image, size: int) -> NDArray[np.uint8]:
@@ -22,9 +24,17 @@ def resize_area(image: Image, size: int) -> NDArray[np.uint8]:
         return _floor_after_opencv(side, size)(_opencv(image, size, size))
     # OpenCV shrinks by a fraction with scalar code. Its weights on whole rows take under half the time.
     lines, weights, floor = _taps(side, size)
-    half_done = cv2.transpose(np.einsum("jk,jkc->jc", weights, image.take(lines, axis=0)))
-    transposed = np.einsum("jk,jkc->jc", weights, half_done.take(lines, axis=0))
+    transposed = _shrink_rows(cv2.transpose(_shrink_rows(image, lines, weights)), lines, weights)
     return np.asarray(cv2.transpose(floor(transposed)), np.uint8)
+
+
+def _shrink_rows(image: Image, lines: NDArray[np.intp], weights: Image) -> Image:
+    """Each output row is the weighted sum of its input rows."""
+    shrunk = np.empty((len(lines), image.shape[1]), np.float32)
+    for start in range(0, len(lines), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        np.matmul(weights[rows, None], image.take(lines[rows], axis=0), out=shrunk[rows, None])
+    return shrunk
 
 
 class _Floor:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from kneec.base.errors import InputError, Problem
 from kneec.base.writing import refuse_overwrite, write_file
+from kneec.kaggle.progress import note
 from kneec.spec.catalog import Catalog
 from kneec.spec.spec import Spec
 from kneec_runtime.plan import Family, Plan
@@ -74,16 +75,25 @@ def check_oof_targets(spec: Spec, *, force: bool) -> None:
 
 
 def save_oof(spec: Spec, output_folder: Path, *, force: bool) -> dict[str, list[Path]]:
-    """Copies a run's tables to each family's `oof`, and says where each family's table is now."""
+    """Copies a run's tables to each family's `oof`, and says where each family's table is now.
+
+    A family is left out if one of its tables would have no rows, as after a rehearsal on a few studies.
+    """
     check_oof_targets(spec, force=force)
     saved = {}
     for family in spec.family_names:
         made = output_folder / oof_file(family)
         header, *rows = made.read_text(encoding="utf-8").splitlines(keepends=True)
         targets = {spec.catalog.locate(typed): fold for typed, fold in spec.catalog.oof_files(family).items()}
+        rows_by_fold = {
+            fold: [row for row in rows if fold is None or row.endswith(f",{fold}\n")]
+            for fold in targets.values() or [None]
+        }
+        if empty := [fold for fold, found in rows_by_fold.items() if not found]:
+            which = "that its members held out" if empty[0] is None else f"of fold {empty[0]}"
+            note(f"Skipped family {family}: the run predicted no study {which}. Run more studies.")
+            continue
         for path, fold in targets.items():
-            write_file(
-                path, header + "".join(row for row in rows if fold is None or row.endswith(f",{fold}\n"))
-            )
+            write_file(path, header + "".join(rows_by_fold[fold]))
         saved[family] = list(targets) or [made]
     return saved
