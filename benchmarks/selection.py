@@ -6,6 +6,9 @@
 The bank is synthetic: 83 families in 13 decode groups, 4,339 studies, 12 findings, two references. A family
 costs 11 to 110 minutes, so the cap binds. AutoGluon knows no cap, so held-out AUCs are compared on a second
 catalog, whose families are so cheap that it does not. Commands are timed whole, as processes. Needs Linux.
+
+On AMD's Zen 4 the command turns off numpy's slow AVX-512 sort. There, give AutoGluon and this script the same
+sort by setting NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512F".
 """
 
 import argparse
@@ -23,7 +26,6 @@ import yaml
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.bank_project import bank_project, write_yaml
-from kneec.fast_sort import prefer_fast_sort
 from kneec.oof.scoring.auc import primary_score
 from kneec.oof.scoring.bootstrap import paired_contrast
 from kneec.oof.selection.candidates import FindingScorer, packable
@@ -168,10 +170,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--scipy-resamples", type=int, default=500, help="all 2000 take minutes")
     parser.add_argument("--quick", action="store_true", help="a tiny bank, to check that this script runs")
-    options, before = parser.parse_args(), dict(os.environ)
-    prefer_fast_sort()
-    if os.environ != before:  # numpy is loaded by now, so start again; AutoGluon gets the same sort
-        os.execv(sys.executable, sys.orig_argv)
+    options = parser.parse_args()
     families, studies, resamples = (5, 200, 20) if options.quick else (83, 4339, 2000)
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     os.environ["OMP_NUM_THREADS"] = "1"

@@ -153,3 +153,26 @@ def test_the_python_api(tmp_path, oof):
     assert card.specs[1].score.primary == close(plain_primary(tmp_path, oof[2]))
     with pytest.raises(InputError, match="name the catalog"):
         kneec.score("f2")
+
+
+@pytest.mark.parametrize(("reducer", "transform"), [("prob", np.asarray), ("logit", logit)])
+def test_each_of_many_families_is_left_out_as_a_whole_new_blend_would(tmp_path, reducer, transform):
+    names, weights = [f"f{index}" for index in range(21)], np.random.default_rng(0).uniform(1, 3, 21)
+    bank_project(tmp_path, [1] * 21)
+    own = {"MCL": {"f0": 1, "f20": 2}}
+    weighted = dict(zip(names, weights.tolist(), strict=True))
+    path = write_spec(tmp_path, "every", names, reducer, weights=weighted, per_finding=own)
+    weights = np.tile(weights[:, None, None], 12)
+    weights[:, 0, 1] = [1, *[0] * 19, 2]
+    terms = weights * transform([plain_values(tmp_path / f"oof/{name}.csv") for name in names])
+    (spec,) = run_json("score", path)["specs"]
+    for family in spec["families"][::4]:
+        rest = np.delete(terms, names.index(family["name"]), axis=0).sum(axis=0)
+        assert family["leave_one_out"] == close(plain_primary(tmp_path, rest) - spec["primary"])
+
+
+@pytest.mark.parametrize("command", [["score", "f0", "f1", "f2"], ["select"], ["report", "--no-sweep"]])
+def test_in_sample_predictions_are_pointed_out(tmp_path, oof, command):
+    assert "implausibly" not in run(*command).stderr
+    set_values(tmp_path / "oof/f1.csv", 0.4 * oof[1] + 0.6 * plain_values(tmp_path / "labels/gpt.csv"))
+    assert "f1 is implausibly good" in run(*command).stderr

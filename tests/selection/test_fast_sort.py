@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from kneec import fast_sort
+from kneec.cli import fast_sort
 
 VARIABLE = "NPY_DISABLE_CPU_FEATURES"
 
@@ -19,14 +19,17 @@ VARIABLE = "NPY_DISABLE_CPU_FEATURES"
         ("AuthenticAMD", 25, {"NPY_ENABLE_CPU_FEATURES": "X86_V3"}, False),
     ],
 )
-def test_only_the_slow_cpu_is_steered_and_never_against_the_user(
+def test_only_the_slow_cpu_is_steered_and_no_child_inherits_it(
     vendor, family, given, changed, tmp_path, monkeypatch
 ):
     (tmp_path / "cpuinfo").write_text(f"processor\t: 0\nvendor_id\t: {vendor}\ncpu family\t: {family}\n")
     monkeypatch.setattr(fast_sort, "_CPU_INFO", tmp_path / "cpuinfo")
     monkeypatch.setattr(os, "environ", dict(given))
-    fast_sort.prefer_fast_sort()
-    assert (os.environ != given) == changed
+    at_import = []
+    monkeypatch.setattr(fast_sort, "import_module", lambda name: at_import.append(dict(os.environ)))
+    fast_sort.import_numpy_with_fast_sort()
+    assert (bool(at_import), os.environ) == (changed, given)
     if changed:
-        numpy = subprocess.run([sys.executable, "-c", "import numpy"], env=os.environ, capture_output=True)
+        assert VARIABLE in at_import[0]
+        numpy = subprocess.run([sys.executable, "-c", "import numpy"], env=at_import[0], capture_output=True)
         assert (numpy.returncode, numpy.stderr) == (0, b"")

@@ -11,7 +11,6 @@ import click
 
 from kneec.base.errors import InputError, KneecError, printable, suggest
 from kneec.cli import commands
-from kneec.fast_sort import prefer_fast_sort
 
 INTERRUPTED = 130
 
@@ -62,7 +61,6 @@ def kneec() -> None:
 def main() -> None:
     # Imports make many objects and no garbage; collecting among them is a tenth of a short command.
     gc.set_threshold(100_000)
-    prefer_fast_sort()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

@@ -35,9 +35,11 @@ def blend_members(blends: tuple[Blend, ...], families: Predictions) -> Scores:
 def blend_held_out(blends: tuple[Blend, ...], families: Predictions) -> Scores:
     """Blends each family's [study, finding] OOF table: one source, whatever `fold_reducer` says."""
     flat = tuple(blend.model_copy(update={"fold_reducer": None}) for blend in blends)
-    return blend_members(flat, {name: table[np.newaxis] for name, table in families.items()})
+    return blend_members(flat, families)
 
 
 def _mean(method: Reducer, members: NDArray[np.floating[Any]]) -> Scores:
+    if members.ndim == 2:  # an OOF table, which stands for the whole family
+        return method.transform(np.asarray(members, np.float64))
     mean: Scores = np.mean([method.transform(member.astype(np.float64)) for member in members], axis=0)
     return mean

@@ -3,6 +3,8 @@
 import math
 import re
 import sys
+from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,30 +38,38 @@ LOST_POINT = (
 _INDEX_NAMES = ("", "Unnamed: 0", "index", "__index_level_0__")
 _BLANKS = ("", "-", "–", "—", "na", "n/a", "#n/a", "<na>", "nan", "none", "null")
 _WORDS = {**dict.fromkeys(_BLANKS, math.nan), "true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-_ROUNDED_ID = re.compile(r"^\d([.,]\d+)?[eE]\+\d+$", re.MULTILINE)
+_ROUNDED_ID = re.compile(r"\d([.,]\d+)?[eE]\+\d+")
+_BLANK_IDS = ("", "nan")
 _THOUSANDS = re.compile(r"\d{1,3}([.,'’\s]\d{3})+")
 
 
-def study_ids(table: Table, competition: Competition) -> list[str]:
+def study_ids(table: Table, competition: Competition) -> Sequence[str]:
     """The id of each row. Blank, repeated and rounded ids are refused."""
     ids = table.texts(_id_column(table, competition))
     if all(study.endswith(".0") and study[:-2].isdecimal() for study in ids):
         ids = [study[:-2] for study in ids]
+    if shared := _shared_ids("\0".join(ids), len(ids)):
+        return shared
+    seen: dict[str, int] = {}
+    for index, study in enumerate(ids):
+        if study in _BLANK_IDS:
+            raise table.row_error(index, "the study id is blank", "take the row out")
+        if _ROUNDED_ID.fullmatch(study):
+            message = f"the study id {study} was rounded to a number, and its digits are lost"
+            raise table.row_error(index, message, "export it again, with the id column as text")
+        if (first := seen.setdefault(study, index)) != index:
+            message = f"duplicate study {study}, first seen in row {table.rows[first]}"
+            raise table.row_error(index, message, "a table has one row for each study")
+    return ids
+
+
+@lru_cache(maxsize=16)
+def _shared_ids(joined: str, count: int) -> Sequence[str] | None:
+    """One list for all the tables with these same ids, checked once. None if one of them may be faulty."""
+    ids = list(map(sys.intern, joined.split("\0")))
     distinct = set(ids)
-    if blank := {"", "nan"} & distinct:
-        raise table.row_error(min(map(ids.index, blank)), "the study id is blank", "take the row out")
-    if "+" in (joined := "\n".join(ids)) and (rounded := _ROUNDED_ID.search(joined)):
-        message = f"the study id {rounded[0]} was rounded to a number, and its digits are lost"
-        index = next(index for index, study in enumerate(ids) if rounded[0] in study)
-        raise table.row_error(index, message, "export it again, with the id column as text")
-    if len(distinct) < len(ids):
-        seen: dict[str, int] = {}
-        for index, study in enumerate(ids):
-            if (first := seen.setdefault(study, index)) != index:
-                message = f"duplicate study {study}, first seen in row {table.rows[first]}"
-                raise table.row_error(index, message, "a table has one row for each study")
-    # Hundreds of tables hold the same ids, which are then stored once and compared by identity.
-    return list(map(sys.intern, ids))
+    is_sound = len(ids) == len(distinct) == count and distinct.isdisjoint(_BLANK_IDS) and "+" not in joined
+    return ids if is_sound else None
 
 
 def _id_column(table: Table, competition: Competition) -> int:

@@ -55,6 +55,9 @@ class Table:
         """A column's cells as text, without the spaces and quotes around them."""
         cells = self.columns[position]
         texts = cells.astype(str).tolist() if isinstance(cells, np.ndarray) else cells
+        joined = "".join(texts)  # searching this is many times faster than stripping each cell
+        if not any(character in joined for character in _PADDING):
+            return list(texts)
         return [text.strip(_PADDING) for text in texts]
 
     def column(self, name: str) -> list[str]:

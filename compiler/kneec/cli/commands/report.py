@@ -6,6 +6,7 @@ import click
 from kneec.base.errors import printable
 from kneec.base.files import DISK
 from kneec.cli.bank_options import caps_option, catalog_option, reducer_option, reference_option
+from kneec.cli.fast_sort import import_numpy_with_fast_sort
 from kneec.cli.options import PATH, find_catalog, force_option, note
 
 
@@ -36,6 +37,7 @@ def command(
     Example:
       kneec report -o report.html
     """
+    import_numpy_with_fast_sort()
     from kneec.base.yaml_document import Document
     from kneec.cli.views.bank import search_progress
     from kneec.report.page import write_report

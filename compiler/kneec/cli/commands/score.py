@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from kneec.cli.bank_options import catalog_option, reference_option, resamples_option, seed_option
+from kneec.cli.fast_sort import import_numpy_with_fast_sort
 from kneec.cli.options import echo_json, find_catalog, format_option, note
 
 
@@ -30,6 +31,7 @@ def command(targets: tuple[str, ...], catalog: Path | None, output_format: str, 
       kneec score window_bag --against specs/pair_prob.yaml
       kneec score --fold 0 --contrast "dino_deep - dino_base"
     """
+    import_numpy_with_fast_sort()
     from kneec.cli.views.score import print_scorecard, scorecard_json
     from kneec.oof.scoring.scorecard import score
     from kneec.oof.scoring.targets import first_spec

@@ -11,6 +11,7 @@ from kneec.cli.bank_options import (
     resamples_option,
     seed_option,
 )
+from kneec.cli.fast_sort import import_numpy_with_fast_sort
 from kneec.cli.options import PATH, echo_json, find_catalog, force_option, format_option, note
 from kneec.oof.selection.rules import MOST_TOP, TRIED
 
@@ -65,6 +66,7 @@ def command(
       kneec select --cap 300 --baseline specs/pair_prob.yaml -o specs/chosen.yaml
       kneec select --caps 240,300,360,420,480,540
     """
+    import_numpy_with_fast_sort()
     from kneec.cli.views.bank import search_progress
     from kneec.cli.views.select import print_selection, selection_json
     from kneec.oof.selection.selector import Selector

@@ -68,14 +68,16 @@ def align(
         table: table.studies if fold is None else [s for s in table.studies if folds.get(s) == fold]
         for table in tables
     }
-    studies = _shared_studies(own, fold)
+    # Tables with the same ids in the same order share one list of them, which is looked through once.
+    studies = _shared_studies({table: own[table] for table in {id(own[t]): t for t in own}.values()}, fold)
+    rows = {key: _rows(ids, studies) for key, ids in {id(t.studies): t.studies for t in tables}.items()}
     return Bank(
         studies=studies,
         findings=findings,
         labels={name: _labels(reference, studies) for name, reference in references.items()},
         primary=list(references),
         folds=np.array([folds.get(study, NO_FOLD) for study in studies]),
-        rows={table: _rows(table.studies, studies) for table in tables},
+        rows={table: rows[id(table.studies)] for table in tables},
         lost={table.name: lost for table in tables if (lost := len(own[table]) - len(studies))},
         synthetic=any(t.synthetic for t in tables) or any(r.synthetic for r in references.values()),
     )

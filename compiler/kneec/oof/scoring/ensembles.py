@@ -1,6 +1,6 @@
 """Anything that can be scored: a blend tree and the tables of its families."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -61,11 +61,28 @@ class Ensemble:
         )
 
     def scores(self, bank: Bank) -> Scores:
-        return blend_held_out(self.blends, {name: bank.values(table) for name, table in self.tables.items()})
+        return blend_held_out(self.blends, _Aligned(self.tables, bank))
 
     def was_selected_here(self) -> bool:
         """Whether `select` chose it on the studies of its own tables, which flatters its score."""
         return is_marked(self.selected_on, next(iter(self.tables.values())).studies)
+
+
+@dataclass(frozen=True)
+class _Aligned(Mapping[str, Scores]):
+    """Each table's values on the bank's studies, copied one at a time as the blend asks for them."""
+
+    tables: Mapping[str, Predictions]
+    bank: Bank
+
+    def __getitem__(self, name: str) -> Scores:
+        return self.bank.values(self.tables[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.tables)
+
+    def __len__(self) -> int:
+        return len(self.tables)
 
 
 def scale_problem(table: Predictions, reducer: str) -> Problem | None:

@@ -2,9 +2,20 @@
 
 from collections.abc import Mapping
 
+from kneec.oof.bank.bank import Bank
+from kneec.oof.bank.tables import Predictions
+from kneec.oof.scoring.auc import primary_score
+
 _SUSPECT_ABOVE = 0.9
 _SUSPECT_ERROR_RATIO = 0.4
 """Of the pairs that the next family gets wrong. Honest models of one task lie far closer together."""
+
+
+def implausible_tables(tables: Mapping[str, Predictions], bank: Bank) -> list[str]:
+    labels = bank.primary_labels
+    return implausible_scores(
+        {name: primary_score(bank.values(table), labels) for name, table in tables.items()}
+    )
 
 
 def implausible_scores(standalone: Mapping[str, float]) -> list[str]:

@@ -19,15 +19,16 @@ Additions = tuple[Roster, Sequence[int]]
 Values = NDArray[np.float32]
 Keys = NDArray[np.uint32]
 
-MOST_UNITS = 1000
+MAX_UNITS = 1000
 TIE_ERROR = 2e-5
+_LONG_ROSTER = 50  # A longer one repeats its families, which are then multiplied and not added up.
 _LABEL_BITS = 4
 _LABEL_MASK = np.uint32(2**_LABEL_BITS - 1)
 _CELLS = 2**17  # keys sorted in one call, few enough to stay in the cache
 
 
 def packable(columns: Values) -> Values:
-    """Rescales one finding's [family, study] so that any sum of `MOST_UNITS` rows lies in [2^-31, 2).
+    """Rescales one finding's [family, study] so that any sum of `MAX_UNITS` rows lies in [2^-31, 2).
 
     All float32 values in that range begin with the same four bits, which makes room for the labels.
     """
@@ -56,7 +57,7 @@ class FindingScorer:
         buffer = np.empty((min(max(_CELLS // studies, 4), count), studies), np.float32)
         filled = 0
         for roster, extras in candidates:
-            total = self.values.take(np.array(roster, np.intp), axis=0).sum(axis=0)
+            total = self._total(roster)
             for extra in extras:
                 np.add(total, self.values[extra], out=buffer[filled])
                 if (filled := filled + 1) == len(buffer):
@@ -64,6 +65,13 @@ class FindingScorer:
                     filled = 0
         if filled:
             yield buffer[:filled]
+
+    def _total(self, roster: Roster) -> Values:
+        rows = np.array(roster, np.intp)
+        if len(rows) <= _LONG_ROSTER:
+            return np.asarray(self.values.take(rows, axis=0).sum(axis=0))
+        rows, counts = np.unique(rows, return_counts=True)
+        return np.asarray(np.einsum("i,ij->j", counts.astype(np.float32), self.values.take(rows, axis=0)))
 
 
 class _References:
@@ -75,6 +83,7 @@ class _References:
         self._codes = (classes * bits).sum(axis=(0, 1), dtype=np.uint32)
         self._masks = bits[..., None]
         pairs = classes.sum(axis=-1).prod(axis=0)
+        self._count_type = np.int32 if pairs.max() < 2**31 else np.int64
         self._per_pair = (np.array(weights) / pairs)[:, None]
         # A run of n tied neighbours holds at most (n + 1)^2 / 4 pairs, and each is off by a half.
         self._harmless_ties = np.sqrt(8 * TIE_ERROR * pairs.min()) - 1
@@ -96,12 +105,11 @@ class _References:
     def _ordered_pairs(self, keys: Keys) -> NDArray[np.float64]:
         """Counts the negatives before each positive, eight studies to a byte."""
         positives, negatives = np.packbits(keys.astype(np.uint8) & self._masks, axis=-1)
-        so_far = np.bitwise_count(negatives).cumsum(axis=-1, dtype=np.int64)
-        up_to_byte = np.einsum("rcb,rcb->rc", so_far, np.bitwise_count(positives))
-        too_many = (
-            _later_in_byte().take(positives.astype(np.intp) << 8 | negatives).sum(axis=-1, dtype=np.int64)
-        )
-        return np.asarray(((up_to_byte - too_many) * self._per_pair).sum(axis=0))
+        so_far = np.bitwise_count(negatives).astype(self._count_type)
+        np.cumsum(so_far, axis=-1, out=so_far)
+        so_far *= np.bitwise_count(positives)
+        so_far -= _later_in_byte().take(positives.astype(np.uint16) << 8 | negatives)
+        return np.asarray((so_far.sum(axis=-1, dtype=self._count_type) * self._per_pair).sum(axis=0))
 
 
 @cache

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from kneec.base.errors import CheckError
 from kneec.oof.scoring.ensembles import Ensemble
 from kneec.oof.selection.budget import Budget, Families
-from kneec.oof.selection.candidates import FindingScorer, Roster, Values, packable
+from kneec.oof.selection.candidates import FindingScorer, Roster
 from kneec.oof.selection.objective import Objective, finding_scorers
 from kneec.oof.selection.pool import Pool
 from kneec.oof.selection.rules import Rules
 from kneec.oof.selection.search import Search
+from kneec.oof.selection.search_values import search_values
 from kneec.spec.rosters import blend_of, normalised
-from kneec_runtime.blend import reducer
 
 Progress = Callable[[int, int], None]
 """Is told how many searches are done, and of how many."""
@@ -63,13 +63,14 @@ def affordable(pool: Pool, rules: Rules, budget: Budget) -> Families:
 
 def fit_all(pool: Pool, rules: Rules, requests: Sequence[Request], progress: Progress) -> dict[Request, Fits]:
     """The requests of one fold and mode share every score that any of them has needed."""
-    bank, values, required = pool.bank, _search_values(pool, rules.reducer), _required(pool, rules)
+    bank, required = pool.bank, _required(pool, rules)
+    values, labels = search_values(pool, rules.reducer)
     pools = {request: affordable(pool, rules, request.budget) for request in requests}
     splits: dict[int | None, NDArray[np.bool_]] = {fold: bank.folds != fold for fold in bank.fold_numbers}
     splits[None] = np.ones(len(bank.studies), bool)
     fits: dict[Request, Fits] = {request: {} for request in requests}
     for fold, rows in splits.items():
-        scorers = finding_scorers(values, bank.primary_labels, rows)
+        scorers = finding_scorers(values, labels, rows)
         objectives = {
             False: [Objective(list(scorers.values()))],
             True: [Objective([scorer]) for scorer in scorers.values()],
@@ -94,16 +95,6 @@ def _required(pool: Pool, rules: Rules) -> Families:
 
 def _cheapest(budget: Budget, families: Families) -> Families:
     return min((frozenset([f]) for f in sorted(families)), key=lambda one: budget.prices.quick(one).total)
-
-
-def _search_values(pool: Pool, name: str) -> list[Values]:
-    """Each finding's [family, study], such that a sum of rows orders the studies as the blend does."""
-    columns = np.empty((len(pool.bank.findings), len(pool.tables), len(pool.bank.studies)), np.float32)
-    for place, table in enumerate(pool.tables.values()):
-        columns[:, place] = reducer(name).transform(pool.bank.values(table)).T
-    for finding in columns:
-        finding[:] = packable(finding)
-    return list(columns)
 
 
 def _fit(

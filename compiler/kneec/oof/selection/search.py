@@ -7,12 +7,12 @@ the rest of a fixed effort on starting again without a chosen family, or with on
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import combinations, islice, zip_longest
 
 from kneec.oof.selection.budget import Budget, Families
 from kneec.oof.selection.candidates import Roster
-from kneec.oof.selection.climb import GAIN, Climber, without
+from kneec.oof.selection.choice import Choice, pruned
+from kneec.oof.selection.climb import Climber, without
 from kneec.oof.selection.objective import Objective
 from kneec.oof.selection.smoothing import smoothed
 
@@ -25,21 +25,9 @@ on the rows at hand are mostly noise.
 _WEIGHTED_EFFORT = 4_000  # Fitted weights make up for much of a second-best choice of families.
 _SHORTLIST = 10
 _TRIES = 4
+_RUNNERS_UP = 10  # Tried for each place of a shortlist, since pruning can make two choices one.
 _SHED_SHARE = 6  # Far over the budget, up to one family in so many goes at once.
 _NONE: Families = frozenset()
-
-
-@dataclass(frozen=True)
-class Choice:
-    rosters: tuple[Roster, ...]
-    score: float
-
-    @property
-    def families(self) -> Families:
-        return _NONE.union(*self.rosters)
-
-    def beats(self, other: "Choice") -> bool:
-        return self.score > other.score + GAIN
 
 
 class Search:
@@ -77,15 +65,31 @@ class Search:
         if count > 1:
             self._trades(best, _NONE, len(self._pool))
         others = (choice for choice in self._found.values() if choice.families != best.families)
-        found = [best, *sorted(others, key=lambda choice: -choice.score)][:count]
-        if not self._weighted:
-            return found
-        return list({choice.families: choice for choice in map(self._smoothed, found[::-1])}.values())[::-1]
+        finished: dict[Families, Choice] = {}
+        for choice in [best, *sorted(others, key=lambda choice: -choice.score)][: _RUNNERS_UP * count]:
+            if len(finished) < count:
+                final = self._finished(choice)
+                finished.setdefault(final.families, final)
+        return list(finished.values())
 
-    def _smoothed(self, choice: Choice) -> Choice:
-        paid, required = sorted(choice.families), sorted(self._required)
-        pairs = zip(self._objectives, choice.rosters, strict=True)
-        return self._choice([smoothed(objective, roster, paid, required) for objective, roster in pairs])
+    def _finished(self, choice: Choice) -> Choice:
+        """With its weights smoothed, and then without the families that buy nothing."""
+        if self._weighted:
+            paid, required = sorted(choice.families), sorted(self._required)
+            pairs = zip(self._objectives, choice.rosters, strict=True)
+            choice = self._choice(
+                [smoothed(objective, roster, paid, required) for objective, roster in pairs]
+            )
+        self._score_drops(choice, self._required)
+        return pruned(choice, self._required, lambda whole, family: self._less(whole, frozenset([family])))
+
+    def _less(self, choice: Choice, dropped: Families) -> Choice:
+        return self._choice(self._dropped(choice, dropped, refit=False))
+
+    def _score_drops(self, choice: Choice, kept: Families) -> None:
+        """Scores each roster without each of its families in one batch, which is faster than one by one."""
+        for objective, roster in zip(self._objectives, choice.rosters, strict=True):
+            objective.scores([without(roster, [family]) for family in set(roster) - kept])
 
     def _effort(self) -> int:
         return sum(len(objective.asked) for objective in self._objectives)
@@ -105,14 +109,14 @@ class Search:
             [c.climb(roster, order) for c, roster in zip(self._climbers, rosters, strict=True)]
         )
 
-    def _dropped(self, choice: Choice, dropped: Families, *, mend: bool) -> list[Roster]:
-        """A roster that loses a family is mended if asked, or if nothing is left of it."""
+    def _dropped(self, choice: Choice, dropped: Families, *, refit: bool) -> list[Roster]:
+        """A roster that loses a family is fitted again if asked, or if nothing is left of it."""
         allowed = sorted(choice.families - dropped)
         rosters = []
         for climber, roster in zip(self._climbers, choice.rosters, strict=True):
             rest = without(roster, dropped)
             rosters.append(
-                climber.climb(rest, allowed) if allowed and rest != roster and (mend or not rest) else rest
+                climber.climb(rest, allowed) if allowed and rest != roster and (refit or not rest) else rest
             )
         return rosters
 
@@ -120,10 +124,9 @@ class Search:
         """Drops the family or decode group that loses least for what it frees, until the rest fits."""
         while not self._budget.fits(chosen := choice.families):
             strain, rates = self._budget.strain(chosen), {}
-            for objective, roster in zip(self._objectives, choice.rosters, strict=True):
-                objective.scores([without(roster, [family]) for family in set(roster) - kept])
+            self._score_drops(choice, kept)
             for dropped in self._droppable(chosen, kept):
-                loss = choice.score - self._choice(self._dropped(choice, dropped, mend=False)).score
+                loss = choice.score - self._less(choice, dropped).score
                 rates[dropped] = loss / max(strain - self._budget.strain(chosen - dropped), 1e-9)
             first, *others = sorted(rates, key=rates.__getitem__)
             for more in others[: len(chosen) // _SHED_SHARE - 1 if len(chosen) > _SHED_SHARE else 0]:
@@ -133,7 +136,7 @@ class Search:
                 ):
                     break
                 first |= more
-            choice = self._choice(self._dropped(choice, first, mend=True))
+            choice = self._choice(self._dropped(choice, first, refit=True))
         return self._keep(choice)
 
     def _droppable(self, chosen: Families, kept: Families) -> list[Families]:
@@ -167,7 +170,7 @@ class Search:
         for dropped in [_NONE, *(frozenset([family]) for family in sorted(chosen - self._required))]:
             rest = chosen - dropped
             buys = list(islice(self._budget.beside(rest, outsiders), breadth))
-            rosters = self._dropped(choice, dropped, mend=False)
+            rosters = self._dropped(choice, dropped, refit=False)
             if rest:
                 trades.append((self._keep(self._choice(rosters)), rest))
             columns = []
@@ -189,7 +192,7 @@ class Search:
         return self._ends[choice, barred]
 
     def _restarts(self, best: Choice) -> Iterator[Choice]:
-        """Leaps that single trades cannot make: one dear family for several cheap ones, and the reverse."""
+        """Moves that single trades cannot make, such as one expensive family for several cheap ones."""
         chosen = best.families
         barrings = self._droppable(chosen, self._required) or [chosen - self._required]
         for barred, forced in zip_longest(barrings, self._outsiders(best, _NONE)):
@@ -222,5 +225,5 @@ class Search:
 
     def _without(self, choice: Choice, barred: Families, rest: Families) -> Choice:
         if choice.families - barred:
-            return self._keep(self._choice(self._dropped(choice, barred, mend=True)))
+            return self._keep(self._choice(self._dropped(choice, barred, refit=True)))
         return self._shed(self._settled([()] * len(self._objectives), rest), self._required)

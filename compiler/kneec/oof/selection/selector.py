@@ -9,6 +9,7 @@ from typing import Any
 from kneec.base.errors import CheckError, InputError
 from kneec.oof.scoring.bootstrap import RESAMPLES
 from kneec.oof.scoring.measures import basis_of
+from kneec.oof.scoring.plausibility import implausible_tables
 from kneec.oof.scoring.targets import Targets
 from kneec.oof.selection.budget import Budget, Prices
 from kneec.oof.selection.fitting import Progress, Request, affordable, fit_all
@@ -63,6 +64,7 @@ class Selector:
         self.targets = catalog if isinstance(catalog, Targets) else Targets(load_catalog(catalog))
         self.pool = gather(self.targets, self.rules, str(baseline) if baseline else None)
         self.basis = basis_of(self.pool.bank)
+        self.targets.store.notes += implausible_tables(self.pool.tables, self.pool.bank)
         self._prices = Prices(self.pool.catalog, list(self.pool.tables))
         self._resamples, self._seed, self._progress = resamples, seed, progress
 

@@ -42,10 +42,15 @@ def _moments(scorer: FindingScorer, families: Sequence[int]) -> tuple[Vector, Ve
     values = scorer.values[families].astype(np.float64)
     gap, spread, rare = np.zeros(len(values)), np.zeros((len(values), len(values))), 0.0
     for labels in scorer.labels:
-        positives, negatives = (values.compress(labels == kind, axis=1) for kind in (POSITIVE, NEGATIVE))
-        gap += positives.mean(axis=1) - negatives.mean(axis=1)
-        spread += np.cov(positives, bias=True) + np.cov(negatives, bias=True)
-        rare += min(positives.shape[1], negatives.shape[1]) / len(scorer.labels)
+        sizes = []
+        for kind, sign in ((POSITIVE, 1), (NEGATIVE, -1)):
+            own = values.compress(labels == kind, axis=1)
+            mean = own.mean(axis=1)
+            own -= mean[:, None]
+            gap += sign * mean
+            spread += own @ own.T / own.shape[1]
+            sizes.append(own.shape[1])
+        rare += min(sizes) / len(scorer.labels)
     scale = spread.diagonal().mean() or 1.0
     return gap / np.sqrt(scale), spread / scale, rare
 

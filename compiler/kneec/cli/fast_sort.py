@@ -2,22 +2,29 @@
 
 import os
 import re
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
+_VARIABLE = "NPY_DISABLE_CPU_FEATURES"
 _CPU_INFO = Path("/proc/cpuinfo")
 _ZEN_3_OR_4 = re.compile(rb"AuthenticAMD\s+cpu family\s*: 25\s")
 # The name from numpy 2.4 on, then the earlier one. It passes over a name that it does not know.
 _AVX_512 = "X86_V4 AVX512F"
 
 
-def prefer_fast_sort() -> None:
-    """Has an effect only before numpy is imported."""
-    if not _CPU_INFO.exists() or os.environ.keys() & {"NPY_DISABLE_CPU_FEATURES", "NPY_ENABLE_CPU_FEATURES"}:
+def import_numpy_with_fast_sort() -> None:
+    """Sets the variable only while numpy is imported, so that no kernel or other child inherits it."""
+    if not _CPU_INFO.exists() or os.environ.keys() & {_VARIABLE, "NPY_ENABLE_CPU_FEATURES"}:
         return
     with _CPU_INFO.open("rb") as file:
-        if _ZEN_3_OR_4.search(file.read(200)) and _numpy_is_a_wheel():
-            os.environ["NPY_DISABLE_CPU_FEATURES"] = _AVX_512
+        if not (_ZEN_3_OR_4.search(file.read(200)) and _numpy_is_a_wheel()):
+            return
+    os.environ[_VARIABLE] = _AVX_512
+    try:
+        import_module("numpy")
+    finally:
+        del os.environ[_VARIABLE]
 
 
 def _numpy_is_a_wheel() -> bool:

@@ -1,0 +1,49 @@
+"""Prepares the bank for the search, which orders studies by plain sums and never calls `restore`."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kneec.base.errors import InputError
+from kneec.oof.bank.tables import NEGATIVE, POSITIVE, Labels
+from kneec.oof.selection.candidates import Values, packable
+from kneec.oof.selection.pool import Pool
+from kneec_runtime.blend import Scores, reducer
+
+
+def search_values(pool: Pool, reducer_name: str) -> tuple[list[Values], list[Labels]]:
+    """Each finding's [family, study] values, and labels against which a sum of rows has the blend's AUC.
+
+    Where a larger sum means a lower score, positives and negatives change places.
+    """
+    bank, method = pool.bank, reducer(reducer_name)
+    columns = np.empty((len(bank.findings), len(pool.tables), len(bank.studies)), np.float32)
+    for place, table in enumerate(pool.tables.values()):
+        columns[:, place] = method.transform(bank.values(table)).T
+    means = [columns.mean(axis=1, dtype=np.float64).T, columns[:, 0].astype(np.float64).T]
+    is_reversed = _restore_decreases(reducer_name, means)
+    for index, finding in enumerate(columns):
+        # Packing keeps its precision near the smallest value, so values that crowd at the top are negated.
+        if finding.max() - np.median(finding[0]) < np.ptp(finding) / 1000:
+            finding *= -1
+            is_reversed[index] ^= True
+        finding[:] = packable(finding)
+    labels = [each.copy() for each in bank.primary_labels]
+    for swapped, original in zip(labels, bank.primary_labels, strict=True):
+        swapped[is_reversed & (original == POSITIVE)] = NEGATIVE
+        swapped[is_reversed & (original == NEGATIVE)] = POSITIVE
+    return list(columns), labels
+
+
+def _restore_decreases(reducer_name: str, means: list[Scores]) -> NDArray[np.bool_]:
+    """Whether `restore` reverses the order of these means, by finding. Raises InputError if it mixes it."""
+    restore = reducer(reducer_name).restore
+    steps = np.vstack(
+        [np.diff(np.take_along_axis(restore(mean), mean.argsort(axis=0), axis=0), axis=0) for mean in means]
+    )
+    rises, falls = (steps > 1e-12).any(axis=0), (steps < -1e-12).any(axis=0)
+    if (rises & falls).any():
+        raise InputError(
+            f"the {reducer_name} reducer's `restore` neither keeps nor reverses the order of the studies",
+            help="`select` needs one that does; `score` can compare specs under any reducer",
+        )
+    return np.asarray(falls)
