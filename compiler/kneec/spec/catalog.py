@@ -33,6 +33,7 @@ from kneec.spec.lock_schema import (
 from kneec.spec.members import FOLD
 from kneec.spec.plugin_files import PluginReader
 from kneec.spec.profile_schema import Profile
+from kneec.spec.spec_files import has_reducer
 from kneec.spec.user_code import CODE_SOURCE, WHEEL_SOURCE, UserCode
 from kneec_runtime.plan import Competition, Family, Frozen, Group, Input, Part, PluginInput
 
@@ -131,11 +132,6 @@ class Catalog:
         return None
 
 
-def is_catalog(document: Document) -> bool:
-    """Whether the file describes families, where a spec lists them."""
-    return bool(document.names("families")) and "reducer" not in document.names()
-
-
 def load_catalog(path: Path | str, files: Files = DISK) -> Catalog:
     """Raises InputError with every problem in the catalog."""
     catalog = read_catalog(Path(path), files)
@@ -149,7 +145,7 @@ def read_catalog(
 ) -> Catalog:
     """As much as is sound. What is not is in `document.problems`."""
     document = Document(path, files, named_at)
-    if "reducer" in document.names():
+    if has_reducer(document):
         raise InputError(Problem(f"{document.label} is a spec, not a catalog", named_at))
     file = document.validate(CatalogFile, {"families": {}})
     try:

@@ -7,8 +7,9 @@ from pathlib import Path
 from kneec.base.errors import CheckError, InputError, Problem
 from kneec.base.files import DISK, Files
 from kneec.base.yaml_document import Document
-from kneec.spec.catalog import Catalog, is_catalog, read_catalog
+from kneec.spec.catalog import Catalog, read_catalog
 from kneec.spec.rosters import resolve_blends
+from kneec.spec.spec_files import is_catalog
 from kneec.spec.spec_schema import SLUG, SLUG_RULE, SpecFile
 from kneec.spec.windows import windows_problem
 from kneec_runtime.plan import Blend, Family, Plan, family_shares

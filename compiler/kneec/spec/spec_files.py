@@ -1,4 +1,4 @@
-"""Decides which files are specs, for every command that looks for them."""
+"""Decides which files are specs and which are catalogs, for every command."""
 
 import re
 from pathlib import Path
@@ -7,6 +7,7 @@ import yaml
 
 from kneec.base import yaml_nodes
 from kneec.base.files import DISK, Files, exists
+from kneec.base.yaml_document import Document
 from kneec.spec.spec_schema import SpecFile
 
 SPEC_SUFFIXES = (".yaml", ".yml")
@@ -15,6 +16,16 @@ _DEFAULT_CATALOG = SpecFile.model_fields["catalog"].default
 
 def has_spec_suffix(path: Path) -> bool:
     return path.suffix.lower() in SPEC_SUFFIXES
+
+
+def has_reducer(document: Document) -> bool:
+    """Every valid spec has one, and no catalog does."""
+    return "reducer" in document.names()
+
+
+def is_catalog(document: Document) -> bool:
+    """For a file that the user named: whether it describes families, where a spec lists them."""
+    return bool(document.names("families")) and not has_reducer(document)
 
 
 def specs_in(folder: Path) -> list[Path]:

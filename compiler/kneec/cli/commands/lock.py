@@ -6,8 +6,9 @@ from kneec.base.errors import CheckError, printable
 from kneec.base.files import DISK
 from kneec.base.yaml_document import Document
 from kneec.cli.options import PATH, find_catalog, note
-from kneec.spec.catalog import is_catalog, load_catalog
+from kneec.spec.catalog import load_catalog
 from kneec.spec.spec import load_spec
+from kneec.spec.spec_files import is_catalog
 from kneec.workflows.lock.update import lock
 
 

@@ -41,8 +41,8 @@ def command(
     from kneec.base.yaml_document import Document
     from kneec.cli.views.bank import search_progress
     from kneec.report.page import write_report
-    from kneec.spec.catalog import is_catalog
     from kneec.spec.spec import load_spec
+    from kneec.spec.spec_files import is_catalog
 
     if len(specs) == 1 and not catalog and (specs[0].is_dir() or is_catalog(Document(specs[0], DISK))):
         catalog, specs = specs[0], ()
