@@ -49,12 +49,16 @@ def test_a_plugin_shares_the_reading_and_the_failure_policy(scene, monkeypatch):
     assert len(reading.damaged) == 2 and "series1" in reading.degraded and not reading.failed
 
 
-@pytest.mark.parametrize("error", [OSError(errno.ESTALE, "Stale file handle"), MemoryError()])
-def test_a_passing_fault_of_the_machine_is_not_the_plugins(scene, monkeypatch, error):
+@pytest.mark.parametrize(
+    "errors", [[OSError(errno.ESTALE, "Stale")] * files.IMMEDIATE_ATTEMPTS, [MemoryError()]]
+)
+def test_a_passing_fault_of_the_machine_is_not_the_plugins(scene, monkeypatch, errors):
     (path,) = scene.add(count=1)
-    opens = [error, files.open_slice(path), files.open_slice(path)]
+    opens = [*errors, files.open_slice(path), files.open_slice(path)]
     monkeypatch.setattr(files, "open_slice", Mock(side_effect=opens))
-    outcome = ReaderService(groups(plugin(EXAMPLE.read_text()))).read(scene.study).outcome
+    service = ReaderService(groups(plugin(EXAMPLE.read_text())), test_decoders=False)
+    (buffer := scene.root / "buffer").touch()
+    outcome = service.read(scene.study, str(buffer)).outcome
     assert not (outcome.failed or outcome.damaged)
 
 

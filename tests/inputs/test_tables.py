@@ -70,6 +70,7 @@ def test_the_study_table_says_which_and_the_sample_gives_the_order_where_it_can(
         (",c,1,1,Axial", False),
         ("9.9,c,-1,maybe,Oblique,extra,cells", False),
         ("9.9", False),
+        ("9.9,c,1,1,Ax\0ial", False),
         ('9.9,"c,1,1,Axial', False),
         ('9.9,"c,1,1,Axial\n9.9,"d,1,1,Axial', False),
         (SERIES.strip(), False),

@@ -43,7 +43,7 @@ def parse_csv(
     `is_numeric` says by a column's name that it should hold numbers, which are then parsed much faster.
     """
     check_size(label, size=len(data))
-    if b"\0" in data[:4096]:
+    if b"\0" in data[: 4096 if strict else 16]:  # Without `strict`, a NUL in a cell costs only its row.
         raise TableError(f"{label} is not UTF-8 text", "save it as CSV UTF-8")
     top = list(itertools.islice(_lines(data), _MAX_TITLE_LINES))
     skipped, delimiter = _locate_header(top, expected)
