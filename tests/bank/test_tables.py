@@ -65,6 +65,8 @@ FORMS = {
     "tabs.tsv": text(ROWS, "\t"),
     "quoted.csv": text([[f'"{cell}"' for cell in row] for row in ROWS]),
     "titled.csv": b"My OOF, run 3\n\n" + text(ROWS) + b",,,\n\n",
+    "fenced.csv": b"```csv\n" + text(ROWS) + b"```\n",
+    "full_width.csv": text([HEADER, *([r[0], *(c.replace(".", "\uff0e") for c in r[1:])] for r in ROWS[1:])]),
     "total.csv": text([*ROWS, ["Mean", *["0.5"] * 12, "2"]]),
     "concatenated.csv": text([*ROWS[:9], HEADER, *ROWS[9:]]),
     "reversed_columns.csv": text([row[::-1] for row in ROWS]),

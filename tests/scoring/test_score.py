@@ -176,3 +176,11 @@ def test_in_sample_predictions_are_pointed_out(tmp_path, oof, command):
     assert "implausibly" not in run(*command).stderr
     set_values(tmp_path / "oof/f1.csv", 0.4 * oof[1] + 0.6 * plain_values(tmp_path / "labels/gpt.csv"))
     assert "f1 is implausibly good" in run(*command).stderr
+
+
+def test_a_setting_that_the_tables_cannot_show_is_not_measured_as_zero(tmp_path, oof):
+    write_spec(tmp_path, "whole", ["f0", "f1"])
+    write_spec(tmp_path, "fewer", ["f0", "f1"], windows={"f0": 4})
+    specs = run_json("score", "whole", "fewer")["specs"]
+    assert [spec["unmeasured"] for spec in specs] == [[], ["`windows: {f0: 4}`"]]
+    assert "differ only in `windows: {f0: 4}`" in refusal("score", "--contrast", "fewer - whole")

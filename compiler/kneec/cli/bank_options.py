@@ -40,19 +40,27 @@ def caps_option(help: str) -> Callable[[Command], Command]:
 
 
 catalog_option = click.option(
-    "--catalog", type=PATH, help="Default: the first spec's, else catalog.yaml or specs/catalog.yaml."
+    "--catalog",
+    type=PATH,
+    help="The catalog with the labels. Default: the first spec's, else catalog.yaml or specs/catalog.yaml.",
 )
 reference_option = names_option(
-    "--reference", "references", metavar="NAME", help="Make the primary score the mean over these."
+    "--reference", "references", metavar="NAME", help="Make the primary score the mean over these references."
 )
 reducer_option = click.option(
     "--reducer",
     type=click.Choice(reducer_names()),
     default="prob",
     show_default=True,
-    help="Of the selection.",
+    help="How the selected families are averaged.",
 )
 resamples_option = click.option(
-    "--resamples", type=click.IntRange(100, 100_000), default=2000, show_default=True, help="For intervals."
+    "--resamples",
+    type=click.IntRange(100, 100_000),
+    default=2000,
+    show_default=True,
+    help="Number of bootstrap resamples for each interval.",
 )
-seed_option = click.option("--seed", type=click.IntRange(min=0), default=0, help="Of the bootstrap.")
+seed_option = click.option(
+    "--seed", type=click.IntRange(min=0), default=0, help="Random seed for the bootstrap."
+)

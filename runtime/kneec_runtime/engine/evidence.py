@@ -1,7 +1,5 @@
 """Works out from a run's own files which members its submission was blended from."""
 
-import csv
-import io
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +7,7 @@ import numpy as np
 from kneec_runtime.blend import member_influence, submission_scores
 from kneec_runtime.errors import RunError
 from kneec_runtime.plan import Plan
+from kneec_runtime.tables.csv_file import parse_csv
 
 
 def verified_contributors(plan: Plan, archive: Path, submission: bytes | None) -> dict[str, list[str]]:
@@ -24,10 +23,10 @@ def verified_contributors(plan: Plan, archive: Path, submission: bytes | None) -
     if submission is None:
         return contributors
 
-    _, *rows = csv.reader(io.StringIO(submission.decode(), newline=""))
-    if [row[0] for row in rows] != studies.tolist():
+    table = parse_csv(submission, "the submission", [plan.competition.columns.study, *findings])
+    if table.texts(0) != studies.tolist():
         raise RunError(f"the submission does not have the studies of {archive.name}")
-    written = np.array([row[1:] for row in rows], float)
+    written = np.array(table.columns[1:], float).T
     differs = ~np.isclose(written, submission_scores(plan, predictions), rtol=0, atol=1e-12)
     if differs.any():
         study, column = np.argwhere(differs)[0]

@@ -3,6 +3,7 @@
 import math
 import re
 import sys
+import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -126,7 +127,7 @@ def _number(text: str) -> float:
     """No value here reaches a thousand, so a comma can only be a decimal mark."""
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
-    text = text.replace(",", ".").replace("−", "-")
+    text = unicodedata.normalize("NFKC", text).replace(",", ".").replace("−", "-")
     return float(f"{text[:-1].rstrip()}e-2" if text.endswith("%") else text)
 
 

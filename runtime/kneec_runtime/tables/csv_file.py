@@ -94,8 +94,9 @@ def _split(lines: Iterable[str], delimiter: str, *, quoted: bool = True) -> list
     return rows
 
 
-def _is_summary(cell: str) -> bool:
-    return cell.strip(" :").casefold() in _SUMMARY_ROWS
+def _is_footer(cell: str) -> bool:
+    """Whether a last row is a total, or the fence that closes a table pasted from a language model."""
+    return cell.strip(" :").casefold() in (*_SUMMARY_ROWS, "```")
 
 
 def _has_stray_quotes(rows: list[list[str]], expected: Collection[str]) -> bool:
@@ -121,7 +122,7 @@ def _parse_any(
         for number, row in enumerate(body, start=skipped + 2)
         if row != header and any(map(str.strip, row))
     ]
-    while kept and _is_summary(kept[-1][1][0]):
+    while kept and _is_footer(kept[-1][1][0]):
         kept.pop()
     width = max((position + 1 for position, name in enumerate(header) if name.strip()), default=0)
     for number, row in kept:
@@ -162,11 +163,6 @@ def _parse_regular(
     ]
     lines = data.count(b"\n") + (not data.endswith(b"\n"))
     has_open_quote = data[-100_000:].rstrip().rpartition(b"\n")[2].count(b'"') % 2
-    if (
-        not table.num_rows
-        or table.num_rows != lines - 1
-        or has_open_quote
-        or _is_summary(str(columns[0][-1]))
-    ):
+    if not table.num_rows or table.num_rows != lines - 1 or has_open_quote or _is_footer(str(columns[0][-1])):
         return None
     return Table(label, header, columns, range(2, table.num_rows + 2))

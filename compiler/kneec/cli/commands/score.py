@@ -13,7 +13,11 @@ from kneec.cli.options import echo_json, find_catalog, format_option, note
 @catalog_option
 @reference_option
 @click.option("--fold", type=click.IntRange(min=0), metavar="K", help="Score only this fold's studies.")
-@click.option("--against", metavar="SPEC", help="Correlate each family with this, and try a lone one in it.")
+@click.option(
+    "--against",
+    metavar="SPEC",
+    help="Correlate each family with this spec, and try a single family as a part of it.",
+)
 @click.option(
     "--contrast", "contrasts", metavar="SUM", multiple=True, help="A signed sum, such as 'a - b'. Repeatable."
 )

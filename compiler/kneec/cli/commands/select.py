@@ -13,7 +13,7 @@ from kneec.cli.bank_options import (
 )
 from kneec.cli.fast_sort import import_numpy_with_fast_sort
 from kneec.cli.options import PATH, echo_json, find_catalog, force_option, format_option, note
-from kneec.oof.selection.rules import MOST_TOP, TRIED
+from kneec.oof.selection.rules import MAX_TOP, TRIED
 
 _COUNT = click.IntRange(min=1)
 
@@ -25,20 +25,30 @@ _COUNT = click.IntRange(min=1)
 @click.option("--per-finding", is_flag=True, help="Give each finding its own roster.")
 @reducer_option
 @click.option("--weighted", is_flag=True, help="Fit weights too; by default they are equal.")
-@names_option("--require", metavar="FAMILY", help="Keep these in every finding.")
-@names_option("--exclude", metavar="FAMILY", help="Never choose these.")
-@click.option("--max-families", type=_COUNT, metavar="N", help="At most this many, over all findings.")
-@click.option("--max-groups", type=_COUNT, metavar="N", help="At most this many decode groups.")
-@names_option("--inputs", metavar="INPUT", help=f"Keep to these; `{TRIED}` is those scored in the ledger.")
+@names_option("--require", metavar="FAMILY", help="Keep these families in every finding.")
+@names_option("--exclude", metavar="FAMILY", help="Never choose these families.")
+@click.option(
+    "--max-families", type=_COUNT, metavar="N", help="Choose at most N families, over all findings."
+)
+@click.option("--max-groups", type=_COUNT, metavar="N", help="Use at most N decode groups.")
+@names_option(
+    "--inputs",
+    metavar="INPUT",
+    help=f"Use only these inputs; `{TRIED}` means those of the ledger's scored runs.",
+)
 @click.option(
     "--reserve", type=float, default=0, metavar="MIN", help="Keep minutes free for a part with no OOF."
 )
-@click.option("--trial", is_flag=True, help="Allow a plan that may not finish on a slow day.")
 @click.option(
-    "--top", type=click.IntRange(1, MOST_TOP), default=1, metavar="K", help="Give a shortlist of K."
+    "--trial", is_flag=True, help="Allow a plan that could exceed nine hours when Kaggle runs slowly."
 )
-@click.option("--baseline", metavar="SPEC", help="Give the cross-fitted gain over this, with its interval.")
-@caps_option("Sweep both modes over these caps.")
+@click.option(
+    "--top", type=click.IntRange(1, MAX_TOP), default=1, metavar="K", help="List the K best ensembles."
+)
+@click.option(
+    "--baseline", metavar="SPEC", help="Report the cross-fitted gain over this spec, with its interval."
+)
+@caps_option("Select at each of these caps, with one roster and with one for each finding.")
 @reference_option
 @resamples_option
 @seed_option

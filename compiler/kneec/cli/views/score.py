@@ -11,7 +11,7 @@ from kneec.cli.views.tables import console, table
 from kneec.oof.scoring.scorecard import Scorecard, Scored
 from kneec.oof.scoring.wording import number
 
-_MOST_COLUMNS = 6
+_MAX_COLUMNS = 6
 
 
 def scorecard_json(card: Scorecard) -> dict[str, object]:
@@ -23,6 +23,7 @@ def scorecard_json(card: Scorecard) -> dict[str, object]:
                 "studies": card.basis.studies,
                 **asdict(spec.score),
                 "fitted": spec.fitted,
+                "unmeasured": spec.unmeasured,
                 "families": [asdict(family) for family in spec.families],
             }
             for spec in card.specs
@@ -34,6 +35,7 @@ def scorecard_json(card: Scorecard) -> dict[str, object]:
         "against": card.against,
         "fold": card.fold,
         "bank": asdict(card.basis),
+        "notes": card.notes,
     }
 
 
@@ -41,12 +43,12 @@ def print_scorecard(card: Scorecard) -> None:
     out = console()
     out.print(*heading(card.basis, card.fold), sep="\n", soft_wrap=True)
     parts: list[RenderableType] = ["", _summary(card)]
-    at_once = max(_MOST_COLUMNS // len(card.basis.labels), 1)
+    at_once = max(_MAX_COLUMNS // len(card.basis.labels), 1)
     for start in range(0, len(card.specs), at_once):
         parts += ["", _findings(card.specs[start : start + at_once])]
     lone = [spec for spec in card.specs if len(spec.families) == 1]
     for spec in card.specs:
-        if spec not in lone:
+        if len(spec.families) > 1:
             parts += ["", *_families(f"in {spec.name}", [spec], card.against or "the rest")]
     if lone and card.against:
         parts += ["", *_families(f"in, or added to, {card.against}", lone, card.against)]
@@ -62,12 +64,14 @@ def _summary(card: Scorecard) -> Table:
     names = list(card.basis.labels)
     summary = table("", ">primary, pooled", ">mean of fold AUCs", *(f">{name}" for name in names), "")
     for spec in card.specs:
+        remarks = ["fitted: selected on these studies"] * spec.fitted
+        remarks += [f"without {setting}" for setting in spec.unmeasured]
         summary.add_row(
             printable(spec.name),
             number(spec.score.primary),
             number(spec.score.fold_mean),
             *(number(spec.score.references[name].macro) for name in names),
-            "fitted: selected on these studies" if spec.fitted else "",
+            printable("; ".join(remarks)),
         )
     return summary
 
@@ -82,7 +86,7 @@ def _findings(specs: list[Scored]) -> Table:
 
 def _families(title: str, specs: list[Scored], other: str) -> list[RenderableType]:
     headers = (">standalone", f">rank correlation\nwith {printable(other)}", ">change\nwithout it")
-    rows = table(f"family\n{printable(title)}", *headers, ">pairs\nmended", ">pairs\nbroken")
+    rows = table(f"family\n{printable(title)}", *headers, ">pairs\nfixed", ">pairs\nbroken")
     remarks: list[RenderableType] = []
     for family in (family for spec in specs for family in spec.families):
         rows.add_row(

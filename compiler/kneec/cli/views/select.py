@@ -27,6 +27,7 @@ def selection_json(selector: Selector, outcome: Outcome | None, sweep: Sweep | N
         "left_out": selector.pool.left_out,
         "bank": asdict(selector.basis),
         "caveat": CAVEAT,
+        "notes": selector.targets.notes,
     }
 
 
@@ -61,7 +62,7 @@ def print_selection(selector: Selector, outcome: Outcome | None, sweep: Sweep | 
     parts: list[RenderableType] = [
         *heading(selector.basis),
         f"{len(selector.pool.tables)} families to choose from",
-        *(printable(f"  left out, as {reason}: {', '.join(names)}") for reason, names in reasons.items()),
+        *(printable(f"  Left out {', '.join(names)}: {reason}.") for reason, names in reasons.items()),
     ]
     if outcome:
         parts += _outcome(selector, outcome)
@@ -158,6 +159,7 @@ def _sweep(sweep: Sweep) -> list[RenderableType]:
         scores = f"{number(baseline.score.primary)} pooled, {number(baseline.score.fold_mean)} as a fold mean"
         lines.append(f"{baseline.name}: {scores}; the intervals hold each fold's roster fixed")
     lines.append(
-        "frontier: nothing is as cheap and as good; trial: may not finish on a slow day, and needs --trial"
+        "A point is on the frontier if no other is both as cheap and as good. "
+        "A trial may not finish when Kaggle runs slowly, and needs --trial."
     )
     return ["", points, *map(printable, lines)]

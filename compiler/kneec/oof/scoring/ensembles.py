@@ -23,6 +23,8 @@ class Ensemble:
     blends: tuple[Blend, ...]
     tables: Mapping[str, Predictions]
     selected_on: str | None = None
+    unmeasured: tuple[str, ...] = ()
+    """The spec's settings that stored tables cannot show. Its score is that of the spec without them."""
 
     @classmethod
     def of_spec(cls, spec: Spec, store: Store) -> Self:
@@ -38,7 +40,7 @@ class Ensemble:
             problems += filter(None, (scale_problem(table, blend.reducer) for table in sources))
         if problems:
             raise InputError(*problems)
-        return cls(spec.name, spec.blends, tables, spec.file.selected_on)
+        return cls(spec.name, spec.blends, tables, spec.file.selected_on, tuple(_unmeasured(spec)))
 
     @classmethod
     def of_table(cls, table: Predictions) -> Self:
@@ -83,6 +85,14 @@ class _Aligned(Mapping[str, Scores]):
 
     def __len__(self) -> int:
         return len(self.tables)
+
+
+def _unmeasured(spec: Spec) -> Iterator[str]:
+    for name, count in sorted(spec.file.windows.items()):
+        if name not in spec.catalog.families or count != spec.catalog.families[name].windows:
+            yield f"`windows: {{{name}: {count}}}`"
+    for name in sorted({blend.fold_reducer for blend in spec.blends if blend.fold_reducer}):
+        yield f"`fold_reducer: {name}`"
 
 
 def scale_problem(table: Predictions, reducer: str) -> Problem | None:

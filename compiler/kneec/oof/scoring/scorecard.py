@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from kneec.base.errors import InputError
 from kneec.oof.bank.bank import Bank
 from kneec.oof.scoring.auc import primary_score
@@ -25,6 +27,8 @@ class Scored:
     fitted: bool
     """It was selected on these same studies."""
     families: list[Contribution]
+    unmeasured: tuple[str, ...]
+    """The spec's settings that stored tables cannot show, and that its score therefore leaves out."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,13 @@ def score(
     bank = known.store.with_all_references(known.store.bank(tables, references, fold))
     basis = basis_of(bank)
     specs = [
-        Scored(e.name, measure(e.scores(bank), bank), e.was_selected_here(), contributions(e, bank, other))
+        Scored(
+            e.name,
+            measure(e.scores(bank), bank),
+            e.was_selected_here(),
+            contributions(e, bank, other),
+            e.unmeasured,
+        )
         for e in ensembles
     ]
     contrasted = [_contrasted(text, terms, bank, resamples, seed) for text, terms in sums.items()]
@@ -88,6 +98,14 @@ def _contrasted(
     text: str, terms: Sequence[tuple[float, Ensemble]], bank: Bank, resamples: int, seed: int
 ) -> Contrasted:
     arms = [(coefficient, ensemble.scores(bank)) for coefficient, ensemble in terms]
+    settings = [set(ensemble.unmeasured) for _, ensemble in terms]
+    differing = sorted(set.union(*settings) - set.intersection(*settings))
+    if differing and not np.any(sum(coefficient * scores for coefficient, scores in arms)):
+        raise InputError(
+            f"the arms of {text.strip()!r} differ only in {' and '.join(differing)}, "
+            "which stored OOF cannot show",
+            help="to measure a window count, give it to a family `like` this one, and make its OOF table",
+        )
     contrast = paired_contrast(arms, bank.primary_labels, resamples, seed)
     findings = {f: each for f, each in zip(bank.findings, contrast.findings, strict=True) if each}
     return Contrasted(text.strip(), contrast.primary, findings)

@@ -84,11 +84,11 @@ class Targets:
             raise InputError(
                 f"{spec.document.label} has other findings than {self.store.catalog.document.label}"
             )
-        unseen = ["`windows`"] if spec.file.windows else []
-        unseen += ["`fold_reducer`"] if any(blend.fold_reducer for blend in spec.blends) else []
-        if unseen:
-            self._notes.append(f"{spec.name} sets {' and '.join(unseen)}, which stored OOF cannot show")
-        return Ensemble.of_spec(spec, self._store_of(spec.catalog))
+        ensemble = Ensemble.of_spec(spec, self._store_of(spec.catalog))
+        if ensemble.unmeasured:
+            settings = " and ".join(ensemble.unmeasured)
+            self._notes.append(f"{spec.name} is scored without {settings}, which stored OOF cannot show")
+        return ensemble
 
     def _store_of(self, catalog: Catalog) -> Store:
         """A catalog from git gets the tables that it had locked."""

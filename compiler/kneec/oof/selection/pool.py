@@ -13,7 +13,7 @@ from kneec.oof.bank.tables import Predictions
 from kneec.oof.scoring.ensembles import Ensemble, scale_problem
 from kneec.oof.scoring.submitted import submitted_spec
 from kneec.oof.scoring.targets import Targets
-from kneec.oof.selection.rules import MOST_FAMILIES, TRIED, Rules
+from kneec.oof.selection.rules import MAX_FAMILIES, TRIED, Rules
 from kneec.spec.catalog import Catalog
 from kneec.spec.rosters import blend_of
 from kneec.spec.spec import Spec
@@ -39,8 +39,8 @@ def gather(targets: Targets, rules: Rules, baseline: str | None = None) -> Pool:
             raise InputError(f"unknown family {name!r}", help=suggest(name, catalog.declared))
     left_out = dict(_barred(catalog, rules, _allowed_groups(targets, rules.inputs)))
     candidates = sorted(catalog.declared.keys() - left_out.keys())
-    if len(candidates) > MOST_FAMILIES:
-        raise InputError(f"{len(candidates):,} families are more than the limit of {MOST_FAMILIES}")
+    if len(candidates) > MAX_FAMILIES:
+        raise InputError(f"{len(candidates):,} families are more than the limit of {MAX_FAMILIES}")
     tables, incomplete = complete_tables(targets.store, candidates)
     for name, table in list(tables.items()):
         if problem := scale_problem(table, rules.reducer):

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from kneec.base.errors import InputError, suggest
 from kneec_runtime.plan import reducer_names
 
-MOST_FAMILIES = 500
-MOST_CAPS = 24
-MOST_TOP = 50
+MAX_FAMILIES = 500
+MAX_CAPS = 24
+MAX_TOP = 50
 TRIED = "tried"
 """Among `inputs`, stands for every decode group of a kernel that the ledger shows to have been scored."""
 

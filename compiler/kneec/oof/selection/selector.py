@@ -15,7 +15,7 @@ from kneec.oof.selection.budget import Budget, Prices
 from kneec.oof.selection.fitting import Progress, Request, affordable, fit_all
 from kneec.oof.selection.outcome import Outcome, judge
 from kneec.oof.selection.pool import gather
-from kneec.oof.selection.rules import MOST_CAPS, MOST_TOP, Rules
+from kneec.oof.selection.rules import MAX_CAPS, MAX_TOP, Rules
 from kneec.oof.selection.spec_text import write_specs
 from kneec.spec.catalog import load_catalog
 
@@ -43,8 +43,8 @@ class Sweep:
 
 
 def check_caps(caps: Sequence[float]) -> None:
-    if not 1 <= len(set(caps)) <= MOST_CAPS:
-        raise InputError(f"a sweep takes from 1 to {MOST_CAPS} caps, not {len(set(caps))}")
+    if not 1 <= len(set(caps)) <= MAX_CAPS:
+        raise InputError(f"a sweep takes from 1 to {MAX_CAPS} caps, not {len(set(caps))}")
 
 
 class Selector:
@@ -76,8 +76,8 @@ class Selector:
         if cap is not None and cap > limit and not trial:
             help = "lower it; for a plan that may not finish, add --trial"
             raise InputError(f"the cap must be at most {limit:g} minutes, not {cap:g}", help=help)
-        if not 1 <= top <= MOST_TOP:
-            raise InputError(f"--top must be from 1 to {MOST_TOP}, not {top}")
+        if not 1 <= top <= MAX_TOP:
+            raise InputError(f"--top must be from 1 to {MAX_TOP}, not {top}")
         return self._outcomes(
             [Request(self._budget(limit if cap is None else cap, trial), per_finding, top)]
         )[0]
