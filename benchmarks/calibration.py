@@ -17,7 +17,8 @@ import yaml
 
 from benchmarks.processes import peak_tree_bytes
 from benchmarks.studies import write_repeated_phantoms
-from kneec.cost.estimate import GIB, estimate
+from kneec.cost.estimate import estimate
+from kneec.cost.memory import GIB
 from kneec.render.kernel import render_kernel
 from kneec.spec.spec import load_spec
 from kneec.workflows.run.workspace import default_devices, workspace

@@ -3,74 +3,23 @@
 import json
 
 import pytest
-import yaml
 
 from kneec import InputError, estimate, load_catalog, load_spec
 from kneec.spec.profile_schema import Figure, Profile
 from kneec_runtime.plan import Compute, Task
+from tests.cost.round_profile import FROZEN, NET, PAIR, cost, figure, with_profile
 from tests.support.small_catalog import STACK, command
-
-ROUND = {
-    "slow_day": 1.5,
-    "start_seconds": 60,
-    "weights_mb_per_second": 1e15,
-    "load_seconds_per_member": 30,
-    "compile_seconds": 120,
-    "read_seconds_per_group": 0.5,
-    "read_seconds_per_slice": 0.1,
-    "reading_drag": 0,
-    "gmac_per_second": 100,
-    "head_seconds": 0,
-    "aggregation_seconds": 6,
-    "aggregation_seconds_per_member": 3,
-    "host_gib": 30,
-    "gpu_gib": 15,
-    "lane_host_gib": 2,
-    "reader_host_gib": 1,
-    "lane_gpu_gib": 1,
-}
-NET = "families: [net]\nreducer: prob\n"
-FROZEN = {"source": "mine", "file": "frozen.pt"}
-PAIR = "families: [net, other]\nreducer: prob\n"
-
-
-def figure(value, **fields):
-    return {"value": value, "basis": "measured", "source": "this test", **fields}
-
-
-def with_profile(folder, encoders=None, **figures):
-    """Two members of ten windows. Each window takes 0.1 s, and reading a study 2 s."""
-    profile = {"name": "round", "device": "cuda", "lanes": 2, "readers": 2}
-    profile |= {key: figure(value) for key, value in (ROUND | figures).items()}
-    profile["encoders"] = {"resnet18@64": figure(0.1)} if encoders is None else encoders
-    (folder.path / "round.yaml").write_text(yaml.safe_dump(profile))
-    return folder.catalog(profile="round.yaml").family(windows=10, checkpoints=["a.pt", "b.pt"])
-
-
-def cost(folder, text=NET, studies=120, **counted):
-    """`counted` stands for what a lock would hold: for each family, its compute and its members' stages."""
-    spec = load_spec(folder.spec(text))
-    plan = spec.plan()
-    families = []
-    for family in plan.families:
-        if family.name in counted:
-            compute, stages = counted[family.name]
-            pairs = zip(family.members, stages, strict=True)
-            members = tuple(member.model_copy(update={"stages": tuple(own)}) for member, own in pairs)
-            family = family.model_copy(update={"compute": compute, "members": members})
-        families.append(family)
-    return estimate(plan.model_copy(update={"families": tuple(families)}), spec.catalog.profile, studies)
 
 
 def test_the_terms_by_hand(folder):
     assert cost(with_profile(folder)).minutes == pytest.approx(
         {
             "setup": (60 + 2 * 30) / 60,
-            "decode": 2 / 60,  # the first study; the others are read behind the lanes
+            "decode": 0,  # The first study is read during set-up, and the others behind the lanes.
             "gpu": 60 * 2 * 10 * 0.1 / 60,
             "aggregation": (6 + 2 * 3) / 60,
-            "total": 254 / 60,
-            "slow": 1.5 * 254 / 60,
+            "total": 252 / 60,
+            "slow": 1.5 * 252 / 60,
         }
     )
 
@@ -82,20 +31,26 @@ def test_gpu_is_the_slower_lane(folder):
 def test_reading_that_the_lanes_do_not_hide(folder):
     # Each reader has 60 studies of 5 s. The lanes' 120 s hide that much of the last 59.
     minutes = cost(with_profile(folder, read_seconds_per_group=3.5)).minutes
-    assert minutes["decode"] == pytest.approx((5 + 59 * 5 - 120) / 60)
+    assert minutes["decode"] == pytest.approx((59 * 5 - 120) / 60)
+
+
+def test_the_first_study_is_hidden_only_as_far_as_set_up_lasts(folder):
+    assert cost(with_profile(folder, read_seconds_per_group=148.5), studies=1).minutes[
+        "decode"
+    ] == pytest.approx(0.5)
 
 
 def test_hidden_reading_drags(folder):
     minutes = cost(with_profile(folder, reading_drag=0.5)).minutes
-    assert minutes["decode"] == pytest.approx((2 + 0.5 * 59 * 2) / 60)
+    assert minutes["decode"] == pytest.approx(0.5 * 59 * 2 / 60)
 
 
 def test_decode_is_priced_by_group_and_not_by_family(folder):
     with_profile(folder).catalog(inputs={"twin": STACK, "wider": {**STACK, "crop_mm": 150}})
-    assert cost(folder.family("other", input="twin"), PAIR).minutes["decode"] == pytest.approx(2 / 60)
+    assert cost(folder.family("other", input="twin"), PAIR).minutes["decode"] == 0
     # Two groups take 4 s a study, which the lanes' 60 × 3.3 s no longer hide.
     apart = cost(folder.family("other", input="wider"), PAIR)
-    assert apart.minutes["decode"] == pytest.approx((4 + 59 * 4 - 198) / 60)
+    assert apart.minutes["decode"] == pytest.approx((59 * 4 - 198) / 60)
 
 
 def test_seconds_per_study_overrides_and_follows_the_windows(folder):
@@ -112,9 +67,44 @@ def test_a_file_is_read_once_at_the_mounts_rate(folder):
     assert cost(folder).minutes["setup"] == pytest.approx((60 + 2 * 30 + megabytes) / 60, rel=1e-3)
 
 
-def test_compiling_is_paid_once_an_encoder(folder):
-    with_profile(folder, {"resnet18@64": figure(0.1, compiled=True)}).family("other")
+def test_compiling_is_paid_once_an_encoder_and_batch_size(folder):
+    with_profile(folder, {"resnet18@64": figure(0.1, compiled=True)}, compile_seconds=120).family(
+        "other", windows=10
+    )
     assert cost(folder, PAIR).minutes["setup"] == pytest.approx((60 + 3 * 30 + 120) / 60)
+    assert cost(folder.family("other", windows=9), PAIR).minutes["setup"] == pytest.approx(6.5)
+
+
+def test_compiling_is_charged_where_the_work_of_all_families_repays_it_and_gets_no_credit(folder):
+    # A lane has 661 studies. Compiling repays itself from 225 s, which one member's work is below.
+    with_profile(folder, {"resnet18@64": figure(0.02)}, compile_seconds=120)
+    folder.family(windows=10).family("other", windows=10)
+    alone, together = cost(folder, studies=None).minutes, cost(folder, PAIR, studies=None).minutes
+    assert alone["setup"] == pytest.approx((60 + 30) / 60)
+    assert together["setup"] == pytest.approx((60 + 2 * 30 + 120) / 60)
+    assert together["gpu"] == pytest.approx(2 * alone["gpu"])
+    assert cost(folder, PAIR, studies=3).minutes["setup"] == together["setup"]  # as in the visible run
+
+
+@pytest.mark.parametrize(
+    ("route", "compiles", "slowdown"), [("compiled", 1, 1), ("eager", 0, 1), ("fp32", 0, 2.4)]
+)
+def test_a_pinned_route_is_priced(folder, route, compiles, slowdown):
+    minutes = cost(with_profile(folder, compile_seconds=120).family(windows=10, route=route)).minutes
+    assert (minutes["setup"], minutes["gpu"]) == pytest.approx((1.5 + 2 * compiles, slowdown))
+
+
+def test_padding_is_priced_on_a_gpu(folder):
+    # Thirteen windows at 384 px run as two batches of seven.
+    with_profile(folder, {"resnet18@384": figure(0.1)}).family(windows=13, resolution=384)
+    assert cost(folder).minutes["gpu"] == pytest.approx(1.4)
+
+
+@pytest.mark.parametrize(("traffic", "seconds"), [((10**9, 0), 0.1 + 2), ((), 0.1 + 0.4)])
+def test_traffic_adds_to_arithmetic_and_is_typical_where_a_lock_lacks_it(folder, traffic, seconds):
+    with_profile(folder, {}, traffic_gb_per_second=1).family(encoder="own_kind", windows=10)
+    counted = SIZE.model_copy(update={"stage_traffic": traffic})
+    assert cost(folder, net=(counted, ["ab"])).minutes["gpu"] == pytest.approx(10 * seconds)
 
 
 SIZE = Compute(stage_gmac=(6, 4), stage_parameters=(2**29, 2**28), activation_values=0)
@@ -167,20 +157,20 @@ def test_a_frozen_encoder_runs_once_for_all_its_heads(folder):
     assert cost(folder).minutes["gpu"] == pytest.approx(1)
 
 
-def test_memory_does_not_grow_with_the_studies(folder):
-    few, many = (cost(with_profile(folder), studies=count) for count in (3, 10_000))
+def test_memory_stops_growing_once_the_queue_of_read_studies_is_full(folder):
+    few, many = (cost(with_profile(folder), studies=count) for count in (128, 10_000))
     assert (few.host_gib, few.gpu_gib) == (many.host_gib, many.gpu_gib)
     assert 2 * 2 + 2 * 1 < few.host_gib < 7
 
 
-def test_a_line_is_measured_only_if_its_rate_is(folder):
-    def gpu_line():
-        return next(line for line in cost(folder).lines if line.term == "gpu")
+def test_a_line_has_the_weakest_basis_of_its_figures(folder):
+    def gpu_basis(_):
+        return next(line.basis for line in cost(folder).lines if line.term == "gpu")
 
-    assert with_profile(folder) and gpu_line().measured
-    assert with_profile(folder, {"resnet18@64": figure(0.1, basis="estimated")}) and not gpu_line().measured
-    assert with_profile(folder, {}) and not gpu_line().measured
-    assert with_profile(folder).family(seconds_per_study=1) and not gpu_line().measured
+    for basis in ("measured", "published", "estimated"):
+        assert gpu_basis(with_profile(folder, {"resnet18@64": figure(0.1, basis=basis)})) == basis
+    assert gpu_basis(with_profile(folder, {})) == "estimated"
+    assert gpu_basis(with_profile(folder).family(seconds_per_study=1)) == "estimated"
 
 
 def test_an_encoder_without_a_price_is_an_error_and_never_a_zero(folder):
@@ -195,14 +185,14 @@ def test_an_encoder_without_a_price_is_an_error_and_never_a_zero(folder):
         cost(folder.family(), net=(nothing, ["a"]))
 
 
-# With two members, 661 studies on a lane and 134 s of other terms.
+# With two members, 661 studies on a lane and 132 s of other terms.
 @pytest.mark.parametrize(
     ("seconds", "keys", "overrun"),
     [
         (3, "cap: 69", None),
         (3, "cap: 68", "68.3 planned minutes are over the cap of 68"),
         (16, "", None),
-        (17, "", "on a slow day it takes 565.2 minutes, over Kaggle's limit of 540"),
+        (17, "", "on a slow day it takes 565.1 minutes, over Kaggle's limit of 540"),
         (99, "trial: true", None),
     ],
 )
@@ -234,8 +224,8 @@ def test_plan_as_json(folder):
     assert [(group["name"], group["families"]) for group in shown["groups"]] == [("stack15", ["net"])]
     assert shown["weights"]["Baker's"] == {"net/0": 0.5, "net/1": 0.5}
     assert list(shown["minutes"]) == ["setup", "decode", "gpu", "aggregation", "total", "slow"]
-    assert sum(line["minutes"] for line in shown["lines"]) == pytest.approx(254 / 60)
-    assert shown["headroom"] == pytest.approx(100 - 254 / 60)
+    assert sum(line["minutes"] for line in shown["lines"]) == pytest.approx(252 / 60)
+    assert shown["headroom"] == pytest.approx(100 - 252 / 60)
 
 
 def test_plan_as_text(folder):
@@ -244,7 +234,7 @@ def test_plan_as_text(folder):
     assert ["net", "100", "25", *["100"] * 10] in rows
     assert ["other", "-", "75", *["-"] * 10] in rows
     assert ["net", "22.0", "measured"] in rows
-    assert ["headroom", "320.9"] in [row[:2] for row in rows]  # 540 / 1.5 - 2,348 s
+    assert ["headroom", "320.9"] in [row[:2] for row in rows]  # 540 / 1.5 - 2,346 s
 
 
 @pytest.mark.parametrize(
@@ -252,7 +242,7 @@ def test_plan_as_text(folder):
     [
         ("name: round", "name: round\nformat: 2", "format 2"),
         ("source: this test", "source: ' '", "`source` must be"),
-        ("basis: measured", "basis: known", "choose from estimated, measured"),
+        ("basis: measured", "basis: known", "choose from estimated, measured, published"),
         ("value: 100\n", "value: 0\n", "more than 0"),
     ],
 )
@@ -264,14 +254,16 @@ def test_profiles_that_are_refused(folder, old, new, cause):
     assert problem.place.file == str(path)
 
 
-def test_the_built_in_profile_cites_what_it_calls_measured(folder):
+def test_the_built_in_profile_calls_nothing_measured_and_no_guess_published(folder):
     profile = load_catalog(folder.catalog_path).profile
     values = [*(getattr(profile, name) for name in Profile.model_fields), *profile.encoders.values()]
     figures = [value for value in values if isinstance(value, Figure)]
-    assert len(figures) > len(ROUND)
-    assert not [f.source for f in figures if f.measured and ("guess" in f.source or "taken to" in f.source)]
+    assert {each.basis for each in figures} == {"published", "estimated"}
+    assert not [
+        f for f in figures if f.basis == "published" and ("guess" in f.source or "taken to" in f.source)
+    ]
 
 
 def test_the_built_in_profile_gives_the_published_rate(folder):
-    folder.family(encoder="coatnet_rmlp_2_rw_384.sw_in12k_ft_in1k", resolution=384, windows=62)
-    assert cost(folder, studies=None).minutes["gpu"] == pytest.approx(661 * 62 / 42.9 / 60, rel=1e-4)
+    folder.family(encoder="coatnet_rmlp_2_rw_384.sw_in12k_ft_in1k", resolution=384, windows=64)
+    assert cost(folder, studies=None).minutes["gpu"] == pytest.approx(661 * 64 / 42.9 / 60, rel=1e-4)

@@ -8,10 +8,9 @@ import pytest
 import yaml
 
 from kneec.base.files import DATA
-from kneec.cost.estimate import estimate
-from kneec.diff.minutes import TERMS
+from kneec.cost.basis import basis_shares, describe_basis
+from kneec.cost.estimate import TERMS, estimate
 from kneec.diff.views.markdown import render_markdown
-from kneec.diff.views.rows import basis
 from kneec.diff.views.text import render_text
 from tests.diff.projects import PAIR, diff, project, random_project, said
 
@@ -63,12 +62,25 @@ def test_each_figure_says_whether_it_was_measured():
     assert "windows 10 → 5 -16.5 min measured" in text
     assert "seconds_per_study 0.5 → 1 +11.0 min estimated" in text
     assert "knees -5.5 min, 60% measured" in text
-    assert [basis(share) for share in (0, 0.001, 0.9999, 1)] == [
-        "estimated",
-        "estimated",
-        "99% measured",
-        "measured",
-    ]
+    assert "min published" in said(diff(project(), project(windows={"gated80": 40})))
+
+
+@pytest.mark.parametrize(
+    ("amounts", "words"),
+    [
+        ((0, 0, 0), "estimated"),
+        ((1, 0, 999), "estimated"),
+        ((9999, 0, 1), "99% measured"),
+        ((1, 0, 0), "measured"),
+        ((0, 1, 0), "published"),
+        ((6, 3, 1), "60% measured, 30% published"),
+    ],
+)
+def test_a_mixed_basis_in_words(amounts, words):
+    assert (
+        describe_basis(basis_shares(zip(amounts, ("measured", "published", "estimated"), strict=True)))
+        == words
+    )
 
 
 def test_reading_that_the_gpus_no_longer_hide_is_a_knock_on_effect():

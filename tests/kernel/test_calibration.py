@@ -5,21 +5,22 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kneec.cost.estimate import estimate
+from kneec.cost.estimate import estimate, plan_charges
 from kneec.spec.spec import load_spec
-from kneec.workflows.calibrate.calibration import Run, calibrated
+from kneec.workflows.calibrate.calibration import calibrated
+from kneec.workflows.calibrate.runs import Run
 from kneec.workflows.run.tasks import task_plan
-from kneec_runtime.plan.receipt import LaneRecord, Receipt, Seconds
+from kneec_runtime.plan.receipt import LaneRecord, Receipt, RouteRecord, Seconds
 from tests.support.kernels import kneec
 
 PAIR = load_spec(Path(__file__).parents[2] / "specs/pair_prob.yaml")
 COATNET = "coatnet_rmlp_2_rw_384@384"
 
 
-def on_two_t4s(speedup=0.0, card="Tesla T4"):
-    """20 studies at 10 ms a window, with 3 s more for each lane's first."""
+def on_two_t4s(route=None, card="Tesla T4", readers=2):
+    """20 studies at 10 ms a window, padding included, with 3 s more for each lane's first."""
     plan = task_plan(PAIR, "calibrate", 20)
-    each = {"gated80": 5 * 78 * 0.01, "coupled64": 5 * 62 * 0.01}
+    each = {"gated80": 5 * 80 * 0.01, "coupled64": 5 * 64 * 0.01}
     seconds = Seconds(
         start=30,
         aggregation=1,
@@ -28,7 +29,10 @@ def on_two_t4s(speedup=0.0, card="Tesla T4"):
         computing={name: 20 * value + 3 for name, value in each.items()},
         computing_first={name: 2 * value + 3 for name, value in each.items()},
     )
-    lane = LaneRecord(device="cuda:0", name=card, precision="fp16", threads=2, studies=10, busy_seconds=73)
+    lane = LaneRecord(device="cuda:0", name=card, precision="fp16", threads=2, studies=10, busy_seconds=75)
+    if route:
+        lane.routes = {m.name: RouteRecord(route=route, reason="", batch_size=8) for m in plan.members}
+        seconds.compiling = {"coupled64": 50} if route == "compiled" else {}
     receipt = Receipt(
         status="ok",
         name=plan.name,
@@ -39,30 +43,54 @@ def on_two_t4s(speedup=0.0, card="Tesla T4"):
         stand_ins=[],
         seconds=seconds,
         lanes=[lane, lane],
-        readers=2,
+        readers=readers,
         cores=4,
         peak_host_bytes=8 * 2**30,
         reader_peak_host_bytes=2**29,
-        compile_speedups=dict.fromkeys(each, speedup),
     )
     return Run(plan, receipt)
+
+
+def reading_seconds(plan, profile):
+    return sum(charge.reading_seconds for charge in plan_charges(plan, profile).values())
 
 
 def test_a_receipt_prices_the_hidden_set_as_worked_by_hand():
     profile = calibrated(PAIR.catalog.profile, [on_two_t4s()])
     assert profile.encoders[COATNET].value == pytest.approx(0.01)
     cost = estimate(PAIR.plan(), profile)
-    assert cost.minutes["gpu"] == pytest.approx(661 * 7 / 60)
-    assert cost.minutes["setup"] == pytest.approx((30 + 3 + 40) / 60)
-    assert cost.minutes["decode"] == pytest.approx(0.6 / 60)
-    assert cost.host_gib == pytest.approx(8, rel=0.05)
-    assert cost.measured_share > 0.99
+    assert cost.minutes["gpu"] == pytest.approx(661 * 7.2 / 60)
+    assert cost.minutes["setup"] == pytest.approx((30 + 3 + 40 + 37) / 60)  # The hidden run will compile.
+    assert reading_seconds(PAIR.plan(), profile) == pytest.approx(0.6, rel=1e-3)
+    # The hidden run may start two more readers, and fills the queue of 1 GiB.
+    assert cost.host_gib == pytest.approx(8 + 2 * 0.5 + 1, rel=0.05)
+    assert cost.measured_share > 0.98
 
 
-@pytest.mark.parametrize(("speedup", "chosen"), [(0, False), (1.05, False), (1.25, True)])
-def test_compiling_is_chosen_only_where_it_clearly_pays(speedup, chosen):
-    timing = calibrated(PAIR.catalog.profile, [on_two_t4s(speedup)]).encoders[COATNET]
-    assert (timing.compiled, timing.value) == (chosen, pytest.approx(0.008 if chosen else 0.01))
+def test_an_input_that_was_timed_second_still_pays_for_its_headers_and_files_when_alone():
+    run = on_two_t4s()
+    run.receipt.seconds.reading = {"stack64": 20 * 0.5, "stack80": 20 * 0.1}
+    alone = PAIR.plan().model_copy(
+        update={"families": [f for f in run.plan.families if f.group == "stack80"]}
+    )
+    assert 0.3 < reading_seconds(alone, calibrated(PAIR.catalog.profile, [run])) < 0.6
+
+
+def test_readers_that_slowed_one_another_do_not_make_the_machine_look_slower():
+    profile = calibrated(PAIR.catalog.profile, [on_two_t4s(readers=4)])
+    assert reading_seconds(PAIR.plan(), profile) / profile.readers == pytest.approx(0.6 / 4, rel=1e-3)
+
+
+def test_a_compiled_timing_pays_for_its_compilation_and_is_not_lent_to_a_slower_route():
+    profile = calibrated(PAIR.catalog.profile, [on_two_t4s("compiled")])
+    timing, cost = profile.encoders[COATNET], estimate(PAIR.plan(), profile)
+    assert (timing.route, timing.compiled, timing.value) == ("compiled", False, pytest.approx(0.01))
+    assert cost.minutes["setup"] == pytest.approx((30 + 3 + 40 + 50) / 60)
+    assert cost.measured_share == 1
+    families = [family.model_copy(update={"route": "eager"}) for family in PAIR.plan().families]
+    eager = estimate(PAIR.plan().model_copy(update={"families": families}), profile)
+    assert eager.minutes["gpu"] == pytest.approx(1.25 * cost.minutes["gpu"])
+    assert eager.basis_shares(["gpu"])["estimated"] == 1
 
 
 def save(run, folder):
@@ -72,15 +100,19 @@ def save(run, folder):
     return folder / "receipt.json"
 
 
-def test_the_choice_is_frozen_in_the_plan(tmp_path):
-    receipt = save(on_two_t4s(1.5), tmp_path / "run")
-    (tmp_path / "catalog.yaml").write_text(PAIR.catalog.path.read_text())
-    (tmp_path / "pair_prob.yaml").write_text(PAIR.path.read_text())
-    result = kneec("calibrate", "pair_prob.yaml", "--from", receipt, cwd=tmp_path)
-    assert "profile: profile.yaml" in result.stderr
-    (tmp_path / "catalog.yaml").write_text(PAIR.catalog.path.read_text() + "profile: profile.yaml\n")
-    assert all(family.compiled for family in load_spec(tmp_path / "pair_prob.yaml").plan().families)
-    assert not any(family.compiled for family in PAIR.plan().families)
+def test_another_machine_does_not_replace_the_timings_from_kaggle(tmp_path):
+    output, command = tmp_path / "profile.yaml", ["calibrate", PAIR.path, "-o", "profile.yaml"]
+    result = kneec(*command, "--from", save(on_two_t4s(), tmp_path / "kaggle"), cwd=tmp_path)
+    assert "profile.yaml" in result.stderr
+    from_kaggle = output.read_text()
+    assert yaml.safe_load(from_kaggle)["accelerator"]["gpus"] == 2
+    elsewhere = ["--from", save(on_two_t4s(card="NVIDIA L40S"), tmp_path / "own")]
+    for options in (elsewhere, ["--devices", "cpu"]):
+        result = kneec(*command, *options, cwd=tmp_path)
+        assert (result.returncode, output.read_text()) == (2, from_kaggle)
+        assert "holds timings of Kaggle's machine" in result.stderr
+    assert kneec(*command, *elsewhere, "--force", cwd=tmp_path).returncode == 0
+    assert yaml.safe_load(output.read_text())["accelerator"] is None
 
 
 @pytest.mark.parametrize(

@@ -119,7 +119,8 @@ def test_a_frozen_prefix_is_found_from_the_weights_and_priced_once(folder):
     (net,) = folder.plan().families
     equal = [a == b for a, b in zip(*(member.stages for member in net.members), strict=True)]
     assert equal == [True, True, False, False, False]
-    saved_minutes = 661 * 13 * sum(net.compute.stage_gmac[:2]) / 2040 / 60
+    shared_seconds = sum(net.compute.stage_gmac[:2]) / 7100 + 2 * sum(net.compute.stage_traffic[:2]) / 171e9
+    saved_minutes = 661 * 13 * shared_seconds / 60
     assert apart - gpu_minutes(folder) == pytest.approx(saved_minutes)
 
 

@@ -1,19 +1,22 @@
-"""Adds charges up to minutes and memory, and says whether a plan fits."""
+"""Adds charges up to minutes and memory."""
 
 import math
 from collections import defaultdict
-from collections.abc import Collection
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Collection, Hashable, Iterator
+from dataclasses import dataclass
+from typing import Literal, get_args
 
 from kneec.base.errors import InputError, Problem
-from kneec.cost.charges import Charge, Charges, family_charges
-from kneec.spec.profile_schema import Profile
+from kneec.cost.basis import BasisShares, basis_shares, weakest
+from kneec.cost.charges import family_charges
+from kneec.cost.memory import memory_gib
+from kneec.cost.sharing import Charge, Charges, merge_charges
+from kneec.spec.profile_schema import CostBasis, Profile
 from kneec_runtime.plan import Family, Group, Member, Plan
-from kneec_runtime.plan.inputs import FRAME_CACHE_BYTES
+from kneec_runtime.plan.routes import compiling_repays
 
 CostTerm = Literal["setup", "decode", "gpu", "aggregation"]
-GIB = 2**30
+TERMS: tuple[CostTerm, ...] = get_args(CostTerm)
 START, BLEND = "(start-up)", "(blend)"
 
 
@@ -23,7 +26,11 @@ class Line:
     cause: str
     """A family; for `decode` a group; or `START` or `BLEND`."""
     minutes: float
-    measured: bool
+    basis: CostBasis
+
+    @property
+    def measured(self) -> bool:
+        return self.basis == "measured"
 
 
 @dataclass(frozen=True)
@@ -45,14 +52,19 @@ class Cost:
 
     @property
     def minutes(self) -> dict[str, float]:
-        terms = dict.fromkeys(("setup", "decode", "gpu", "aggregation"), 0.0)
+        terms: dict[str, float] = dict.fromkeys(TERMS, 0.0)
+
         for line in self.lines:
             terms[line.term] += line.minutes
         return {**terms, "total": self.total, "slow": self.slow}
 
+    def basis_shares(self, terms: Collection[CostTerm] = TERMS) -> BasisShares:
+        """The share of these terms' minutes that is measured, published and estimated."""
+        return basis_shares((line.minutes, line.basis) for line in self.lines if line.term in terms)
+
     @property
     def measured_share(self) -> float:
-        return sum(line.minutes for line in self.lines if line.measured) / self.total
+        return self.basis_shares()["measured"]
 
     def headroom(self, cap: float, limit: float) -> float:
         """Planned minutes that can be added before the cap, or a slow day, stops the build."""
@@ -78,28 +90,41 @@ class Cost:
 
 
 def estimate(plan: Plan, profile: Profile, studies: int | None = None) -> Cost:
-    """For the hidden test set, unless the plan's task or `studies` says otherwise."""
-    count = studies or len(plan.task.folds) or plan.task.limit or plan.competition.hidden_studies
-    return price(plan_charges(plan, profile).values(), profile, count)
+    """Prices a plan for the hidden test set, unless its task or `studies` says otherwise."""
+    planned = len(plan.task.folds) or plan.task.limit or plan.competition.hidden_studies
+    # On Kaggle a kernel decides on compiling by the planned count, even in the visible run on three studies.
+    compile_for = max(planned, studies or 0) if profile.accelerator else studies or planned
+    return price(plan_charges(plan, profile).values(), profile, studies or planned, compile_for)
 
 
 def plan_charges(plan: Plan, profile: Profile) -> Charges:
-    """A shared charge goes to the first family that has it."""
-    charges: Charges = {}
+    """The charges of a whole plan. Raises InputError if a family cannot be priced."""
+    by_family, problems = charges_by_family(plan, profile)
+    if problems:
+        raise InputError(*problems)
+    return merge_charges(list(by_family.values()))
+
+
+def charges_by_family(
+    plan: Plan, profile: Profile, known: dict[tuple[Family, Group], Charges] | None = None
+) -> tuple[dict[str, Charges], list[Problem]]:
+    """Each family's charges before merging, and the problems of the families that cannot be priced.
+
+    Plans that are priced with one profile may pass the same `known`, so that each family is priced once.
+    """
+    by_family: dict[str, Charges] = {}
     problems: list[Problem] = []
     for family in plan.families:
+        work = family, plan.group_of(family)
         try:
-            own = family_charges(family, plan.group_of(family), profile)
+            own = (known and known.get(work)) or family_charges(*work, profile)
         except InputError as error:
             problems += error.problems
             continue
-        if plan.task.kind == "oof":
-            own = _held_out(own, family, plan.group_of(family), profile)
-        for key, charge in own.items():
-            charges.setdefault(key, charge)
-    if problems:
-        raise InputError(*problems)
-    return charges
+        if known is not None:
+            known[work] = own
+        by_family[family.name] = _held_out(own, *work, profile) if plan.task.kind == "oof" else own
+    return by_family, problems
 
 
 def _held_out(charges: Charges, family: Family, group: Group, profile: Profile) -> Charges:
@@ -109,8 +134,7 @@ def _held_out(charges: Charges, family: Family, group: Group, profile: Profile) 
         folds[member.fold] += (member,)
     each = [family_charges(family.model_copy(update={"members": m}), group, profile) for m in folds.values()]
     return {
-        key: replace(
-            charge,
+        key: charge._replace(
             lane_seconds=sum(fold[key].lane_seconds for fold in each if key in fold) / len(each),
             images=sum(fold[key].images for fold in each if key in fold) / len(each),
         )
@@ -118,82 +142,51 @@ def _held_out(charges: Charges, family: Family, group: Group, profile: Profile) 
     }
 
 
-def price(charges: Collection[Charge], profile: Profile, studies: int) -> Cost:
+def price(
+    charges: Collection[Charge], profile: Profile, studies: int, compile_for: int | None = None
+) -> Cost:
+    """Prices merged charges. `compile_for` is the number of studies by which compiling is decided."""
     on_slower_lane = math.ceil(studies / profile.lanes)
+    start, closing = profile.start_seconds, profile.aggregation_seconds
+    compiling = _repaid_compilations(charges, (compile_for or studies) / profile.lanes)
+    charges = [Charge(START, start.basis, setup_seconds=start.value), *charges, *compiling]
+
+    setup = sum(charge.setup_seconds for charge in charges)
     lane = on_slower_lane * sum(charge.lane_seconds for charge in charges)
     reading_one = sum(charge.reading_seconds for charge in charges)
-    # The lanes wait for their first study. The others are read beside them.
+    # Each reader's first study is read while the lanes start, and the others while they compute.
     reading = max(studies / profile.readers - 1, 0) * reading_one
-    exposed = reading_one + max(reading - lane, 0) + profile.reading_drag.value * min(reading, lane)
+    exposed = max(reading_one - setup, 0) + max(reading - lane, 0)
+    exposed += profile.reading_drag.value * min(reading, lane)
 
-    seconds: dict[tuple[CostTerm, str], list[tuple[float, bool]]] = defaultdict(list)
-    seconds["setup", START].append((profile.start_seconds.value, profile.start_seconds.measured))
+    parts: dict[tuple[CostTerm, str], list[tuple[float, CostBasis]]] = defaultdict(list)
     for charge in charges:
         if charge.setup_seconds:
-            seconds["setup", charge.cause].append((charge.setup_seconds, charge.measured))
+            parts["setup", charge.cause].append((charge.setup_seconds, charge.basis))
         if charge.reading_seconds:
-            seconds["decode", charge.cause].append(
-                (exposed * charge.reading_seconds / reading_one, charge.measured)
+            parts["decode", charge.cause].append(
+                (exposed * charge.reading_seconds / reading_one, charge.basis)
             )
         if charge.lane_seconds:
-            seconds["gpu", charge.cause].append((on_slower_lane * charge.lane_seconds, charge.measured))
+            parts["gpu", charge.cause].append((on_slower_lane * charge.lane_seconds, charge.basis))
     blending = profile.aggregation_seconds_per_member.value * sum(charge.members for charge in charges)
-    closing = profile.aggregation_seconds
-    seconds["aggregation", BLEND].append((closing.value + blending, closing.measured))
+    parts["aggregation", BLEND].append((closing.value + blending, closing.basis))
     lines = tuple(
-        Line(term, cause, sum(s for s, _ in parts) / 60, all(measured for _, measured in parts))
-        for (term, cause), parts in seconds.items()
+        Line(term, cause, sum(seconds for seconds, _ in own) / 60, weakest({basis for _, basis in own}))
+        for (term, cause), own in parts.items()
     )
-    return Cost(lines, *_memory(charges, profile), studies, profile)
+    return Cost(lines, *memory_gib(charges, profile, studies), studies, profile)
 
 
-def _held_bytes(charges: Collection[Charge]) -> tuple[float, float, float]:
-    """What a lane holds throughout, what it adds while it computes, and its largest file."""
-    weights = sum(charge.weight_bytes for charge in charges)
-    working = max((charge.working_bytes for charge in charges), default=0)
-    return weights, working, max((charge.file_bytes for charge in charges), default=0)
-
-
-def lane_host_bytes(charges: Collection[Charge], profile: Profile) -> float:
-    """The host memory that the plan adds to one lane. Every lane holds all members."""
-    weights, working, file = _held_bytes(charges)
-    # One file is in use and two are read ahead. On a CPU their tensors become the weights.
-    return weights + max(working, file) if profile.device == "cpu" else 3 * file
-
-
-def reader_host_bytes(charges: Collection[Charge]) -> float:
-    """The host memory that the plan adds to one reader."""
-    return min(sum(charge.frame_bytes for charge in charges), FRAME_CACHE_BYTES)
-
-
-def _memory(charges: Collection[Charge], profile: Profile) -> tuple[float, float]:
-    """GiB on the host, and on each GPU."""
-    volumes = sum(charge.volume_bytes for charge in charges)
-    # Two studies a lane wait in the queue, and one is on its way to or from each worker.
-    in_flight = volumes * (3 * profile.lanes + profile.readers)
-    lanes = profile.lanes * (profile.lane_host_gib.value + lane_host_bytes(charges, profile) / GIB)
-    readers = profile.readers * (profile.reader_host_gib.value + reader_host_bytes(charges) / GIB)
-    host = lanes + readers + in_flight / GIB
-    weights, working, _ = _held_bytes(charges)
-    gpu = profile.lane_gpu_gib.value + (weights + working + volumes) / GIB
-    return host, gpu if profile.device == "cuda" else 0.0
-
-
-def fit_problems(plan: Plan, cost: Cost) -> list[Problem]:
-    """Why the plan may not be built. A trial may overrun its time, but not its memory."""
-    problems = []
-    if not plan.trial and (overruns := cost.time_overruns(plan.cap, plan.competition.limit_minutes)):
-        dearest = sorted(cost.lines, key=lambda line: -line.minutes)[:5]
-        listing = "".join(f"\n{line.minutes:7.1f} min  {line.term}: {line.cause}" for line in dearest)
-        message = f"{plan.name} does not fit: {'; '.join(overruns)}. These cost most:{listing}"
-        problems.append(
-            Problem(message, help="drop a family or some windows, or set `trial: true` to risk it")
-        )
-    if overruns := cost.memory_overruns():
-        held: dict[str, float] = defaultdict(float)
-        for charge in plan_charges(plan, cost.profile).values():
-            held[charge.cause] += (charge.weight_bytes + charge.working_bytes + charge.volume_bytes) / GIB
-        listing = "".join(f"\n{held[c]:7.1f} GiB  {c}" for c in sorted(held, key=lambda c: -held[c])[:5])
-        message = f"{plan.name} does not fit: {'; '.join(overruns)}. These hold most:{listing}"
-        problems.append(Problem(message, help="drop members: each lane holds all of them"))
-    return problems
+def _repaid_compilations(charges: Collection[Charge], studies_a_lane: float) -> Iterator[Charge]:
+    """Charges for the compilations that a kernel will choose to make. Their speed-up gets no credit."""
+    lane_seconds: dict[Hashable, float] = defaultdict(float)
+    costs: Charges = {}
+    for charge in charges:
+        if (compilation := charge.compilation) and charge.lane_seconds:
+            if compilation.key not in costs:
+                costs[compilation.key] = Charge(
+                    charge.cause, compilation.basis, setup_seconds=compilation.seconds
+                )
+            lane_seconds[compilation.key] += charge.lane_seconds
+    return (cost for key, cost in costs.items() if compiling_repays(studies_a_lane * lane_seconds[key]))

@@ -16,6 +16,7 @@ from kneec.diff.roster import Roster
 from kneec.diff.sides import Side, read_pair
 from kneec.diff.stored_files import stored_file_changes
 from kneec.diff.weights import Blends
+from kneec.render.buildable import BuildCheck
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,14 @@ class Diff:
     new_budget: Budget | None
     causes: tuple[Cause, ...]
     plugins: tuple[PluginEdit, ...]
-    refusals: tuple[Problem, ...]
-    """Why `build` would stop at the new side, time and memory aside."""
+    build_check: BuildCheck | None
+    """What `build` makes of the new side, or None if that is absent or invalid."""
     oof: Oof | None
+
+    @property
+    def refusals(self) -> tuple[Problem, ...]:
+        """Why `build` would stop at the new side, time and memory aside."""
+        return self.build_check.refusals if self.build_check else ()
 
     @property
     def changed(self) -> bool:
@@ -56,15 +62,15 @@ def diff_specs(old: Path | str, new: Path | str, *, oof: bool = True) -> Diff:
 
 def compare(old: Side, new: Side, *, oof: bool = True) -> Diff:
     if new.errors:
-        return Diff(old, new, (), MemberDiff(), {}, *budgets(old, new, {}), (), (), (), None)
+        return Diff(old, new, (), MemberDiff(), {}, *budgets(old, new, {}), (), (), None, None)
     roster = Roster(old, new)
     blends = Blends(old, new, roster.kept_families)
     before, after = budgets(old, new, roster.kept_families)
-    refusals = new.refusals()
+    check = _check_build(new, after)
     changes = [*roster.changes(), *blends.changes(), *_settings(old, new)]
     if before and after:
         changes += _prices(old, new, before, after, explained=bool(changes))
-        if not changes and [p.message for p in refusals] != [p.message for p in old.refusals()]:
+        if not changes and _refusals(check) != _refusals(_check_build(old, before)):
             changes.append(Change("plan", SPEC, "buildable", "what `build` makes of it changes", "none"))
     causes = split_by_cause(before, after, roster) if changes else ()
     stored = list(stored_file_changes(roster))
@@ -82,9 +88,17 @@ def compare(old: Side, new: Side, *, oof: bool = True) -> Diff:
         new_budget=after,
         causes=causes,
         plugins=plugin_edits(roster),
-        refusals=tuple(dict.fromkeys((*refusals, *(after.problems if after else ())))),
+        build_check=check,
         oof=measure(roster, changes) if oof else None,
     )
+
+
+def _check_build(side: Side, budget: Budget | None) -> BuildCheck | None:
+    return side.check_build(budget.cost if budget and not budget.unpriced else None)
+
+
+def _refusals(check: BuildCheck | None) -> list[str]:
+    return [problem.message for problem in check.refusals] if check else []
 
 
 def _settings(old: Side, new: Side) -> Iterator[Change]:
@@ -100,7 +114,7 @@ def _settings(old: Side, new: Side) -> Iterator[Change]:
 def _prices(old: Side, new: Side, before: Budget, after: Budget, *, explained: bool) -> list[Change]:
     """The profile is no part of a Plan, and counts only where it moves this plan's figures."""
     same_figures = all(map(equal, before.figures, after.figures)) and before.unpriced == after.unpriced
-    was, now = old.catalog.profile, new.catalog.profile
+    was, now = old.catalog.kaggle_profile, new.catalog.kaggle_profile
     if was == now and not (same_figures or explained):
         return [Change("plan", SPEC, "cost", "its families share other work than before", "none")]
     if was == now or (same_figures and not explained):

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator
 
 from kneec.base.errors import Problem
-from kneec.cost.estimate import fit_problems
 from kneec.diff.changes import equal
 from kneec.diff.compare import Diff
 
@@ -15,8 +14,8 @@ def failed_gates(diff: Diff, fail_on: Collection[str], most_added: float | None)
         yield Problem(f"{label} {'changes' if is_certain else 'may have changed'} (--fail-on change)")
     if after is None:
         return
-    if "unbuildable" in fail_on:
-        yield from diff.refusals or fit_problems(after.plan, after.cost)
+    if "unbuildable" in fail_on and diff.build_check:
+        yield from diff.build_check.problems
     if after.unpriced and ("over-cap" in fail_on or most_added is not None):
         yield Problem(f"{label} cannot pass a check of its minutes: {', '.join(after.unpriced)} has no price")
     if "over-cap" in fail_on and (overruns := after.time_overruns + after.cost.memory_overruns()):

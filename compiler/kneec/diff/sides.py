@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from kneec.base.errors import InputError, KneecError, Problem, nearest
+from kneec.base.errors import InputError, Problem, nearest
 from kneec.base.files import DISK, Files, exists
 from kneec.base.git import Repository, Revision
+from kneec.cost.estimate import Cost
+from kneec.render.buildable import BuildCheck, check_build
 from kneec.spec.catalog import Catalog
 from kneec.spec.spec import Spec, load_spec
 from kneec.spec.spec_files import specs_in
@@ -69,14 +71,9 @@ class Side:
     def oof_files(self, family: str) -> list[str]:
         return list(self.catalog.oof_files(family))
 
-    def refusals(self) -> tuple[Problem, ...]:
-        """Why `build` would stop, time and memory aside."""
-        try:
-            if self.spec:
-                self.spec.plan()
-        except KneecError as error:
-            return error.problems
-        return ()
+    def check_build(self, cost: Cost | None = None) -> BuildCheck | None:
+        """What `build` makes of this side, if it is a valid spec. `cost` saves pricing it again."""
+        return check_build(self.spec, cost=cost) if self.spec else None
 
 
 def read_side(path: Path, files: Files = DISK, catalogs: dict[Path, Catalog] | None = None) -> Side:

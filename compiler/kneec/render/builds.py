@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from kneec.base.errors import CheckError, InputError, KneecError
+from kneec.base.errors import InputError, KneecError
 from kneec.base.writing import refuse_overwrite, replace_folder, write_file
-from kneec.cost.estimate import Cost, estimate, fit_problems
+from kneec.cost.estimate import Cost
+from kneec.render.buildable import check_build
 from kneec.render.kernel import KERNEL, SIGNATURE, render
 from kneec.spec.catalog import Catalog
 from kneec.spec.spec import Spec, load_spec
@@ -30,11 +31,8 @@ class Build:
 
 def compile_spec(spec: Spec, plan: Plan | None = None, owner: str | None = None) -> Build:
     """Renders in memory, if the plan fits. `plan` is the spec's own with another task."""
-    plan = plan or spec.plan()
-    cost = estimate(plan, spec.catalog.profile)
-    if problems := fit_problems(plan, cost):
-        raise CheckError(*problems)
-    return Build(spec, plan, cost, render(plan, owner or spec.catalog.file.owner))
+    check = check_build(spec, plan)
+    return Build(spec, check.plan, check.require(), render(check.plan, owner or spec.catalog.file.owner))
 
 
 def build(*specs: Path | str, output: Path | str = DEFAULT_OUTPUT, force: bool = False) -> list[Build]:

@@ -1,9 +1,9 @@
 """Renders the kernel script and its metadata."""
 
 import json
+from functools import cache
 from pathlib import Path
-
-import jinja2
+from typing import Any
 
 import kneec_runtime
 import kneec_templates
@@ -16,6 +16,7 @@ KERNEL_LIMIT = 900_000
 SIGNATURE = "# A Kaggle kernel written by kneec."
 """How the template begins, in every version."""
 UNKNOWN_OWNER = "INSERT_OWNER_HERE"
+_TEMPLATE = Path(kneec_templates.__file__).with_name("kernel.py.j2")
 
 
 def render(plan: Plan, owner: str | None = None) -> dict[str, str]:
@@ -28,18 +29,16 @@ def render(plan: Plan, owner: str | None = None) -> dict[str, str]:
 
 
 def render_kernel(plan: Plan) -> str:
+    import jinja2  # Imported late, because `plan` and `diff` seldom need to render.
+
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(kneec_templates.__file__).parent),
+        loader=jinja2.FileSystemLoader(_TEMPLATE.parent),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,
     )
     environment.filters.update(comment=printable, literal=_literal)
-    script = environment.get_template("kernel.py.j2").render(
-        summary=summary_lines(plan),
-        plan_json=plan.model_dump_json().replace('{"name":', '\n{"name":').lstrip(),
-        runtime=_runtime_sources(),
-    )
+    script = environment.get_template(_TEMPLATE.name).render(**_plan_texts(plan), runtime=_runtime_sources())
     # Kaggle's client opens the script in the locale's encoding. Inside a literal the escapes are exact.
     script = script.encode("ascii", "backslashreplace").decode()
     if len(script) >= KERNEL_LIMIT:
@@ -48,6 +47,36 @@ def render_kernel(plan: Plan) -> str:
             help="use fewer members or smaller plug-in files",
         )
     return script
+
+
+def check_kernel_size(plan: Plan) -> None:
+    """Raises CheckError if the kernel would be too large. It is rendered only if it comes near the limit."""
+    if runtime_size_bound() + plan_size_bound(plan) >= KERNEL_LIMIT:
+        render_kernel(plan)
+
+
+@cache
+def runtime_size_bound() -> int:
+    """An upper bound on the bytes that every kernel has."""
+    return _TEMPLATE.stat().st_size + _size_bound(_runtime_sources())
+
+
+def plan_size_bound(plan: Plan) -> int:
+    """An upper bound on the bytes that a plan adds to its kernel."""
+    return _size_bound(_plan_texts(plan))
+
+
+def _size_bound(texts: dict[str, Any]) -> int:
+    """JSON escapes all that the template does but single quotes, and this indent exceeds its own framing."""
+    dumped = json.dumps(texts, indent=24)
+    return len(dumped) + dumped.count("'")
+
+
+def _plan_texts(plan: Plan) -> dict[str, Any]:
+    return {
+        "summary": summary_lines(plan),
+        "plan_json": plan.model_dump_json().replace('{"name":', '\n{"name":').lstrip(),
+    }
 
 
 def kernel_metadata(plan: Plan, owner: str | None = None) -> dict[str, object]:
@@ -66,7 +95,7 @@ def kernel_metadata(plan: Plan, owner: str | None = None) -> dict[str, object]:
         "enable_gpu": True,
         "enable_tpu": False,
         "enable_internet": False,
-        "machine_shape": "NvidiaTeslaT4",
+        "machine_shape": plan.accelerator.machine_shape,
         "competition_sources": [plan.competition.slug],
         "dataset_sources": sources("dataset"),
         "kernel_sources": sources("kernel"),

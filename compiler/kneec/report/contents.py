@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kneec.base.errors import InputError, KneecError
-from kneec.cost.estimate import Cost, estimate, fit_problems
+from kneec.cost.basis import describe_basis
+from kneec.cost.estimate import Cost
 from kneec.ledger import Entry, Ledger
 from kneec.oof.bank.bank import Bank, known_folds
 from kneec.oof.bank.coverage import complete_tables, shortfall
@@ -15,6 +16,7 @@ from kneec.oof.scoring.ensembles import Ensemble
 from kneec.oof.scoring.measures import Basis, Score, basis_of, measure
 from kneec.oof.scoring.submitted import submitted_spec
 from kneec.oof.scoring.targets import Targets
+from kneec.render.buildable import check_build
 from kneec.report.correlations import Correlations, correlations
 from kneec.spec.spec import Spec
 from kneec.spec.spec_files import specs_in
@@ -33,6 +35,10 @@ class Row:
 class SpecRow(Row):
     shares: dict[str, tuple[float, ...]]
     cost: Cost | None = None
+
+    @property
+    def cost_basis(self) -> str:
+        return describe_basis(self.cost.basis_shares()) if self.cost else ""
 
     @property
     def varies_by_finding(self) -> bool:
@@ -92,15 +98,10 @@ def _specs_beside(targets: Targets, notes: list[str]) -> list[Spec]:
 
 
 def _spec_row(spec: Spec, targets: Targets) -> SpecRow:
-    row = SpecRow(spec.name, shares=family_shares(spec.blends))
-    try:
-        plan = spec.declared_plan()
-        row.cost = estimate(plan, spec.catalog.profile)
-        row.remarks += plan.warnings
-        if problems := fit_problems(plan, row.cost):
-            raise KneecError(*problems)
-    except KneecError as error:
-        row.remarks.append(_reason(error))
+    check = check_build(spec)
+    row = SpecRow(spec.name, shares=family_shares(spec.blends), cost=check.cost, remarks=check.plan.warnings)
+    if check.problems:
+        row.remarks.append(_reason(KneecError(*check.problems)))
     try:
         row.ensemble = targets.of_spec(spec)
     except InputError as error:

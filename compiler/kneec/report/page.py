@@ -42,7 +42,7 @@ def write_report(
     if output.exists() and not force and _MARK.encode() not in DISK.read(output)[:200]:
         raise refuse_overwrite(output, "`kneec report` did not write it")
     targets = Targets(load_catalog(catalog))
-    competition, profile = targets.store.catalog.competition, targets.store.catalog.profile
+    competition, profile = targets.store.catalog.competition, targets.store.catalog.kaggle_profile
     limit = competition.limit_minutes
     caps = [math.ceil(ninths * limit / 9) for ninths in range(4, 10)] if caps is None else caps
     if caps:

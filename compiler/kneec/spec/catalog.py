@@ -38,6 +38,7 @@ from kneec.spec.user_code import CODE_SOURCE, WHEEL_SOURCE, UserCode
 from kneec_runtime.plan import Competition, Family, Frozen, Group, Input, Part, PluginInput
 
 Data = TypeVar("Data", bound=Frozen)
+_BUILT_IN_PROFILE = "t4_profile.yaml"
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,11 @@ class Catalog:
     @property
     def path(self) -> Path:
         return self.document.path
+
+    @property
+    def kaggle_profile(self) -> Profile:
+        """The profile that a submission is priced by. Another computer's timings say nothing of Kaggle."""
+        return self.profile if self.profile.accelerator else built_in_profile()
 
     def locate(self, typed: str) -> Path:
         return self.path.parent / os.path.expanduser(typed)  # noqa: PTH111 (pathlib raises on `~$labels.csv`)
@@ -150,7 +156,7 @@ def read_catalog(
     file = document.validate(CatalogFile, {"families": {}})
     try:
         competition = _data_file(document, "competition", file.competition, "rsna_knee.yaml", Competition)
-        profile = _data_file(document, "profile", file.profile, "t4_profile.yaml", Profile)
+        profile = _data_file(document, "profile", file.profile, _BUILT_IN_PROFILE, Profile)
         lock = lock or read_lock(path, files)
     except InputError as error:
         raise InputError(*document.problems, *error.problems) from None
@@ -182,6 +188,13 @@ def _data_file(document: Document, key: str, typed: str | None, default: str, mo
 @cache
 def _built_in(name: str, model: type[Frozen]) -> Frozen:
     return Document(DATA / name, DISK).load(model)
+
+
+def built_in_profile() -> Profile:
+    """The published figures for Kaggle's machine."""
+    profile = _built_in(_BUILT_IN_PROFILE, Profile)
+    assert isinstance(profile, Profile)
+    return profile
 
 
 def _inputs(document: Document, file: CatalogFile, plugins: PluginReader) -> dict[str, Input]:

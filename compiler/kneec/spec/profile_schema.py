@@ -1,20 +1,28 @@
 """A machine's timings and sizes, each with where it comes from."""
 
-from typing import Annotated, Literal
+import re
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from kneec_runtime.plan import BuiltinModel, Family, Frozen, Input
+from kneec_runtime.plan import BuiltinModel, Family, Frozen, Input, Plugin, PluginInput, Route, digest
+from kneec_runtime.plan.accelerator import DEFAULT_ACCELERATOR, Accelerator
+
+CostBasis = Literal["measured", "published", "estimated"]
+"""Where a figure comes from, from the most to the least reliable.
+
+measured:  the user's own calibration.
+published: another person's timing of their own code on the same kind of machine.
+estimated: a model or a guess.
+"""
+Seconds = Annotated[float, Field(strict=True, ge=0)]
+Count = Annotated[int, Field(strict=True, ge=1)]
 
 
 class Figure(Frozen):
     value: Annotated[float, Field(strict=True, ge=0)]
-    basis: Literal["measured", "estimated"]
+    basis: CostBasis
     source: Annotated[str, Field(pattern=r"\S")]
-
-    @property
-    def measured(self) -> bool:
-        return self.basis == "measured"
 
 
 class Rate(Figure):
@@ -27,16 +35,26 @@ class EncoderTiming(Rate):
     """Seconds an image on one lane, its share of windowing and of the head included."""
 
     compiled: bool = False
-    load_seconds: Annotated[float, Field(strict=True, ge=0)] | None = None
+    """Pins the compiled route for every family with this encoder, unless the catalog pins another."""
+    load_seconds: Seconds | None = None
     """For one member, reading its file included, in place of the two general figures."""
+    route: Route | None = None
+    """The route that was timed. It is recorded for pricing, and pins nothing."""
+    compile_seconds: Seconds | None = None
+    """In place of the general figure."""
 
 
 class Profile(Frozen):
     format: Literal[1] = 1
     name: str
+    accelerator: Accelerator | None
+    """The Kaggle machine that the figures are for, or None if they are for another computer."""
     device: Literal["cuda", "cpu"]
-    lanes: Annotated[int, Field(strict=True, ge=1)]
-    readers: Annotated[int, Field(strict=True, ge=1)]
+    lanes: Count
+    readers: Count
+    """How many readers can work at once at the rates below."""
+    cores: Count | None = None
+    """Bounds the number of readers that a kernel starts, and so their memory. By default, `readers`."""
     slow_day: Rate
 
     start_seconds: Figure
@@ -44,17 +62,23 @@ class Profile(Frozen):
     load_seconds_per_member: Figure
     compile_seconds: Figure
 
+    read_seconds_per_study: Figure | None = None
+    """Listing a study and reading its headers, which is done once for all groups."""
+    read_seconds_per_file: Figure | None = None
+    """Fetching one file's pixels, which is done once however many groups use them."""
     read_seconds_per_group: Figure
     read_seconds_per_slice: Figure
     reading_drag: Figure
     """The share of reading that slows the lanes although it runs beside them."""
     inputs: dict[str, Rate] = {}
-    """Seconds a study, by `input_key`, in place of the two general figures."""
+    """Seconds a study, by `input_key`, in place of the figures for a group and for its slices."""
 
     gmac_per_second: Rate
+    traffic_gb_per_second: Rate | None = None
+    """An encoder's memory traffic, at two bytes a value. Without it, only arithmetic is priced."""
     head_seconds: Figure
     encoders: dict[str, EncoderTiming] = {}
-    """By `encoder_key`, in place of `gmac_per_second`."""
+    """By `encoder_key`, in place of the three figures above."""
 
     aggregation_seconds: Figure
     aggregation_seconds_per_member: Figure
@@ -65,21 +89,60 @@ class Profile(Frozen):
     reader_host_gib: Figure
     lane_gpu_gib: Figure
 
+    @model_validator(mode="before")
+    @classmethod
+    def _infer_accelerator(cls, data: Any) -> Any:
+        """A profile that declares no accelerator is for the default one, unless it shows that it is not."""
+        if not isinstance(data, dict) or "accelerator" in data:
+            return data
+        default, name = DEFAULT_ACCELERATOR, str(data.get("name"))
+        other_card = re.fullmatch(r"\d+ x .*, \d+ cores", name) and not is_machine_of(name, default)
+        matches = data.get("device") == "cuda" and data.get("lanes") in range(default.gpus + 1)
+        return data | {"accelerator": default if matches and not other_card else None}
+
+    @model_validator(mode="after")
+    def _check_lanes(self) -> Self:
+        if self.accelerator and (self.device != "cuda" or self.lanes > self.accelerator.gpus):
+            raise ValueError(
+                f"a kernel runs one lane on each GPU of the `accelerator`, so this profile needs "
+                f"`device: cuda` and at most `lanes: {self.accelerator.gpus}`"
+            )
+        return self
+
     def compiles(self, family: Family) -> bool:
         timing = self.encoders.get(encoder_key(family))
         return timing is not None and timing.compiled
 
 
-def encoder_key(family: Family) -> str:
+def machine_name(lanes: int, card: str, cores: int) -> str:
+    """The name that calibration gives to a profile."""
+    return f"{lanes} x {card}, {cores} cores"
+
+
+def is_machine_of(name: str, accelerator: Accelerator) -> bool:
+    """Whether the machine with this `machine_name` has the accelerator's GPUs."""
+    return name.startswith(f"{accelerator.gpus} x {accelerator.card},")
+
+
+def encoder_name(family: Family) -> str:
+    """The timm architecture without its pretrained tag, or the plug-in's file and function."""
     model = family.model
     if isinstance(model, BuiltinModel):
-        return f"{model.encoder.partition('.')[0]}@{family.resolution}"
-    return f"{model.code.file}:{model.code.function}{_options(model.code.options_json)}@{family.resolution}"
+        return model.encoder.partition(".")[0]
+    return f"{model.code.file}:{model.code.function}"
+
+
+def encoder_key(family: Family, route: Route | None = None) -> str:
+    """Identifies what an encoder's timing is of. `route` is given for a timing of a pinned route."""
+    code = "" if isinstance(family.model, BuiltinModel) else _code_key(family.model.code)
+    return f"{encoder_name(family)}{code}@{family.resolution}{f'/{route}' if route else ''}"
 
 
 def input_key(settings: Input) -> str:
-    return f"{settings.label}:{sum(settings.slot_sizes)}@{settings.size}"
+    """Identifies what an input's timing is of."""
+    code = _code_key(settings.code) if isinstance(settings, PluginInput) else ""
+    return f"{settings.label}{code}:{sum(settings.slot_sizes)}@{settings.size}"
 
 
-def _options(options_json: str) -> str:
-    return "" if options_json == "{}" else options_json
+def _code_key(code: Plugin) -> str:
+    return f"#{digest(code.fingerprint + code.options_json)[:12]}"

@@ -13,6 +13,7 @@ from kneec.spec.spec_files import is_catalog
 from kneec.spec.spec_schema import SLUG, SLUG_RULE, SpecFile
 from kneec.spec.windows import windows_problem
 from kneec_runtime.plan import Blend, Family, Plan, family_shares
+from kneec_runtime.plan.accelerator import DEFAULT_ACCELERATOR
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Spec:
             cap=self.file.cap or self.catalog.competition.limit_minutes,
             trial=self.file.trial,
             max_failed=self.file.max_failed,
+            accelerator=self.catalog.profile.accelerator or DEFAULT_ACCELERATOR,
         )
         return self.catalog.user_code.attach(plan)
 

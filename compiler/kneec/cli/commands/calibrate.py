@@ -8,8 +8,14 @@ from kneec.cli.options import PATH, devices_option, force_option, note
 from kneec.cli.views.progress import kernel_progress
 from kneec.cost.estimate import estimate
 from kneec.spec.spec import Spec, load_spec
-from kneec.workflows.calibrate.calibration import Run
-from kneec.workflows.calibrate.profile_file import base_profile, read_run, write_profile
+from kneec.workflows.calibrate.calibration import calibrated
+from kneec.workflows.calibrate.profile_file import (
+    base_profile,
+    check_keeps_kaggle_timings,
+    read_run,
+    write_profile,
+)
+from kneec.workflows.calibrate.runs import Run
 from kneec.workflows.run.local import Phantoms, run
 from kneec.workflows.run.tasks import task_plan, with_first_members
 from kneec.workflows.run.workspace import default_devices
@@ -29,7 +35,10 @@ LOCAL_STUDIES, KAGGLE_STUDIES = 8, 24
     help=f"How many to time; default: {LOCAL_STUDIES} here, {KAGGLE_STUDIES} on Kaggle.",
 )
 @click.option(
-    "--compile/--no-compile", "try_compile", default=None, help="Try torch.compile; default: on GPUs."
+    "--compile/--no-compile",
+    "try_compile",
+    default=None,
+    help="Try torch.compile, however short the run; default: on GPUs.",
 )
 @click.option("-o", "--output", type=PATH, help="Default: profile.yaml beside the catalog.")
 @devices_option
@@ -68,12 +77,18 @@ def command(
         runs = [_on_kaggle(spec, studies or KAGGLE_STUDIES, try_compile is not False)]
     else:
         devices = devices or default_devices()
+        if "cuda" not in devices:  # No need to wait for the run to know that it is not on Kaggle's machine.
+            check_keeps_kaggle_timings(base, output, is_kaggle=False, force=force)
         try_compile = "cuda" in devices if try_compile is None else try_compile
         runs = [_here(spec, data, studies or LOCAL_STUDIES, devices, try_compile)]
-    profile = write_profile(base, runs, output)
+    profile = calibrated(base, runs)
+    check_keeps_kaggle_timings(base, output, is_kaggle=profile.accelerator is not None, force=force)
+    write_profile(profile, output)
     cost = estimate(spec.plan(), profile)
     minutes = f"{cost.total:.1f} minutes for {cost.studies:,} studies"
     click.echo(f"{output}: on {profile.name}, {spec.name} takes {minutes}")
+    if not profile.accelerator:
+        note("note: `kneec plan` can show these timings, but a submission is priced for Kaggle's machine")
     named = spec.catalog.file.profile
     if not (named and spec.catalog.locate(named).resolve() == output.resolve()):
         relative = os.path.relpath(output, spec.catalog.path.parent)
@@ -81,9 +96,8 @@ def command(
 
 
 def _on_kaggle(spec: Spec, studies: int, try_compile: bool) -> Run:
-    from kneec.workflows.follow.finishing import (
-        rehearse,  # Kaggle's client, which a local run need not wait for
-    )
+    # Imported late, so that a local run need not wait for Kaggle's client.
+    from kneec.workflows.follow.finishing import rehearse
 
     return read_run(
         rehearse(spec, task_plan(spec, "calibrate" if try_compile else "rehearse", studies)), spec

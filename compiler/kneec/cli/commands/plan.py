@@ -2,10 +2,10 @@ from pathlib import Path
 
 import click
 
-from kneec.base.errors import CheckError
 from kneec.cli.options import PATH, echo_json, format_option, note
 from kneec.cli.views.plan import plan_json, print_plan
-from kneec.cost.estimate import estimate, fit_problems
+from kneec.cost.estimate import estimate
+from kneec.render.buildable import check_build
 from kneec.render.summary import unpinned_note
 from kneec.spec.spec import load_spec
 
@@ -17,7 +17,7 @@ from kneec.spec.spec import load_spec
 def command(path: Path, studies: int | None, output_format: str) -> None:
     """Show who counts in which finding, and what it costs.
 
-    Exits 1, after showing it, if the plan does not fit its cap, a slow day or memory.
+    Exits 1, after showing the plan, if `kneec build` would refuse it.
 
     \b
     Example:
@@ -25,12 +25,13 @@ def command(path: Path, studies: int | None, output_format: str) -> None:
     """
     spec = load_spec(path)
     plan = spec.plan()
-    cost = estimate(plan, spec.catalog.profile, studies)
+    on_kaggle = estimate(plan, spec.catalog.kaggle_profile, studies)
+    profile = spec.catalog.profile
+    cost = on_kaggle if profile.accelerator else estimate(plan, profile, studies)
     if output_format == "json":
-        echo_json(plan_json(plan, cost))
+        echo_json(plan_json(plan, cost, on_kaggle))
     else:
-        print_plan(plan, cost)
+        print_plan(plan, cost, on_kaggle)
     if unpinned := unpinned_note(plan):
         note(f"note: {unpinned}")
-    if problems := fit_problems(plan, cost):
-        raise CheckError(*problems)
+    check_build(spec, plan, on_kaggle).require()

@@ -6,12 +6,14 @@ from rich.table import Table
 
 from kneec.base.errors import printable
 from kneec.cli.views.tables import console, table
+from kneec.cost.basis import describe_basis
 from kneec.cost.estimate import Cost
 from kneec.render.summary import describe_blend, describe_family, describe_input, headline
 from kneec_runtime.plan import Plan, family_shares
 
 
-def plan_json(plan: Plan, cost: Cost) -> dict[str, object]:
+def plan_json(plan: Plan, cost: Cost, on_kaggle: Cost) -> dict[str, object]:
+    """`cost` is by the catalog's profile. The limits apply to `on_kaggle`, which is usually the same."""
     return {
         "format": 1,
         "name": plan.name,
@@ -32,13 +34,15 @@ def plan_json(plan: Plan, cost: Cost) -> dict[str, object]:
         "profile": cost.profile.name,
         "studies": cost.studies,
         "minutes": cost.minutes,
-        "lines": [asdict(line) for line in cost.lines],
-        "headroom": cost.headroom(plan.cap, plan.competition.limit_minutes),
+        "lines": [{**asdict(line), "measured": line.measured} for line in cost.lines],
+        "basis": cost.basis_shares(),
+        "headroom": on_kaggle.headroom(plan.cap, plan.competition.limit_minutes),
         "memory_gib": {"host": cost.host_gib, "gpu": cost.gpu_gib},
+        "kaggle": {"profile": on_kaggle.profile.name, "minutes": on_kaggle.minutes},
     }
 
 
-def print_plan(plan: Plan, cost: Cost) -> None:
+def print_plan(plan: Plan, cost: Cost, on_kaggle: Cost) -> None:
     out = console()
     out.print("; ".join([f"{plan.name}: {headline(plan)}", *plan.warnings]), style="bold")
     lines = [
@@ -47,7 +51,7 @@ def print_plan(plan: Plan, cost: Cost) -> None:
         *map(describe_blend, plan.blends),
     ]
     out.print("", *(f"  {printable(line)}" for line in lines), "", sep="\n", soft_wrap=True)
-    out.print(_membership(plan), "", _minutes(cost), "", *_totals(plan, cost), sep="\n")
+    out.print(_membership(plan), "", _minutes(cost), "", *_totals(plan, cost, on_kaggle), sep="\n")
 
 
 def _membership(plan: Plan) -> Table:
@@ -69,19 +73,29 @@ def _minutes(cost: Cost) -> Table:
         minutes.add_row("slow day" if term == "slow" else term, "", f"{total:.1f}", "", style="bold")
         for line in cost.lines:
             if line.term == term:
-                minutes.add_row(
-                    "", line.cause, f"{line.minutes:.1f}", "measured" if line.measured else "estimated"
-                )
+                minutes.add_row("", line.cause, f"{line.minutes:.1f}", line.basis)
     return minutes
 
 
-def _totals(plan: Plan, cost: Cost) -> list[str]:
-    profile, limit = cost.profile, plan.competition.limit_minutes
-    gpu = f", {cost.gpu_gib:.1f} of {profile.gpu_gib.value:g} GiB on each GPU" if cost.gpu_gib else ""
-    return [
-        f"headroom  {cost.headroom(plan.cap, limit):.1f} minutes, within a cap of {plan.cap:g} "
+def _totals(plan: Plan, cost: Cost, on_kaggle: Cost) -> list[str]:
+    limit, kaggle = plan.competition.limit_minutes, on_kaggle.profile
+    gpu = f"{on_kaggle.gpu_gib:.1f} of {kaggle.gpu_gib.value:g} GiB on each GPU"
+    limits = [
+        f"headroom  {on_kaggle.headroom(plan.cap, limit):.1f} minutes, within a cap of {plan.cap:g} "
         f"and a slow day of {limit:g}",
-        f"memory    {cost.host_gib:.1f} of {profile.host_gib.value:g} GiB on the host{gpu} (estimated)",
-        f"profile   {printable(profile.name)}; {cost.studies:,} studies; "
-        f"{cost.measured_share:.0%} of the minutes rest on measured figures",
+        f"memory    {on_kaggle.host_gib:.1f} of {kaggle.host_gib.value:g} GiB on the host, {gpu} (estimated)",
+    ]
+    profile = (
+        f"profile   {printable(cost.profile.name)}; {cost.studies:,} studies; "
+        f"the minutes are {describe_basis(cost.basis_shares())}"
+    )
+    if cost is on_kaggle:
+        return [*limits, profile]
+    return [
+        profile,
+        f"memory    {cost.host_gib:.1f} GiB on that host (estimated)",
+        "",
+        f"A submission is checked against {printable(kaggle.name)}:",
+        f"total     {on_kaggle.total:.1f} minutes, {describe_basis(on_kaggle.basis_shares())}",
+        *limits,
     ]

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from kneec.base.errors import Problem
 from kneec.diff.compare import Diff
-from kneec.diff.minutes import Budget, measured_share
+from kneec.diff.minutes import Budget, Cause, change_basis
 from kneec.diff.sides import Side
 
 
@@ -35,13 +35,19 @@ def diff_json(diff: Diff) -> dict[str, object]:
             "old": old,
             "new": new,
             "delta": None if old is None or new is None else diff.added_minutes,
-            "measured_share": measured_share(diff.causes),
-            "causes": [{**asdict(cause), "minutes": cause.minutes} for cause in diff.causes],
+            "measured_share": change_basis(diff.causes)["measured"],
+            "basis": change_basis(diff.causes),
+            "causes": [_cause(cause) for cause in diff.causes],
         },
         "plugins": [asdict(edit) for edit in diff.plugins],
         "refusals": [_problem(problem) for problem in diff.refusals],
         **_oof(diff),
     }
+
+
+def _cause(cause: Cause) -> dict[str, object]:
+    measured = [term for term, basis in cause.bases.items() if basis == "measured"]
+    return {**asdict(cause), "measured": measured, "minutes": cause.minutes}
 
 
 def _total(side: Side, budget: Budget | None) -> float | None:
@@ -61,7 +67,8 @@ def _side(side: Side, budget: Budget | None) -> dict[str, object]:
         "cap": budget.plan.cap,
         "trial": budget.plan.trial,
         "minutes": budget.cost.minutes,
-        "measured_share": budget.measured_share(),
+        "measured_share": budget.cost.measured_share,
+        "basis": budget.cost.basis_shares(),
         "unpriced": budget.unpriced,
         "headroom": budget.headroom,
         "overruns": budget.time_overruns + budget.cost.memory_overruns(),

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from kneec.base.errors import printable
+from kneec.cost.basis import describe_basis
 from kneec.diff.changes import PROFILE, Scope
 from kneec.diff.compare import Diff
-from kneec.diff.minutes import Cause, measured_share
+from kneec.diff.minutes import Cause, change_basis
 from kneec.diff.views.weights import condensed
 
 _SIGNS = {"added": "+", "removed": "-"}
@@ -30,17 +31,11 @@ class Row:
         if not self.causes:
             return ""
         total = sum(cause.minutes for cause in self.causes)
-        return f"{signed(total):>7} min  {basis(measured_share(self.causes))}"
+        return f"{signed(total):>7} min  {describe_basis(change_basis(self.causes))}"
 
 
 def signed(minutes: float) -> str:
     return f"{minutes:+z.1f}"
-
-
-def basis(share: float) -> str:
-    """What a figure is, given the share of it that rests on measurements."""
-    percent = 100 if share == 1 else min(round(100 * share), 99)
-    return {0: "estimated", 100: "measured"}.get(percent, f"{percent}% measured")
 
 
 def sections(diff: Diff) -> tuple[list[Row], list[Row]]:

@@ -5,13 +5,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from kneec.base.errors import Problem
 from kneec.base.text import counted
+from kneec.cost.basis import describe_basis, limited_to
+from kneec.cost.estimate import TERMS
 from kneec.diff.compare import Diff
 from kneec.diff.fields import SHORT_HASH
-from kneec.diff.minutes import TERMS, Budget, measured_share
+from kneec.diff.minutes import Budget, change_basis
 from kneec.diff.oof import Oof
 from kneec.diff.plugins import PluginEdit
 from kneec.diff.sides import Side
-from kneec.diff.views.rows import basis, signed, wrapped
+from kneec.diff.views.rows import signed, wrapped
 
 if TYPE_CHECKING:
     from kneec.oof.scoring.bootstrap import Interval
@@ -39,12 +41,12 @@ def verdict(diff: Diff) -> list[str]:
         same = "same cost: " if diff.changes else ""
         return [
             *(status or ["predictions change"]),
-            f"{same}{_total(new)} min, {basis(new.measured_share())}",
+            f"{same}{_total(new)} min, {describe_basis(new.cost.basis_shares())}",
             _room(new),
         ]
     added = _minutes(new, "total") - _minutes(old, "total")
     change = f"{signed(added)} min{' for what can be priced' if unpriced else ''}"
-    minutes = f"{change}, {basis(measured_share(diff.causes))} ({_total(old)} → {_total(new)})"
+    minutes = f"{change}, {describe_basis(change_basis(diff.causes))} ({_total(old)} → {_total(new)})"
     return [*status, minutes, *([_room(new)] if new else [])]
 
 
@@ -121,13 +123,13 @@ class TermRow(NamedTuple):
 def term_rows(diff: Diff) -> list[TermRow]:
     last = diff.new_budget or diff.old_budget
     assert last
-    covered = {term: (term,) for term in TERMS} | {"total": TERMS}
-    covered["slow day"] = TERMS if last.cost.profile.slow_day.measured else ()
+    covered = {term: (term,) for term in TERMS} | {"total": TERMS, "slow day": TERMS}
     rows = []
     for name, terms in covered.items():
         old, new = (_minutes(side, name.removesuffix(" day")) for side in (diff.old_budget, diff.new_budget))
-        change = signed(new - old), basis(measured_share(diff.causes, terms))
-        totals = f"{old:.1f}", f"{new:.1f}", basis(last.measured_share(terms))
+        best = last.cost.profile.slow_day.basis if name == "slow day" else "measured"
+        change = signed(new - old), describe_basis(limited_to(best, change_basis(diff.causes, terms)))
+        totals = f"{old:.1f}", f"{new:.1f}", describe_basis(limited_to(best, last.cost.basis_shares(terms)))
         rows.append(TermRow(name, *(change if new != old else ("", "")), *totals))
     return rows
 

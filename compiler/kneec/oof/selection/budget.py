@@ -1,27 +1,31 @@
 """Which sets of families may be chosen, by the compiler's own cost model."""
 
 import math
-from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from operator import attrgetter
 
-from kneec.cost.charges import Charge, Charges, family_charges
+from kneec.cost.charges import family_charges
 from kneec.cost.estimate import Cost, Line, price
+from kneec.cost.sharing import Charge, add_charges, bundle_charges, merge_charges
+from kneec.render.buildable import check_build
+from kneec.render.kernel import KERNEL_LIMIT, plan_size_bound, runtime_size_bound
 from kneec.spec.catalog import Catalog
+from kneec.spec.rosters import blend_of
+from kneec.spec.spec import Spec
+from kneec.spec.spec_schema import SpecFile
 
 Families = frozenset[int]
 
-_AMOUNTS = [field.name for field in fields(Charge) if field.name not in ("cause", "measured")]
-_PEAKS = ("working_bytes", "file_bytes")
-_COMBINE = [max if name in _PEAKS else sum for name in _AMOUNTS]
-_amounts = attrgetter(*_AMOUNTS)
 _ROUNDING = 1e-6
 
 
-def _combined(rows: Collection[Sequence[float]]) -> list[float]:
-    return [combine(column) for combine, column in zip(_COMBINE, zip(*rows, strict=True), strict=True)]
+def spec_of(catalog: Catalog, names: Sequence[str]) -> Spec:
+    """A spec that blends these families equally, for asking whether they can be built together."""
+    blend = blend_of([dict.fromkeys(names, 1.0)] * len(catalog.competition.findings), "prob")
+    file = SpecFile(name="candidate", families=list(names), reducer="prob")
+    return Spec(catalog.document, file, catalog, (blend,))
 
 
 def _but_decoding(cost: Cost) -> float:
@@ -30,58 +34,47 @@ def _but_decoding(cost: Cost) -> float:
 
 
 class Prices:
-    """Prices any set of the pool's families, paying once for what they share."""
+    """Prices any set of the pool's families on Kaggle's machine, paying once for what they share."""
 
     def __init__(self, catalog: Catalog, names: Sequence[str]) -> None:
         families = [catalog.families[name] for name in names]
         self.groups = [family.group for family in families]
         self.limit = catalog.competition.limit_minutes
-        self._catalog = catalog
-        self._charges = [family_charges(f, catalog.groups[f.group], catalog.profile) for f in families]
-        self._bundles = _bundled(self._charges)
+        self._catalog, self._names, self._profile = catalog, names, catalog.kaggle_profile
+        self._charges = [family_charges(f, catalog.groups[f.group], self._profile) for f in families]
+        self._bundles = bundle_charges(self._charges)
+        self._kernel_bytes = [plan_size_bound(spec_of(catalog, [name]).partial_plan()) for name in names]
         self.quick = lru_cache(2**14)(self._quick)
-        self.own_minutes = [self._own_minutes(family) for family in range(len(names))]
+        self.refusals = lru_cache(2**14)(self._refusals)
+        self.own_minutes = list(self._own_minutes())
         """What each adds to any set at the least, decoding aside."""
 
     def exact(self, chosen: Families) -> Cost:
         """What `build` will say."""
-        charges: Charges = {}
-        for family in sorted(chosen):
-            for key, charge in self._charges[family].items():
-                charges.setdefault(key, charge)
-        return self._price(charges.values())
+        return self._price(merge_charges([self._charges[family] for family in sorted(chosen)]).values())
 
     def _quick(self, chosen: Families) -> Cost:
         """The same totals but for rounding, without a line for each cause."""
-        bundles: dict[Hashable, list[float]] = {}
-        for family in sorted(chosen, reverse=True):
-            bundles |= self._bundles[family]
-        return self._price_amounts(_combined(bundles.values()))
+        merged = merge_charges([self._bundles[family] for family in sorted(chosen)])
+        return self._price(add_charges(merged.values()))
 
-    def _own_minutes(self, family: int) -> float:
-        own = self._price_amounts(self._bundles[family][frozenset([family])])
-        return _but_decoding(own) - self._price([]).total
+    def _refusals(self, chosen: Families) -> list[str]:
+        """Why families that can each be built cannot be built together, time and memory aside."""
+        if runtime_size_bound() + sum(self._kernel_bytes[family] for family in chosen) < KERNEL_LIMIT:
+            return []
+        spec = spec_of(self._catalog, [self._names[family] for family in sorted(chosen)])
+        return [problem.message for problem in check_build(spec, cost=self.quick(chosen)).refusals]
 
-    def _price_amounts(self, amounts: Sequence[float]) -> Cost:
-        return self._price([Charge("", **dict(zip(_AMOUNTS, amounts, strict=True)))])  # type: ignore[arg-type]
+    def _own_minutes(self) -> Iterator[float]:
+        users = Counter(key for bundles in self._bundles for key in bundles)
+        nothing = self._price([]).total
+        for bundles in self._bundles:
+            # Another family may already have paid for the compilation.
+            own = [charge._replace(compilation=None) for key, charge in bundles.items() if users[key] == 1]
+            yield _but_decoding(self._price(own)) - nothing
 
     def _price(self, charges: Collection[Charge]) -> Cost:
-        return price(charges, self._catalog.profile, self._catalog.competition.hidden_studies)
-
-
-def _bundled(charges: Sequence[Charges]) -> list[dict[Hashable, list[float]]]:
-    """Each family's charges, added up wherever the very same families share them."""
-    payers: dict[Hashable, list[int]] = defaultdict(list)
-    for family, own in enumerate(charges):
-        for key in own:
-            payers[key].append(family)
-    bundles = []
-    for own in charges:
-        rows: dict[Hashable, list[Sequence[float]]] = defaultdict(list)
-        for key, charge in own.items():
-            rows[frozenset(payers[key])].append(_amounts(charge))
-        bundles.append({shared_by: _combined(amounts) for shared_by, amounts in rows.items()})
-    return bundles
+        return price(charges, self._profile, self._catalog.competition.hidden_studies)
 
 
 @dataclass(frozen=True)
@@ -97,7 +90,7 @@ class Budget:
         return not self.overruns(chosen)
 
     def beside(self, chosen: Families, others: Iterable[int]) -> Iterator[int]:
-        """Those of `others` that would each fit as well. Most are plainly too dear, and are never priced."""
+        """Those of `others` that would each fit as well. The many that plainly cannot are never priced."""
         room = math.inf
         if chosen:
             cost = self._reserved(self.prices.quick(chosen))
@@ -113,7 +106,8 @@ class Budget:
         cost = self._reserved(self.prices.quick(chosen))
         if abs(cost.headroom(self.cap, self._limit)) < _ROUNDING:
             cost = self._reserved(self.prices.exact(chosen))
-        return [*cost.time_overruns(self.cap, self._limit), *cost.memory_overruns()]
+        overruns = [*cost.time_overruns(self.cap, self._limit), *cost.memory_overruns()]
+        return overruns or self.prices.refusals(chosen)
 
     def strain(self, chosen: Families) -> float:
         """How far over it is, roughly in families. This only guides the search; `fits` decides."""
@@ -141,4 +135,4 @@ class Budget:
     def _reserved(self, cost: Cost) -> Cost:
         if not self.reserve:
             return cost
-        return replace(cost, lines=(*cost.lines, Line("gpu", "(reserve)", self.reserve, measured=False)))
+        return replace(cost, lines=(*cost.lines, Line("gpu", "(reserve)", self.reserve, "estimated")))

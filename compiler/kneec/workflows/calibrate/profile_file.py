@@ -1,6 +1,5 @@
 """Reads receipts for calibration, and writes the profile."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 import yaml
@@ -13,7 +12,7 @@ from kneec.base.yaml_document import Document
 from kneec.render.kernel import PLAN
 from kneec.spec.profile_schema import Profile
 from kneec.spec.spec import Spec
-from kneec.workflows.calibrate.calibration import Run, calibrated
+from kneec.workflows.calibrate.runs import Run
 from kneec.workflows.results.receipts import read_receipt
 from kneec_runtime.plan import Plan
 from kneec_runtime.plan.layout import RECEIPT
@@ -47,12 +46,15 @@ def base_profile(spec: Spec, output: Path, *, force: bool) -> Profile:
     return Document(output, DISK).load(Profile)
 
 
-def write_profile(base: Profile, runs: Iterable[Run], output: Path) -> Profile:
-    runs = list(runs)
-    if len(machines := sorted({run.machine for run in runs})) > 1:
-        raise InputError(f"the receipts are from different machines: {'; '.join(machines)}")
-    profile = calibrated(base, runs)
-    write_file(
-        output, _HEADING + yaml.safe_dump(profile.model_dump(exclude_none=True), sort_keys=False, width=110)
-    )
-    return profile
+def check_keeps_kaggle_timings(base: Profile, output: Path, *, is_kaggle: bool, force: bool) -> None:
+    """Refuses to replace timings that cost GPU quota by those of another computer."""
+    if output.exists() and base.accelerator and not (is_kaggle or force):
+        raise InputError(
+            f"{output} holds timings of Kaggle's machine, which those of another machine would replace",
+            help="write these to another file with `-o`, or add --force",
+        )
+
+
+def write_profile(profile: Profile, output: Path) -> None:
+    written = profile.model_dump(exclude_none=True) | ({} if profile.accelerator else {"accelerator": None})
+    write_file(output, _HEADING + yaml.safe_dump(written, sort_keys=False, width=110))

@@ -1,0 +1,104 @@
+"""The Charge, and the rule that work which families share is paid once.
+
+Each piece of work has a key, and families that need the same work use the same key. `plan`, `diff` and
+`select` all price a set of families by passing their charges through `merge_charges`.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+from kneec.spec.profile_schema import CostBasis
+
+
+class Compilation(NamedTuple):
+    """A compilation that a kernel makes only if the lane time of all families that share it repays it."""
+
+    key: Hashable
+    seconds: float
+    basis: CostBasis
+
+
+class Charge(NamedTuple):
+    """The time and memory of one piece of work. Every field after `compilation` is an amount."""
+
+    cause: str
+    """The family or decode group."""
+    basis: CostBasis = "estimated"
+    compilation: Compilation | None = None
+    """The compilation that `lane_seconds` helps to repay."""
+    setup_seconds: float = 0
+    reading_seconds: float = 0
+    """A study, on one reader."""
+    lane_seconds: float = 0
+    """A study, on one lane."""
+    images: float = 0
+    """The whole encoder passes that `lane_seconds` stands for, padding included."""
+    members: int = 0
+    weight_bytes: float = 0
+    """Held by each lane throughout."""
+    working_bytes: float = 0
+    """Held by a lane while this family runs."""
+    file_bytes: float = 0
+    volume_bytes: float = 0
+    frame_bytes: float = 0
+    """Held by a reader while it makes the volume."""
+
+
+Charges = dict[Hashable, Charge]
+
+_FIRST_AMOUNT = Charge._fields.index("compilation") + 1
+_PEAK_AMOUNTS = ("working_bytes", "file_bytes")
+_COMBINE = [max if name in _PEAK_AMOUNTS else sum for name in Charge._fields[_FIRST_AMOUNT:]]
+
+
+def merge_charges(families: Sequence[Charges], payers: Sequence[Charges] = ()) -> Charges:
+    """Keeps one charge for each key: that of the first family that has it.
+
+    If one of `payers` also has the key, the first such payer becomes its cause. No amount changes by this.
+    """
+    merged: Charges = {}
+    for charges in families:
+        merged |= charges  # This fixes the order of the keys, and the next loop their values.
+    for charges in reversed(families):
+        merged |= charges
+    if payers:
+        for key, paid in merge_charges(payers).items():
+            if merged[key].cause != paid.cause:
+                merged[key] = merged[key]._replace(cause=paid.cause)
+    return merged
+
+
+def bundle_charges(families: Sequence[Charges]) -> list[Charges]:
+    """Adds up each family's charges wherever exactly the same families share them.
+
+    Any subset of the result merges to the same totals as the original, from far fewer charges.
+    """
+    users: dict[Hashable, list[int]] = defaultdict(list)
+    for index, charges in enumerate(families):
+        for key in charges:
+            users[key].append(index)
+    numbers: dict[tuple[int, ...], int] = {}
+    bundle_of = {key: numbers.setdefault(tuple(indices), len(numbers)) for key, indices in users.items()}
+    bundled = []
+    for charges in families:
+        bundles: dict[Hashable, list[Charge]] = defaultdict(list)
+        for key, charge in charges.items():
+            # Work that takes lane time stays apart, so that it keeps its compilation.
+            bundles[bundle_of[key], bool(charge.lane_seconds)].append(charge)
+        bundled.append({key: _added(bundle) for key, bundle in bundles.items()})
+    return bundled
+
+
+def add_charges(charges: Iterable[Charge]) -> list[Charge]:
+    """Adds charges up to one for each compilation. Totals are kept; causes and bases are not."""
+    by_compilation: dict[Compilation | None, list[Charge]] = defaultdict(list)
+    for charge in charges:
+        by_compilation[charge.compilation].append(charge)
+    return [_added(group) for group in by_compilation.values()]
+
+
+def _added(charges: Collection[Charge]) -> Charge:
+    columns = list(zip(*charges, strict=True))[_FIRST_AMOUNT:]
+    amounts = (combine(column) for combine, column in zip(_COMBINE, columns, strict=True))
+    return Charge("", "estimated", next(iter(charges)).compilation, *amounts)
