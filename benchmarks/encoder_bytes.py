@@ -1,143 +1,101 @@
-"""Bytes that an encoder's operators read and write for one window, plain against rewritten.
+"""Bytes that an encoder reads and writes for one window on a T4, in fp16: plain, rewritten and compiled.
 
-    python -m benchmarks.encoder_bytes [--encoder NAME] [--resolution N]
+    python -m benchmarks.encoder_bytes [--encoder NAME] [--resolution N] [--all]
 
-Both forms run at the batch size that they use on a GPU, on tensors without data, so no GPU is needed. An
-operator moves each of its inputs and outputs once, at two bytes a value; a view moves nothing. Caches are
-ignored. `on CUDA` adds what torch does there inside one operator: a second pass for a convolution's bias.
+Everything runs on fake CUDA tensors, so no GPU is needed. Caches are ignored throughout.
 
-The last two lines are estimates from the same list of operators, not counts of a compiled model. One joins
-the light operators between two matrix products into one kernel, which is the most that torch.compile does on
-a T4. The other also joins them to the product before, which needs kernels that torch does not have there.
+The denominator is timm's own module in eager fp16, in a notebook's batches of 16. Each of its operators moves
+each input and output once, and a view moves nothing. The second pass that torch makes on CUDA to add a
+convolution's bias is left out, in the plain form's favour. The eager route is counted in the same way.
+
+A compiled form is counted by Inductor: the sum of its scheduler's read and write sizes after fusion, with
+cuBLAS, cuDNN and attention kernels included, at the lane's batch size. No code is generated or built.
 """
 
 import argparse
-from collections import Counter
-from dataclasses import dataclass
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from benchmarks.encoder_sizes import without_data
 from benchmarks.plain_models import BATCH
+from benchmarks.pretend_t4 import CARD, compiled_bytes, on_card, pretend_t4
 from kneec_runtime.models.encoders.architecture import Architecture
 from kneec_runtime.models.encoders.encoder import Encoder, Stage
 from kneec_runtime.models.encoders.stages import split
 from kneec_runtime.plan import batch_size
 
 _FREE = {"_unsafe_view", "empty", "device"}
-_PRODUCTS = ("convolution", "mm", "scaled_dot_product")
+FUSED = "compiled with fused forms"
 
 
 def _bytes(tensor):
     """A broadcast axis is read once."""
     values = torch.Size(size for size, stride in zip(tensor.shape, tensor.stride(), strict=True) if stride)
-    return values.numel() * (2 if tensor.is_floating_point() else tensor.element_size())
+    return values.numel() * tensor.element_size()
 
 
-@dataclass
-class Operator:
-    name: str
-    reads: list
-    """Each input as its origin and its bytes. The origin is the index of the operator that wrote it."""
-    written: int
-
-    @property
-    def bytes(self):
-        return self.written + sum(size for _, size in self.reads)
-
-
-class Traffic(TorchDispatchMode):
-    def __init__(self, images=1):
+class OperatorBytes(TorchDispatchMode):
+    def __init__(self):
         super().__init__()
-        self.images, self.operators, self.bias_passes = images, [], 0
-        self._origins = {}
+        self.total = 0
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         result = func(*args, **(kwargs or {}))
-        name = func.overloadpacket.__name__
-        if not func.is_view and name not in _FREE:
+        if not func.is_view and func.overloadpacket.__name__ not in _FREE:
             # Norms and attention also return statistics, which only training reads.
             output = result[0] if isinstance(result, tuple) else result
             inputs = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
-            reads = [(self._origins.get(tensor.untyped_storage()), _bytes(tensor)) for tensor in inputs]
-            self._origins[output.untyped_storage()] = len(self.operators)
-            self.operators.append(Operator(name.strip("_"), reads, _bytes(output)))
-            if name == "convolution" and args[2] is not None:
-                self.bias_passes += 2 * _bytes(output)
+            self.total += sum(map(_bytes, [*inputs, output]))
         return result
 
-    @property
-    def eager(self):
-        return sum(operator.bytes for operator in self.operators)
 
-    def fused(self, *, into_products):
-        """The bytes if neighbouring operators were one kernel, which moves only what others need."""
-        kernels, after_product = [], False
-        for index, operator in enumerate(self.operators):
-            product = any(word in operator.name for word in _PRODUCTS)
-            apart = product or not kernels or (after_product and not into_products)
-            kernels.append(index if apart else kernels[-1])
-            after_product = product
-        read, written = 0, {len(kernels) - 1}
-        for kernel, operator in zip(kernels, self.operators, strict=True):
-            for origin, size in operator.reads:
-                if origin is None or kernels[origin] != kernel:
-                    read += size
-                    written.add(origin)
-        return read + sum(self.operators[origin].written for origin in written - {None})
+def _eager(forward, images):
+    with OperatorBytes() as moved:
+        forward(images)
+    return moved.total / len(images)
+
+
+def _compiled(stages, images):
+    total, values = 0, images.contiguous(memory_format=torch.channels_last)
+    for stage in stages:
+        total += compiled_bytes(stage, values)
+        values = stage.run(values, compiled=False)
+    return total / len(images)
 
 
 @torch.no_grad()
-def count(name, resolution):
-    """The traffic of one call of each form."""
+def count(name, resolution, *, every_form=False):
+    """Bytes a window, by form."""
     architecture = Architecture(name, resolution, "pooled")
-    backbone, mode = without_data(architecture)
-    with mode:
-        plain = _watch(backbone, BATCH, resolution)
-        encoder = Encoder(tuple(Stage(stage, half=False) for stage in split(architecture, backbone)))
-        return {"plain": plain, "rewritten": _watch(encoder, batch_size(resolution, cuda=True), resolution)}
-
-
-def _watch(forward, size, resolution):
-    images = torch.empty(size, 3, resolution, resolution)
-    with Traffic(size) as traffic:
-        forward(images)
-    return traffic
+    backbone = architecture.empty().eval()
+    with pretend_t4():
+        plain = on_card(backbone, torch.float16)
+        stages = tuple(Stage(stage, half=True) for stage in split(architecture, on_card(backbone)))
+        notebook, images = (
+            torch.empty(size, 3, resolution, resolution, dtype=torch.float16, device=CARD)
+            for size in (BATCH, batch_size(resolution, cuda=True))
+        )
+        moved = {"plain": _eager(plain, notebook), "eager": _eager(Encoder(stages), images)}
+        if every_form:
+            untouched = Stage(plain, half=False, rewritten=False)
+            untouched.dtype = torch.float16
+            moved["plain, compiled as it is"] = _compiled([untouched], images)
+            moved["compiled"] = _compiled(stages, images)
+        return moved | {FUSED: _compiled([stage.fusable or stage for stage in stages], images)}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--encoder", default="coatnet_rmlp_2_rw_384")
     parser.add_argument("--resolution", type=int, default=384)
+    parser.add_argument("--all", action="store_true", help="also compile the plain and the unfused form")
     parser.add_argument("--quick", action="store_true", help="a tiny encoder")
     options = parser.parse_args()
-    forms = count(*(("test_resnet", 64) if options.quick else (options.encoder, options.resolution)))
-    plain, rewritten = forms.values()
-
-    def shown(moved, traffic):
-        return f"{moved / traffic.images / 1e9:.3f} GB a window"
-
-    def share(moved, of):
-        return f"{moved / rewritten.images / (of / plain.images):.2f}"
-
-    for form, traffic in forms.items():
-        on_cuda = shown(traffic.eager + traffic.bias_passes, traffic)
-        launches = f"{len(traffic.operators)} operators a batch of {traffic.images}"
-        print(f"{form}: {shown(traffic.eager, traffic)}, {on_cuda} on CUDA; {launches}")
-        by_name = Counter()
-        for operator in traffic.operators:
-            by_name[operator.name] += operator.bytes
-        for name, moved in by_name.most_common(10):
-            print(f"  {name:44} {moved / traffic.images / 1e6:7.1f} MB {moved / traffic.eager:4.0%}")
-    on_cuda = share(rewritten.eager + rewritten.bias_passes, plain.eager + plain.bias_passes)
-    print(f"rewritten / plain: {share(rewritten.eager, plain.eager)}, {on_cuda} on CUDA")
-    for label, into_products in (("to one another", False), ("to the products", True)):
-        moved = rewritten.fused(into_products=into_products)
-        print(
-            f"light operators joined {label}: {shown(moved, rewritten)}, {share(moved, plain.eager)} of plain"
-        )
+    encoder = ("test_efficientnet", 64) if options.quick else (options.encoder, options.resolution)
+    moved = count(*encoder, every_form=options.all)
+    for form, size in moved.items():
+        print(f"{form:28} {size / 1e6:8.1f} MB a window  {size / moved['plain']:.3f} of plain")
 
 
 if __name__ == "__main__":

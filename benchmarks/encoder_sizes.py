@@ -50,7 +50,7 @@ def count(name, resolution):
     backbone, mode = without_data(architecture)
     saved = sum(tensor.numel() for tensor in backbone.state_dict().values())
     with mode:
-        compute, _ = count_stages(split(architecture, backbone), torch.empty(1, 3, resolution, resolution))
+        compute = count_stages(split(architecture, backbone), torch.empty(1, 3, resolution, resolution))
     return {
         "resolution": resolution,
         "gmac": round(sum(compute.stage_gmac), 3),

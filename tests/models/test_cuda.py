@@ -5,7 +5,6 @@ import gc
 import pytest
 import torch
 
-from kneec_runtime.errors import RunError
 from kneec_runtime.models.device import open_device
 from kneec_runtime.models.lane import Lane
 from tests.models import small
@@ -15,24 +14,22 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CU
 VOLUMES = small.volumes(absent=(1,))
 
 
-def gpu_lane(tested, folder):
+def gpu_lane(tested, folder, studies=0):
     plan = small.plan(tested)
-    return Lane(plan, small.stand_ins(plan, folder), open_device("cuda:0", torch.get_num_threads()))
-
-
-def test_an_absent_card_is_refused_with_what_was_found():
-    with pytest.raises(RunError, match="there is no device 'cuda:99'; found cpu and "):
-        open_device("cuda:99", torch.get_num_threads())
+    return Lane(plan, small.stand_ins(plan, folder), open_device("cuda:0", torch.get_num_threads()), studies)
 
 
 @needs_gpu
+@pytest.mark.parametrize("route", ["compiled", "eager", "autocast", "fp32"])
 @pytest.mark.parametrize("name", small.HALF_FAMILIES)
-def test_the_gpu_stays_near_the_oracle(name, tmp_path):
-    tested = small.HALF_FAMILIES[name]
+def test_every_route_works_and_stays_near_the_oracle(name, route, tmp_path):
+    tested = small.changed(small.HALF_FAMILIES[name], route=route)
     lane = gpu_lane(tested, tmp_path)
     prediction = lane.predict(VOLUMES)
     assert gap(prediction.probabilities["net/0"], small.oracle(tested, tmp_path, VOLUMES)) < 5e-3
     assert prediction.seconds["net"] > 0 and lane.fp32_batches == 0
+    record = lane.routes["net/0"]
+    assert record.route == route and "failed" not in record.reason and record.seconds_per_image > 0, record
 
 
 @needs_gpu
@@ -69,9 +66,10 @@ def test_a_real_shortage_of_memory_gives_smaller_batches(tmp_path):
 
 
 @needs_gpu
-def test_the_compiled_route_stays_near_the_oracle_wherever_calibrate_would_offer_it(tmp_path):
+def test_a_long_run_times_every_form_and_stays_near_the_oracle(tmp_path):
     tested = small.HALF_FAMILIES["CoAtNet"]
-    if not gpu_lane(tested, tmp_path).compile_speedups()["net"]:
-        pytest.skip("torch.compile does not work on this card")
-    found = gpu_lane(small.changed(tested, compiled=True), tmp_path).predict(VOLUMES).probabilities["net/0"]
+    lane = gpu_lane(tested, tmp_path, studies=1e9)
+    found = lane.predict(VOLUMES).probabilities["net/0"]
+    for form in ("compiled", "compiled with fused forms", "eager", "autocast", "fp32"):
+        assert f"{form} took" in lane.routes["net/0"].reason
     assert gap(found, small.oracle(tested, tmp_path, VOLUMES)) < 5e-3

@@ -1,11 +1,14 @@
 """The route that a GPU takes, in fp16 with fixed batches, run on the CPU."""
 
+from itertools import count
+
 import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from kneec_runtime.errors import RunError
+from kneec_runtime.local.stand_ins import write_stand_ins
 from kneec_runtime.models.encoders.encoder import Stage
 from tests.models import small
 from tests.models.small import family, gap
@@ -17,7 +20,7 @@ VOLUMES = small.volumes()
 
 @pytest.fixture(autouse=True)
 def batches_of_four(monkeypatch):
-    monkeypatch.setattr("kneec_runtime.models.device.batch_size", lambda resolution, cuda: 4)
+    monkeypatch.setattr("kneec_runtime.plan.routes.batch_size", lambda resolution, cuda: 4)
 
 
 class ResultTypes(TorchDispatchMode):
@@ -64,17 +67,28 @@ def with_stem_scaled(factor, folder):
     return small.lane(small.plan(family()), folder, **GPU_LIKE)
 
 
-def test_only_the_batches_that_overflow_are_redone_in_fp32(tmp_path):
-    lane = with_stem_scaled(2**13, tmp_path)
-    volumes = small.volumes()
-    pixels = volumes["stack"].pixels
-    pixels[:] = 110 + pixels // 16
-    lane.predict(volumes)
-    assert lane.fp32_batches == 0
-    pixels[-3:] = np.random.default_rng(0).integers(0, 2, pixels[-3:].shape) * 255
-    found = lane.predict(volumes).probabilities["net/0"]
-    assert lane.fp32_batches == 1
-    assert gap(found, small.oracle(family(), tmp_path, volumes)) < TOLERANCE
+def test_only_the_batches_that_overflow_are_redone_in_fp32(monkeypatch, tmp_path):
+    small.stand_ins(small.plan(family()), tmp_path)
+    lane, run, calls = small.lane(small.plan(family()), tmp_path, **GPU_LIKE), Stage.run, count()
+
+    def overflowing_once(stage, values, **options):
+        return run(stage, values, **options) * (torch.inf if next(calls) == 0 else 1)
+
+    monkeypatch.setattr(Stage, "run", overflowing_once)
+    for _ in range(2):
+        found = lane.predict(VOLUMES).probabilities["net/0"]
+        assert (lane.fp32_batches, lane.routes["net/0"].route) == (1, "eager")
+        assert gap(found, small.oracle(family(), tmp_path, VOLUMES)) < TOLERANCE
+
+
+def test_only_the_fold_that_overflows_at_start_up_leaves_fp16(tmp_path):
+    with_stem_scaled(2**15, tmp_path)
+    tested = family(parts=[small.part("sound.pt"), small.part("net.pt")])
+    write_stand_ins(small.plan(tested), {small.part("sound.pt"): tmp_path / "sound.pt"})
+    lane = small.lane(small.plan(tested), tmp_path, **GPU_LIKE)
+    found = lane.predict(VOLUMES).probabilities["net/1"]
+    assert [record.route for record in lane.routes.values()] == ["eager", "fp32"] and lane.fp32_batches == 0
+    assert gap(found, small.oracle(tested, tmp_path, VOLUMES, 1)) < 1e-5
 
 
 def test_a_stage_whose_weights_do_not_fit_in_fp16_stays_in_fp32(tmp_path):

@@ -1,20 +1,20 @@
-"""A rewritten encoder computes what timm's does, and a lane refuses one that does not."""
+"""A rewritten encoder computes what timm's does, and a lane does without one that does not."""
 
 import copy
+import random
 
 import pytest
 import torch
+from timm.layers import create_conv2d
 from timm.models.maxxvit import MaxxVitConvCfg, MbConvBlock
 from torch import nn
 
-from kneec_runtime.errors import RunError
 from kneec_runtime.local.random_weights import random_model
 from kneec_runtime.models import rewrites
-from kneec_runtime.models.encoders import encoder
 from kneec_runtime.models.encoders.encoder import Encoder, Stage
 from kneec_runtime.models.images import seeded_windows
 from tests.models import small
-from tests.models.small import family, gap, part
+from tests.models.small import family, gap
 
 ENCODERS = {
     "test_resnet": 64,
@@ -66,6 +66,7 @@ def test_rewrites_keep_the_features_and_write_into_nothing_that_is_shared(name, 
     for stage in rewritten(network).stages:
         given, kept = values, values.clone()
         values = stage.run(given, compiled=False)
+        assert not stage.fusable or error(stage.fusable.run(given, compiled=False), values) < 2e-5
         assert given.equal(kept)
     assert error(values, expected) < 2e-5
     assert all(weights[key].equal(before[key]) for key in before)
@@ -107,54 +108,36 @@ def test_the_rewrites_still_find_their_layers_in_this_timm(name, gone):
     assert not gone & kinds(*(stage.module for stage in rewritten(network).stages))
 
 
-@pytest.mark.parametrize("half", [False, True])
-def test_start_up_catches_a_wrong_rewrite(half, monkeypatch, tmp_path):
+@pytest.mark.parametrize(("half", "route"), [(False, "fp32"), (True, "autocast")])
+def test_a_wrong_rewrite_costs_the_route_and_not_the_run(half, route, monkeypatch, tmp_path):
     def drop_norms(module):
         return nn.Identity() if type(module) is nn.BatchNorm2d else module
 
     small.stand_ins(small.plan(family()), tmp_path)
     monkeypatch.setattr(rewrites, "REWRITES", (drop_norms,))
-    with pytest.raises(RunError, match=r"member net/0: its optimised encoder in fp\d\d differs"):
-        small.lane(small.plan(family()), tmp_path, half=half)
+    lane, volumes = small.lane(small.plan(family()), tmp_path, half=half), small.volumes()
+    assert lane.routes["net/0"].route == route and "eager differed from fp32" in lane.routes["net/0"].reason
+    assert gap(lane.predict(volumes).probabilities["net/0"], small.oracle(family(), tmp_path, volumes)) < 5e-3
 
 
-@pytest.fixture
-def use_compiler(monkeypatch):
-    """Replaces only torch.compile's code generator, which takes minutes."""
-
-    def use(backend):
-        original = torch.compile
-        monkeypatch.setattr(torch, "compile", lambda *a, **options: original(*a, backend=backend, **options))
-
-    yield use
-    encoder._compiled_call.cache_clear()
-    torch.compiler.reset()
-
-
-def test_one_compilation_serves_every_block_fold_and_study(use_compiler, tmp_path):
-    graphs = []
-    use_compiler(lambda graph, inputs: graphs.append(graph) or graph.forward)
-    tested = family("test_vit", parts=[part("a.pt"), part("b.pt")], compiled=True)
-    small.stand_ins(small.plan(tested), tmp_path)
-    lane = small.lane(small.plan(tested), tmp_path)
-    for volumes in (small.volumes(), small.volumes(absent=(1, 2, 3))):
-        for index, found in enumerate(lane.predict(volumes).probabilities.values()):
-            assert gap(found, small.oracle(tested, tmp_path, volumes, index)) < 1e-5
-    assert len(graphs) == 3  # the embedding, a block and the readout
+@torch.no_grad()
+def test_shifted_sums_equal_any_depthwise_convolution_that_they_replace():
+    rng = random.Random(0)
+    torch.manual_seed(0)
+    for _ in range(40):
+        settings = {
+            "stride": rng.randint(1, 3),
+            "padding": rng.choice([0, 1, "same"]),
+            "bias": rng.random() < 0.5,
+        }
+        conv = create_conv2d(6, 6, 3, depthwise=True, **settings)
+        maps = torch.randn(2, 6, rng.randint(3, 12), rng.randint(3, 12))
+        assert error(rewrites.fusable(conv)(maps), conv(maps)) < 1e-6, settings
 
 
 @pytest.mark.parametrize(
-    ("backend", "offered"),
-    [
-        (lambda graph, inputs: graph.forward, True),
-        (lambda graph, inputs: 1 / 0, False),
-        (lambda graph, inputs: lambda *values: [each * 1.5 for each in graph(*values)], False),
-        (lambda graph, inputs: lambda *values: [each * torch.nan for each in graph(*values)], False),
-    ],
-    ids=["sound", "failing", "wrong", "not finite"],
+    "settings",
+    [{"groups": 2}, {"dilation": 2}, {"padding": "same"}, {"stride": (1, 2)}, {"padding_mode": "reflect"}],
 )
-def test_calibration_offers_only_a_compiler_that_agrees(backend, offered, use_compiler, tmp_path):
-    use_compiler(backend)
-    plan = small.plan(family("test_vit"))
-    small.stand_ins(plan, tmp_path)
-    assert (small.lane(plan, tmp_path).compile_speedups()["net"] > 0) == offered
+def test_other_convolutions_have_no_fusable_form(settings):
+    assert rewrites.fusable(nn.Conv2d(4, 4, 3, **{"groups": 4} | settings)) is None

@@ -5,7 +5,7 @@ import json
 import pytest
 import torch
 
-from benchmarks import encoder_bytes, encoder_sizes
+from benchmarks import encoder_sizes
 from kneec.cost.charges import has_half_weights
 from kneec_runtime.errors import RunError
 from kneec_runtime.local.inspection import inspect_family
@@ -70,18 +70,3 @@ def test_a_checkpoint_from_a_diverged_run_is_refused(key, prefix, tmp_path):
     torch.save(content, tmp_path / "net.pt")
     with pytest.raises(RunError, match=rf"member net/0: net\.pt has NaN in {prefix}{key}"):
         inspected(family(), tmp_path)
-
-
-def test_traffic_is_counted_as_by_hand():
-    rows, weight = torch.ones(10, 4), torch.ones(4, 6)
-    with encoder_bytes.Traffic() as traffic:
-        ((rows @ weight).relu().sigmoid().T @ rows).tanh()
-    products = (40 + 24 + 60) + (60 + 40 + 24)
-    assert traffic.eager == 2 * (products + 120 + 120 + 48)
-    assert traffic.fused(into_products=False) == 2 * (products + 120 + 48)
-    assert traffic.fused(into_products=True) == 2 * products
-
-
-def test_the_rewrites_take_over_a_quarter_off_the_traffic_of_coatnet():
-    plain, rewritten = encoder_bytes.count("coatnet_rmlp_2_rw_384", 384).values()
-    assert rewritten.eager / rewritten.images < 0.72 * plain.eager / plain.images

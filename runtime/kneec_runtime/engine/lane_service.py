@@ -3,8 +3,6 @@
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-import torch
-
 from kneec_runtime.engine.log import log
 from kneec_runtime.engine.machine import CpuClock, Machine, peak_host_bytes
 from kneec_runtime.engine.messages import LaneReady, LaneReply
@@ -18,17 +16,36 @@ from kneec_runtime.plan.accelerator import Accelerator
 
 
 class LaneService:
-    def __init__(self, plan: Plan, paths: Mapping[Part, Path], machine: Machine, index: int) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        paths: Mapping[Part, Path],
+        machine: Machine,
+        index: int,
+        studies: int,
+        scratch: Path,
+    ) -> None:
+        """`studies` is how many all lanes plan for, and `scratch` is a folder that outlives this process."""
         _require_gpus(machine.devices, plan.accelerator)
         self._device = open_device(machine.devices[index], machine.lane_threads)
         if self._device.cuda and not sleep_while_waiting(self._device.target.index):
             log(f"lane {index} will spin while it waits: the CUDA driver refused blocking synchronisation")
-        self._lane = Lane(plan, paths, self._device)
+        self._lane = Lane(
+            plan, paths, self._device, studies / len(machine.devices), scratch / f"compiler-{index}"
+        )
         self._cpu = CpuClock()
 
     def ready(self) -> LaneReady:
         lane, device = self._lane, self._device
-        return LaneReady(device.name, device.precision, lane.hashes, lane.loading_seconds, peak_host_bytes())
+        return LaneReady(
+            device.name,
+            device.precision,
+            lane.hashes,
+            lane.loading_seconds,
+            lane.compiling_seconds,
+            lane.routes,
+            peak_host_bytes(),
+        )
 
     def predict(self, uid: str, buffer_path: str, members: Collection[str] | None) -> LaneReply:
         lane = self._lane
@@ -36,21 +53,18 @@ class LaneService:
         try:
             prediction = lane.predict(read_study(buffer_path, uid), members)
         except PluginError:
-            if self._device.cuda:
-                # A CUDA fault would fail every later study too. This raises it, and the lane is replaced.
-                torch.cuda.synchronize()
+            # A CUDA fault would fail every later study too. This raises it, and the lane is replaced.
+            self._device.synchronize()
             raise
         return LaneReply(
             prediction,
+            lane.routes,
             cpu_seconds=self._cpu.lap(),
             fp32_batches=lane.fp32_batches - redone,
             out_of_memory=lane.out_of_memory - halved,
             peak_host_bytes=peak_host_bytes(),
             peak_device_bytes=self._device.peak_bytes(),
         )
-
-    def compile_speedups(self) -> dict[str, float]:
-        return self._lane.compile_speedups()
 
 
 def _require_gpus(devices: tuple[str, ...], accelerator: Accelerator) -> None:

@@ -17,6 +17,11 @@ def output_folder() -> Path:
     return Path(os.environ.get("KNEEC_OUTPUT") or "/kaggle/working")
 
 
+def on_kaggle() -> bool:
+    """Kaggle sets the first variable. A kernel that is not told where its input is reads Kaggle's mount."""
+    return "KAGGLE_KERNEL_RUN_TYPE" in os.environ or not os.environ.get("KNEEC_INPUT")
+
+
 @dataclass(frozen=True)
 class Machine:
     devices: tuple[str, ...]

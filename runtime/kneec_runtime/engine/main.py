@@ -11,12 +11,13 @@ from kneec_runtime.engine import outputs
 from kneec_runtime.engine.evidence import verified_contributors
 from kneec_runtime.engine.journal import Journal
 from kneec_runtime.engine.log import Progress, log
-from kneec_runtime.engine.machine import CpuClock, input_folder, output_folder, read_machine
+from kneec_runtime.engine.machine import CpuClock, input_folder, on_kaggle, output_folder, read_machine
 from kneec_runtime.engine.messages import Outcome
 from kneec_runtime.engine.mounts import find_competition, find_parts
 from kneec_runtime.engine.pipeline import Pipeline
 from kneec_runtime.engine.recorder import Recorder, new_receipt
 from kneec_runtime.engine.results import Results
+from kneec_runtime.engine.route_log import log_rates, log_route_changes
 from kneec_runtime.errors import RunError
 from kneec_runtime.inputs.tables import StudyRef, list_studies
 from kneec_runtime.plan import Plan
@@ -57,7 +58,9 @@ class _Run:
         self.receipt.studies = len(studies)
         results = Results(plan, [study.uid for study in studies])
         recorder = Recorder(self.receipt, machine, reader_count(plan, machine.cores, len(machine.devices)))
-        with Pipeline(plan, paths, machine, recorder) as pipeline:
+        # Kaggle first shows a submission three studies. They must take the routes of the scored run.
+        hidden = plan.competition.hidden_studies if plan.task.kind == "submit" and on_kaggle() else 0
+        with Pipeline(plan, paths, machine, recorder, max(len(studies), hidden)) as pipeline:
             pipeline.start()
             # The journal needs the lanes' hashes to say what is left, and calibration times the two apart.
             read_early = plan.task.kind not in ("oof", "calibrate")
@@ -65,8 +68,10 @@ class _Run:
                 pipeline.read(studies)
             pipeline.wait_until_ready()
             log("lanes: " + ", ".join(f"{x.device} ({x.name}, {x.precision})" for x in self.receipt.lanes))
+            for index, lane in enumerate(self.receipt.lanes):
+                log_route_changes(index, {}, lane.routes)
             seconds.setup = self._elapsed()
-            seconds.start = seconds.setup - sum(seconds.loading.values())
+            seconds.start = seconds.setup - sum([*seconds.loading.values(), *seconds.compiling.values()])
             journal = Journal(self.output / JOURNAL, self.receipt, data) if plan.task.kind == "oof" else None
             if not read_early:
                 pipeline.read(self._resume(studies, results, recorder, journal))
@@ -74,8 +79,8 @@ class _Run:
                 self._stream(pipeline, results, recorder, journal)
             finally:
                 self._log_damage()
-            if plan.task.kind == "calibrate":
-                self.receipt.compile_speedups = pipeline.compile_speedups()
+            for index, lane in enumerate(self.receipt.lanes):
+                log_rates(index, lane.routes)
             seconds.studies = self._elapsed() - seconds.setup
         results.check_usable()
         self._finish(results)

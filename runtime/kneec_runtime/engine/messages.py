@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from kneec_runtime.models.prediction import Prediction
+from kneec_runtime.plan.receipt import RouteRecord
 
 
 @dataclass
@@ -36,12 +37,15 @@ class LaneReady:
     precision: str
     hashes: dict[str, dict[str, str]]
     loading_seconds: dict[str, float]
+    compiling_seconds: dict[str, float]
+    routes: dict[str, RouteRecord]
     peak_host_bytes: int
 
 
 @dataclass(frozen=True)
 class LaneReply:
     prediction: Prediction
+    routes: dict[str, RouteRecord]
     cpu_seconds: float
     fp32_batches: int
     out_of_memory: int

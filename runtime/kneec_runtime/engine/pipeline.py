@@ -1,6 +1,7 @@
 """Streams studies from the readers, through a bounded set of buffers, to whichever lane is free."""
 
 import queue
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -32,8 +33,12 @@ class Pipeline:
     Call `start`, `wait_until_ready` and `predict` in that order, and `read` at any time before `predict`.
     """
 
-    def __init__(self, plan: Plan, paths: Mapping[Part, Path], machine: Machine, recorder: Recorder) -> None:
+    def __init__(
+        self, plan: Plan, paths: Mapping[Part, Path], machine: Machine, recorder: Recorder, studies: int
+    ) -> None:
+        """`studies` is how many the lanes plan for when they choose their routes."""
         self._recorder = recorder
+        self._scratch = tempfile.TemporaryDirectory(prefix="kneec-lanes-", ignore_cleanup_errors=True)
         lane = f"{__package__}.lane_service:LaneService"
         reader = f"{__package__}.reader_service:ReaderService"
         self._lanes = [
@@ -41,7 +46,7 @@ class Pipeline:
                 f"lane {index}",
                 Launch(
                     lane,
-                    (plan, paths, machine, index),
+                    (plan, paths, machine, index, studies, Path(self._scratch.name)),
                     machine.lane_threads,
                     TIMEOUT_SECONDS,
                     heartbeats=True,
@@ -69,6 +74,7 @@ class Pipeline:
         for worker in workers:
             worker.stop()
         self._buffers.close()
+        self._scratch.cleanup()
         self._recorder.workers_stopped(sum(worker.restarts for worker in workers), self._buffers.peak_bytes)
 
     def start(self) -> None:
@@ -93,9 +99,6 @@ class Pipeline:
         for index in range(len(self._lanes)):
             self._in_thread(partial(self._run_lane, index, members_of))
         return _take(self._outcomes, self._study_count)
-
-    def compile_speedups(self) -> dict[str, float]:
-        return dict(self._lanes[0].call("compile_speedups"))
 
     def _in_thread(self, job: Callable[[], None]) -> None:
         def guarded() -> None:

@@ -7,6 +7,7 @@ from importlib import metadata
 
 from kneec_runtime.engine.machine import Machine, peak_host_bytes
 from kneec_runtime.engine.messages import LaneReady, LaneReply, Outcome, ReaderReply
+from kneec_runtime.engine.route_log import log_route_changes
 from kneec_runtime.errors import RunError
 from kneec_runtime.plan import Plan
 from kneec_runtime.plan.receipt import LaneRecord, MemberRecord, Receipt
@@ -50,9 +51,9 @@ class Recorder:
             raise RunError(f"the files of {', '.join(differing)} changed while the lanes loaded them")
         self._members = {name: MemberRecord(name=name, hashes=files) for name, files in hashes.items()}
         self.receipt.members = list(self._members.values())
-        self.receipt.seconds.loading = max(
-            (lane.loading_seconds for lane in lanes), key=lambda s: sum(s.values())
-        )
+        slowest = max(lanes, key=lambda x: sum([*x.loading_seconds.values(), *x.compiling_seconds.values()]))
+        self.receipt.seconds.loading = slowest.loading_seconds
+        self.receipt.seconds.compiling = slowest.compiling_seconds
         self.receipt.lanes = [
             LaneRecord(
                 device=device,
@@ -60,6 +61,7 @@ class Recorder:
                 precision=lane.precision,
                 threads=self._machine.lane_threads,
                 peak_host_bytes=lane.peak_host_bytes,
+                routes=lane.routes,
             )
             for device, lane in zip(self._machine.devices, lanes, strict=True)
         ]
@@ -76,6 +78,8 @@ class Recorder:
             _add(seconds.computing, reply.prediction.seconds)
             if lane.studies == 0:
                 _add(seconds.computing_first, reply.prediction.seconds)
+        log_route_changes(index, lane.routes, reply.routes)
+        lane.routes = reply.routes
         lane.studies += 1
         lane.waiting_seconds += waited
         lane.busy_seconds += busy

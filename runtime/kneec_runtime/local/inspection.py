@@ -66,14 +66,12 @@ def _check_finite(loaded: Loaded) -> None:
 
 def _inspect_encoder(loaded: Loaded, network: Network) -> Compute:
     image = checks.probe(loaded, host())
-    expected = checks.plain_features(network, image)
-    compute, encoder = count_stages(network.stages(), image)
-    checks.require_agreement(checks.disagreement(encoder, image, expected, Batching()), loaded, host())
-    return compute
+    checks.plain_features(network, image)  # explains a resolution that the encoder cannot take
+    return count_stages(network.stages(), image)
 
 
-def count_stages(stages: Sequence[nn.Module], image: Tensor) -> tuple[Compute, Encoder]:
-    """Counts what one image costs, and returns the rewritten encoder that the stages have become.
+def count_stages(stages: Sequence[nn.Module], image: Tensor) -> Compute:
+    """Counts what one image costs.
 
     Arithmetic and traffic are those of the plain stages, since published rates are for plain models.
     """
@@ -86,13 +84,12 @@ def count_stages(stages: Sequence[nn.Module], image: Tensor) -> tuple[Compute, E
     encoder = Encoder(tuple(Stage(plain, half=False) for plain in stages))
     with PeakCounter() as peak:
         encoder(image)
-    compute = Compute(
+    return Compute(
         stage_gmac=tuple(gmac),
         stage_parameters=tuple(_held_values(stage.module) for stage in encoder.stages),
         activation_values=peak.values,
         stage_traffic=tuple(traffic),
     )
-    return compute, encoder
 
 
 def _count_plugin(plan: Plan, loaded: Loaded, at_once: int) -> Compute:

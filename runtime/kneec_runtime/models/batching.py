@@ -2,9 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map
+
+Output = TypeVar("Output")
 
 
 @dataclass
@@ -22,5 +26,13 @@ class Batching:
                 batch = torch.cat([batch, batch[-1:].expand(size - count, *batch.shape[1:])])
             yield batch, count
 
-    def __call__(self, function: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
-        return torch.cat([function(batch)[:count] for batch, count in self.split(images)])
+    def __call__(self, function: Callable[[Tensor], Output], images: Tensor) -> Output:
+        """`function(images)`, in batches. It may return a tensor, or a list, tuple or dictionary of them."""
+        batches = list(self.split(images))
+        counts = [count for _, count in batches]
+
+        def join(*parts: Tensor) -> Tensor:
+            return torch.cat([part[:count] for part, count in zip(parts, counts, strict=True)])
+
+        joined: Output = tree_map(join, *(function(batch) for batch, _ in batches))
+        return joined

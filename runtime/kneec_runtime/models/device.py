@@ -11,7 +11,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from kneec_runtime.errors import RunError
 from kneec_runtime.plan import batch_size
 
 
@@ -42,6 +41,10 @@ class Device:
         """A copy on the device, which the host does not wait for."""
         tensor = torch.from_numpy(array.copy())
         return tensor.pin_memory().to(self.target, non_blocking=True) if self.cuda else tensor
+
+    def synchronize(self) -> None:
+        if self.cuda:
+            torch.cuda.synchronize()
 
     def release(self) -> None:
         if self.cuda:
@@ -108,13 +111,9 @@ def open_device(name: str, threads: int) -> Device:
     torch.set_num_threads(threads)
     if name == "cpu":
         return host()
-    cards = {f"cuda:{index}": card for index, card in enumerate(visible_gpus())}
-    if name not in cards:
-        found = ", ".join(f"{key} ({card})" for key, card in cards.items()) or "no GPU"
-        raise RunError(f"there is no device {name!r}; found cpu and {found}")
     torch.cuda.set_device(name)
     torch.backends.cudnn.benchmark = True
     # On newer cards cuDNN would round fp32 to ten bits, and the self-tests would fail.
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
-    return Device(torch.device(name), cards[name], half=True, fixed_batches=True)
+    return Device(torch.device(name), torch.cuda.get_device_name(name), half=True, fixed_batches=True)

@@ -13,34 +13,54 @@ from kneec_runtime.errors import RunError
 from kneec_runtime.inputs.volume import Volume
 from kneec_runtime.models.batching import Batching
 from kneec_runtime.models.device import Device, Stopwatch, is_out_of_memory
-from kneec_runtime.models.encoders import checks
 from kneec_runtime.models.encoders.encoder import Encoder
-from kneec_runtime.models.encoders.store import Store
+from kneec_runtime.models.encoders.routing import Router
 from kneec_runtime.models.images import Preparation
 from kneec_runtime.models.loading import Loaded, load_members
 from kneec_runtime.models.network import Network, pool
 from kneec_runtime.models.prediction import Prediction
-from kneec_runtime.models.runners import BuiltinRunner, PluginRunner, Ready, Runner, Study
-from kneec_runtime.plan import Family, Part, Plan
+from kneec_runtime.models.routes.compiler import CompiledRouteError, Compiler
+from kneec_runtime.models.routes.ladder import Choice
+from kneec_runtime.models.runners import NO_ENCODER, BuiltinRunner, Output, PluginRunner, Ready, Runner, Study
+from kneec_runtime.plan import Family, Part, Plan, Route
+from kneec_runtime.plan.receipt import RouteRecord
+from kneec_runtime.plan.routes import even_batch_size, padded_images
 
 Result = TypeVar("Result")
 
 
 class Lane:
-    def __init__(self, plan: Plan, paths: Mapping[Part, Path], device: Device) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        paths: Mapping[Part, Path],
+        device: Device,
+        studies: float = 0,
+        compiler_history: Path | None = None,
+    ) -> None:
+        """`studies` is how many this lane should expect. `Compiler` explains `compiler_history`."""
         self._plan, self._device = plan, device
-        self._store = Store(plan, half=device.half)
         self._runners: dict[Hashable, Runner] = {}
         self._batchings: dict[Hashable, Batching] = {}
-        self._checked: dict[Family, tuple[Hashable, Encoder, Tensor]] = {}
+        self._members: list[Ready] = []
+        self._seconds_per_image: dict[str, float] = {}
+        self._timed_on: dict[str, Route] = {}
         self.hashes: dict[str, dict[str, str]] = {}
         self.loading_seconds = {family.name: 0.0 for family in plan.families}
+        self.compiling_seconds = dict(self.loading_seconds)
         self.out_of_memory = 0
+        for family in plan.families:
+            if family.pinned_route == "compiled" or plan.task.kind == "calibrate":
+                self._batching(family).padded = True  # each new shape would be compiled anew
+        compiler = Compiler(compiler_history)
+        router = Router(plan, device, compiler, studies)
         start = time.perf_counter()
         with torch.no_grad():
             for loaded in load_members(plan, plan.families, paths, device, self._batching):
-                self._add(loaded)
-                self.loading_seconds[loaded.family.name] += (now := time.perf_counter()) - start
+                self._add(loaded, router)
+                compiling = compiler.seconds - sum(self.compiling_seconds.values())
+                self.compiling_seconds[loaded.family.name] += compiling
+                self.loading_seconds[loaded.family.name] += (now := time.perf_counter()) - start - compiling
                 start = now
         device.release()
 
@@ -48,53 +68,72 @@ class Lane:
     def fp32_batches(self) -> int:
         return sum(runner.fp32_batches for runner in self._runners.values())
 
-    def _batching(self, family: Family) -> Batching:
-        fresh = Batching(self._device.batch_size(family.resolution), self._device.fixed_batches)
-        batching = self._batchings.setdefault((family.images_key, family.model.kind), fresh)
-        batching.padded |= family.compiled  # each new shape would be compiled anew
-        return batching
+    @property
+    def routes(self) -> dict[str, RouteRecord]:
+        """Each member's route as it is now, with the rate that studies have shown."""
+        records = {}
+        for member in self._members:
+            family, seconds = member.family, self._seconds_per_image.get(member.name)
+            padded = self._device.fixed_batches and family.model.kind == "builtin"
+            images = padded_images(family, self._plan.group_of(family).input, cuda=padded)
+            records[member.name] = RouteRecord(
+                route=member.choice.route,
+                reason=member.choice.reason,
+                batch_size=self._batching(family).size or images,
+                seconds_per_image=seconds,
+                seconds_per_study=seconds and seconds * images,
+            )
+        return records
 
-    def _add(self, loaded: Loaded) -> None:
+    def _batching(self, family: Family) -> Batching:
+        if (key := (family.images_key, family.model.kind)) not in self._batchings:
+            fixed = self._device.fixed_batches
+            size = even_batch_size(family, self._plan.group_of(family).input, cuda=fixed)
+            self._batchings[key] = Batching(size, fixed)
+        return self._batchings[key]
+
+    def _add(self, loaded: Loaded, router: Router) -> None:
         family, model, target = loaded.family, loaded.model, self._device.target
         name, batching = loaded.member.name, self._batching(family)
         columns = torch.tensor(loaded.columns, device=target)
         runner: Runner
         if isinstance(model, Network):
-            ready = Ready(name, family, columns, model.head, self._encoder(loaded, model), model.shape.width)
+            choice = self._recovering(partial(router.choose, loaded, model, batching), family)
+            ready = Ready(name, family, columns, model.head, choice, model.shape.width)
             runner = BuiltinRunner(batching, Preparation(family.resolution, loaded.normalisation).to(target))
         else:
-            ready, runner = Ready(name, family, columns, model), PluginRunner(batching)
+            ready = Ready(name, family, columns, model, self._plugin_route(family))
+            runner = PluginRunner(batching)
         key = (family.images_key, family.model.kind, loaded.normalisation)
         self._runners.setdefault(key, runner).members.append(ready)
+        self._members.append(ready)
         self.hashes[name] = _by_file_name(loaded.hashes)
 
-    def _encoder(self, loaded: Loaded, network: Network) -> Encoder:
-        """The rewritten encoder. A family's first is held against its plain form, which also warms it up."""
-        family = loaded.family
-        if family in self._checked:
-            return self._store.encoder(loaded, network)
-        image, batching = checks.probe(loaded, self._device), self._batching(family)
-        expected = checks.plain_features(network, image)
-        encoder = self._store.encoder(loaded, network)
-        error = self._in_memory(partial(checks.disagreement, encoder, image, expected, batching), family)
-        checks.require_agreement(error, loaded, self._device)
-        self._checked[family] = network.architecture, encoder, image
-        return encoder
+    def _plugin_route(self, family: Family) -> Choice[Encoder]:
+        if family.pinned_route == "fp32":
+            return Choice(NO_ENCODER, "fp32", "fp32 is pinned")
+        return Choice(NO_ENCODER, "autocast" if self._device.half else "fp32", "a plug-in runs as it is")
 
-    def _in_memory(self, work: Callable[[], Result], family: Family) -> Result:
-        """Does `work`, with ever smaller batches until it fits."""
+    def _recovering(self, work: Callable[[], Result], family: Family) -> Result:
+        """Does `work`, and redoes it with smaller batches or without compiled code if either fails it."""
         batching = self._batching(family)
         while True:
             try:
                 return work()
+            except CompiledRouteError as error:
+                reason = f"compiled code failed during the run: {error}"
             except RuntimeError as error:
                 if not is_out_of_memory(error):
                     raise
                 if not batching.size or batching.size == 1:
                     raise RunError(f"family {family.name} is out of memory with one image a batch") from error
-            # Outside the handler, whose traceback holds the failed batch's tensors.
-            batching.size //= 2
-            self.out_of_memory += 1
+                batching.size = (batching.size + 1) // 2
+                self.out_of_memory += 1
+                reason = "memory ran out, and the smaller batches were not compiled"
+            # Outside the handlers, whose tracebacks hold the failed batch's tensors.
+            for member in self._members:
+                if self._batching(member.family) is batching:
+                    member.choice.leave_compiler(reason)
             self._device.release()
 
     @torch.no_grad()
@@ -103,34 +142,34 @@ class Lane:
         stopwatch = Stopwatch(self._device)
         settings = {group.name: group.input for group in self._plan.groups}
         studies = {name: Study(settings[name], volume, self._device) for name, volume in volumes.items()}
-        results: dict[str, tuple[Tensor, int]] = {}
+        routes = {member.name: member.choice.route for member in self._members}
+        outputs: dict[str, Output] = {}
+        probabilities = {}
         for runner in self._runners.values():
             if chosen := [member for member in runner.members if members is None or member.name in members]:
                 family = chosen[0].family
-                outputs = self._in_memory(
+                outputs |= self._recovering(
                     partial(runner.run, chosen, studies[family.group], stopwatch), family
                 )
                 for member in chosen:
-                    output = outputs[member.name]
-                    passes = _probabilities(output.logits)[:, member.columns]
-                    results[member.name] = pool(member.family, passes), output.windows
-        names = [member.name for member in self._plan.members if member.name in results]
+                    passes = _probabilities(outputs[member.name].logits)[:, member.columns]
+                    probabilities[member.name] = pool(member.family, passes)
+        seconds = stopwatch.seconds()
+        for name, output in outputs.items():
+            if output.encoded:
+                self._note_rate(name, routes[name], seconds[name] / output.encoded)
+        names = [member.name for member in self._plan.members if member.name in outputs]
+        ran = {f.name: [m.name for m in f.members if m.name in outputs] for f in self._plan.families}
         return Prediction(
-            {name: results[name][0].cpu().numpy() for name in names},
-            {name: results[name][1] for name in names},
-            stopwatch.seconds(),
+            {name: probabilities[name].cpu().numpy() for name in names},
+            {name: outputs[name].windows for name in names},
+            {family: sum(seconds[name] for name in own) for family, own in ran.items() if own},
         )
 
-    @torch.no_grad()
-    def compile_speedups(self) -> dict[str, float]:
-        """By built-in family: eager time over compiled time, or 0 where compiling fails or disagrees."""
-        measured: dict[Hashable, float] = {}
-        for family, (architecture, encoder, image) in self._checked.items():
-            if architecture not in measured:
-                measured[architecture] = checks.compile_speedup(
-                    encoder, image, self._batching(family), self._device
-                )
-        return {family.name: measured[architecture] for family, (architecture, _, _) in self._checked.items()}
+    def _note_rate(self, member: str, route: Route, seconds_per_image: float) -> None:
+        """Keeps the fastest study on the member's latest route, which is the least disturbed one."""
+        if self._timed_on.get(member) != route or seconds_per_image < self._seconds_per_image[member]:
+            self._timed_on[member], self._seconds_per_image[member] = route, seconds_per_image
 
 
 def _by_file_name(hashes: Mapping[Part, str]) -> dict[str, str]:

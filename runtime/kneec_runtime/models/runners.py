@@ -1,14 +1,15 @@
 """Runs the members that are given the same images."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 
-from kneec_runtime.errors import RunError
+from kneec_runtime.errors import PluginError
 from kneec_runtime.inputs.volume import Volume
 from kneec_runtime.models.batch import study_batch
 from kneec_runtime.models.batching import Batching
@@ -17,10 +18,12 @@ from kneec_runtime.models.encoders.encoder import Encoder, encode
 from kneec_runtime.models.images import Preparation, gather
 from kneec_runtime.models.network import needs_encoding
 from kneec_runtime.models.plugin import Batch
+from kneec_runtime.models.routes.ladder import Choice
 from kneec_runtime.models.windows import Indices, distinct_images, first_copies, lay_out, windows_given
 from kneec_runtime.plan import Family, Input
 
-_NO_ENCODER = Encoder(())
+NO_ENCODER = Encoder(())
+_OVERFLOW_RECURRED = "fp16 overflowed in several studies"
 
 
 @dataclass
@@ -49,7 +52,8 @@ class Ready:
     columns: Tensor
     module: nn.Module
     """The head, or all of a plug-in model."""
-    encoder: Encoder = _NO_ENCODER
+    choice: Choice[Encoder] = field(default_factory=lambda: Choice(NO_ENCODER, "fp32", ""))
+    """Its route, and the encoder that a built-in head reads."""
     width: int = 0
 
 
@@ -58,6 +62,8 @@ class Output:
     logits: Tensor
     """[passes, findings], in the model's own order."""
     windows: int
+    encoded: int
+    """The images that its encoder was given, padding included."""
 
 
 class Runner(ABC):
@@ -84,16 +90,16 @@ class BuiltinRunner(Runner):
         distinct, rows = distinct_images(layout, study.copies, needed)
         row_of, mask = upload(rows), upload(layout.mask)
         # In this order, encoders that begin with the same stages follow one another.
-        ordered = sorted(members, key=lambda member: [id(stage) for stage in member.encoder.stages])
+        ordered = sorted(members, key=lambda member: _stage_order(member.choice.forward))
         batches = list(self.batching.split(upload(distinct))) if len(distinct) else []
         features = self._encode(ordered, batches, study, stopwatch)
-        outputs = {}
+        outputs, encoded = {}, sum(len(batch) for batch, _ in batches)
         for member, parts in zip(ordered, features, strict=True):
             blank = torch.zeros(1, member.width, device=study.device.target)
             given = torch.cat([*parts, blank])[row_of]
             windows = windows_given(family, study.settings, *given.shape[:2])
-            outputs[member.name] = Output(member.module(given, mask), windows)
-            stopwatch.charge(member.family.name)
+            outputs[member.name] = Output(member.module(given, mask), windows, encoded)
+            stopwatch.charge(member.name)
         return outputs
 
     def _images(self, study: Study, rows: Tensor) -> Tensor:
@@ -104,25 +110,40 @@ class BuiltinRunner(Runner):
         self, members: Sequence[Ready], batches: list[tuple[Tensor, int]], study: Study, stopwatch: Stopwatch
     ) -> list[list[Tensor]]:
         """float32 features by member and batch."""
-        encoders = [member.encoder for member in members]
+        encoders = [member.choice.forward for member in members]
         features: list[list[Tensor]] = [[] for _ in members]
         for rows, count in batches:
             results = encode(encoders, self._images(study, rows))
             for member, parts, result in zip(members, features, results, strict=True):
                 parts.append(result[:count].float())
-                stopwatch.charge(member.family.name)
+                stopwatch.charge(member.name)
         if study.device.half and batches:
             # The only wait for the device, after all the work has been queued.
-            finite = torch.stack([part.isfinite().all() for parts in features for part in parts])
             redone: dict[tuple[Encoder, int], Tensor] = {}
-            for index, batch in (~finite).view(len(members), -1).nonzero().tolist():
+            for index, batch in _not_finite(features):
+                if members[index].choice.route == "fp32":
+                    continue
                 rows, count = batches[batch]
                 if (key := (encoders[index], batch)) not in redone:
                     redone[key] = encoders[index].in_fp32(self._images(study, rows))[:count]
                 features[index][batch] = redone[key]
-                stopwatch.charge(members[index].family.name)
+                stopwatch.charge(members[index].name)
             self.fp32_batches += len(redone)
+            overflowed = Counter(encoder for encoder, _ in redone)
+            for choice in {member.choice for member in members}:
+                if choice.overflow_recurs(overflowed[choice.forward], len(batches)):
+                    choice.move(choice.forward.widened(), "fp32", _OVERFLOW_RECURRED)
         return features
+
+
+def _stage_order(encoder: Encoder) -> list[int]:
+    return [encoder.compiled, *map(id, encoder.stages)]
+
+
+def _not_finite(features: list[list[Tensor]]) -> list[list[int]]:
+    """The member and batch of each result that overflowed."""
+    finite = torch.stack([part.isfinite().all() for parts in features for part in parts])
+    return (~finite).view(len(features), -1).nonzero().tolist()
 
 
 class PluginRunner(Runner):
@@ -133,12 +154,15 @@ class PluginRunner(Runner):
         windows = windows_given(members[0].family, study.settings, *batch.images.shape[:2])
         outputs = {}
         for member in members:
-            logits = call_plugin(member, batch, half=study.device.half)
-            if study.device.half and not logits.isfinite().all():
+            half = member.choice.route == "autocast"
+            logits = call_plugin(member, batch, half=half)
+            if overflowed := half and not logits.isfinite().all():
                 self.fp32_batches += 1
                 logits = call_plugin(member, batch, half=False)
-            outputs[member.name] = Output(logits, windows)
-            stopwatch.charge(member.family.name)
+            if member.choice.overflow_recurs(int(overflowed), 1):
+                member.choice.move(NO_ENCODER, "fp32", _OVERFLOW_RECURRED)
+            outputs[member.name] = Output(logits, windows, batch.images.shape[1])
+            stopwatch.charge(member.name)
         return outputs
 
 
@@ -150,9 +174,9 @@ def call_plugin(member: Ready, batch: Batch, *, half: bool) -> Tensor:
     except Exception as error:
         if is_out_of_memory(error):
             raise
-        raise RunError(f"member {member.name}: its plug-in model failed: {error!r}") from error
+        raise PluginError(f"member {member.name}: its plug-in model failed: {error!r}") from error
     wanted = [1, len(member.columns)]
     found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
     if not isinstance(logits, Tensor) or found != wanted:
-        raise RunError(f"member {member.name}: its plug-in model returned {found}, not logits {wanted}")
+        raise PluginError(f"member {member.name}: its plug-in model returned {found}, not logits {wanted}")
     return logits.float()

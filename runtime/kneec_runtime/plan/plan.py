@@ -17,7 +17,7 @@ class Task(Frozen):
 
     rehearse:  training studies with every member, for the receipt.
     oof:       training studies with the members that held each out, into `oof_FAMILY.csv`.
-    calibrate: a rehearsal that also times each encoder with and without compilation.
+    calibrate: a rehearsal that tries the compiler however short it is, and keeps it if it is faster.
     """
 
     kind: Literal["submit", "rehearse", "oof", "calibrate"] = "submit"

@@ -55,7 +55,7 @@ class RouteRecord(Deferred):
     reason: str
     batch_size: int
     seconds_per_image: float | None = None
-    """From the lane's fastest study on this route, or None if it had no study.
+    """From the lane's fastest study on the last route that had one, or None if the lane had no study.
 
     Padding counts as images. The member's head is included, and stages that it shares with another member are
     charged to only one of them.
@@ -111,5 +111,5 @@ class Receipt(Deferred):
     """The sum of every process's own peak."""
     reader_peak_host_bytes: int = 0
     compile_speedups: dict[str, float] = {}
-    """From the `calibrate` task, by family: eager time over compiled time, or 0 where compiling failed."""
+    """Only in receipts without routes. By family: eager time over compiled time, or 0 for a failure."""
     versions: dict[str, str] = {}

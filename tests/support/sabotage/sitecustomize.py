@@ -210,6 +210,13 @@ def as_on_a_gpu(module, _):  # noqa: F811 (one fault, in two modules)
 
 
 @after_importing("engine.lane_service")
+def routes(_, faults_by_resolution):
+    import route_faults
+
+    route_faults.plant(faults_by_resolution, STREAMING)
+
+
+@after_importing("engine.lane_service")
 def count_threads(module, _):
     import torch
 
@@ -251,6 +258,8 @@ def audit(event, arguments):
 
 sys.modules.update(dict.fromkeys(HIDDEN))
 sys.meta_path.insert(0, Finder())
+if FAULTS.get("on_kaggle"):
+    os.environ["KAGGLE_KERNEL_RUN_TYPE"] = "Batch"
 if FAULTS.get("audit"):
     sys.addaudithook(audit)
 if FAULTS.get("abort_at_exit"):

@@ -5,14 +5,16 @@ return another, but never writes into a tensor, which other members may hold too
 because a subclass may compute something else.
 """
 
+import copy
 from collections.abc import Callable
 
-from torch import nn
+from torch import Tensor, nn
 
 from kneec_runtime.models.rewrites import (
     attention,
     batch_norm,
     channels_last,
+    depthwise,
     layer_scale,
     pointwise,
     position_bias,
@@ -33,6 +35,8 @@ REWRITES: tuple[Rewrite, ...] = (
     pointwise.rewrite,
     channels_last.rewrite,
 )
+FUSABLE_REWRITES: tuple[Rewrite, ...] = (depthwise.rewrite,)
+"""Slower in eager torch, but open to the compiler's fusion. Timing on the card accepts or drops them."""
 
 
 def optimise(stage: nn.Module) -> nn.Module:
@@ -40,6 +44,21 @@ def optimise(stage: nn.Module) -> nn.Module:
     for rewrite in REWRITES:
         stage = _everywhere(rewrite, stage)
     return stage.eval()
+
+
+def fusable(optimised: nn.Module) -> nn.Module | None:
+    """A second form of an optimised stage for the compiler, or None if no fusable rewrite applies to it."""
+    stage = copy_module(optimised)
+    before = set(stage.modules())
+    for rewrite in FUSABLE_REWRITES:
+        stage = _everywhere(rewrite, stage)
+    return None if set(stage.modules()) == before else stage.eval()
+
+
+def copy_module(module: nn.Module, convert: Callable[[Tensor], Tensor] = Tensor.detach) -> nn.Module:
+    """A copy that can be rewritten without changing `module`. By default it shares the weights' memory."""
+    weights = {id(weight): nn.Parameter(convert(weight), False) for weight in module.parameters()}
+    return copy.deepcopy(module, weights | {id(buffer): convert(buffer) for buffer in module.buffers()})
 
 
 def _everywhere(rewrite: Rewrite, module: nn.Module) -> nn.Module:

@@ -1,0 +1,105 @@
+"""Runs `torch.compile` so that a compiler which hangs or crashes costs a bounded time, and never the run."""
+
+import faulthandler
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from kneec_runtime.models.device import is_out_of_memory
+
+TIME_LIMIT_SECONDS = 300
+PINNED_TIME_LIMIT_SECONDS = 1800
+"""For one form of one encoder. A pinned route gets longer, since a CPU builds C++ for minutes."""
+# Two lanes and their readers share two cores, so a pool of compiler processes would only add its own imports.
+INDUCTOR_OPTIONS: dict[str, Any] = {"compile_threads": 1}
+
+_STARTED, _TRYING, _PASSED = "started", "trying", "passed"
+_in_trial = ContextVar("in_trial", default=False)
+
+
+class CompiledRouteError(Exception):
+    """Compiled code failed, or would have had to be compiled again after start-up."""
+
+
+def call_compiled(function: Callable[[Tensor], Any], images: Tensor) -> Any:
+    """Calls `function` as compiled code. Only inside `Compiler.trial` may anything new be compiled."""
+    try:
+        with torch.compiler.set_stance("default" if _in_trial.get() else "fail_on_recompile"):
+            return _compiled_call()(function, images)
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise
+        raise CompiledRouteError(first_line(error)) from error
+
+
+def first_line(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:200]
+
+
+def _call(function: Callable[[Tensor], Any], images: Tensor) -> Any:
+    return function(images)
+
+
+@cache
+def _compiled_call() -> Callable[[Callable[[Tensor], Any], Tensor], Any]:
+    """Weights are inputs of the compiled graph, so one graph serves every module of the same shape."""
+    torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 1024
+    return torch.compile(_call, dynamic=False, fullgraph=True, options=INDUCTOR_OPTIONS)
+
+
+class Compiler:
+    """A lane's use of the compiler.
+
+    A trial that outlasts its time limit ends the process, since nothing else stops native code. The engine
+    replaces the lane, and `history`, a file that outlives the process, tells the new one what to avoid.
+    Without that file there is no time limit.
+    """
+
+    def __init__(self, history: Path | None = None) -> None:
+        self.seconds = 0.0
+        """The time spent in trials so far."""
+        self._history = history
+        lines = history.read_text(encoding="utf-8").splitlines() if history and history.exists() else []
+        self._lost_lanes = lines.count(_STARTED)
+        events = [line.split(" ", 1) for line in lines if line != _STARTED]
+        self._passed = {name: event == _PASSED for event, name in events}
+        self._record(_STARTED)
+
+    def refusal(self, name: str) -> str | None:
+        """Why `name` must not be compiled in this process, if there is a reason.
+
+        The engine gives a lane three tries, so the third never depends on compiled code.
+        """
+        if self._lost_lanes > 1 and self._passed:
+            return "the lane was lost twice after it had used the compiler"
+        if not all(self._passed.values()) and not self._passed.get(name):
+            return "the compiler crashed, failed or took too long before the lane was replaced"
+        return None
+
+    @contextmanager
+    def trial(self, name: str, *, pinned: bool) -> Iterator[None]:
+        self._record(f"{_TRYING} {name}")
+        start, token = time.perf_counter(), _in_trial.set(True)
+        if self._history:
+            limit = PINNED_TIME_LIMIT_SECONDS if pinned else TIME_LIMIT_SECONDS
+            faulthandler.dump_traceback_later(limit, exit=True)
+        try:
+            yield
+        finally:
+            if self._history:
+                faulthandler.cancel_dump_traceback_later()
+            _in_trial.reset(token)
+            self.seconds += time.perf_counter() - start
+        self._record(f"{_PASSED} {name}")
+
+    def _record(self, line: str) -> None:
+        if self._history:
+            with self._history.open("a", encoding="utf-8") as file:
+                file.write(f"{line}\n")

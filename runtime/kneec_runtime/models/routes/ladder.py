@@ -1,0 +1,188 @@
+"""Picks the fastest form of an encoder that agrees with its plain fp32 form."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar, get_args
+
+from torch import Tensor
+
+from kneec_runtime.models.batching import Batching
+from kneec_runtime.models.device import Device, is_out_of_memory
+from kneec_runtime.models.routes.agreement import TOLERANCE, Probe
+from kneec_runtime.models.routes.compiler import Compiler, first_line
+from kneec_runtime.models.routes.overflow import OverflowHistory
+from kneec_runtime.plan import Route
+from kneec_runtime.plan.routes import compiling_repays
+
+Forward = TypeVar("Forward", bound=Callable[[Tensor], Any])
+
+ROUTES: tuple[Route, ...] = get_args(Route)
+_TIMED_CALLS = 3
+_CLEAR_GAIN = 1.03
+"""A form replaces another only if it wins by more than two timings of the same code differ."""
+
+
+@dataclass(frozen=True)
+class Candidate(Generic[Forward]):
+    """One form of an encoder. A route may have several, which `form` tells apart."""
+
+    route: Route
+    build: Callable[[], Forward | None]
+    """Called only if the form is tried. It returns None if this encoder has no such form."""
+    form: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.route} {self.form}".strip()
+
+
+@dataclass(eq=False)
+class Choice(Generic[Forward]):
+    """The form that is in use. Members with the very same encoder hold the same object."""
+
+    forward: Forward
+    route: Route
+    reason: str
+    uncompiled: "Choice[Forward] | None" = None
+    """What takes over if compiled code fails later. It has passed the same check."""
+    overflows: OverflowHistory = field(default_factory=OverflowHistory)
+
+    def overflow_recurs(self, overflowed: int, batches: int) -> bool:
+        """Notes how many of a study's batches overflowed, and says whether it is time to move to fp32."""
+        self.overflows.add_study(overflowed, batches)
+        return self.route != "fp32" and self.overflows.recurs
+
+    def leave_compiler(self, reason: str) -> None:
+        if fallback := self.uncompiled:
+            self.move(fallback.forward, fallback.route, reason)
+
+    def move(self, forward: Forward, route: Route, reason: str) -> None:
+        self.forward, self.route, self.reason, self.uncompiled = forward, route, reason, None
+
+
+@dataclass
+class Ladder:
+    """Chooses for all encoders of one architecture and batch shape.
+
+    Agreement depends on the weights, so it is checked for each encoder. Speed and a compiler's failure
+    do not, so they are found once.
+    """
+
+    name: str
+    device: Device
+    batching: Batching
+    compiler: Compiler
+    planned_images: float
+    """How many images these encoders will take on this lane. Infinity tries the compiler on any device."""
+    _seconds: dict[str, float] = field(default_factory=dict, init=False)
+    _failures: dict[str, str] = field(default_factory=dict, init=False)
+
+    def choose(
+        self, candidates: Sequence[Candidate[Forward]], probe: Probe, pinned: Route | None = None
+    ) -> Choice[Forward]:
+        """`candidates` are in the order of `ROUTES` and end with the plain form, whose route is fp32."""
+        usable = [each for each in candidates if self.device.half or each.route != "autocast"]
+        usable = [each for each in usable if ROUTES.index(each.route) >= ROUTES.index(pinned or ROUTES[0])]
+        compiled = [each for each in usable if each.route == "compiled"]
+        remaining = (each for each in usable if each.route != "compiled")
+        notes: list[str] = []
+        # Candidates are built one by one, and those after the first that agrees stay in `remaining`.
+        first, forward = next((c, f) for c in remaining if (f := self._checked(c, probe, notes)) is not None)
+        choice = Choice(forward, first.route, "")
+        if pinned == "compiled":
+            choice = self._fastest(choice, math.inf, compiled, probe, notes)
+        elif not pinned and (self.device.half or self.planned_images == math.inf):
+            seconds = self._seconds_per_image(first, forward, probe)
+            if compiling_repays(seconds * self.planned_images):
+                # Some cards are slower in fp16. A CPU that emulates it always is, which proves nothing.
+                rivals = [*compiled, *(remaining if self.device.cuda else ())]
+                choice = self._fastest(choice, seconds, rivals, probe, notes)
+            else:
+                notes.append("the run is too short to repay compiling")
+        elif not pinned:
+            notes.append("a CPU compiles only what is pinned")
+        choice.reason = "; ".join([f"{pinned} is pinned", *notes] if pinned else notes)
+        return choice
+
+    def _fastest(
+        self,
+        choice: Choice[Forward],
+        seconds: float,
+        rivals: Sequence[Candidate[Forward]],
+        probe: Probe,
+        notes: list[str],
+    ) -> Choice[Forward]:
+        """The rival that agrees and clearly beats `seconds` an image, or else `choice`."""
+        best, pinned = choice, seconds == math.inf
+        if not pinned:
+            notes.append(f"{choice.route} took {seconds * 1000:.3g} ms an image")
+        for rival in rivals:
+            known_slower = self._seconds.get(rival.name, 0) * _CLEAR_GAIN >= seconds
+            forward = None if known_slower else self._tried(rival, probe, notes, pinned=pinned)
+            if forward is not None or known_slower:
+                notes.append(f"{rival.name} took {self._seconds[rival.name] * 1000:.3g} ms an image")
+            if forward is not None and self._seconds[rival.name] * _CLEAR_GAIN < seconds:
+                seconds = self._seconds[rival.name]
+                best = Choice(forward, rival.route, "", choice if rival.route == "compiled" else None)
+        return best
+
+    def _tried(
+        self, rival: Candidate[Forward], probe: Probe, notes: list[str], *, pinned: bool
+    ) -> Forward | None:
+        """Checks and times a form that the run can do without, so that no failure of it ends the run."""
+        name, compiles = f"{self.name} {rival.name}", rival.route == "compiled"
+        failure = self._failures.get(rival.name) or (self.compiler.refusal(name) if compiles else None)
+        if not failure:
+            try:
+                with self.compiler.trial(name, pinned=pinned) if compiles else nullcontext():
+                    if (forward := self._agreeing(rival, probe, notes)) is not None:
+                        self._seconds_per_image(rival, forward, probe)
+                    return forward
+            except Exception as error:
+                failure = self._failures[rival.name] = first_line(error)
+            self.device.synchronize()  # raises if the failure broke the device, so that the lane is replaced
+            self.device.release()
+        notes.append(f"{rival.name} failed: {failure}")
+        return None
+
+    def _checked(self, candidate: Candidate[Forward], probe: Probe, notes: list[str]) -> Forward | None:
+        """Running out of memory is left to the lane, which tries again with smaller batches."""
+        try:
+            return self._agreeing(candidate, probe, notes)
+        except Exception as error:
+            if is_out_of_memory(error) or candidate.route == "fp32":
+                raise
+            notes.append(f"{candidate.name} failed: {first_line(error)}")
+            return None
+
+    def _agreeing(self, candidate: Candidate[Forward], probe: Probe, notes: list[str]) -> Forward | None:
+        """Runs the probe in the batches that studies will have, which also warms that shape up."""
+        forward = candidate.build()
+        if forward is None or candidate.route == "fp32":
+            return forward
+        error = probe.error(self.batching(forward, probe.images))
+        if error <= TOLERANCE[self.device.precision]:
+            return forward
+        problem = "was not finite" if error == math.inf else f"differed from fp32 by {error:.1%}"
+        notes.append(f"{candidate.name} {problem}")
+        return None
+
+    def _seconds_per_image(self, candidate: Candidate[Forward], forward: Forward, probe: Probe) -> float:
+        if candidate.name not in self._seconds:
+            images, _ = next(Batching(self.batching.size, padded=True).split(probe.images))
+            self._seconds[candidate.name] = best_seconds(forward, images, self.device) / len(images)
+        return self._seconds[candidate.name]
+
+
+def best_seconds(forward: Callable[[Tensor], Any], images: Tensor, device: Device) -> float:
+    times = []
+    for _ in range(_TIMED_CALLS):
+        device.synchronize()
+        start = time.perf_counter()
+        forward(images)
+        device.synchronize()
+        times.append(time.perf_counter() - start)
+    return min(times)
