@@ -2,12 +2,15 @@
 
 import csv
 import json
+import re
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import save_file
 
+from kneec.ledger import Ledger
 from tests.support.kaggle_server.server import USER
 
 SPEC, NAME = "first.yaml", "first"
@@ -105,3 +108,14 @@ def editing_receipt(change):
         return replace(run, files={**run.files, "receipt.json": json.dumps(receipt).encode()})
 
     return edited
+
+
+def suggested(text, command):
+    """The arguments of the first `kneec COMMAND ...` that a message quotes."""
+    return re.search(f"`kneec ({command} [^`]*)`", text)[1]
+
+
+def make_pushes_older(minutes):
+    ledger = Ledger("catalog.yaml")
+    for entry in ledger.entries():
+        ledger.update(entry, pushed=entry.pushed - timedelta(minutes=minutes))

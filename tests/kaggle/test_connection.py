@@ -5,12 +5,14 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import requests
 
-from kneec.kaggle import connection
+from kneec.kaggle import account, connection, kernels
 from kneec.kaggle.waiting import WAITS
 from tests.kaggle.project import SPEC
 from tests.support.kaggle_server.server import KEY, REFRESH_TOKEN, TOKEN, USER
@@ -85,7 +87,69 @@ def test_a_login_that_expires_on_the_way_is_renewed(server, kneec, paused, logge
 
     server.inject("SaveKernel", expire)
     kneec(f"push {SPEC}")
-    assert len(server.kernels.versions) == len(server.received("GenerateAccessToken")) == 1
+    assert len(server.kernels.versions) == 1
+    assert len(server.received("GenerateAccessToken")) == 2, (
+        "for the first 403 of a free name, and for the 401"
+    )
+
+
+@pytest.mark.parametrize("minutes_left", [5, -5])
+def test_a_login_is_renewed_before_kaggle_refuses_it(server, kneec, paused, logged_in, minutes_left):
+    kneec(f"push {SPEC}")
+    path = Path.home() / ".kaggle/credentials.json"
+    expiry = (datetime.now(UTC) + timedelta(minutes=minutes_left)).isoformat()
+    path.write_text(json.dumps({**json.loads(path.read_text()), "access_token_expiration": expiry}))
+    server.tokens.clear()
+    server.requests.clear()
+    kneec("status")
+    assert [request.name for request in server.requests] == ["GenerateAccessToken", "GetKernelSessionStatus"]
+
+
+def test_a_login_that_nears_its_expiry_during_a_command_is_renewed(server, logged_in, monkeypatch):
+    kaggle = connection.Kaggle()
+    monkeypatch.setattr(account, "_RENEWAL_MARGIN", timedelta(days=1000 * 366))
+    kernels.gpu_minutes_left(kaggle)
+    assert [request.name for request in server.requests][-2] == "GenerateAccessToken"
+
+
+def expiring(server):
+    def fault(request, act):
+        server.tokens.clear()
+        return refuse(403, "Permission 'kernels.get' was denied")(request, act)
+
+    return fault
+
+
+def test_a_403_for_an_expired_login_renews_it_each_time(server, kneec, ledger, logged_in, impatient):
+    server.inject("GetKernelSessionStatus", None, None, expiring(server), None, expiring(server))
+    kneec(f"push {SPEC} --wait")
+    assert ledger()[0].outcome == "passed"
+
+
+@pytest.mark.parametrize("credentials", ["logged_in", "token_only"])
+def test_a_sign_in_that_cannot_be_renewed_is_not_a_deleted_kernel(
+    server, kneec, paused, impatient, request, credentials
+):
+    request.getfixturevalue(credentials)
+    kneec(f"push {SPEC}")
+    server.inject("GetKernelSessionStatus", expiring(server))
+    server.inject("GenerateAccessToken", refuse(403))
+    said = kneec("status", 1).stderr
+    assert "kaggle auth login" in said and "deleted" not in said
+
+
+def test_a_temporary_403_is_not_a_deleted_kernel(server, kneec, paused, impatient):
+    kneec(f"push {SPEC}")
+    server.inject("GetKernelSessionStatus", refuse(403))
+    assert "the kernel is still there" in kneec("status", 1).stderr
+
+
+@pytest.mark.parametrize("bug", [TypeError, AttributeError])
+def test_a_bug_is_not_retried_or_blamed_on_kaggle(server, bug):
+    action = Mock(side_effect=bug)
+    with pytest.raises(bug):
+        connection.Kaggle().retrying("do something", action)
+    assert action.call_count == 1
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ import yaml
 from sklearn.metrics import roc_auc_score
 
 from kneec.spec.spec import load_spec
-from tests.kaggle.project import KERNEL, OUTPUT, SPEC, edit, weights
+from tests.kaggle.project import KERNEL, OUTPUT, SPEC, edit, suggested, weights
 
 
 def table(content):
@@ -93,6 +94,29 @@ def test_an_oof_rehearsal_brings_back_each_studys_held_out_prediction(server, kn
     assert Path("oof/alpha.csv").read_text() == "edited by its owner"
     kneec("status --force")
     assert table(Path("oof/alpha.csv").read_bytes()) == oof
+
+
+def test_a_repeated_oof_push_writes_its_table_again_but_over_no_other(server, kneec):
+    command, path = f"push {SPEC} --rehearse 4 --oof --wait", Path("oof/alpha.csv")
+    kneec(command)
+    written = path.read_bytes()
+    kneec(command)
+    path.unlink()
+    kneec(command)
+    assert path.read_bytes() == written
+    path.unlink()
+    Path("runs/kaggle/first-oof/v1/oof_alpha.csv").unlink()
+    kneec(command)
+    assert path.read_bytes() == written and len(server.kernels.versions) == 1
+    assert "will not overwrite" in kneec(f"push {SPEC} --rehearse 2 --oof", 2).stderr
+
+
+def test_a_calibration_that_failed_can_be_run_again(server, kneec, ledger):
+    server.kernels.edit = lambda run: replace(run, state="ERROR")
+    said = kneec(f"calibrate {SPEC} --kaggle --studies 4", 1).stderr
+    server.kernels.edit = lambda run: run
+    kneec(suggested(said, "calibrate"))
+    assert [entry.outcome for entry in ledger()] == ["failed", "passed"]
 
 
 def test_oof_tables_stay_out_of_a_catalog_that_has_changed_meanwhile(server, kneec):

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.kaggle.project import KERNEL, SPEC, edit, write_spec
+from kneec.render.kernel import SIGNATURE
+from tests.kaggle.project import KERNEL, SPEC, edit, suggested, write_spec
 from tests.support.kaggle_server.server import USER
-from tests.support.kaggle_server.wire import answer, refuse
+from tests.support.kaggle_server.wire import after_acting, answer, refuse
 
 WRITES = ("StartBlobUpload", "Upload", "CreateDataset", "SaveKernel", "CreateCodeSubmission")
 
@@ -104,13 +105,6 @@ def test_a_ledger_that_cannot_be_read_stops_the_push(server, kneec):
     assert nothing_was_sent(server)
 
 
-def test_a_kernel_that_kneec_did_not_write_is_kept(server, kneec):
-    server.kernels.add_kernel(KERNEL, {}, script="print('my own notebook')")
-    assert "kneec did not write it" in kneec(f"push {SPEC}", 2).stderr
-    assert nothing_was_sent(server)
-    assert "as version 2" in kneec(f"push {SPEC} --force").stderr
-
-
 def test_an_unchanged_build_is_not_sent_again_even_with_no_quota_left(server, kneec, ledger):
     kneec(f"push {SPEC}")
     server.requests.clear()
@@ -140,7 +134,7 @@ def test_a_version_of_a_deleted_kernel_is_not_taken_for_its_namesake(server, kne
     kneec(f"push {SPEC}")
     del server.kernels.kernels[KERNEL]
     for _ in range(2):
-        server.kernels.add_kernel(KERNEL, {}, script="another build of kneec_runtime")
+        server.kernels.add_kernel(KERNEL, {}, script=f"{SIGNATURE} Another build.")
     assert "as version 3" in kneec(f"push {SPEC}").stderr
 
 
@@ -148,7 +142,7 @@ def test_a_third_run_is_refused_inside_an_http_200(server, kneec, ledger):
     kneec(f"push {SPEC}")
     kneec(f"push {write_spec('second')}")
     said = kneec(f"push {write_spec('third')}", 1).stderr
-    assert "Maximum batch GPU session count of 2" in said and "kneec status --wait" in said
+    assert "Maximum batch GPU session count of 2" in said and "`kneec status first --wait`" in said
     assert [entry.outcome for entry in ledger()] == ["running", "running", "unsent"]
     del server.kernels.kernels[KERNEL]
     assert "as version 1" in kneec("push third.yaml").stderr
@@ -188,6 +182,36 @@ def test_rules_that_are_not_accepted_need_another_run(server, kneec):
     server.kernels.unmountable = set()
     assert "kneec push --again" in kneec(f"push {SPEC}", 1).stderr
     assert "as version 2" in kneec(f"push {SPEC} --again").stderr
+
+
+def test_the_advice_at_the_limit_follows_a_run_that_holds_a_place(server, kneec):
+    Path("catalog.yaml").rename("models.yaml")
+    Path("catalog.lock").rename("models.lock")
+    for name in ("ended", "occupied", "other", "refused"):
+        write_spec(name, more="catalog: models.yaml")
+    kneec("push ended.yaml -o elsewhere")
+    server.kernels.kernels[f"{USER}/ended"].versions.clear()
+    server.kernels.add_kernel(f"{USER}/ended", {})
+    kneec("push occupied.yaml -o elsewhere")
+    kneec("push other.yaml -o elsewhere")
+    advice = suggested(kneec("push refused.yaml -o elsewhere", 1).stderr, "status")
+    assert "occupied v1: running" in kneec(advice.replace(" --wait", "")).stdout and "--wait" in advice
+
+
+@pytest.mark.parametrize("fault", [refuse(400), refuse(403), refuse(409), answer({"error": "Try later"})])
+def test_a_refusal_that_still_made_a_version_is_followed(server, kneec, ledger, fault):
+    server.inject("SaveKernel", after_acting(fault))
+    assert "it arrived as version 1" in kneec(f"push {SPEC}").stderr
+    assert [(entry.outcome, entry.version) for entry in ledger()] == [("running", 1)]
+
+
+def test_a_temporary_403_causes_no_second_upload_or_version(server, kneec):
+    kneec(f"push {SPEC}")
+    server.requests.clear()
+    server.inject("GetDataset", refuse(403))
+    server.inject("GetKernel", None, None, *[refuse(403)] * 3)
+    assert "unchanged since first v1" in kneec(f"push {SPEC}").stderr
+    assert nothing_was_sent(server)
 
 
 def test_only_the_catalogs_owner_can_upload_its_weights(server, kneec):

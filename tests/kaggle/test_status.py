@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from kneec.kaggle.waiting import WAITS
@@ -19,8 +20,6 @@ DAMAGED_RECEIPTS = {
     "alpha/0 loaded other weights": lambda r: r["members"][0].update(hashes=r["members"][1]["hashes"]),
     "alpha/0 predicted 2 of 3 studies": lambda r: r["members"][0].update(studies=2),
     "alpha/0 was given 2 or 3 windows, not 3": lambda r: r["members"][0].update(windows=[2, 3]),
-    "ACL was blended without alpha/1": lambda r: r["contributors"]["ACL"].pop(),
-    "MCL was also blended from extra/0": lambda r: r["contributors"]["MCL"].append("extra/0"),
     "the receipt counts 2 rows for 3 studies": lambda r: r.update(rows=2),
     "the receipt is for another plan": lambda r: r.update(plan="0" * 64),
     "stand-in weights": lambda r: r.update(stand_ins=["alpha/0"]),
@@ -31,7 +30,8 @@ DAMAGED_ROWS = {
     "not have one row for each": lambda rows: [*rows[:-1], rows[1]],
     "other columns": lambda rows: [rows[0].replace("ACL", "PCL"), *rows[1:]],
     "missing or outside [0, 1]": lambda rows: [*rows[:-1], rows[-1].rpartition(",")[0] + ",nan"],
-    "not a table of scores": lambda rows: [],
+    "not a table of scores": lambda rows: [*rows[:-1], rows[-1] + "x"],
+    "not the planned blend": lambda rows: [*rows[:-1], rows[-1].rpartition(",")[0] + ",1"],
 }
 
 
@@ -50,6 +50,26 @@ def test_every_departure_from_the_plan_is_named(kneec):
         submission.write_text("\n".join(spoil(rows)))
         [fault] = discrepancies(plan, plan.sha256, OUTPUT)
         assert words in fault
+
+
+def test_the_submission_must_be_the_blend_of_all_members(kneec):
+    kneec(f"push {SPEC} --wait")
+    plan, path = load_spec(SPEC).plan(), OUTPUT / "members.npz"
+    header, *rows = (OUTPUT / "submission.csv").read_text().splitlines()
+    (OUTPUT / "submission.csv").write_text("\n".join([header, *reversed(rows)]))
+    assert discrepancies(plan, plan.sha256, OUTPUT) == []
+
+    arrays = dict(np.load(path))
+    arrays["predictions"][1, :, 0] /= 2
+    np.savez(path, **arrays)
+    assert discrepancies(plan, plan.sha256, OUTPUT) == [
+        "submission.csv is not the planned blend of members.npz in ACL"
+    ]
+    arrays["predictions"][1, 2] = np.nan
+    np.savez(path, **arrays)
+    assert discrepancies(plan, plan.sha256, OUTPUT) == ["members.npz lacks predictions of alpha/1"]
+    path.write_bytes(path.read_bytes()[:100])
+    assert discrepancies(plan, plan.sha256, OUTPUT) == ["the run left no readable members.npz"]
 
 
 def test_a_complete_run_with_a_bad_receipt_is_never_submitted(server, kneec, ledger):

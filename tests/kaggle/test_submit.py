@@ -16,7 +16,7 @@ def passed(kneec):
 def test_a_run_that_has_not_ended_is_submitted_only_after_waiting(server, kneec, ledger):
     server.kernels.waiting = ["QUEUED"] * 3
     kneec(f"push {SPEC}")
-    assert "kneec submit --wait" in kneec("submit", 1).stderr
+    assert "kneec submit first --wait" in kneec("submit", 1).stderr
     assert not server.received("CreateCodeSubmission")
     kneec("submit --wait")
     assert ledger()[0].outcome == "scored"
@@ -99,7 +99,7 @@ def test_the_daily_limit_leaves_the_version_ready_for_tomorrow(server, kneec, le
     assert "public score" in kneec("submit --wait").stdout
 
 
-@pytest.mark.parametrize("fault", [lose_reply, after_acting(refuse(502))])
+@pytest.mark.parametrize("fault", [lose_reply, after_acting(refuse(502)), after_acting(refuse(400))])
 def test_a_submission_whose_reply_is_lost_is_found_even_if_it_is_listed_late(server, kneec, passed, fault):
     server.inject("CreateCodeSubmission", fault)
     server.inject("ListSubmissions", None, answer({}), answer({}))

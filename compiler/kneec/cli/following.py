@@ -1,4 +1,4 @@
-"""What `push`, `status` and `submit` share: finding the ledger, and ending on a result."""
+"""What `push`, `status` and `submit` share: finding the ledger, and showing the result."""
 
 import os
 from pathlib import Path
@@ -8,23 +8,24 @@ import click
 
 from kneec.base.errors import InputError
 from kneec.cli.options import PATH, find_catalog
+from kneec.cli.views.status import PassedRun, echo_entry, print_entry
 from kneec.ledger import Entry, Ledger
+from kneec.render.builds import built_specs
+from kneec.spec.spec import load_spec
+from kneec.workflows.results.receipts import read_receipt
 
 if TYPE_CHECKING:
     from kneec.kaggle.connection import Kaggle
 
 target_argument = click.argument("target", metavar="[SPEC|NAME]", required=False)
 version_option = click.option(
-    "--version", type=click.IntRange(min=1), help="This version, not the last push."
+    "--version", type=click.IntRange(min=1), help="Use this version of the kernel instead of the last push."
 )
-catalog_option = click.option("--catalog", type=PATH, help="Whose ledger to use; default: the spec's.")
+catalog_option = click.option("--catalog", type=PATH, help="Use the ledger beside this catalog.")
 
 
 def find_ledger(target: str | None, catalog: Path | None) -> Ledger:
-    """A spec that no longer loads does not hide its pushes."""
-    from kneec.render.builds import built_specs
-    from kneec.spec.spec import load_spec
-
+    """The ledger that a command refers to. It is found even if the spec no longer loads."""
     if catalog:
         if not catalog.exists():
             raise InputError(f"{catalog} does not exist", help="name the catalog, or its folder")
@@ -45,23 +46,26 @@ def find_ledger(target: str | None, catalog: Path | None) -> Ledger:
 
 
 def show_result(
-    kaggle: "Kaggle", ledger: Ledger, entry: Entry, output_format: str, *, force: bool = False
+    kaggle: "Kaggle",
+    ledger: Ledger,
+    entry: Entry,
+    output_format: str,
+    *,
+    force: bool = False,
+    save_oof_again: bool = False,
 ) -> None:
-    """Shows where the entry stands, and exits 1 if that is a failure."""
-    from kneec.cli.views.status import echo_entry, print_entry
-    from kneec.workflows.follow import finishing
-    from kneec.workflows.follow.following import fetch_again
-    from kneec.workflows.results import outputs
-    from kneec.workflows.results.receipts import find_receipt
+    """Show where the entry stands, save an OOF run's tables, and exit 1 if it has failed."""
+    # These load Kaggle's client, which `--help`, `--dry-run` and `status --all` need not wait for.
+    from kneec.workflows.follow import finishing, oof_tables
+    from kneec.workflows.results.outputs import fetched_plan
 
-    fetch_again(kaggle, entry)
-    is_here = entry.version and entry.outcome != "running" and outputs.is_fetched(entry)
-    folder = outputs.output_folder(entry) if is_here else None
-    receipt = find_receipt(folder) if folder and entry.measured_studies else None
-    if entry.task == "oof" and entry.outcome == "passed" and (force or not entry.oof_saved):
-        entry = finishing.save_tables(kaggle, ledger, entry, force=force)
+    folder = finishing.run_folder(kaggle, entry)
+    if entry.task == "oof" and entry.outcome == "passed" and (force or save_oof_again or not entry.oof_saved):
+        folder = finishing.require_folder(entry, folder)
+        entry = oof_tables.save_tables(ledger, entry, folder, fetched_plan(folder), force=force)
+    run = PassedRun(fetched_plan(folder), read_receipt(folder)) if folder and entry.measured_studies else None
     if output_format == "json":
-        echo_entry(entry, folder, receipt)
+        echo_entry(entry, folder, run)
     else:
-        print_entry(entry, ledger.spec_of(entry), folder, receipt)
-    finishing.raise_if_failed(entry)
+        print_entry(ledger, entry, folder, run)
+    finishing.raise_if_failed(ledger, entry)

@@ -1,9 +1,10 @@
-"""Requests to Kaggle: which are repeated, and what their failures say."""
+"""Sends requests to Kaggle, and retries those that are safe to repeat."""
 
 import itertools
 import re
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from operator import attrgetter
@@ -13,40 +14,11 @@ import requests
 
 from kneec.base.errors import CheckError
 from kneec.kaggle.account import SIGN_IN, Account, sign_in, with_timeouts
+from kneec.kaggle.failures import Refused, explain, http_status, retry_after
 from kneec.kaggle.waiting import WAITS
 
 Result = TypeVar("Result")
 _PAGE_SIZE = 100
-_LONGEST_REASON = 500
-_SIGNING_IN = ("/IntrospectToken", "/GenerateAccessToken")
-"""Their replies are never shown: they could quote a token that `redact` does not know."""
-
-
-class _Failure(CheckError):
-    @property
-    def reason(self) -> str:
-        return self.problems[0].message
-
-
-class Refused(_Failure):
-    """Kaggle said no, so nothing happened."""
-
-    def __init__(self, reason: str, status: int = 200, help: str | None = None) -> None:
-        super().__init__(reason, help=help)
-        self.status = status
-
-    @property
-    def is_absent(self) -> bool:
-        """Kaggle does not tell what is private from what does not exist."""
-        return self.status in (403, 404)
-
-    def advising(self, help: str) -> "Refused":
-        """With that advice, unless it has some already."""
-        return Refused(self.reason, self.status, self.problems[0].help or help)
-
-
-class Unanswered(_Failure):
-    """No usable reply came, so the request may or may not have taken effect."""
 
 
 def message(kind: Any, **fields: Any) -> Any:
@@ -63,41 +35,66 @@ def in_utc(time: datetime | None) -> datetime | None:
 
 
 class Kaggle:
-    """`what` completes "could not ...", and `method` is a dotted path in the official client."""
+    """A signed-in connection to Kaggle.
+
+    In each method, `what` completes "could not ...", and `method` is a dotted path in the official client.
+    """
 
     def __init__(self) -> None:
         self._account = Account(None, None, ())
+        self._has_renewed = False
         self._account = self.retrying("sign in to Kaggle", sign_in)
         self.storage = with_timeouts(requests.Session())
         """For signed addresses, which must not be given the account's credentials."""
 
     @property
     def user(self) -> str:
+        return self.require_account()
+
+    def require_account(self) -> str:
+        """Return the account's name, or stop if there are no credentials."""
         if self._account.name is None:
             raise CheckError("found no valid Kaggle credentials", help=SIGN_IN)
         return self._account.name
 
     def call(self, method: str, request: Any) -> Any:
-        """Once, and raising what the client raises; for use inside `retrying`."""
+        """Make one request with a valid sign-in. It raises the client's errors; use it inside `retrying`."""
+        if self._account.expires_soon:
+            self._sign_in_again(renew=False)
         try:
             return attrgetter(method)(self._account.client)(request)
         except requests.HTTPError as error:
-            if not (self._account.expires and _status(error) == 401):
+            if not self._may_have_expired(http_status(error)):
                 raise
-        self._account = sign_in(renew=True)
+        self._sign_in_again(renew=True)
+        self._has_renewed = True
         return attrgetter(method)(self._account.client)(request)
+
+    def _may_have_expired(self, status: int) -> bool:
+        """Kaggle may answer 403 to an expired token, as it does for anything that does not exist."""
+        if self._account.token is None or status not in (401, 403):
+            return False
+        return status == 401 or not self._has_renewed or not self._account.is_active()
+
+    def _sign_in_again(self, *, renew: bool) -> None:
+        account = sign_in(renew=renew)
+        if account.name != self._account.name:
+            raise Refused(f"the Kaggle sign-in of {self._account.name} is no longer valid", 401, SIGN_IN)
+        self._account = replace(account, secrets=account.secrets + self._account.secrets)
 
     def read(self, what: str, method: str, request: Any) -> Any:
         return self.retrying(what, partial(self.call, method, request))
 
     def find(self, what: str, method: str, request: Any) -> Any:
-        """None for something that does not exist or is not shared with the account."""
-        try:
-            return self.read(what, method, request)
-        except Refused as refusal:
-            if refusal.is_absent:
-                return None
-            raise
+        """Read something, or return None if it does not exist or is not shared with the account."""
+        # Asked twice, because Kaggle sometimes answers 403 for a moment about something that exists.
+        for _ in range(2):
+            try:
+                return self.read(what, method, request)
+            except Refused as refusal:
+                if not refusal.is_absent:
+                    raise
+        return None
 
     def state(self, what: str, method: str, request: Any) -> tuple[str, str]:
         """A reply's status in lower case, and its failure message if it has one."""
@@ -130,10 +127,11 @@ class Kaggle:
         for attempt in itertools.count(1):
             try:
                 return action()
-            except (requests.RequestException, AttributeError, KeyError, TypeError, ValueError) as error:
-                failure, asked = self._explain(what, error), _retry_after(error)
-            may_pass = failure.status == 429 if isinstance(failure, Refused) else repeatable
-            if not may_pass or attempt >= WAITS.attempts:
+            except (requests.RequestException, KeyError, ValueError) as error:
+                # The client raises the last two for a reply that is not JSON or names an unknown state.
+                failure, asked = explain(what, error, self.redact), retry_after(error)
+            may_retry = failure.status == 429 if isinstance(failure, Refused) else repeatable
+            if not may_retry or attempt >= WAITS.attempts:
                 break
             time.sleep(min(max(WAITS.first_delay * 2 ** (attempt - 1), asked), WAITS.longest_delay))
         # Raised out here so that it does not carry the client's exception, which may quote a credential.
@@ -144,53 +142,3 @@ class Kaggle:
         for secret in self._account.secrets:
             text = text.replace(secret, "[hidden]")
         return re.sub(r"(https?://[^\s?]*)\?[^\s\"]+", r"\1?[hidden]", text)
-
-    def _explain(self, what: str, error: Exception) -> Refused | Unanswered:
-        if not isinstance(error, requests.HTTPError) or error.response is None:
-            return Unanswered(f"could not {what}: {_cause(error)}", help="run the command again")
-        status = _status(error)
-        words = "" if error.response.url.endswith(_SIGNING_IN) else _reason(error.response)
-        reason = " ".join(self.redact(words).split())[:_LONGEST_REASON]
-        text = f"could not {what}: Kaggle answered {status}" + (f": {reason}" if reason else "")
-        if status >= 500 or status == 408:
-            return Unanswered(text, help="run the command again later")
-        return Refused(text, status, {401: SIGN_IN, 429: "run the command again later"}.get(status))
-
-
-def _body(response: requests.Response) -> dict[str, Any]:
-    """Kaggle's errors are `{code, message}`, some of them inside `error` and some inside an HTTP 200."""
-    try:
-        body = response.json()
-    except ValueError:
-        return {}
-    if isinstance(body, dict) and isinstance(body.get("error"), dict):
-        body = body["error"]
-    return body if isinstance(body, dict) else {}
-
-
-def _status(error: requests.HTTPError) -> int:
-    assert error.response is not None
-    status: int = error.response.status_code
-    return status if status >= 400 else _body(error.response).get("code", status)
-
-
-def _reason(response: requests.Response) -> str:
-    is_page = response.text.lstrip().startswith("<")
-    return str(_body(response).get("message") or (response.reason if is_page else response.text))
-
-
-def _retry_after(error: Exception) -> float:
-    response = getattr(error, "response", None)
-    seconds = "" if response is None else response.headers.get("Retry-After", "")
-    return float(seconds) if seconds.isdecimal() else 0
-
-
-def _cause(error: Exception) -> str:
-    """In our own words: the library's quote signed addresses, headers and a proxy's password."""
-    if isinstance(error, requests.Timeout):
-        return f"no reply within {WAITS.timeout:g} seconds"
-    if isinstance(error, requests.exceptions.SSLError):
-        return "no secure connection could be made"
-    if isinstance(error, requests.ConnectionError | requests.exceptions.ChunkedEncodingError):
-        return "the connection failed"
-    return f"the Kaggle client did not understand the exchange ({type(error).__name__})"

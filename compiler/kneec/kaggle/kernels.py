@@ -1,16 +1,22 @@
-"""Kaggle's kernels: saving one, and asking after a version."""
+"""Kaggle's kernels: pushing one, and reading the status and output of a version."""
 
+import json
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import islice
 from typing import Any
 
 from kagglesdk.kernels.types import kernels_api_service as api
+from kagglesdk.kernels.types.kernels_enums import KernelsListSortType, KernelsListViewType
 
-from kneec.kaggle.connection import Kaggle, Refused, Unanswered, in_utc, message
+from kneec.kaggle.connection import Kaggle, in_utc, message
+from kneec.kaggle.failures import Refused, Unanswered
+from kneec.kaggle.waiting import WAITS, polls
 from kneec_runtime.plan import digest
 
 _SERVICE = "kernels.kernels_api_client"
 _KINDS = ("competition", "dataset", "kernel", "model")
+ENDED_STATES = ("complete", "error", "cancel_acknowledged")
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,33 @@ def find_version(kaggle: Kaggle, kernel: str, number: int | None = None) -> Vers
     )
 
 
+def find_own_version(kaggle: Kaggle, kernel: str, number: int | None = None) -> Version | None:
+    """Like `find_version`, but None only if nothing else on Kaggle shows that the version exists.
+
+    Kaggle answers 403 both for a missing kernel and during a temporary fault. Mistaking the second for the
+    first would overwrite the user's notebook, or push a build twice.
+    """
+    for _ in islice(polls(), WAITS.attempts):
+        if version := find_version(kaggle, kernel, number):
+            return version
+        if not (find_run_state(kaggle, kernel, number) if number else _is_listed(kaggle, kernel)):
+            return None
+    raise Unanswered(f"the kernel {kernel} exists, but Kaggle will not show it", help="run the command again")
+
+
+def _is_listed(kaggle: Kaggle, kernel: str) -> bool:
+    """Whether the kernel is among the account's own."""
+    view = {"group": KernelsListViewType.PROFILE, "sort_by": KernelsListSortType.DATE_RUN}
+    request = message(api.ApiListKernelsRequest, search=kernel.partition("/")[2], **view)
+    pages = kaggle.pages("list your kernels", f"{_SERVICE}.list_kernels", request)
+    try:
+        return any(listed.ref.lower() == kernel for page in pages for listed in page.kernels)
+    except Refused as refusal:
+        if refusal.status == 404:
+            return False
+        raise
+
+
 def save_version(kaggle: Kaggle, script: str, metadata: dict[str, Any]) -> tuple[int, list[str]]:
     """Starts a run. Returns its version, and the sources that Kaggle left out of it."""
     same = ("language", "kernel_type", "is_private", "enable_gpu", "enable_tpu", "enable_internet")
@@ -84,14 +117,38 @@ def save_version(kaggle: Kaggle, script: str, metadata: dict[str, Any]) -> tuple
 def run_state(kaggle: Kaggle, kernel: str, version: int) -> tuple[str, str]:
     """Kaggle's word for the run in lower case, such as `queued`, and its reason if the run failed."""
     request = _about(api.ApiGetKernelSessionStatusRequest, kernel, version)
-    return kaggle.state(f"ask after {kernel} v{version}", f"{_SERVICE}.get_kernel_session_status", request)
+    return kaggle.state(f"get the status of {kernel}", f"{_SERVICE}.get_kernel_session_status", request)
+
+
+def find_run_state(kaggle: Kaggle, kernel: str, version: int) -> str | None:
+    """The state that `run_state` gives, or None if Kaggle knows no such run."""
+    try:
+        return run_state(kaggle, kernel, version)[0]
+    except Refused as refusal:
+        if refusal.is_absent:
+            return None
+        raise
+
+
+def is_active(kaggle: Kaggle, kernel: str, version: int) -> bool:
+    """Whether the version is queued or running."""
+    return find_run_state(kaggle, kernel, version) not in (None, *ENDED_STATES)
 
 
 def list_output(kaggle: Kaggle, kernel: str, version: int | None = None) -> tuple[dict[str, str], str]:
     """The address of each output file, and the log."""
     request = _about(api.ApiListKernelSessionOutputRequest, kernel, version)
     pages = list(kaggle.pages(f"list {kernel}'s output", f"{_SERVICE}.list_kernel_session_output", request))
-    return {file.file_name: file.url for page in pages for file in page.files}, kaggle.redact(pages[0].log)
+    addresses = {file.file_name: file.url for page in pages for file in page.files}
+    return addresses, kaggle.redact(_log_text(pages[0].log))
+
+
+def _log_text(log: str) -> str:
+    """Kaggle keeps a log as a JSON list of what was printed, and when."""
+    try:
+        return "".join(event["data"] for event in json.loads(log))
+    except (ValueError, TypeError, KeyError):
+        return log
 
 
 def gpu_minutes_left(kaggle: Kaggle) -> tuple[float, datetime | None]:

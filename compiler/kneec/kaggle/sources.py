@@ -14,7 +14,8 @@ from kagglesdk.models.types.model_enums import ModelFramework
 
 from kneec.base.errors import CheckError, InputError, suggest
 from kneec.kaggle import kernels
-from kneec.kaggle.connection import Kaggle, Refused, in_utc, message
+from kneec.kaggle.connection import Kaggle, in_utc, message
+from kneec.kaggle.failures import Refused
 from kneec.kaggle.progress import note, transfer
 from kneec.kaggle.waiting import WAITS, polls
 from kneec_runtime.plan import Mount
@@ -87,7 +88,7 @@ def dataset_state(kaggle: Kaggle, mount: Mount) -> str | None:
     request = _about(datasets.ApiGetDatasetStatusRequest, kaggle, mount)
     try:
         return kaggle.state(
-            f"ask after the {describe(kaggle, mount)}", f"{DATASETS}.get_dataset_status", request
+            f"get the status of the {describe(kaggle, mount)}", f"{DATASETS}.get_dataset_status", request
         )[0]
     except Refused as refusal:
         if refusal.is_absent:

@@ -4,11 +4,12 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import islice
 
 
 @dataclass
 class WaitLimits:
-    """In seconds."""
+    """Timeouts and delays, in seconds."""
 
     timeout: float = 60
     """For a connection, and for each next byte."""
@@ -21,15 +22,25 @@ class WaitLimits:
     """For a dataset to become ready."""
     outage: float = 1800
     """How long `--wait` outlasts a lost connection."""
+    stall: float = 300
+    """How long a run may show an empty log before it is reported as possibly stalled."""
+    report_interval: float = 300
+    """How often `--wait` repeats what it is waiting for."""
 
 
 WAITS = WaitLimits()
+_CHECKS_AFTER_REFUSAL = 3
 
 
 def listing_delay_left(sent: datetime | None) -> float:
     """For how much longer something that was sent at that time may still turn up."""
     passed = (datetime.now(UTC) - sent).total_seconds() if sent else float("inf")
     return min(max(WAITS.listing_delay - passed, 0), WAITS.listing_delay)
+
+
+def arrival_polls(sent: datetime | None, *, was_refused: bool) -> Iterator[int]:
+    """The times at which to look for a push or submission. There are only a few after a refusal."""
+    return islice(polls(listing_delay_left(sent)), _CHECKS_AFTER_REFUSAL if was_refused else None)
 
 
 def polls(seconds: float = float("inf")) -> Iterator[int]:

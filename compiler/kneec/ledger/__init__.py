@@ -1,6 +1,6 @@
 """The record of what was pushed and how it scored."""
 
-from kneec.ledger.entry import Entry, Outcome
+from kneec.ledger.entry import Entry, PushOutcome
 from kneec.ledger.file import Ledger, read_ledger
 
-__all__ = ["Entry", "Ledger", "Outcome", "read_ledger"]
+__all__ = ["Entry", "Ledger", "PushOutcome", "read_ledger"]

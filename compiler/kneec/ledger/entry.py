@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from kneec_runtime.plan import Frozen
 
-Outcome = Literal[
+PushOutcome = Literal[
     "pushing", "unsent", "running", "failed", "passed", "submitting", "scoring", "scored", "timeout", "error"
 ]
 """`failed` is the pushed run or its receipt, `error` the scoring run; either can end in `timeout`."""
@@ -25,12 +25,16 @@ class Entry(Frozen):
     """A result added by hand needs only `name`, and a score or an `outcome`."""
 
     name: Annotated[str, Field(min_length=1)]
-    outcome: Outcome
+    outcome: PushOutcome
     id: str | None = None
     """Joins the lines of one entry."""
     spec: str | None = None
     """From the ledger's folder."""
     task: Literal["submit", "rehearse", "oof", "calibrate"] = "submit"
+    limit: int | None = None
+    """The N of `--rehearse N`."""
+    image: str | None = None
+    """The Docker image that `--image` pinned."""
     trial: bool = False
     plan: Annotated[str, Field(pattern="^[0-9a-f]+$")] | None = None
     """`Plan.sha256`."""
@@ -56,6 +60,8 @@ class Entry(Frozen):
     measured_minutes: Minutes | None = None
     measured_studies: int | None = None
     oof_saved: bool = False
+    oof_hashes: tuple[str, ...] = ()
+    """The SHA-256 of each OOF table that was saved, which tells whether it has been edited since."""
 
     submission: int | None = None
     submitted: Moment | None = None
@@ -77,6 +83,10 @@ class Entry(Frozen):
     @property
     def label(self) -> str:
         return f"{self.name} v{self.version}" if self.version else self.name
+
+    @property
+    def url(self) -> str:
+        return f"https://www.kaggle.com/code/{self.kernel}"
 
     @property
     def is_pending(self) -> bool:

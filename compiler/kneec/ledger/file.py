@@ -18,10 +18,16 @@ class Ledger:
     """`ledger.jsonl`, beside the catalog. Every call reads it anew, as other commands may be adding to it."""
 
     def __init__(self, catalog: Path | str) -> None:
+        self.catalog = Path(catalog)
         self.path = Path(os.path.normpath(Path(catalog).with_name("ledger.jsonl")))
 
     def entries(self) -> list[Entry]:
         return [join_lines(lines) for lines in self._groups()]
+
+    def pushes(self) -> list[Entry]:
+        """The entries that kneec pushed, with the one that was most recently asked for at the end."""
+        pushed = [entry for entry in self.entries() if entry.id and entry.kernel and entry.pushed]
+        return sorted(pushed, key=lambda entry: (entry.repeated or entry.pushed,))
 
     def latest(self, entry: Entry) -> Entry:
         return join_lines(self._lines_of(entry))

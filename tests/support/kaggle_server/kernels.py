@@ -37,6 +37,10 @@ class Kernels:
         """The states that a new version shows before it runs."""
         self.is_paused = False
         """While set, no run starts."""
+        self.live_log = ""
+        """What a run that has not ended shows as its log."""
+        self.hides_output = False
+        """While set, a kernel lists no output as long as any of its versions has not ended."""
         self.edit = lambda run: run
         """Changes what a run left, before anyone sees it."""
         self.unmountable = set()
@@ -45,6 +49,7 @@ class Kernels:
         self.routes = {
             "SaveKernel": self._save,
             "GetKernel": self._get,
+            "ListKernels": self._list,
             "GetKernelSessionStatus": self._status,
             "ListKernelSessionOutput": self._output,
             "GetAcceleratorQuotaStatistics": self._quota,
@@ -127,6 +132,11 @@ class Kernels:
         }
         return {"metadata": about, "blob": {"source": version.settings["text"].replace("\n", "\r\n")}}
 
+    def _list(self, request):
+        own = (reference for reference, kernel in self.kernels.items() if kernel.owner == request.user)
+        listed = [{"ref": reference} for reference in own if request.fields.get("search", "") in reference]
+        return page(request, listed, "kernels", self._server.page_size)
+
     def _status(self, request):
         _, version = self._asked_for(request)
         if (state := next_state(version.states)) not in (None, "ENDED"):
@@ -143,7 +153,10 @@ class Kernels:
         return {"status": version.result.state, "failureMessage": version.result.reason}
 
     def _output(self, request):
-        run = self._asked_for(request)[1].result or Run({})
+        kernel, version = self._asked_for(request)
+        run = version.result or Run({}, self.live_log)
+        if self.hides_output and any(other.result is None for other in kernel.versions):
+            run = Run({})
         offer = self._server.storage.offer
         listed = [{"fileName": name, "url": offer(name, content)} for name, content in run.files.items()]
         events = [{"stream_name": "stdout", "data": line} for line in run.log.splitlines(keepends=True)]

@@ -3,12 +3,16 @@ from pathlib import Path
 import click
 
 from kneec.cli.following import show_result
-from kneec.cli.options import PATH, force_option, format_option, note
+from kneec.cli.options import PATH, format_option, note
+from kneec.cli.views.push import echo_dry_run, print_dry_run
 from kneec.ledger import Ledger
 from kneec.render.builds import DEFAULT_OUTPUT, Build, compile_spec
 from kneec.spec.spec import Spec, load_spec
+from kneec.workflows.follow.oof_tables import tables_are_from_plan
 from kneec.workflows.follow.targets import only_built_spec
 from kneec.workflows.push.contents import pin_problems, with_image
+from kneec.workflows.run.oof import check_oof_targets
+from kneec.workflows.run.tasks import task_plan
 from kneec_runtime.plan import Plan
 
 
@@ -18,11 +22,18 @@ from kneec_runtime.plan import Plan
 @click.option("--wait", is_flag=True, help="Wait for the run and, with --submit, for the score.")
 @click.option("--submit", is_flag=True, help="Wait for the run, and submit it if its receipt passes.")
 @click.option("--rehearse", metavar="N", type=click.IntRange(1, 100_000), help="Run on N training studies.")
-@click.option("--oof", is_flag=True, help="Bring back OOF tables: of N studies, or else of all.")
-@click.option("--again", is_flag=True, help="Run an unchanged build once more.")
+@click.option("--oof", is_flag=True, help="Write OOF tables, of all training studies or the first N.")
+@click.option("--again", is_flag=True, help="Run an unchanged build once more, or replace a stalled run.")
 @click.option("--image", help="Pin Kaggle's Docker image, as gcr.io/...@sha256:...")
-@click.option("-o", "--output", type=PATH, default=DEFAULT_OUTPUT, show_default=True, help="The builds.")
-@force_option
+@click.option(
+    "-o", "--output", type=PATH, default=DEFAULT_OUTPUT, show_default=True, help="The build folder."
+)
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Overwrite what kneec did not write. With --again, replace an unfinished run. "
+    "With --submit, submit even if the measured rates are too slow.",
+)
 @format_option()
 def command(
     path: Path | None,
@@ -49,35 +60,36 @@ def command(
     if submit and (rehearse or oof):
         raise click.UsageError("a run on training studies cannot be submitted; leave out --submit")
     spec = load_spec(path or only_built_spec(output))
-    plan = _plan(spec, rehearse, oof, force)
+    ledger = Ledger(spec.catalog.path)
+    plan = _plan(spec, ledger, rehearse, oof, force)
     if dry_run:
         _show(with_image(compile_spec(spec, plan), image), submit, output_format)
         return
+    # Kaggle's client is slow to load, and a dry run does not need it.
     from kneec.kaggle.connection import Kaggle
     from kneec.workflows.follow import following
     from kneec.workflows.push import pushing
     from kneec.workflows.submit import submitting
 
-    kaggle, ledger = Kaggle(), Ledger(spec.catalog.path)
+    kaggle = Kaggle()
     entry = pushing.push(kaggle, spec, plan, output=output, force=force, again=again, image=image)
     entry = following.follow(kaggle, ledger, entry, wait=wait, await_run=submit)
     if submit and not entry.has_failed:
-        entry = following.follow(kaggle, ledger, submitting.submit(kaggle, ledger, entry), wait=wait)
-    show_result(kaggle, ledger, entry, output_format, force=force)
+        entry = following.follow(
+            kaggle, ledger, submitting.submit(kaggle, ledger, entry, force=force), wait=wait
+        )
+    show_result(kaggle, ledger, entry, output_format, force=force, save_oof_again=oof)
 
 
-def _plan(spec: Spec, rehearse: int | None, oof: bool, force: bool) -> Plan:
-    from kneec.workflows.run.oof import check_oof_targets
-    from kneec.workflows.run.tasks import task_plan
-
-    if oof:
-        check_oof_targets(spec, force=force)
-    return task_plan(spec, "oof" if oof else "rehearse", rehearse) if oof or rehearse else spec.plan()
+def _plan(spec: Spec, ledger: Ledger, rehearse: int | None, oof: bool, force: bool) -> Plan:
+    if not oof:
+        return task_plan(spec, "rehearse", rehearse) if rehearse else spec.plan()
+    plan = task_plan(spec, "oof", rehearse)
+    check_oof_targets(spec, force=force or tables_are_from_plan(spec, ledger, plan.sha256))
+    return plan
 
 
 def _show(build: Build, submit: bool, output_format: str) -> None:
-    from kneec.cli.views.push import echo_dry_run, print_dry_run
-
     (echo_dry_run if output_format == "json" else print_dry_run)(build, submit=submit)
     for problem in pin_problems(build.spec, build.plan):
         note(f"note: a push would stop, as {problem.message}")

@@ -3,8 +3,10 @@ from pathlib import Path
 import click
 
 from kneec.cli.following import catalog_option, find_ledger, show_result, target_argument, version_option
-from kneec.cli.options import force_option, format_option, note
+from kneec.cli.options import format_option, note
+from kneec.cli.views.status import echo_ledger, print_ledger
 from kneec.ledger import Ledger
+from kneec.workflows.follow import targets
 
 
 @click.command("status")
@@ -13,7 +15,7 @@ from kneec.ledger import Ledger
 @click.option("--all", "everything", is_flag=True, help="List the ledger. Needs no account.")
 @version_option
 @catalog_option
-@force_option
+@click.option("--force", is_flag=True, help="Save an OOF run's tables, even over existing ones.")
 @format_option()
 def command(
     target: str | None,
@@ -38,8 +40,9 @@ def command(
     if everything:
         _list(ledger, target, output_format)
         return
+    # Kaggle's client is slow to load, and listing the ledger does not need it.
     from kneec.kaggle.connection import Kaggle
-    from kneec.workflows.follow import following, targets
+    from kneec.workflows.follow import following
 
     entry, kaggle = targets.pushes(ledger, target, version)[-1], Kaggle()
     show_result(
@@ -48,10 +51,7 @@ def command(
 
 
 def _list(ledger: Ledger, target: str | None, output_format: str) -> None:
-    from kneec.cli.views.status import echo_ledger, print_ledger
-    from kneec.workflows.follow.targets import entries_of
-
-    entries = entries_of(ledger, ledger.entries(), target) if target else ledger.entries()
+    entries = targets.entries_of(ledger, ledger.entries(), target) if target else ledger.entries()
     if output_format == "json":
         echo_ledger(entries)
     elif entries:

@@ -4,18 +4,23 @@ import click
 
 from kneec.cli.following import catalog_option, find_ledger, show_result, target_argument, version_option
 from kneec.cli.options import format_option
+from kneec.workflows.follow import targets
 
 
 @click.command("submit")
 @target_argument
 @click.option("--wait", is_flag=True, help="Wait for the run if need be, and for the score.")
+@click.option("--force", is_flag=True, help="Submit even if the measured rates are too slow for the limit.")
 @version_option
 @catalog_option
 @format_option()
 def command(
-    target: str | None, wait: bool, version: int | None, catalog: Path | None, output_format: str
+    target: str | None, wait: bool, force: bool, version: int | None, catalog: Path | None, output_format: str
 ) -> None:
-    """Submit the last push, if its receipt passed and its sources are unchanged.
+    """Submit the last push, if it passed its checks.
+
+    Its receipt must have passed, its sources must be unchanged, and the rates that it measured must not put
+    the hidden set clearly past the time limit.
 
     This spends one of the day's five submissions. A version is never submitted twice.
 
@@ -23,13 +28,14 @@ def command(
     Example:
       kneec submit --wait
     """
+    # Kaggle's client is slow to load, and `--help` does not need it.
     from kneec.kaggle.connection import Kaggle
-    from kneec.workflows.follow import following, targets
+    from kneec.workflows.follow import following
     from kneec.workflows.submit import submitting
 
     ledger = find_ledger(target, catalog)
     entry = targets.entry_to_submit(ledger, target, version)
     submitting.check_submittable(entry)
     kaggle = Kaggle()
-    entry = submitting.submit(kaggle, ledger, following.follow(kaggle, ledger, entry, wait=wait))
+    entry = submitting.submit(kaggle, ledger, following.follow(kaggle, ledger, entry, wait=wait), force=force)
     show_result(kaggle, ledger, following.follow(kaggle, ledger, entry, wait=wait), output_format)

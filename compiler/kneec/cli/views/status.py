@@ -1,6 +1,7 @@
 """One entry of the ledger with its receipt, and the ledger as a whole."""
 
 import shlex
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from rich.table import Table
@@ -9,37 +10,70 @@ from kneec.base.errors import printable
 from kneec.base.text import counted
 from kneec.cli.options import echo_json
 from kneec.cli.views.tables import console, table
-from kneec.ledger import Entry
+from kneec.ledger import Entry, Ledger
+from kneec.workflows.results.advice import entry_command
+from kneec.workflows.results.projection import Projection, project_hidden_run
+from kneec_runtime.plan import Plan
 from kneec_runtime.plan.layout import RECEIPT
 from kneec_runtime.plan.receipt import Receipt
 
 TRIAL = "TRIAL: this plan may not finish in time"
 
 
-def print_entry(entry: Entry, spec: Path | None, folder: Path | None, receipt: Receipt | None) -> None:
-    out = console()
+@dataclass(frozen=True)
+class PassedRun:
+    plan: Plan
+    receipt: Receipt
+
+    @property
+    def projection(self) -> Projection | None:
+        return project_hidden_run(self.plan, self.receipt)
+
+
+def print_entry(ledger: Ledger, entry: Entry, folder: Path | None, run: PassedRun | None) -> None:
+    out, receipt = console(), run.receipt if run else None
     out.print(
         printable("; ".join([f"{entry.label}: {_verdict(entry)}", *[TRIAL] * entry.trial])), style="bold"
     )
     facts = {
-        "kernel": entry.version and f"https://www.kaggle.com/code/{entry.kernel}",
+        "kernel": entry.version and entry.url,
         "plan": f"{(entry.plan or '')[:12]}, {_number(entry.planned_minutes)} planned minutes",
         "receipt": receipt and _counts(receipt),
         "lanes": receipt and ", ".join(f"{lane.name} ({lane.precision})" for lane in receipt.lanes),
         "slowed": receipt and _setbacks(receipt),
+        "hidden": run and _projected(run.projection),
         "files": folder,
         "result": entry.result_minutes is not None and f"after {_result_minutes(entry)} minutes",
-        "next": _next_step(entry, spec, folder),
+        "next": _next_step(ledger, entry, folder, run),
     }
     for name, fact in facts.items():
         if fact:
             out.print(printable(f"{name:9}{fact}"), soft_wrap=True)
+    if run and (routes := _routes(run)).row_count:
+        out.print("", routes, sep="\n")
     if receipt and receipt.studies and entry.planned_terms and entry.planned_studies:
         out.print("", _minutes(entry.planned_terms, entry.planned_studies, receipt), sep="\n")
-        if entry.task == "submit":
-            out.print(
-                "So few studies say little of the hidden set; `kneec push --rehearse 200` measures more."
-            )
+
+
+def _projected(projection: Projection | None) -> str | None:
+    if projection is None:
+        return None
+    side = "over" if projection.minutes > projection.limit_minutes else "within"
+    return (
+        f"projected to take {projection.minutes:.1f} minutes for {projection.studies:,} studies at the "
+        f"measured {projection.seconds_per_study:.2f} s a study, "
+        f"{side} the limit of {projection.limit_minutes:g}"
+    )
+
+
+def _routes(run: PassedRun) -> Table:
+    """One row for each family and route. A family has several if its members or the lanes differed."""
+    rows = table("family", "route", "reason")
+    for family in run.plan.families:
+        records = (lane.routes.get(member.name) for lane in run.receipt.lanes for member in family.members)
+        for route, reason in {record.route: record.reason for record in records if record}.items():
+            rows.add_row(*map(printable, (family.name, route, reason)))
+    return rows
 
 
 def _verdict(entry: Entry) -> str:
@@ -52,7 +86,7 @@ def _counts(receipt: Receipt) -> str:
     damage = receipt.damage
     return (
         f"{counted(len(receipt.members), 'member')}, {counted(receipt.rows, 'row')}; hashes, windows and "
-        f"contributors as planned; {len(damage.degraded)} studies degraded, {len(damage.failed)} failed"
+        f"blend as planned; {len(damage.degraded)} studies degraded, {len(damage.failed)} failed"
     )
 
 
@@ -66,14 +100,16 @@ def _setbacks(receipt: Receipt) -> str:
     return "; ".join(f"{what}: {count}" for what, count in counts.items() if count)
 
 
-def _next_step(entry: Entry, spec: Path | None, folder: Path | None) -> str | None:
+def _next_step(ledger: Ledger, entry: Entry, folder: Path | None, run: PassedRun | None) -> str | None:
     if entry.is_pending:
-        return f"kneec status {entry.name} --wait"
+        return entry_command("status", ledger, entry, "--wait")
     if entry.outcome != "passed":
         return None
-    if entry.task == "submit":
-        return f"kneec submit {entry.name} --wait"
-    return shlex.join(["kneec", "calibrate", str(spec), "--from", str(folder / RECEIPT)]) if folder else None
+    is_too_slow = run and run.projection and run.projection.is_clearly_over and not entry.trial
+    if entry.task == "submit" and not is_too_slow:
+        return entry_command("submit", ledger, entry, "--wait")
+    spec = str(ledger.spec_of(entry))
+    return shlex.join(["kneec", "calibrate", spec, "--from", str(folder / RECEIPT)]) if folder else None
 
 
 def _minutes(planned: dict[str, float], studies: int, receipt: Receipt) -> Table:
@@ -92,9 +128,13 @@ def _minutes(planned: dict[str, float], studies: int, receipt: Receipt) -> Table
     return minutes
 
 
-def echo_entry(entry: Entry, folder: Path | None, receipt: Receipt | None) -> None:
-    files = {"folder": folder and str(folder), "receipt": receipt and receipt.model_dump(mode="json")}
-    echo_json({"format": 1, **entry.model_dump(mode="json"), **files})
+def echo_entry(entry: Entry, folder: Path | None, run: PassedRun | None) -> None:
+    details = {
+        "folder": folder and str(folder),
+        "receipt": run and run.receipt.model_dump(mode="json"),
+        "projection": asdict(run.projection) if run and run.projection else None,
+    }
+    echo_json({"format": 1, **entry.model_dump(mode="json"), **details})
 
 
 def echo_ledger(entries: list[Entry]) -> None:

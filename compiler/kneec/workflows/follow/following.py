@@ -2,22 +2,24 @@
 
 import re
 import time
-from pathlib import Path
+from datetime import datetime
 
 from kneec.kaggle import kernels
 from kneec.kaggle.cache import exclusive
-from kneec.kaggle.connection import Kaggle, Refused, Unanswered
+from kneec.kaggle.connection import Kaggle
+from kneec.kaggle.failures import Refused, Unanswered
 from kneec.kaggle.progress import note
 from kneec.kaggle.waiting import WAITS, listing_delay_left, polls
-from kneec.ledger import Entry, Ledger, Outcome
+from kneec.ledger import Entry, Ledger, PushOutcome
 from kneec.ledger.entry import now
-from kneec.workflows.push.pushing import find_lost_push
+from kneec.workflows.push.sending import find_lost_push
 from kneec.workflows.results import outputs
-from kneec.workflows.results.receipts import find_receipt
+from kneec.workflows.results.advice import push_command
+from kneec.workflows.results.receipts import read_receipt
+from kneec.workflows.results.run_state import describe_run
 from kneec.workflows.results.verification import discrepancies
 from kneec.workflows.submit import submitting
 
-_ENDED = ("complete", "error", "cancel_acknowledged")
 _TIMEOUT = re.compile(
     r"exceeded (the )?(max\w* )?allowed (runtime|execution)|timeout|timed out", re.IGNORECASE
 )
@@ -29,6 +31,7 @@ def follow(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, wait: bool, await_ru
 
     It looks once, or with `wait` until both have ended, or with `await_run` until the run has.
     """
+    kaggle.require_account()  # Without one, Kaggle answers as if the kernel did not exist.
     try:
         return _follow(kaggle, ledger, entry, wait, await_run)
     except KeyboardInterrupt as interrupt:
@@ -38,29 +41,34 @@ def follow(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, wait: bool, await_ru
 
 
 def _follow(kaggle: Kaggle, ledger: Ledger, entry: Entry, wait: bool, await_run: bool) -> Entry:
-    said, heard = "", time.time()
+    reported_state, reported_at, answered_at = "", 0.0, time.time()
+    last_queued: datetime | None = None
     for turn in polls():
         try:
             with exclusive(f"kernel {entry.kernel}"):
                 # A laptop may have slept since the last look.
-                watched = turn > 0 and time.time() - heard < WAITS.longest_delay + WAITS.timeout
+                watched = turn > 0 and time.time() - answered_at < WAITS.longest_delay + WAITS.timeout
                 entry, state = _look(kaggle, ledger, ledger.latest(entry), watched)
-            heard = time.time()
+            if not entry.is_pending:
+                break
+            last_queued = now() if state == "queued" else last_queued
+            if state != reported_state or time.time() - reported_at >= WAITS.report_interval:
+                note(f"{entry.label}: {describe_run(kaggle, ledger, entry, state, last_queued)}")
+                reported_state, reported_at = state, time.time()
+            answered_at = time.time()
         except (Refused, Unanswered) as failure:
-            is_passing = isinstance(failure, Unanswered) or failure.status == 429
-            if not is_passing or turn == 0 or time.time() - heard > WAITS.outage:
+            is_temporary = isinstance(failure, Unanswered) or failure.status == 429
+            if not is_temporary or turn == 0 or time.time() - answered_at > WAITS.outage:
                 raise
-            state = f"{failure.reason}; still trying"
-        if not entry.is_pending:
-            break
-        if state != said:
-            note(f"{entry.label}: {(said := state)}")
+            if failure.reason != reported_state:
+                note(f"{entry.label}: {(reported_state := failure.reason)}; still trying")
         if not (wait or (await_run and entry.outcome == "running")):
             break
     return entry
 
 
 def _look(kaggle: Kaggle, ledger: Ledger, entry: Entry, watched: bool) -> tuple[Entry, str]:
+    """Ask Kaggle once. Returns the updated entry and its state."""
     if entry.outcome == "pushing":
         entry = find_lost_push(kaggle, ledger, entry)
     if entry.outcome == "running":
@@ -82,31 +90,35 @@ def _look_at_run(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> tuple[Entry, s
             raise
         if listing_delay_left(entry.pushed):
             return entry, "queued"
-        help = f"it was deleted, or {kaggle.user} may not see it; `kneec push` sends it anew"
+        if outputs.pushed_script(kaggle, entry):
+            raise Unanswered(
+                refusal.reason, help="the kernel is still there; run the command again"
+            ) from None
+        help = f"it was deleted, or {kaggle.user} may not see it; `{push_command(ledger, entry)}` resends it"
         raise Refused(refusal.reason, refusal.status, help) from None
-    if state not in _ENDED:
+    if state not in kernels.ENDED_STATES:
         return entry, state.replace("_", " ")
     plan = outputs.pushed_plan(kaggle, entry)
     folder = outputs.fetch_outputs(kaggle, entry, plan, is_complete=state == "complete")
-    faults = discrepancies(plan, entry.plan, folder)
+    if folder is None and state == "complete":
+        hidden = "finished, but Kaggle lists no output while another version of the kernel runs"
+        return entry, f"{hidden}. Wait for that version, or stop it at {entry.url}"
+    problems = discrepancies(plan, entry.plan, folder) if folder else []
     if state != "complete":
-        faults.insert(0, reason or f"Kaggle ended the run with {state.replace('_', ' ')}")
-    return _record_run(kaggle, ledger, entry, folder, faults, _failure(reason, "failed")), state
+        problems.insert(0, reason or f"Kaggle ended the run with {state.replace('_', ' ')}")
+    if problems or folder is None:
+        return ledger.update(
+            entry, outcome=_failure(reason, "failed"), error=_summary(kaggle, problems)
+        ), state
+    receipt = read_receipt(folder)
+    measured = {"measured_minutes": round(receipt.seconds.total / 60, 2), "measured_studies": receipt.studies}
+    return ledger.update(entry, outcome="passed", error=None, **measured), state
 
 
-def _record_run(
-    kaggle: Kaggle, ledger: Ledger, entry: Entry, folder: Path, faults: list[str], failure: Outcome
-) -> Entry:
-    if len(faults) > _MAX_RECORDED_PROBLEMS:
-        faults = [*faults[:_MAX_RECORDED_PROBLEMS], f"and {len(faults) - _MAX_RECORDED_PROBLEMS} more"]
-    receipt = find_receipt(folder)
-    return ledger.update(
-        entry,
-        outcome=failure if faults else "passed",
-        error=kaggle.redact("\n".join(faults)) or None,
-        measured_minutes=round(receipt.seconds.total / 60, 2) if receipt and not faults else None,
-        measured_studies=receipt.studies if receipt and not faults else None,
-    )
+def _summary(kaggle: Kaggle, problems: list[str]) -> str:
+    """The first few problems, as the ledger records them."""
+    first, rest = problems[:_MAX_RECORDED_PROBLEMS], problems[_MAX_RECORDED_PROBLEMS:]
+    return kaggle.redact("\n".join([*first, f"and {len(rest)} more"] if rest else first))
 
 
 def _look_at_submission(kaggle: Kaggle, ledger: Ledger, entry: Entry, watched: bool) -> Entry:
@@ -121,19 +133,6 @@ def _look_at_submission(kaggle: Kaggle, ledger: Ledger, entry: Entry, watched: b
     return ledger.update(entry, outcome=outcome, error=result.error or None, **changes)
 
 
-def _failure(reason: str, otherwise: Outcome) -> Outcome:
+def _failure(reason: str, otherwise: PushOutcome) -> PushOutcome:
     """Kaggle has no state for a timeout; only its words tell."""
     return "timeout" if _TIMEOUT.search(reason) else otherwise
-
-
-def fetch_again(kaggle: Kaggle, entry: Entry) -> None:
-    """For a run whose end was seen in another folder or on another machine."""
-    if entry.version and entry.outcome != "running" and not outputs.is_fetched(entry):
-        with exclusive(f"kernel {entry.kernel}"):
-            if outputs.pushed_script(kaggle, entry) and _has_ended(kaggle, entry):
-                outputs.fetch_outputs(kaggle, entry, outputs.pushed_plan(kaggle, entry), is_complete=False)
-
-
-def _has_ended(kaggle: Kaggle, entry: Entry) -> bool:
-    assert entry.kernel and entry.version
-    return kernels.run_state(kaggle, entry.kernel, entry.version)[0] in _ENDED

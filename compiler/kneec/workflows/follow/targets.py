@@ -1,4 +1,4 @@
-"""What a command means when its argument is left out, or is a spec or a name."""
+"""Decides which build or push a command refers to, given a spec, a name or no argument."""
 
 import os
 import shlex
@@ -8,6 +8,7 @@ from kneec.base.errors import CheckError, InputError, KneecError, suggest
 from kneec.ledger import Entry, Ledger
 from kneec.render.builds import built_specs
 from kneec.spec.spec import load_spec
+from kneec.workflows.results.advice import entry_command, push_command
 
 
 def only_built_spec(output: Path) -> Path:
@@ -21,7 +22,7 @@ def only_built_spec(output: Path) -> Path:
 
 
 def entries_of(ledger: Ledger, entries: list[Entry], target: str) -> list[Entry]:
-    """Those of a spec or a kernel's name."""
+    """The entries of a spec or of a kernel's name."""
     spec = ledger.spec_key(Path(target))
     if chosen := [entry for entry in entries if target == entry.name or spec == entry.spec]:
         return chosen
@@ -34,19 +35,19 @@ def entries_of(ledger: Ledger, entries: list[Entry], target: str) -> list[Entry]
 
 
 def pushes(ledger: Ledger, target: str | None, version: int | None) -> list[Entry]:
-    """Those of a spec or a kernel's name, or all; the one last asked for comes last."""
-    entries = [entry for entry in ledger.entries() if entry.id and entry.kernel and entry.pushed]
+    """The pushes of a spec or a kernel's name, or all pushes, with the most recent at the end."""
+    entries = ledger.pushes()
     if not entries:
         raise InputError(f"{ledger.path} records no push", help="run `kneec push SPEC`")
     if target:
         entries = entries_of(ledger, entries, target)
     if version and not (entries := [entry for entry in entries if entry.version == version]):
         raise InputError(f"{ledger.path} records no such version", help="`kneec status --all` lists them")
-    return sorted(entries, key=lambda entry: (entry.repeated or entry.pushed,))
+    return entries
 
 
 def entry_to_submit(ledger: Ledger, target: str | None, version: int | None) -> Entry:
-    """Refuses to guess, as a day has only five submissions."""
+    """The push that `submit` means. It refuses to guess, because a day has only five submissions."""
     entries = pushes(ledger, target, version)
     newest = {entry.name: entry for entry in entries if entry.task == "submit"}
     if not newest:
@@ -54,7 +55,7 @@ def entry_to_submit(ledger: Ledger, target: str | None, version: int | None) -> 
     entry = next(entry for entry in reversed(entries) if entry.task == "submit")
     waiting = [other for other in newest.values() if other.outcome in ("pushing", "running", "passed")]
     if entry in waiting and len(waiting) > 1:
-        choices = "".join(f"\nkneec submit {other.name}" for other in waiting)
+        choices = "".join(f"\n{entry_command('submit', ledger, other)}" for other in waiting)
         raise InputError(f"{len(waiting)} kernels could be submitted", help=f"choose one:{choices}")
     if entry in waiting and not version:
         _check_is_current(ledger, entry)
@@ -68,8 +69,9 @@ def _check_is_current(ledger: Ledger, entry: Entry) -> None:
             return
     except KneecError:
         pass
-    as_pushed = f"`kneec submit {entry.name} --version {entry.version}` submits what was pushed"
+    as_it_is = push_command(ledger, entry, "--submit")
+    as_pushed = entry_command("submit", ledger, entry, "--version", str(entry.version))
     raise CheckError(
         f"{spec} no longer gives the plan that was pushed as {entry.label}",
-        help=f"`kneec push --submit` sends it as it is now; {as_pushed}",
+        help=f"`{as_it_is}` sends it as it is now; `{as_pushed}` submits what was pushed",
     )

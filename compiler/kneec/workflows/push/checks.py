@@ -1,4 +1,4 @@
-"""What must hold before anything is sent. Each problem names its mend."""
+"""The checks that must pass before anything is sent. Each problem says how to fix it."""
 
 from collections.abc import Iterator
 
@@ -9,6 +9,7 @@ from kneec.kaggle import kernels, sources
 from kneec.kaggle.connection import Kaggle
 from kneec.kaggle.progress import note
 from kneec.render.builds import Build
+from kneec.render.kernel import SIGNATURE
 from kneec.workflows.push.contents import gpu_minutes, local_path, lock_command, metadata, mounted_files
 from kneec_runtime.plan import Mount
 
@@ -76,14 +77,19 @@ def _local_problems(build: Build, mount: Mount, *, is_uploaded: bool) -> Iterato
             yield Problem(f"{name} has changed since it was locked", help=f"{undo}, {relock}")
 
 
-def check_kernel_is_ours(kaggle: Kaggle, build: Build) -> None:
-    """A push replaces the kernel's script and settings, and makes it private."""
+def version_to_replace(kaggle: Kaggle, build: Build, *, force: bool) -> kernels.Version | None:
+    """The kernel's newest version, if it has one. Stops unless kneec wrote it.
+
+    A push replaces the kernel's script and settings, and makes it private.
+    """
     kernel = metadata(build)["id"]
-    if (newest := kernels.find_version(kaggle, kernel)) and "kneec_runtime" not in newest.script:
+    newest = kernels.find_own_version(kaggle, kernel)
+    if newest and not force and not newest.script.startswith(SIGNATURE):
         raise InputError(
             f"will not overwrite the kernel {kernel}: kneec did not write it",
             help=f"set another `name` in {build.spec.path}, or pass --force",
         )
+    return newest
 
 
 def check_quota(kaggle: Kaggle, build: Build) -> None:

@@ -1,15 +1,14 @@
 """Pushes a build, at most once."""
 
-import subprocess
 from operator import attrgetter
 from pathlib import Path
 
 from kneec.base.errors import CheckError
+from kneec.base.git import current_commit
 from kneec.kaggle import kernels, sources
 from kneec.kaggle.cache import exclusive
-from kneec.kaggle.connection import Kaggle, Refused, Unanswered
+from kneec.kaggle.connection import Kaggle
 from kneec.kaggle.progress import note
-from kneec.kaggle.waiting import listing_delay_left, polls
 from kneec.ledger import Entry, Ledger
 from kneec.ledger.entry import now
 from kneec.render.builds import DEFAULT_OUTPUT, Build, compile_spec, write_builds
@@ -18,8 +17,11 @@ from kneec.spec.lock_schema import lock_path
 from kneec.spec.spec import Spec
 from kneec.workflows.push import checks
 from kneec.workflows.push.contents import metadata, pin_problems, with_image
+from kneec.workflows.push.sending import find_lost_push, send_push
 from kneec.workflows.push.uploads import upload
 from kneec.workflows.results import outputs
+from kneec.workflows.results.advice import push_command
+from kneec.workflows.results.run_state import looks_stalled
 from kneec_runtime.plan import Mount, Plan, digest
 
 
@@ -45,31 +47,32 @@ def push(
         raise CheckError(*problems)
     build = with_image(compile_spec(spec, plan, user), image)
     write_builds([build], output, force=force)
-    if not force:
-        checks.check_kernel_is_ours(kaggle, build)
+    checks.version_to_replace(kaggle, build, force=force)
     if uploads := checks.check_sources(kaggle, build):
         checks.check_quota(kaggle, build)
     for mount in uploads:
         upload(kaggle, build, mount)
     outputs.keep_plan(plan)
     with exclusive(f"kernel {user}/{plan.name}"):
-        return _push_once(kaggle, ledger, build, again)
+        return _push_once(kaggle, ledger, build, again=again, force=force)
 
 
-def _push_once(kaggle: Kaggle, ledger: Ledger, build: Build, again: bool) -> Entry:
+def _push_once(kaggle: Kaggle, ledger: Ledger, build: Build, *, again: bool, force: bool) -> Entry:
     kernel = metadata(build)["id"]
     earlier = [
         find_lost_push(kaggle, ledger, entry) if entry.outcome == "pushing" else entry
         for entry in ledger.entries()
         if entry.kernel == kernel and entry.id
     ]
-    newest = kernels.find_version(kaggle, kernel)
+    # Checked again, because the uploads may have taken hours.
+    newest = checks.version_to_replace(kaggle, build, force=force)
     found = {mount: sources.require_source(kaggle, mount) for mount in build.plan.mounts}
     stamps = {sources.describe(kaggle, mount): source.stamp for mount, source in found.items()}
     new = _new_entry(ledger, build, stamps, newest.number if newest else 0)
     same = next((entry for entry in reversed(earlier) if _is_same(entry, new)), None)
-    # `again` does not apply while the last push is under way: it may be this command, interrupted.
-    if same and (same.is_pending or not again) and outputs.pushed_script(kaggle, same):
+    if same and not outputs.pushed_script(kaggle, same):
+        same = None
+    if same and not (again and _may_run_again(kaggle, ledger, same, force=force)):
         note(f"unchanged since {same.label}: nothing is sent")
         return ledger.update(same, repeated=now())
     is_recorded = any((entry.version, entry.script) == (new.after_version, new.script) for entry in earlier)
@@ -78,52 +81,17 @@ def _push_once(kaggle: Kaggle, ledger: Ledger, build: Build, again: bool) -> Ent
         taken = {"outcome": "running", "version": newest.number, "repeated": new.pushed}
         return ledger.add(new.model_copy(update={**taken, "pushed": newest.started or new.pushed}))
     checks.check_quota(kaggle, build)
-    return _send(kaggle, ledger, build, ledger.add(new.model_copy(update={"pushed": now()})))
+    return send_push(kaggle, ledger, build, ledger.add(new.model_copy(update={"pushed": now()})))
 
 
-def _send(kaggle: Kaggle, ledger: Ledger, build: Build, entry: Entry) -> Entry:
-    """The ledger already has the intent, so whoever comes next looks before sending."""
-    try:
-        version, missing = kernels.save_version(kaggle, build.files[KERNEL], metadata(build))
-    except Refused as refusal:
-        ledger.update(entry, outcome="unsent", error=refusal.reason)
-        raise refusal.advising(_advice(refusal, build)) from None
-    except Unanswered as silence:
-        note(silence.reason)
-        if (entry := find_lost_push(kaggle, ledger, entry, silence.reason)).outcome == "unsent":
-            raise
-        return entry
-    if missing:
-        cause = f"Kaggle started version {version} without {', '.join(missing)}"
-        ledger.update(entry, outcome="failed", version=version, error=cause)
-        is_competition = build.plan.competition.slug in missing
-        mend = "accept the competition's rules on its page" if is_competition else "get access to it"
-        raise CheckError(cause, help=f"{mend}, then run `kneec push --again`")
-    note(f"pushed {entry.kernel} as version {version}")
-    return ledger.update(entry, outcome="running", version=version)
-
-
-def _advice(refusal: Refused, build: Build) -> str:
-    if refusal.status == 409:
-        return f"the name is taken: set another `name` in {build.spec.path}"
-    if "session" in refusal.reason.lower():
-        return "Kaggle allows two GPU runs at once; run `kneec status --wait`, then push again"
-    return "no run was started; fix that, and push again"
-
-
-def find_lost_push(kaggle: Kaggle, ledger: Ledger, entry: Entry, cause: str = "it was interrupted") -> Entry:
-    """Finds out what became of a push whose reply was never seen. The caller holds the kernel's lock."""
-    assert entry.kernel
-    note(f"looking whether the push of {entry.name} arrived")
-    for _ in polls(listing_delay_left(entry.pushed)):
-        newest = kernels.find_version(kaggle, entry.kernel)
-        for number in range(newest.number, entry.after_version, -1) if newest else ():
-            is_newest = newest and number == newest.number
-            version = newest if is_newest else kernels.find_version(kaggle, entry.kernel, number)
-            if version and kernels.script_digest(version.script) == entry.script:
-                note(f"it arrived as version {number}")
-                return ledger.update(entry, outcome="running", version=number)
-    return ledger.update(entry, outcome="unsent", error=f"the push did not arrive: {cause}")
+def _may_run_again(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, force: bool) -> bool:
+    """Whether `--again` applies. A push that is still under way may be this same command, interrupted."""
+    if force or not entry.is_pending or (entry.outcome == "running" and looks_stalled(kaggle, entry)):
+        return True
+    if entry.task != "calibrate":
+        command = push_command(ledger, entry, "--again", "--force")
+        note(f"{entry.label} is not finished and does not look stalled; `{command}` runs it again anyway")
+    return False
 
 
 def _is_same(entry: Entry, new: Entry) -> bool:
@@ -147,15 +115,18 @@ def _is_this_build(version: kernels.Version, build: Build, found: dict[Mount, so
 
 
 def _new_entry(ledger: Ledger, build: Build, stamps: dict[str, str], after_version: int) -> Entry:
-    plan, cost = build.plan, build.cost
+    spec, plan, cost = build.spec, build.plan, build.cost
+    files = [path.resolve() for path in (spec.path, spec.catalog.path, lock_path(spec.catalog.path))]
     return Entry(
         name=plan.name,
         outcome="pushing",
         spec=ledger.spec_key(build.spec.path),
         task=plan.task.kind,
+        limit=plan.task.limit,
+        image=metadata(build).get("docker_image"),
         trial=plan.trial,
         plan=plan.sha256,
-        commit=_commit(build.spec),
+        commit=current_commit(spec.path.resolve().parent, files),
         planned_minutes=round(cost.total, 2),
         planned_studies=cost.studies,
         planned_terms={
@@ -169,16 +140,3 @@ def _new_entry(ledger: Ledger, build: Build, stamps: dict[str, str], after_versi
         sources=stamps,
         pushed=now(),
     )
-
-
-def _commit(spec: Spec) -> str | None:
-    def git(*arguments: str | Path) -> str:
-        folder = spec.path.resolve().parent
-        return subprocess.check_output(["git", *arguments], cwd=folder, stderr=subprocess.DEVNULL, text=True)
-
-    files = (path.resolve() for path in (spec.path, spec.catalog.path, lock_path(spec.catalog.path)))
-    try:
-        commit = git("rev-parse", "HEAD").strip()
-        return f"{commit}-dirty" if git("status", "--porcelain", "--", *files) else commit
-    except (OSError, subprocess.CalledProcessError):
-        return None

@@ -17,7 +17,8 @@ from kneec.base.files import DISK, file_sha256
 from kneec.base.writing import write_file
 from kneec.kaggle import sources
 from kneec.kaggle.cache import cache_folder, exclusive
-from kneec.kaggle.connection import Kaggle, Refused, Unanswered, message
+from kneec.kaggle.connection import Kaggle, message
+from kneec.kaggle.failures import Refused, Unanswered
 from kneec.kaggle.progress import transfer
 from kneec.kaggle.waiting import WAITS, polls
 from kneec.render.builds import Build

@@ -1,7 +1,6 @@
-"""Brings a version's log and files here, beside the Plan that was pushed."""
+"""Downloads a version's log and files, and stores them beside the plan that was pushed."""
 
 import ast
-import json
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from kneec_runtime.plan import Plan
 from kneec_runtime.plan.layout import MEMBERS, RECEIPT, SUBMISSION, oof_file
 
 LOG = "log.txt"
+_RECENT_VERSIONS = 4
 
 
 def output_folder(entry: Entry) -> Path:
@@ -36,20 +36,20 @@ def pushed_script(kaggle: Kaggle, entry: Entry) -> str | None:
     A kernel that was deleted and created again counts from 1, so the version number alone proves nothing.
     """
     assert entry.kernel and entry.version
-    version = kernels.find_version(kaggle, entry.kernel, entry.version)
+    version = kernels.find_own_version(kaggle, entry.kernel, entry.version)
     return version.script if version and kernels.script_digest(version.script) == entry.script else None
 
 
 def pushed_plan(kaggle: Kaggle, entry: Entry) -> Plan:
-    """Never the spec's, which may have been edited since. On another machine it comes from the script."""
+    """The plan as it was pushed, whatever the spec says now. On another machine it comes from the script."""
     assert entry.kernel and entry.plan
     if (kept := cache_folder("plans") / entry.plan).is_file():
         text = kept.read_text(encoding="utf-8")
     else:
         if (script := pushed_script(kaggle, entry)) is None:
             raise CheckError(f"Kaggle does not show the script pushed as {entry.label}", help="push again")
-        values = (node.value for node in ast.parse(script).body if isinstance(node, ast.Assign))
-        text = ast.literal_eval(next(values))
+        assignments = (node for node in ast.parse(script).body if isinstance(node, ast.Assign))
+        text = next(ast.literal_eval(a.value) for a in assignments if ast.unparse(a.targets[0]) == "PLAN")
     try:
         return Plan.model_validate_json(text)
     except ValidationError:
@@ -57,13 +57,16 @@ def pushed_plan(kaggle: Kaggle, entry: Entry) -> Plan:
 
 
 def results_of(plan: Plan) -> list[str]:
-    """What a sound run of the plan leaves, beside the members' predictions."""
+    """The files that a successful run of the plan leaves."""
     tables = [oof_file(family.name) for family in plan.families] if plan.task.kind == "oof" else []
-    return [RECEIPT, *tables, *([SUBMISSION] if plan.task.kind == "submit" else [])]
+    return [RECEIPT, MEMBERS, *tables, *([SUBMISSION] if plan.task.kind == "submit" else [])]
 
 
-def fetch_outputs(kaggle: Kaggle, entry: Entry, plan: Plan, *, is_complete: bool) -> Path:
-    """Takes only the names that the plan gives, so no name from Kaggle ever becomes a path."""
+def fetch_outputs(kaggle: Kaggle, entry: Entry, plan: Plan, *, is_complete: bool) -> Path | None:
+    """Download an ended run's files. Returns None while Kaggle hides them because another version runs.
+
+    Only the names that the plan gives are taken, so no name from Kaggle ever becomes a path.
+    """
     assert entry.kernel
     folder = output_folder(entry)
     if any(folder.glob("[!.]*")) and not (folder / PLAN).exists():
@@ -72,36 +75,57 @@ def fetch_outputs(kaggle: Kaggle, entry: Entry, plan: Plan, *, is_complete: bool
         addresses, log = kernels.list_output(kaggle, entry.kernel, entry.version)
         if addresses.keys() >= set(results_of(plan)):
             break
+        if not addresses and _another_version_is_active(kaggle, entry):
+            return None
     write_file(folder / PLAN, plan.model_dump_json(indent=2) + "\n")
-    # The log goes first and comes back last, and so marks a folder that is whole.
-    for name in (LOG, MEMBERS, *results_of(plan)):
+    # The log is removed first and written last, so its presence shows that the download finished.
+    for name in (LOG, *results_of(plan)):
         (folder / name).unlink(missing_ok=True)
-    for name in (MEMBERS, *results_of(plan)):
+    for name in results_of(plan):
         if name in addresses:
             content = kaggle.retrying(f"download {name}", partial(_content, kaggle, addresses[name]))
             write_file(folder / name, content)
-    write_file(folder / LOG, _plain(log).encode(errors="replace"))
+    write_file(folder / LOG, log.encode(errors="replace"))
     return folder
 
 
-def is_fetched(entry: Entry) -> bool:
+def _another_version_is_active(kaggle: Kaggle, entry: Entry) -> bool:
+    assert entry.kernel
+    newest = kernels.find_version(kaggle, entry.kernel)
+    recent = range(1, newest.number + 1)[-_RECENT_VERSIONS:] if newest else ()
+    return any(kernels.is_active(kaggle, entry.kernel, n) for n in recent if n != entry.version)
+
+
+def ensure_fetched(kaggle: Kaggle, entry: Entry) -> Path | None:
+    """The folder with an ended run's files, downloaded again if need be. None if Kaggle does not offer them.
+
+    The end of the run may have been seen on another machine. The caller holds the kernel's lock.
+    """
+    if not (entry.kernel and entry.version) or entry.outcome == "running":
+        return None
+    if _is_fetched(entry):
+        return output_folder(entry)
+    if not pushed_script(kaggle, entry) or kernels.is_active(kaggle, entry.kernel, entry.version):
+        return None
+    fetch_outputs(kaggle, entry, pushed_plan(kaggle, entry), is_complete=bool(entry.measured_studies))
+    return output_folder(entry) if _is_fetched(entry) else None
+
+
+def fetched_plan(folder: Path) -> Plan:
+    return Plan.model_validate_json((folder / PLAN).read_bytes())
+
+
+def _is_fetched(entry: Entry) -> bool:
     folder = output_folder(entry)
     try:
-        return (folder / LOG).exists() and Plan.model_validate_json(
-            (folder / PLAN).read_bytes()
-        ).sha256 == entry.plan
+        plan = fetched_plan(folder)
     except (OSError, ValidationError):
         return False
+    # Only a run that passed has measurements, and only such a run is sure to have left every file.
+    expected = [LOG, *(results_of(plan) if entry.measured_studies else ())]
+    return plan.sha256 == entry.plan and all((folder / name).exists() for name in expected)
 
 
 def _content(kaggle: Kaggle, address: str) -> bytes:
     with sources.open_address(kaggle, address) as response:
         return response.content
-
-
-def _plain(log: str) -> str:
-    """Kaggle keeps a log as a JSON list of what was printed, and when."""
-    try:
-        return "".join(event["data"] for event in json.loads(log))
-    except (ValueError, TypeError, KeyError):
-        return log

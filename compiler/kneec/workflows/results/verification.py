@@ -1,17 +1,26 @@
-"""Holds what a run left against the Plan."""
+"""Compares a run's receipt and files with the plan that was pushed."""
 
-import csv
 from collections.abc import Iterator
 from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
 
 from kneec.workflows.results.receipts import find_receipt
+from kneec_runtime.blend import Scores, submission_scores
 from kneec_runtime.plan import Plan
-from kneec_runtime.plan.layout import RECEIPT, SUBMISSION, oof_file
+from kneec_runtime.plan.layout import MEMBERS, RECEIPT, SUBMISSION, oof_file
 from kneec_runtime.plan.receipt import Receipt
+from kneec_runtime.tables.cells import numbers
+from kneec_runtime.tables.csv_file import read_csv
+from kneec_runtime.tables.table import TableError
+
+_TOLERANCE = 1e-6
+"""For the rounding of another machine's numpy."""
 
 
 def discrepancies(plan: Plan, sha256: str | None, folder: Path) -> list[str]:
-    """Empty for a run that did all that was planned. `sha256` is the plan's hash at the push."""
+    """Each way in which the run departed from the plan. `sha256` is the plan's hash at the push."""
     if (receipt := find_receipt(folder)) is None:
         return [f"the run left no readable {RECEIPT}"]
     if receipt.plan != sha256:
@@ -20,7 +29,8 @@ def discrepancies(plan: Plan, sha256: str | None, folder: Path) -> list[str]:
         return [receipt.error or "the run failed"]
     if receipt.synthetic or receipt.stand_ins:
         return ["the run used phantom studies or stand-in weights"]
-    return [*_members(plan, receipt), *_contributors(plan, receipt), *_rows(plan, receipt, folder)]
+    problems = [*_members(plan, receipt), *_rows(plan, receipt, folder)]
+    return problems if plan.task.kind == "oof" else [*problems, *_predictions(plan, receipt, folder)]
 
 
 def _members(plan: Plan, receipt: Receipt) -> Iterator[str]:
@@ -42,41 +52,53 @@ def _members(plan: Plan, receipt: Receipt) -> Iterator[str]:
     yield from (f"{name} ran but is not in the plan" for name in records)
 
 
-def _contributors(plan: Plan, receipt: Receipt) -> Iterator[str]:
-    for finding, members in plan.member_shares().items() if plan.task.kind != "oof" else ():
-        counted = set(receipt.contributors.get(finding, ()))
-        if missing := sorted(members.keys() - counted):
-            yield f"{finding} was blended without {', '.join(missing)}"
-        if extra := sorted(counted - members.keys()):
-            yield f"{finding} was also blended from {', '.join(extra)}"
-
-
 def _rows(plan: Plan, receipt: Receipt, folder: Path) -> Iterator[str]:
     is_oof = plan.task.kind == "oof"
     expected = receipt.studies - (len(receipt.damage.failed) if is_oof else 0)
     if receipt.rows != expected or not expected:
         yield f"the receipt counts {receipt.rows} rows for {expected} studies"
-    if plan.task.kind == "submit":
-        yield from _submission(plan, expected, folder / SUBMISSION)
     for name in [oof_file(family.name) for family in plan.families] if is_oof else ():
         if not (folder / name).is_file():
             yield f"the run left no {name}"
 
 
-def _submission(plan: Plan, studies: int, path: Path) -> Iterator[str]:
-    competition = plan.competition
+def _predictions(plan: Plan, receipt: Receipt, folder: Path) -> Iterator[str]:
+    """Check that every member predicted every study, and that the submission is their planned blend."""
     try:
-        header, *rows = csv.reader(path.read_text(encoding="utf-8").splitlines())
-        scores = [[float(cell) for cell in row[1:]] for row in rows]
-    except FileNotFoundError:
-        yield f"the run left no {SUBMISSION}"
+        with (folder / MEMBERS).open("rb") as file, np.load(file) as archive:
+            studies, members, predictions = (archive[key] for key in ("studies", "members", "predictions"))
+    except (OSError, ValueError, KeyError, EOFError, BadZipFile):
+        yield f"the run left no readable {MEMBERS}"
         return
-    except (ValueError, csv.Error):
-        yield f"{SUBMISSION} is not a table of scores"
+    shape = (len(plan.members), receipt.studies, len(plan.competition.findings))
+    if members.tolist() != [member.name for member in plan.members] or predictions.shape != shape:
+        yield f"{MEMBERS} does not hold the planned members for {receipt.studies} studies"
         return
-    if header != [competition.columns.study, *competition.findings]:
-        yield f"{SUBMISSION} has other columns than the competition"
-    elif any(len(row) != len(competition.findings) or not all(0 <= x <= 1 for x in row) for row in scores):
+    predicted = [study not in receipt.damage.failed for study in studies.tolist()]
+    if incomplete := members[~np.isfinite(predictions[:, predicted]).all(axis=(1, 2))].tolist():
+        yield f"{MEMBERS} lacks predictions of {', '.join(incomplete)}"
+    elif plan.task.kind == "submit":
+        yield from _submission(plan, studies.tolist(), submission_scores(plan, predictions), folder)
+
+
+def _submission(plan: Plan, studies: list[str], expected: Scores, folder: Path) -> Iterator[str]:
+    findings = plan.competition.findings
+    header = [plan.competition.columns.study, *findings]
+    try:
+        table = read_csv(folder / SUBMISSION, header)
+        if list(table.header) != header:
+            yield f"{SUBMISSION} has other columns than the competition"
+            return
+        scores = np.column_stack([numbers(table, position) for position in range(1, len(header))])
+    except TableError as error:
+        yield f"{SUBMISSION} is not a table of scores: {error.message}"
+        return
+    rows = table.texts(0)
+    if not ((scores >= 0) & (scores <= 1)).all():
         yield f"{SUBMISSION} has a score that is missing or outside [0, 1]"
-    elif len(rows) != studies or len({row[0] for row in rows}) != studies:
-        yield f"{SUBMISSION} does not have one row for each of the {studies} studies"
+    elif sorted(rows) != sorted(studies):
+        yield f"{SUBMISSION} does not have one row for each of the {len(studies)} studies"
+    else:
+        errors = np.abs(scores[np.argsort(rows)] - expected[np.argsort(studies)]).max(axis=0)
+        if wrong := [name for name, error in zip(findings, errors, strict=True) if error > _TOLERANCE]:
+            yield f"{SUBMISSION} is not the planned blend of {MEMBERS} in {', '.join(wrong)}"

@@ -8,38 +8,44 @@ from kagglesdk.competitions.types import competition_api_service as api
 from kneec.base.errors import CheckError, InputError, Problem
 from kneec.kaggle import kernels, sources
 from kneec.kaggle.cache import exclusive
-from kneec.kaggle.connection import Kaggle, Refused, Unanswered, in_utc, message
+from kneec.kaggle.connection import Kaggle, in_utc, message
+from kneec.kaggle.failures import Refused, Unanswered
 from kneec.kaggle.progress import note
-from kneec.kaggle.waiting import listing_delay_left, polls
+from kneec.kaggle.waiting import arrival_polls, listing_delay_left
 from kneec.ledger import Entry, Ledger
 from kneec.ledger.entry import now
 from kneec.workflows.results import outputs
+from kneec.workflows.results.advice import entry_command, push_command
+from kneec.workflows.results.projection import project_hidden_run
+from kneec.workflows.results.receipts import read_receipt
 from kneec_runtime.plan.layout import SUBMISSION
 
 _SERVICE = "competitions.competition_api_client"
 
 
 @dataclass(frozen=True)
-class Result:
+class SubmissionResult:
     public: float | None
     private: float | None
     error: str
 
 
-def submit(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry:
-    """For an entry that has just been followed."""
+def submit(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, force: bool = False) -> Entry:
+    """Submit an entry that has just been followed. `force` submits one that is projected to time out."""
     with exclusive(f"kernel {entry.kernel}"):
         entry = ledger.latest(entry)
         if entry.outcome == "submitting":
             entry = find_lost_submission(kaggle, ledger, entry)
         if not entry.submission:
-            _check_passed(entry)
+            _check_passed(ledger, entry)
             # It may have been submitted from another branch or machine, whose ledger this one has not seen.
-            entry = _adopt(kaggle, ledger, entry) or entry
+            entry = _find_submission(kaggle, ledger, entry) or entry
         if entry.submission:
             note(f"{entry.label} is already submitted: nothing is sent")
             return entry
-        _check_unchanged(kaggle, entry)
+        _check_unchanged(kaggle, ledger, entry)
+        if not (force or entry.trial):
+            _check_finishes_in_time(kaggle, ledger, entry)
         return _send(kaggle, ledger, ledger.update(entry, outcome="submitting", submitted=now(), error=None))
 
 
@@ -49,33 +55,49 @@ def check_submittable(entry: Entry) -> None:
         raise InputError(cause, help="run `kneec push --submit SPEC`")
 
 
-def _check_passed(entry: Entry) -> None:
+def _check_passed(ledger: Ledger, entry: Entry) -> None:
     check_submittable(entry)
     if entry.outcome == "running":
-        raise CheckError(f"{entry.label} has not finished its run", help="run `kneec submit --wait`")
+        command = entry_command("submit", ledger, entry, "--wait")
+        raise CheckError(f"{entry.label} has not finished its run", help=f"run `{command}`")
     if entry.outcome != "passed":
         raise CheckError(
             f"{entry.label} has no passed receipt: {entry.error}", help="fix that, and push again"
         )
 
 
-def _check_unchanged(kaggle: Kaggle, entry: Entry) -> None:
+def _check_unchanged(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> None:
     """Scoring mounts each source's newest version, and would fail on it with no log."""
     assert entry.kernel and entry.version
-    problems = []
+    problems, push_again = [], f"run `{push_command(ledger, entry, '--submit')}`"
     for mount in outputs.pushed_plan(kaggle, entry).mounts:
         owned = mount.model_copy(update={"owner": mount.owner or entry.kernel.partition("/")[0]})
         name, source = sources.describe(kaggle, owned), sources.find_source(kaggle, owned)
         if source is None or source.stamp != entry.sources.get(name):
             cause = f"the {name} has {'changed' if source else 'gone'} since {entry.label} was pushed"
-            problems.append(Problem(cause, help="run `kneec push --submit`, which checks it anew"))
+            problems.append(Problem(cause, help=f"{push_again}, which checks it again"))
     if problems:
         raise CheckError(*problems)
     if (
         not outputs.pushed_script(kaggle, entry)
         or kernels.run_state(kaggle, entry.kernel, entry.version)[0] != "complete"
     ):
-        raise CheckError(f"Kaggle no longer has {entry.label} as it passed", help="run `kneec push --submit`")
+        raise CheckError(f"Kaggle no longer has {entry.label} as it passed", help=push_again)
+
+
+def _check_finishes_in_time(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> None:
+    anyway = f"`{entry_command('submit', ledger, entry, '--force')}` submits it anyway"
+    if (folder := outputs.ensure_fetched(kaggle, entry)) is None:
+        cause = f"cannot check the speed of {entry.label}, because Kaggle does not list its output now"
+        raise CheckError(cause, help=f"try again when no other version of the kernel is running; {anyway}")
+    projection = project_hidden_run(outputs.fetched_plan(folder), read_receipt(folder))
+    if projection and projection.is_clearly_over:
+        raise CheckError(
+            f"{entry.label} would run out of time: at the measured {projection.seconds_per_study:.1f} s "
+            f"a study, {projection.studies:,} hidden studies take about {projection.minutes:.0f} minutes, "
+            f"and the limit is {projection.limit_minutes:g}",
+            help=f"nothing was submitted; drop a family or some windows, and push again; {anyway}",
+        )
 
 
 def _description(entry: Entry) -> str:
@@ -102,28 +124,29 @@ def _send(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry:
             raise Unanswered(
                 f"could not {what}: {kaggle.redact(reply.message) or 'no submission in the reply'}"
             )
-    except Refused as refusal:
-        ledger.update(entry, outcome="passed", submitted=None)
-        raise refusal.advising(f"no submission was spent; `kneec submit {entry.name}` tries again") from None
-    except Unanswered as silence:
-        note(silence.reason)
-        if not (entry := find_lost_submission(kaggle, ledger, entry)).submission:
-            raise
-        return entry
+    except (Refused, Unanswered) as failure:
+        note(failure.reason)
+        entry = find_lost_submission(kaggle, ledger, entry, was_refused=isinstance(failure, Refused))
+        if entry.submission:
+            return entry
+        if isinstance(failure, Refused):
+            retry = entry_command("submit", ledger, entry)
+            raise failure.with_help(f"Kaggle lists no such submission; `{retry}` tries again") from None
+        raise
     note(f"submitted {entry.label}")
     return ledger.update(entry, outcome="scoring", submission=reply.ref)
 
 
-def find_lost_submission(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry:
-    """Finds out what became of a submission whose reply was lost. The caller holds the kernel's lock."""
-    note(f"looking whether the submission of {entry.label} arrived")
-    for _ in polls(listing_delay_left(entry.submitted)):
-        if adopted := _adopt(kaggle, ledger, entry):
-            return adopted
+def find_lost_submission(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, was_refused: bool = False) -> Entry:
+    """Record whether a failed or interrupted submission exists. The caller holds the kernel's lock."""
+    note(f"checking whether the submission of {entry.label} arrived")
+    for _ in arrival_polls(entry.submitted, was_refused=was_refused):
+        if found := _find_submission(kaggle, ledger, entry):
+            return found
     return ledger.update(entry, outcome="passed", submitted=None)
 
 
-def _adopt(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry | None:
+def _find_submission(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry | None:
     request = message(api.ApiListSubmissionsRequest, competition_name=entry.competition)
     # Two entries share a description only if the kernel was deleted between them.
     taken = {other.submission for other in ledger.entries()}
@@ -135,12 +158,12 @@ def _adopt(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry | None:
     return None
 
 
-def find_result(kaggle: Kaggle, entry: Entry) -> Result | None:
+def find_result(kaggle: Kaggle, entry: Entry) -> SubmissionResult | None:
     """None while Kaggle is still scoring."""
     request = message(api.ApiGetSubmissionRequest, ref=entry.submission)
     # A new submission may be "not found" for a moment.
     ask = kaggle.find if listing_delay_left(entry.submitted) else kaggle.read
-    reply = ask(f"ask after the submission of {entry.label}", f"{_SERVICE}.get_submission", request)
+    reply = ask(f"get the score of {entry.label}", f"{_SERVICE}.get_submission", request)
     if reply is None or reply.status.name == "PENDING":
         return None
     # A timeout is COMPLETE, with a reason and no score.
@@ -148,7 +171,7 @@ def find_result(kaggle: Kaggle, entry: Entry) -> Result | None:
     public, private = _score(reply.public_score), _score(reply.private_score)
     if reply.status.name == "ERROR" or (public is None and private is None):
         error = error or "Kaggle gave neither a score nor a reason"
-    return Result(public, private, error)
+    return SubmissionResult(public, private, error)
 
 
 def _score(text: str) -> float | None:

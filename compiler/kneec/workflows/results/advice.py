@@ -1,0 +1,36 @@
+"""The commands that messages suggest, complete enough to act on the right push when they are typed."""
+
+import os
+import shlex
+from pathlib import Path
+
+from kneec.ledger import Entry, Ledger
+
+_DEFAULT_CATALOGS = (Path("catalog.yaml"), Path("specs/catalog.yaml"))
+
+
+def entry_command(command: str, ledger: Ledger, entry: Entry, *options: str) -> str:
+    """A `kneec status` or `kneec submit` command for exactly this entry."""
+    words = ["kneec", command, entry.name, *options]
+    namesakes = [other.id for other in ledger.pushes() if other.name == entry.name]
+    if entry.version and entry.id not in namesakes[-1:] and "--version" not in options:
+        words += ["--version", str(entry.version)]
+    if (catalog := Path(os.path.relpath(ledger.catalog))) not in _DEFAULT_CATALOGS:
+        words += ["--catalog", str(catalog)]
+    return shlex.join(words)
+
+
+def push_command(ledger: Ledger, entry: Entry, *options: str) -> str:
+    """The command that pushes the entry's spec again, with the same task and image."""
+    spec = os.path.relpath(ledger.spec_of(entry) or "SPEC")
+    studies = str(entry.limit or entry.planned_studies)
+    if entry.task == "calibrate":
+        return shlex.join(["kneec", "calibrate", spec, "--kaggle", "--studies", studies])
+    words = ["kneec", "push", *options, spec]
+    if entry.task == "oof":
+        words.append("--oof")
+    if entry.task == "rehearse" or entry.limit:
+        words += ["--rehearse", studies]
+    if entry.image:
+        words += ["--image", entry.image]
+    return shlex.join(words)
