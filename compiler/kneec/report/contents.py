@@ -14,6 +14,7 @@ from kneec.oof.bank.coverage import complete_tables, shortfall
 from kneec.oof.bank.tables import MissingTableError, Predictions
 from kneec.oof.scoring.ensembles import Ensemble
 from kneec.oof.scoring.measures import Basis, Score, basis_of, measure
+from kneec.oof.scoring.plausibility import implausible_scores
 from kneec.oof.scoring.submitted import submitted_spec
 from kneec.oof.scoring.targets import Targets
 from kneec.render.buildable import check_build
@@ -79,7 +80,9 @@ def gather(targets: Targets, paths: Sequence[Path], references: Sequence[str]) -
         bank = _scored([*rows, *ledger], tables, targets, references)
     except MissingTableError as error:
         return Contents(rows, ledger, None, None, _reason(error), notes)
-    return Contents(rows, ledger, basis_of(bank), correlations(tables, bank), None, notes)
+    alike = correlations(tables, bank)
+    notes += implausible_scores(dict(zip(alike.families, alike.standalone, strict=True)))
+    return Contents(rows, ledger, basis_of(bank), alike, None, notes)
 
 
 def _reason(error: KneecError) -> str:
