@@ -93,6 +93,13 @@ def test_a_compiled_timing_pays_for_its_compilation_and_is_not_lent_to_a_slower_
     assert eager.basis_shares(["gpu"])["estimated"] == 1
 
 
+def test_a_compiled_timing_of_a_cpu_applies_only_where_compiling_is_pinned():
+    run = on_two_t4s("compiled", card="CPU")
+    run.receipt.lanes[0].device, run.receipt.lanes[0].cpu_seconds = "cpu", 150
+    run.receipt.seconds.reading_cpu = 12
+    assert list(calibrated(PAIR.catalog.profile, [run]).encoders) == [f"{COATNET}/compiled"]
+
+
 def save(run, folder):
     folder.mkdir()
     (folder / "plan.json").write_text(run.plan.model_dump_json())

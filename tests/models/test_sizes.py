@@ -6,8 +6,9 @@ import pytest
 import torch
 
 from benchmarks import encoder_sizes
-from kneec.cost.charges import has_half_weights
+from kneec.cost.encoders import has_half_weights
 from kneec_runtime.errors import RunError
+from kneec_runtime.local.counters import TrafficCounter
 from kneec_runtime.local.inspection import inspect_family
 from kneec_runtime.models.encoders.architecture import Architecture
 from kneec_runtime.models.encoders.stages import Whole, split
@@ -34,6 +35,7 @@ def test_the_table_holds_what_a_lock_counts(name, tmp_path):
     compute = inspected(tested, tmp_path)
     assert row["saved_values"] == sum(t.numel() for key, t in state.items() if key.startswith("backbone."))
     assert row["gmac"] == pytest.approx(sum(compute.stage_gmac), abs=1e-3)
+    assert row["traffic_values"] == pytest.approx(sum(compute.stage_traffic), rel=0.02)
     assert row["parameters"] == sum(compute.stage_parameters)
     assert row["activation_values"] == pytest.approx(compute.activation_values, rel=0.1)
 
@@ -52,6 +54,13 @@ def test_the_lock_tells_the_cost_model_which_weights_a_lane_halves(tested, stage
     small.lane(small.plan(tested), tmp_path, half=True)
     halved = {stage.dtype for stage, _ in stage_calls} == {torch.float16}
     assert has_half_weights(small.changed(tested, compute=inspected(tested, tmp_path))) == halved
+
+
+def test_a_lock_counts_the_traffic_of_images_but_not_of_weights_or_views():
+    rows, weight = torch.ones(10, 4), torch.ones(4, 6)
+    with TrafficCounter([rows]) as traffic:
+        (rows @ weight.exp()).T.relu_()
+    assert traffic.values == (40 + 60) + (60 + 60)
 
 
 def test_a_transformer_is_counted_as_by_hand(tmp_path):

@@ -35,7 +35,8 @@ def print_dry_run(build: Build, *, submit: bool) -> None:
     kernel = metadata(build)["id"].replace(UNKNOWN_OWNER, "YOU")
     out.print("; ".join([f"{plan.name}: {headline(plan)}", *plan.warnings]), style="bold")
     lines = [
-        f"kernel   {kernel}, {filesize.decimal(len(build.files[KERNEL]))}; private, no internet, two T4s",
+        f"kernel   {kernel}, {filesize.decimal(len(build.files[KERNEL]))}; private, no internet, "
+        f"{printable(build.plan.accelerator.name)}",
         f"image    {metadata(build).get('docker_image', 'as Kaggle chooses')}",
         f"data     {plan.competition.slug}, {plan.task.split} studies",
         f"quota    up to {gpu_minutes(build):.1f} GPU minutes (estimated)",

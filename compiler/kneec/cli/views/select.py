@@ -9,11 +9,17 @@ from rich.table import Table
 from kneec.base.errors import printable
 from kneec.cli.views.bank import heading
 from kneec.cli.views.tables import console, table
+from kneec.cost.basis import describe_basis
 from kneec.oof.scoring.wording import number
 from kneec.oof.selection.outcome import CAVEAT, Candidate, Outcome
 from kneec.oof.selection.selector import Selector, Sweep
 
 _TRIAL = "TRIAL: this plan may not finish in time"
+_MOSTLY_MEASURED = 0.95
+_ESTIMATED_PRICES = (
+    "These prices are estimates, from published timings, the encoders' sizes or `seconds_per_study`, so "
+    "other families may fit the cap in practice. `kneec calibrate --kaggle` measures them."
+)
 
 
 def selection_json(selector: Selector, outcome: Outcome | None, sweep: Sweep | None) -> dict[str, object]:
@@ -68,6 +74,9 @@ def print_selection(selector: Selector, outcome: Outcome | None, sweep: Sweep | 
         parts += _outcome(selector, outcome)
     if sweep:
         parts += _sweep(sweep)
+    outcomes = [*filter(None, [outcome]), *(sweep.points if sweep else ())]
+    if any(each.best.minutes_basis["measured"] < _MOSTLY_MEASURED for each in outcomes):
+        parts += ["", _ESTIMATED_PRICES]
     console().print(*parts, "", CAVEAT, sep="\n")
 
 
@@ -80,6 +89,7 @@ def _outcome(selector: Selector, outcome: Outcome) -> list[RenderableType]:
         f"  {outcome.mode}, {rules.reducer}, {'fitted' if rules.weighted else 'equal'} weights; "
         f"decode groups: {best.groups}; {best.minutes:.1f} planned minutes{reserve} of {outcome.cap:g} "
         f"({best.slow_minutes:.1f} on a slow day)",
+        f"  the minutes are {describe_basis(best.minutes_basis)}",
         *([f"  {_TRIAL}"] if best.trial else []),
     ]
     if outcome.per_finding or rules.weighted:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kneec.cost.basis import BasisShares
 from kneec.oof.scoring.bootstrap import Interval, paired_contrast
 from kneec.oof.scoring.measures import Score, basis_of, measure
 from kneec.oof.selection.fitting import Fit, Fits, Request
@@ -29,6 +30,8 @@ class Candidate:
     minutes: float
     """Planned, without the reserve."""
     slow_minutes: float
+    minutes_basis: BasisShares
+    """The shares of the minutes that are measured, published and estimated."""
     trial: bool
     """With the reserve, it may not finish on a slow day."""
     fallback: str | None
@@ -115,6 +118,7 @@ def _candidate(pool: Pool, request: Request, fit: Fit) -> Candidate:
         groups=len({budget.prices.groups[family] for family in fit.chosen}),
         minutes=cost.total,
         slow_minutes=cost.slow,
+        minutes_basis=cost.basis_shares(),
         trial=budget.is_trial(fit.chosen),
         fallback=fit.fallback,
     )

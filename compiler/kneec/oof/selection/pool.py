@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
-from kneec.base.errors import InputError, KneecError, suggest
-from kneec.cost.charges import family_charges
+from kneec.base.errors import InputError, suggest
 from kneec.ledger import Ledger
 from kneec.oof.bank.bank import Bank
 from kneec.oof.bank.coverage import as_reason, complete_tables, shortfall
@@ -13,11 +12,10 @@ from kneec.oof.bank.tables import Predictions
 from kneec.oof.scoring.ensembles import Ensemble, scale_problem
 from kneec.oof.scoring.submitted import submitted_spec
 from kneec.oof.scoring.targets import Targets
+from kneec.oof.selection.budget import spec_of
 from kneec.oof.selection.rules import MAX_FAMILIES, TRIED, Rules
+from kneec.render.buildable import check_build
 from kneec.spec.catalog import Catalog
-from kneec.spec.rosters import blend_of
-from kneec.spec.spec import Spec
-from kneec.spec.spec_schema import SpecFile
 from kneec_runtime.tables.cells import NO_FOLD
 
 
@@ -87,16 +85,9 @@ def _barred(catalog: Catalog, rules: Rules, groups: set[str]) -> Iterator[tuple[
 
 
 def _build_refusal(catalog: Catalog, name: str) -> str | None:
-    family = catalog.families[name]
-    blend = blend_of([{name: 1.0}] * len(catalog.competition.findings), "prob")
-    try:
-        Spec(
-            catalog.document, SpecFile(name="alone", families=[name], reducer="prob"), catalog, (blend,)
-        ).plan()
-        family_charges(family, catalog.groups[family.group], catalog.profile)
-    except KneecError as error:
-        return error.problems[0].message
-    return None
+    """Time and memory are left to the budget, which knows the cap."""
+    refusals = check_build(spec_of(catalog, [name])).refusals
+    return refusals[0].message if refusals else None
 
 
 def _allowed_groups(targets: Targets, inputs: Sequence[str]) -> set[str]:

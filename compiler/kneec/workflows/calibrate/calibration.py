@@ -122,13 +122,19 @@ def _reading_figures(runs: Sequence[Run], profile: Profile, source: str) -> dict
     }
 
 
+def _timing_key(run: Run, family: Family) -> str:
+    """An ordinary run on a CPU never compiles, so a compiled timing there applies only to a pinned route."""
+    compiled_on_cpu = run.on_cpu and "compiled" in run.routes(family)
+    return encoder_key(family, family.route or ("compiled" if compiled_on_cpu else None))
+
+
 def _encoder_timings(runs: Sequence[Run], profile: Profile, source: str) -> dict[str, EncoderTiming]:
     timed: dict[str, list[tuple[Run, Family, float]]] = defaultdict(list)
     for run in runs:
         charges = _charges(run.plan, profile).values()
         for family in run.plan.families:
             images = sum(charge.images for charge in charges if charge.cause == family.name)
-            timed[encoder_key(family, family.route)].append((run, family, images))
+            timed[_timing_key(run, family)].append((run, family, images))
     return {key: _encoder_timing(each, source) for key, each in timed.items() if any(n for *_, n in each)}
 
 
@@ -161,7 +167,7 @@ def _general_encoder_rates(runs: Sequence[Run], timings: dict[str, EncoderTiming
         (sum(modelled_stage_seconds(family, compute, model)), timing.value)
         for run in runs
         for family in run.plan.families
-        if (compute := known_compute(family)) and (timing := timings.get(encoder_key(family, family.route)))
+        if (compute := known_compute(family)) and (timing := timings.get(_timing_key(run, family)))
     ]
     if not any(modelled for modelled, _ in pairs):
         return {}
