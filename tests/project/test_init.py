@@ -107,6 +107,14 @@ def test_an_existing_repository_keeps_its_readme_and_its_ignore_rules(here):
     assert run("init").stdout == ""
 
 
+def test_git_merges_the_ledger_by_keeping_both_sides(here):
+    (here / ".gitattributes").write_text("*.png binary\n")
+    run("init", "--no-bank")
+    commit(here)
+    merges = git(here, "check-attr", "merge", "specs/ledger.jsonl", "a.png").splitlines()
+    assert merges == ["specs/ledger.jsonl: merge: union", "a.png: merge: unset"]
+
+
 def test_a_project_below_a_repositorys_root_is_told_where_its_workflow_goes(here):
     commit(here)
     assert "only at a repository's root" in run("init", "below", "--no-bank").stderr

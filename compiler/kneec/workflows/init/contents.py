@@ -11,6 +11,7 @@ from kneec.workflows.init.example_bank import with_bank
 from kneec.workflows.init.schemas import CATALOG_SCHEMA, SPEC_SCHEMA, schema_files
 
 WORKFLOW, GITIGNORE = ".github/workflows/kneec-diff.yml", ".gitignore"
+GITATTRIBUTES = ".gitattributes"
 README, EDITOR_SETTINGS = "README.md", ".vscode/settings.json"
 EXAMPLES = (
     "pair_prob",
@@ -47,6 +48,8 @@ def project_files(install: str | None, *, bank: bool) -> dict[str, bytes]:
     texts = {
         name: environment.get_template(file).render(values, bank=bank) for name, file in _RENDERED.items()
     }
+    # The order of the ledger's lines does not matter, so git can merge it by keeping both sides.
+    texts[GITATTRIBUTES] = "ledger.jsonl merge=union\n"
     return {name: text.encode() for name, text in (_examples(bank=bank) | schema_files() | texts).items()}
 
 

@@ -6,8 +6,10 @@ from pathlib import Path
 
 from kneec.base.errors import InputError
 from kneec.base.writing import refuse_overwrite, write_file
-from kneec.workflows.init.contents import EDITOR_SETTINGS, GITIGNORE, README, project_files
+from kneec.workflows.init.contents import EDITOR_SETTINGS, GITATTRIBUTES, GITIGNORE, README, project_files
 from kneec.workflows.init.schemas import SIGNATURE, schema_files
+
+_GIT_RULES = (GITIGNORE, GITATTRIBUTES)
 
 
 @dataclass(frozen=True)
@@ -20,8 +22,9 @@ class Started:
 def start_project(folder: Path, install: str | None, *, bank: bool = True, force: bool = False) -> Started:
     """Checks every file before it writes any."""
     files = project_files(install, bank=bank)
-    if (folder / GITIGNORE).is_file():
-        files[GITIGNORE] = _with_rules((folder / GITIGNORE).read_bytes(), files[GITIGNORE])
+    for name in _GIT_RULES:
+        if (folder / name).is_file():
+            files[name] = _with_rules((folder / name).read_bytes(), files[name])
     return _write(folder, files, force=force)
 
 
@@ -56,7 +59,7 @@ def _present(path: Path) -> bytes | None:
 
 def _is_theirs(folder: Path, name: str) -> bool:
     present = _present(folder / name)
-    if present is None or name == GITIGNORE:
+    if present is None or name in _GIT_RULES:
         return False
     return not (name.endswith(".schema.json") and SIGNATURE.encode() in present)
 
