@@ -1,5 +1,7 @@
-"""Hundreds of damaged studies in one run, whose workers are killed as it goes."""
+"""One run of hundreds of damaged studies, with odd tables, I/O errors and failing workers and plug-ins."""
 
+import copy
+import errno
 import random
 import shutil
 from collections import Counter
@@ -12,6 +14,35 @@ from tests.support.scenes import Scene, write_tables
 
 STUDIES = 220
 KINDS = ("slices", "slices", "degraded", "failed")
+
+# Appended to the example plug-ins. A white first slice tells the model to fail.
+RAISING_RECIPE = """
+sound_read = read
+
+def read(study, settings):
+    volume = sound_read(study, settings)
+    if study.uid in {recipe_fails}:
+        raise KeyError("the recipe's own fault")
+    if study.uid in {model_fails}:
+        volume.pixels[0] = 255
+    return volume
+"""
+RAISING_MODEL = """
+class MyNet(MyNet):
+    def forward(self, batch):
+        if (batch.volume[:, 0] == 255).all():
+            raise RuntimeError("the model's own fault")
+        return super().forward(batch)
+"""
+# Each takes a sound row of the series table. None of them may change a prediction.
+ODD_ROWS = (
+    lambda row: [row, row],
+    lambda row: [row, f"{row.partition(',')[0]},,1,0,Axial"],
+    lambda row: [row, ",series9,1,0,Axial"],
+    lambda row: [row.replace(",1,0,", ",?,0,")],
+    lambda row: [row.replace("Sagittal", "SAG")],
+    lambda row: [row.replace("Sagittal", "")],
+)
 
 
 def remove(path):
@@ -35,21 +66,54 @@ def damaged_study(root, index, rng):
     return scene, kind
 
 
+def append_code(path, code):
+    """Returns the line of the code's `raise`."""
+    path.write_text(path.read_text() + code)
+    return max(number for number, line in enumerate(path.read_text().splitlines(), 1) if "raise " in line)
+
+
+def write_odd_tables(scenes, odd_studies):
+    scenes = [copy.copy(scene) for scene in scenes]
+    for scene, make_odd in zip([one for one in scenes if one.uid in odd_studies], ODD_ROWS, strict=True):
+        scene.rows = [*make_odd(scene.rows[0]), *scene.rows[1:]]
+    write_tables(scenes)
+    sample = scenes[0].root / "sample_submission.csv"
+    sample.write_text("\n".join(sample.read_text().splitlines()[:4]))
+
+
 def test_each_fault_ends_as_the_policy_says(zoo):
     rng = random.Random(7)
     shutil.rmtree(zoo.data)
     studies = [damaged_study(zoo.data, index, rng) for index in range(STUDIES)]
-    write_tables([scene for scene, _ in studies])
+    scenes = [scene for scene, _ in studies]
     expected = {scene.uid: kind for scene, kind in studies}
     assert min(Counter(expected.values()).values()) > 40
 
+    usable = [uid for uid, kind in expected.items() if kind == "slices"]
+    rng.shuffle(usable)
+    unlucky, (fatal,), recipe_fails, model_fails, odd = (
+        [usable.pop() for _ in range(count)] for count in (3, 1, 2, 2, len(ODD_ROWS))
+    )
+    expected |= dict.fromkeys([fatal, *recipe_fails, *model_fails], "failed")
+    write_odd_tables(scenes, odd)
+    recipe = RAISING_RECIPE.format(recipe_fails=recipe_fails, model_fails=model_fails)
+    recipe_line = append_code(zoo.root / "my_crop.py", recipe)
+    model_line = append_code(zoo.root / "my_net.py", RAISING_MODEL)
+    (zoo.root / "catalog.lock").unlink()
+
     # A study that kills three readers in a row is given up. The others are redone.
-    *unlucky, fatal = rng.sample([uid for uid, kind in expected.items() if kind == "slices"], 7)
-    expected[fatal] = "failed"
     readers = {uid: rng.randint(1, 2) for uid in unlucky} | {fatal: 3}
-    lanes, replies = [3, 70], [40, 140]
-    plan = zoo.plan(["window", "window_bag"], max_failed=0.4)
-    run = zoo.run(plan, "cpu,cpu", kill_reader=readers, kill_lane=lanes, kill_while_writing=replies)
+    lost = {"kill_lane": [3], "stop_lane": [70], "stop_reader": [90], "kill_while_writing": [40, 140]}
+    plan = zoo.plan(["window", "window_bag", "own"], max_failed=0.4)
+    run = zoo.run(
+        plan,
+        "cpu,cpu",
+        kill_reader=readers,
+        faltering_mount=[errno.EIO, errno.ESTALE, errno.ENOENT],
+        settings={"STOPPED_SECONDS": 1},
+        **lost,
+    )
+    write_tables(scenes)  # The oracle reads the sound tables.
 
     assert list(run.submission) == list(expected)
     damage = run.receipt.damage
@@ -58,7 +122,16 @@ def test_each_fault_ends_as_the_policy_says(zoo):
         for uid in expected
     }
     assert found == expected
-    assert run.receipt.restarts == sum(readers.values()) + len(lanes) + len(replies)
+    assert run.receipt.restarts == sum(readers.values()) + sum(map(len, lost.values()))
+    assert len(run.notes("faltered")) > 100
+    assert (damage.irregular["odd_table_row"], damage.irregular["plane_from_orientation"]) == (3, 2)
+    counts = Counter(expected.values())
+    assert (
+        f"damaged files: {damage.slices}; degraded studies: {counts['degraded']}; "
+        f"failed studies: {counts['failed']}"
+    ) in run.log
+    assert run.log.count(f'my_crop.py", line {recipe_line}, in read') == len(recipe_fails)
+    assert run.log.count(f'my_net.py", line {model_line}, in forward') == len(model_fails)
     oracle, predicted = Oracle(zoo, plan), [uid for uid in expected if uid not in damage.failed]
     assert {member.studies for member in run.receipt.members} == {len(predicted)}
     assert max(oracle.gap(run, uid) for uid in predicted) < 1e-3

@@ -28,7 +28,7 @@ def resize_area(image: Image, size: int) -> NDArray[np.uint8]:
     return np.asarray(cv2.transpose(floor(transposed)), np.uint8)
 
 
-def _shrink_rows(image: Image, lines: NDArray[np.intp], weights: Image) -> Image:
+def _shrink_rows(image: NDArray[Any], lines: NDArray[np.intp], weights: Image) -> Image:
     """Each output row is the weighted sum of its input rows."""
     shrunk = np.empty((len(lines), image.shape[1]), np.float32)
     for start in range(0, len(lines), _ROWS_AT_ONCE):

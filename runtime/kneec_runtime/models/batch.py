@@ -14,7 +14,8 @@ def study_batch(family: Family, settings: Input, volume: Volume, device: Device)
     """A batch of one study."""
     layout, upload = lay_out(family, settings, volume), device.upload
     pixels = upload(volume.pixels)
-    windows = gather(pixels, upload(layout.slices.reshape(-1, 3)), upload(layout.flipped.ravel()))
+    flipped = upload(layout.flipped.ravel()) if layout.flipped.any() else None
+    windows = gather(pixels, upload(layout.slices.reshape(-1, 3)), flipped)
     prepare = Preparation(family.resolution, default_normalisation(family.model.feed)).to(device.target)
     mask, present = upload(layout.mask.ravel()), upload(np.array(volume.present))
     return Batch(prepare(windows)[None], mask[None], pixels[None], present[None])

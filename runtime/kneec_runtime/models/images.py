@@ -40,9 +40,11 @@ class Preparation(nn.Module):
         return torch.addcmul(self.shift, images, self.scale)
 
 
-def gather(pixels: Tensor, slices: Tensor, flipped: Tensor) -> Tensor:
+def gather(pixels: Tensor, slices: Tensor, flipped: Tensor | None) -> Tensor:
     """The windows [N, 3, size, size] of `slices` [N, 3], flipped in width where `flipped` [N] says."""
-    windows = pixels[slices]
+    windows: Tensor = pixels.index_select(0, slices.flatten()).unflatten(0, slices.shape)
+    if flipped is None:
+        return windows
     return torch.where(flipped.bool().view(-1, 1, 1, 1), windows.flip(-1), windows)
 
 

@@ -103,7 +103,8 @@ class BuiltinRunner(Runner):
         return outputs
 
     def _images(self, study: Study, rows: Tensor) -> Tensor:
-        images: Tensor = self._prepare(gather(study.pixels, rows[:, :3], rows[:, 3]))
+        flipped = rows[:, 3] if self.members[0].family.view == "mirrored" else None
+        images: Tensor = self._prepare(gather(study.pixels, rows[:, :3], flipped))
         return images
 
     def _encode(

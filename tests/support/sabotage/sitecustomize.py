@@ -5,6 +5,7 @@ the folder SABOTAGE_NOTES.
 """
 
 import atexit
+import collections
 import errno
 import json
 import os
@@ -13,6 +14,7 @@ import pickle
 import signal
 import sys
 import time
+import zlib
 from importlib.machinery import PathFinder
 
 FAULTS = json.loads(os.environ["SABOTAGE"])
@@ -102,6 +104,22 @@ def stale_mount(module, opens):
     def _(open_slice, path):
         if opens == "all" or ticket("open") in opens:
             raise OSError(errno.ESTALE, os.strerror(errno.ESTALE))
+        return open_slice(path)
+
+
+@after_importing("inputs.files")
+def faltering_mount(module, numbers):
+    """One file in ten gives one of these errors at its first or second open."""
+    opens = collections.Counter()
+
+    @around(module, "open_slice")
+    def _(open_slice, path):
+        opens[path] += 1
+        place = zlib.crc32(path.partition("_series/")[2].encode())
+        if place % 10 == 0 and opens[path] == 1 + place // 10 % 2:
+            note("faltered", path)
+            number = numbers[place % len(numbers)]
+            raise OSError(number, os.strerror(number))
         return open_slice(path)
 
 
