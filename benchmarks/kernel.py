@@ -14,12 +14,14 @@ import sys
 import tarfile
 import tempfile
 from pathlib import Path
+from typing import get_args
 
 import kneec_runtime
 from kneec.render.kernel import KERNEL, METADATA, PLAN, kernel_metadata, render_kernel
 from kneec.spec.spec import load_spec
 from kneec.workflows.run.tasks import task_plan, with_first_members
 from kneec.workflows.run.workspace import default_devices, marked_synthetic
+from kneec_runtime.plan import Route
 
 HERE = Path(__file__).parent
 SPECS = [HERE.parent / "specs" / name for name in ("pair_prob.yaml", "first_trial.yaml")]
@@ -34,12 +36,17 @@ with tempfile.TemporaryDirectory() as folder:
 '''
 
 
-def write_entry(folder, plan, with_compiled):
+def with_route(plan, route):
+    families = tuple(family.model_copy(update={"route": route}) for family in plan.families)
+    return plan.model_copy(update={"families": families})
+
+
+def write_entry(folder, plan, routes):
+    """One kernel that chooses its own routes, and one for each pinned route."""
     folder.mkdir()
     (folder / PLAN).write_text(plan.model_dump_json())
-    for route, compiled in [("kneec", False), ("compiled", True)][: 1 + with_compiled]:
-        families = tuple(family.model_copy(update={"compiled": compiled}) for family in plan.families)
-        (folder / f"{route}.py").write_text(render_kernel(plan.model_copy(update={"families": families})))
+    for name, entry in {"kneec": plan, **{route: with_route(plan, route) for route in routes}}.items():
+        (folder / f"{name}.py").write_text(render_kernel(entry))
 
 
 def write_for_kaggle(entries, plan, owner, output):
@@ -61,16 +68,23 @@ def main():
     parser.add_argument("--studies", type=int, help="default: 40 on GPUs, 2 on the CPU")
     parser.add_argument("--members", type=int, help="of each family; default: all on GPUs, 1 on the CPU")
     parser.add_argument("--devices", help="as KNEEC_DEVICES")
+    parser.add_argument(
+        "--routes",
+        nargs="*",
+        choices=get_args(Route),
+        help="also pinned; default: eager and compiled on GPUs",
+    )
     parser.add_argument("--kaggle", metavar="OWNER", help="only write the benchmark as a Kaggle kernel")
     parser.add_argument("--output", type=Path, default=Path("build/kneec-benchmark"), help="for --kaggle")
     options = parser.parse_args()
     devices = "cuda" if options.kaggle else options.devices or default_devices()
     on_gpu = "cuda" in devices
+    routes = ["eager", "compiled"] if on_gpu and options.routes is None else options.routes or []
     with tempfile.TemporaryDirectory(prefix="kneec-entries-") as entries:
         for path in options.specs:
             plan = task_plan(load_spec(path), "rehearse", options.studies or (40 if on_gpu else 2))
             plan = with_first_members(plan, options.members or (len(plan.members) if on_gpu else 1))
-            write_entry(Path(entries, path.stem), marked_synthetic(plan, real=()), with_compiled=on_gpu)
+            write_entry(Path(entries, path.stem), marked_synthetic(plan, real=()), routes)
         if options.kaggle:
             write_for_kaggle(entries, plan, options.kaggle, options.output)
         else:

@@ -41,7 +41,7 @@ def one_family(options):
         model=BuiltinModel(encoder=options.encoder, head="window_attention"),
         resolution=options.resolution,
         windows=options.windows,
-        compiled=options.compiled,
+        route="compiled" if options.compiled else None,
         members=tuple(
             Member(name=f"net/{index}", checkpoint=Part(source="mine", file=f"net_{index}.pt", mount=mount))
             for index in range(options.members)

@@ -68,6 +68,8 @@ def race(folder, data):
             f"{seconds:.1f} | {wall / seconds:.2f}x",
             f"{own / studies:.2f} | {streaming / own:.2f}x",
         )
+        taken = {record["route"] for lane in receipt["lanes"] for record in lane["routes"].values()}
+        route = f"{route} (took {', '.join(sorted(taken))}; set-up {receipt['seconds']['setup']:.1f} s)"
         print(f"| {route} | {whole} | {each} | {np.abs(found - expected).max():.1e} |", flush=True)
 
 

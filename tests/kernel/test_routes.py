@@ -87,12 +87,12 @@ def test_a_small_local_run_compiles_only_what_is_pinned(zoo):
 
 def test_a_compiler_that_crashes_or_hangs_costs_one_restart_and_keeps_what_had_worked(zoo):
     deadly = ["compiler crashes in lane 0", "compiler hangs in lane 1"]
-    run = run_families(
-        zoo, {"a_sound": [], "b_deadly": deadly, "c_deadly": deadly}, "cpu,cpu", on_kaggle=True
-    )
+    faults = {"a_sound": [], "b_deadly": deadly, "c_deadly": deadly, "d_sound": []}
+    run = run_families(zoo, faults, "cpu,cpu", on_kaggle=True)
     assert run.receipt.restarts == 2
-    for lane in run.receipt.lanes:
-        assert [record.route for record in lane.routes.values()] == ["compiled", "eager", "eager"]
+    # The second lane loads the families in reverse.
+    for lane, step in zip(run.receipt.lanes, (1, -1), strict=True):
+        assert [record.route for record in lane.routes.values()][::step] == ["compiled", *["eager"] * 3]
         assert "before the lane was replaced" in routes_of(lane)["b_deadly"].reason
     assert_right(zoo, run)
 

@@ -60,7 +60,7 @@ def trace(tested, monkeypatch):
         hashes = dict.fromkeys(tested.parts(member), "any")
         normalisation = default_normalisation(tested.model.feed)
         loaded = Loaded(tested, member, on_card(network), normalisation, list(range(12)), hashes)
-        monkeypatch.setattr(lanes, "load_members", lambda *_: [loaded])
+        monkeypatch.setattr(lanes, "load_members", lambda *_, **__: [loaded])
         lane = lanes.Lane(plan, {}, Device(CARD, "Tesla T4", half=True, fixed_batches=True))
         (runner,) = lane._runners.values()
         settings = small.INPUTS[tested.group]

@@ -98,3 +98,18 @@ def test_equal_and_masked_windows_cost_nothing(tested, absent, images, stage_cal
     plan = small.plan(tested)
     small.stand_ins(plan, tmp_path)
     assert images_by_stage(plan, tmp_path, stage_calls, small.volumes(absent=absent)) == [images] * 5
+
+
+@pytest.mark.parametrize(("half", "checked_again"), [(False, False), (True, True)])
+def test_only_cpu_lanes_trust_each_others_checks(half, checked_again, stage_calls, tmp_path):
+    tested = family(parts=[part("a.pt"), part("b.pt")])
+    plan = small.plan(tested)
+    paths = small.stand_ins(plan, tmp_path)
+    for index in range(2):
+        stage_calls.clear()
+        lane = small.Lane(plan, paths, small.device(half=half), index=index, scratch=tmp_path)
+        assert bool(stage_calls) == (index == 0 or checked_again)
+    assert list(lane.hashes) == ["net/1", "net/0"]
+    assert (
+        gap(lane.predict(VOLUMES).probabilities["net/1"], small.oracle(tested, tmp_path, VOLUMES, 1)) < 5e-3
+    )

@@ -30,9 +30,7 @@ class LaneService:
         self._device = open_device(machine.devices[index], machine.lane_threads)
         if self._device.cuda and not sleep_while_waiting(self._device.target.index):
             log(f"lane {index} will spin while it waits: the CUDA driver refused blocking synchronisation")
-        self._lane = Lane(
-            plan, paths, self._device, studies / len(machine.devices), scratch / f"compiler-{index}"
-        )
+        self._lane = Lane(plan, paths, self._device, studies / len(machine.devices), index, scratch)
         self._cpu = CpuClock()
 
     def ready(self) -> LaneReady:

@@ -1,5 +1,6 @@
 """What runs inside a worker process: it builds a service, and answers calls to that service's methods."""
 
+import gc
 import multiprocessing
 import os
 import pkgutil
@@ -55,7 +56,7 @@ def serve(pipe: Connection) -> None:
 
     def start() -> Any:
         nonlocal service
-        service = pkgutil.resolve_name(launch.service)(*launch.arguments)
+        service = _import_service(launch.service)(*launch.arguments)
         return service.ready()
 
     def answer(work: Callable[..., Any], *arguments: Any) -> None:
@@ -81,6 +82,16 @@ def serve(pipe: Connection) -> None:
             method, arguments = pipe.recv()
             answer(getattr(service, method), *arguments)
     os._exit(0)
+
+
+def _import_service(name: str) -> Any:
+    """Torch and timm create many objects that live for ever. The garbage collector need not scan them."""
+    gc.disable()
+    try:
+        return pkgutil.resolve_name(name)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _reply(work: Callable[..., Any], arguments: tuple[Any, ...]) -> Reply:

@@ -36,9 +36,10 @@ class Lane:
         paths: Mapping[Part, Path],
         device: Device,
         studies: float = 0,
-        compiler_history: Path | None = None,
+        index: int = 0,
+        scratch: Path | None = None,
     ) -> None:
-        """`studies` is how many this lane should expect. `Compiler` explains `compiler_history`."""
+        """`studies` is how many this lane expects. `scratch` is a folder that all lanes of a run share."""
         self._plan, self._device = plan, device
         self._runners: dict[Hashable, Runner] = {}
         self._batchings: dict[Hashable, Batching] = {}
@@ -52,16 +53,21 @@ class Lane:
         for family in plan.families:
             if family.pinned_route == "compiled" or plan.task.kind == "calibrate":
                 self._batching(family).padded = True  # each new shape would be compiled anew
-        compiler = Compiler(compiler_history)
-        router = Router(plan, device, compiler, studies)
+        compiler = Compiler(scratch / f"compiler-{index}" if scratch else None)
+        router = Router(plan, device, compiler, studies, scratch)
         start = time.perf_counter()
         with torch.no_grad():
-            for loaded in load_members(plan, plan.families, paths, device, self._batching):
+            # Two lanes start from opposite ends, so that each finds half of the files read by the other.
+            backwards = index % 2 == 1
+            for loaded in load_members(
+                plan, plan.families, paths, device, self._batching, backwards=backwards
+            ):
                 self._add(loaded, router)
                 compiling = compiler.seconds - sum(self.compiling_seconds.values())
                 self.compiling_seconds[loaded.family.name] += compiling
                 self.loading_seconds[loaded.family.name] += (now := time.perf_counter()) - start - compiling
                 start = now
+        self._members.sort(key=lambda member: member.name)
         device.release()
 
     @property

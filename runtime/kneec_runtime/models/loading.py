@@ -61,6 +61,8 @@ def load_members(
     paths: Mapping[Part, Path],
     device: Device,
     batching: Callable[[Family], Batching] = lambda _: Batching(),
+    *,
+    backwards: bool = False,
 ) -> Iterator[Loaded]:
     """One member after another, in fp32 on the device. Those of one file come together."""
     by_file: dict[Path, list[tuple[Family, Member]]] = {}
@@ -68,6 +70,8 @@ def load_members(
         for member in family.members:
             by_file.setdefault(paths[member.checkpoint], []).append((family, member))
     order = [pair for pairs in by_file.values() for pair in pairs]
+    if backwards:
+        order.reverse()
     uses = [part for family, member in order for part in family.parts(member)]
     extra = {part for _, member in order for _, part in member.extra_files}
     with closing(Files(uses, paths, extra)) as files:

@@ -38,7 +38,7 @@ LOCAL_STUDIES, KAGGLE_STUDIES = 8, 24
     "--compile/--no-compile",
     "try_compile",
     default=None,
-    help="Try torch.compile, however short the run; default: on GPUs.",
+    help="Try torch.compile even where this short run would not repay it; default: on GPUs.",
 )
 @click.option("-o", "--output", type=PATH, help="Default: profile.yaml beside the catalog.")
 @devices_option

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable
+from pathlib import Path
 
 from kneec_runtime.models.batching import Batching
 from kneec_runtime.models.device import Device
@@ -15,13 +16,16 @@ from kneec_runtime.models.routes.agreement import Probe, probe_windows
 from kneec_runtime.models.routes.compiler import Compiler
 from kneec_runtime.models.routes.ladder import Choice, Ladder
 from kneec_runtime.models.routes.workload import planned_images
-from kneec_runtime.plan import BuiltinModel, Family, Plan
+from kneec_runtime.plan import BuiltinModel, Family, Plan, digest
 from kneec_runtime.plan.routes import even_batch_size
 
 
 class Router:
-    def __init__(self, plan: Plan, device: Device, compiler: Compiler, studies: float) -> None:
+    def __init__(
+        self, plan: Plan, device: Device, compiler: Compiler, studies: float, scratch: Path | None
+    ) -> None:
         self._plan, self._device, self._compiler, self._studies = plan, device, compiler, studies
+        self._scratch = scratch
         self._store = Store(plan, half=device.half)
         self._ladders: dict[Hashable, Ladder] = {}
         self._choices: dict[Hashable, Choice[Encoder]] = {}
@@ -31,14 +35,31 @@ class Router:
         family = loaded.family
         key = origin(loaded, network), loaded.normalisation, family.pinned_route, batching.size
         if key not in self._choices:
-            prepare = Preparation(family.resolution, loaded.normalisation)
-            images = prepare(probe_windows(family.resolution, self._device)).to(self._device.target)
-            probe = Probe(images, plain_features(network, images))
-            candidates = self._store.candidates(loaded, network)
-            self._choices[key] = self._ladder(network, batching).choose(
-                candidates, probe, family.pinned_route
-            )
+            self._choices[key] = self._choose_anew(loaded, network, batching, self._verdict_file(family, key))
         return self._choices[key]
+
+    def _choose_anew(
+        self, loaded: Loaded, network: Network, batching: Batching, verdict: Path | None
+    ) -> Choice[Encoder]:
+        family, candidates = loaded.family, self._store.candidates(loaded, network)
+        if verdict and verdict.exists():
+            eager = next(candidate for candidate in candidates if candidate.route == "eager").build()
+            assert eager
+            return Choice(eager, "eager", "another lane on this CPU found that it agrees with fp32")
+        prepare = Preparation(family.resolution, loaded.normalisation)
+        images = prepare(probe_windows(family.resolution, self._device)).to(self._device.target)
+        probe = Probe(images, plain_features(network, images))
+        choice = self._ladder(network, batching).choose(candidates, probe, family.pinned_route)
+        if verdict and choice.route == "eager":
+            verdict.touch()
+        return choice
+
+    def _verdict_file(self, family: Family, key: Hashable) -> Path | None:
+        """The file that says that the eager route agreed. CPU lanes share it, since a check takes seconds."""
+        compiles = family.pinned_route == "compiled" or self._plan.task.kind == "calibrate"
+        if self._scratch is None or self._device.half or compiles:
+            return None
+        return self._scratch / f"agreed-{digest(repr(key))}"
 
     def _ladder(self, network: Network, batching: Batching) -> Ladder:
         architecture = network.architecture
