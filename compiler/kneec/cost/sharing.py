@@ -5,7 +5,8 @@ Each piece of work has a key, and families that need the same work use the same 
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from operator import call
 from typing import NamedTuple
 
 from kneec.spec.profile_schema import CostBasis
@@ -84,8 +85,7 @@ def bundle_charges(families: Sequence[Charges]) -> list[Charges]:
     for charges in families:
         bundles: dict[Hashable, list[Charge]] = defaultdict(list)
         for key, charge in charges.items():
-            # Work that takes lane time stays apart, so that it keeps its compilation.
-            bundles[bundle_of[key], bool(charge.lane_seconds)].append(charge)
+            bundles[bundle_of[key]].append(charge)
         bundled.append({key: _added(bundle) for key, bundle in bundles.items()})
     return bundled
 
@@ -98,7 +98,10 @@ def add_charges(charges: Iterable[Charge]) -> list[Charge]:
     return [_added(group) for group in by_compilation.values()]
 
 
-def _added(charges: Collection[Charge]) -> Charge:
-    columns = list(zip(*charges, strict=True))[_FIRST_AMOUNT:]
-    amounts = (combine(column) for combine, column in zip(_COMBINE, columns, strict=True))
-    return Charge("", "estimated", next(iter(charges)).compilation, *amounts)
+def _added(charges: Sequence[Charge]) -> Charge:
+    """The sum of charges that have at most one compilation among them."""
+    if len(charges) == 1:
+        return charges[0]
+    columns = list(zip(*charges, strict=True))
+    compilation = next(filter(None, columns[_FIRST_AMOUNT - 1]), None)
+    return Charge("", "estimated", compilation, *map(call, _COMBINE, columns[_FIRST_AMOUNT:]))
