@@ -54,7 +54,7 @@ def test_a_later_run_leaves_an_oof_table_alone(zoo, monkeypatch):
     monkeypatch.setenv("KNEEC_INPUT", str(zoo.root / "nothing"))
     monkeypatch.setenv("KNEEC_OUTPUT", str(zoo.root))
     (zoo.root / "oof_window.csv").write_text("hours of work")
-    assert run_kernel(zoo.plan().model_dump_json(), 0) == 1
+    assert run_kernel(zoo.plan().model_dump_json(), 0, "") == 1
     assert (zoo.root / "oof_window.csv").read_text() == "hours of work"
 
 

@@ -18,6 +18,8 @@ from kneec.diff.stored_files import stored_file_changes
 from kneec.diff.weights import Blends
 from kneec.render.buildable import BuildCheck
 
+_COMPARED_ELSEWHERE = ("name", "groups", "families", "blends", "wheels", "code_archive")
+
 
 @dataclass(frozen=True)
 class Diff:
@@ -75,7 +77,12 @@ def compare(old: Side, new: Side, *, oof: bool = True) -> Diff:
     causes = split_by_cause(before, after, roster) if changes else ()
     stored = list(stored_file_changes(roster))
     members = roster.members()
-    overwritten = (name for change in stored if change.effect == "members" for name in change.new)
+    overwritten = (
+        name
+        for change in stored
+        if change.scope == "family" and change.effect == "members"
+        for name in change.new
+    )
     members.changed = list(dict.fromkeys([*members.changed, *overwritten]))
     changes += stored
     return Diff(
@@ -108,7 +115,7 @@ def _settings(old: Side, new: Side) -> Iterator[Change]:
     if old.plan.name != new.plan.name and old.path.resolve() == new.path.resolve():
         names = old.plan.name, new.plan.name
         yield Change("plan", SPEC, "name", f"name {arrow(*names)}", "none", *names)
-    yield from field_changes("plan", SPEC, old.plan, new.plan, skip=("name", "groups", "families", "blends"))
+    yield from field_changes("plan", SPEC, old.plan, new.plan, skip=_COMPARED_ELSEWHERE)
 
 
 def _prices(old: Side, new: Side, before: Budget, after: Budget, *, explained: bool) -> list[Change]:

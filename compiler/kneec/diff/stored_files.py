@@ -23,8 +23,8 @@ _LFS_POINTER = b"version https://git-lfs"
 
 
 @dataclass(frozen=True)
-class _Weights:
-    """One file of weights on one side."""
+class _StoredFile:
+    """One checkpoint or wheel on one side."""
 
     part: Part
     members: tuple[str, ...]
@@ -48,6 +48,7 @@ def stored_file_changes(roster: Roster) -> Iterator[Change]:
         return
     for path in dict.fromkeys(old.outside + new.outside):
         yield _not_compared("plan", SPEC, f"{os.path.relpath(path)} is outside the repository", str(path))
+    yield from _wheel_changes(old, new)
     has_weights = _has_local_folder(old) or _has_local_folder(new)
     for was, name in roster.kept_families.items():
         if has_weights and was in old.families and name in new.families:
@@ -57,13 +58,32 @@ def stored_file_changes(roster: Roster) -> Iterator[Change]:
                 yield _not_compared("family", name, f"{file} was neither locked nor readable from git", file)
 
 
+def _wheel_changes(old: Side, new: Side) -> Iterator[Change]:
+    """A wheel can replace any library, so a change to one may change every member's predictions."""
+    before, after = _wheels(old), _wheels(new)
+    for name in sorted(before | after):
+        was, now = (wheels[name].sha256 if name in wheels else None for wheels in (before, after))
+        if name not in before or name not in after:
+            text = f"wheel {name} {'added' if name in after else 'removed'}"
+            yield Change("plan", SPEC, "wheels", text, "members", was, now)
+        elif was and now and was != now:
+            yield Change("plan", SPEC, "wheels", f"wheel {name} has other contents", "members", was, now)
+        elif not (was and now) and (was or now):
+            yield _not_compared("plan", SPEC, f"one side has no lock for {name}", name)
+
+
+def _wheels(side: Side) -> dict[str, _StoredFile]:
+    parts, is_on_disk = side.catalog.user_code.wheel_parts(), side.catalog.document.files is DISK
+    return {part.file: _StoredFile(part, (), _local(side, part), is_on_disk) for part in parts}
+
+
 def _has_local_folder(side: Side) -> bool:
     """False in CI, which then need not look for each checkpoint."""
     sources = side.catalog.file.sources.values()
     return any(source.local and side.catalog.locate(source.local).is_dir() for source in sources)
 
 
-def _weights(side: Side, name: str) -> list[_Weights]:
+def _weights(side: Side, name: str) -> list[_StoredFile]:
     family = side.families[name]
     members: dict[Part, list[str]] = {}
     for member in family.members:
@@ -71,7 +91,9 @@ def _weights(side: Side, name: str) -> list[_Weights]:
             # Several members may take their own `key` from one file.
             members.setdefault(part.model_copy(update={"key": None}), []).append(member.name)
     is_on_disk = side.catalog.document.files is DISK
-    return [_Weights(part, tuple(names), _local(side, part), is_on_disk) for part, names in members.items()]
+    return [
+        _StoredFile(part, tuple(names), _local(side, part), is_on_disk) for part, names in members.items()
+    ]
 
 
 def _local(side: Side, part: Part) -> Path | None:
@@ -82,7 +104,7 @@ def _local(side: Side, part: Part) -> Path | None:
         return None if file.read(len(_LFS_POINTER)) == _LFS_POINTER else path.resolve()
 
 
-def _weight_changes(family: str, old: list[_Weights], new: list[_Weights]) -> Iterator[Change]:
+def _weight_changes(family: str, old: list[_StoredFile], new: list[_StoredFile]) -> Iterator[Change]:
     """For the files that the two plans take for the same. The other differences are in the plans."""
     pairs, _, _ = pair_up(
         old,

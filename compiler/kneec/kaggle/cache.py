@@ -1,21 +1,13 @@
-"""The user's cache folder, and the locks in it that keep two commands from doing one thing twice."""
+"""Locks in the user's cache folder, which keep two commands from doing one thing twice."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import filelock
-import platformdirs
 
+from kneec.base.cache import cache_folder
 from kneec.kaggle.progress import note
 from kneec_runtime.plan import digest
-
-
-def cache_folder(name: str) -> Path:
-    folder = platformdirs.user_cache_path("kneec") / name
-    # It holds private weights and the addresses of unfinished uploads.
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder
 
 
 @contextmanager

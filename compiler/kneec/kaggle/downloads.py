@@ -7,10 +7,10 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
+from kneec.base.cache import cache_folder
 from kneec.base.errors import CheckError, suggest
 from kneec.base.files import file_sha256
 from kneec.base.writing import write_file
-from kneec.kaggle.cache import cache_folder
 from kneec_runtime.plan import Mount, digest
 
 if TYPE_CHECKING:

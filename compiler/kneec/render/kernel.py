@@ -10,6 +10,7 @@ import kneec_templates
 from kneec.base.errors import CheckError, printable
 from kneec.render.summary import summary_lines
 from kneec_runtime.plan import Plan
+from kneec_runtime.plan.code import WITHOUT_CONTENTS, code_archive
 
 KERNEL, METADATA, PLAN = "kernel.py", "kernel-metadata.json", "plan.json"
 KERNEL_LIMIT = 900_000
@@ -75,7 +76,10 @@ def _size_bound(texts: dict[str, Any]) -> int:
 def _plan_texts(plan: Plan) -> dict[str, Any]:
     return {
         "summary": summary_lines(plan),
-        "plan_json": plan.model_dump_json().replace('{"name":', '\n{"name":').lstrip(),
+        "code": code_archive(() if plan.code_archive else plan.plugins),
+        "plan_json": plan.model_dump_json(context=WITHOUT_CONTENTS)
+        .replace('{"name":', '\n{"name":')
+        .lstrip(),
     }
 
 

@@ -34,6 +34,7 @@ class PluginReader:
         self._included: dict[Path, dict[Path, bytes]] = defaultdict(dict)
         self._plugins: dict[tuple[Path, str], Plugin] = {}
         self._problems: dict[str, list[Problem]] = {}
+        self._sizes: dict[str, dict[Path, int]] = {}
 
     def include(self, keys: Keys, reference: str, patterns: Iterable[str]) -> None:
         """Call this before `read`. The files go with the plug-in's file, whichever function of it is used."""
@@ -80,6 +81,10 @@ class PluginReader:
         """The imports of this plug-in's tree that would fail on Kaggle."""
         return self._problems[plugin.sha256]
 
+    def file_sizes(self, plugin: Plugin) -> dict[Path, int]:
+        """Each file of this plug-in's tree by its path on this machine, with its size."""
+        return self._sizes[plugin.sha256]
+
     def _bundle(self, script: Path, function: str, source: str) -> Plugin:
         whole, needed = (ImportScan(self._document.files, script, self._is_supplied) for _ in range(2))
         whole.scan(script, parsed(source).body)
@@ -115,6 +120,9 @@ class PluginReader:
         texts = whole.sources | {script: source}
         problems += [self._import_problem(failed, texts[failed.file]) for failed in whole.failed]
         self._problems[plugin.sha256] = problems
+        self._sizes[plugin.sha256] = {
+            path: len(data) for path, data in (contents | {script: source.encode()}).items()
+        }
         return plugin
 
     def _import_problem(self, failed: FailedImport, source: str) -> Problem:

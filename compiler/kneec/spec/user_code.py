@@ -64,6 +64,11 @@ class UserCode:
         imports = (problem for plugin in plan.plugins for problem in self.plugins.import_problems(plugin))
         return [*self._wheel_problems, *imports]
 
+    def code_files(self, plan: Plan) -> dict[Path, int]:
+        """Every file of the user's that the plan's plug-ins bring, with its size."""
+        sizes = (item for plugin in plan.plugins for item in self.plugins.file_sizes(plugin).items())
+        return dict(sorted(sizes))
+
     def local_file(self, part: Part) -> Path:
         """Where a wheel or a code archive is on this machine. An archive is written when it is asked for."""
         if part.source == WHEEL_SOURCE:

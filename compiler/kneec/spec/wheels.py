@@ -14,7 +14,6 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import InvalidVersion
 
 from kneec.base.errors import Place, Problem
-from kneec.base.files import DISK
 from kneec.base.globbing import matching_files
 from kneec.base.yaml_document import Document
 from kneec.spec.kaggle_image import kaggle_image
@@ -39,9 +38,9 @@ def find_wheels(
     for index, pattern in enumerate(patterns):
         typed, keys = PurePosixPath(pattern.replace("\\", "/")), ("wheels", index)
         typed = typed if typed.suffix == ".whl" or "*" in typed.name else typed / "*.whl"
-        on_disk = matching_files(DISK, document.path.parent.resolve(), str(typed))
+        found = matching_files(document.files, document.path.parent.resolve(), str(typed))
         in_lock = (document.path.parent / typed.with_name(n) for n in locked if fnmatchcase(n, typed.name))
-        paths = [*in_lock, *(path for path in on_disk if path.suffix == ".whl")]
+        paths = [*in_lock, *(path for path in found if path.suffix == ".whl")]
         if not paths and "*" not in str(typed):
             paths = [document.path.parent / typed]
         if not paths:

@@ -10,7 +10,7 @@ from kneec_runtime.errors import RunError
 
 
 def input_folder() -> Path:
-    return Path(os.environ.get("KNEEC_INPUT") or "/kaggle/input")
+    return Path(os.environ.get("KNEEC_INPUT") or "/kaggle/input").absolute()  # a plug-in may change folder
 
 
 def output_folder() -> Path:

@@ -15,7 +15,7 @@ from kneec_runtime.engine.machine import CpuClock, input_folder, on_kaggle, outp
 from kneec_runtime.engine.messages import Outcome
 from kneec_runtime.engine.mounts import find_competition, find_parts
 from kneec_runtime.engine.pipeline import Pipeline
-from kneec_runtime.engine.recorder import Recorder, new_receipt
+from kneec_runtime.engine.recorder import Recorder, library_versions, new_receipt
 from kneec_runtime.engine.results import Results
 from kneec_runtime.engine.route_log import log_rates, log_route_changes
 from kneec_runtime.errors import RunError
@@ -23,14 +23,15 @@ from kneec_runtime.inputs.tables import StudyRef, list_studies
 from kneec_runtime.plan import Plan
 from kneec_runtime.plan.host import reader_count
 from kneec_runtime.plan.layout import JOURNAL, MEMBERS, RECEIPT, SUBMISSION, oof_file
+from kneec_runtime.plugins.setup import user_code_installed
 
 
-def run_kernel(plan_json: str, started: float) -> int:
+def run_kernel(plan_json: str, started: float, code_archive: str) -> int:
     """`started` is `time.monotonic()` at the top of the script, before any library was imported."""
     run = _Run(Plan.model_validate_json(plan_json), output_folder(), started)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        run.execute()
+        run.execute(code_archive)
     except RunError as error:
         run.fail(str(error))
     except KeyboardInterrupt:
@@ -47,7 +48,7 @@ class _Run:
         self.started = started
         self.receipt = new_receipt(plan)
 
-    def execute(self) -> None:
+    def execute(self, code_archive: str) -> None:
         plan, seconds = self.plan, self.receipt.seconds
         self._clear_output()
         log("; ".join([f"{plan.name}: {len(plan.members)} members, plan {plan.sha256[:12]}", *plan.warnings]))
@@ -60,7 +61,12 @@ class _Run:
         recorder = Recorder(self.receipt, machine, reader_count(plan, machine.cores, len(machine.devices)))
         # Kaggle first shows a submission three studies. They must take the routes of the scored run.
         hidden = plan.competition.hidden_studies if plan.task.kind == "submit" and on_kaggle() else 0
-        with Pipeline(plan, paths, machine, recorder, max(len(studies), hidden)) as pipeline:
+        with (
+            user_code_installed(plan, paths, code_archive),
+            Pipeline(plan, paths, machine, recorder, max(len(studies), hidden)) as pipeline,
+        ):
+            if plan.wheels:
+                self.receipt.versions = library_versions(plan)
             pipeline.start()
             # The journal needs the lanes' hashes to say what is left, and calibration times the two apart.
             read_early = plan.task.kind not in ("oof", "calibrate")

@@ -21,7 +21,7 @@ def find_parts(root: Path, plan: Plan) -> dict[Part, Path]:
     """Raises with every file that is missing, and the members that need it."""
     folders = {mount: _folders(root, mount, plan) for mount in plan.mounts}
     paths, missing = {}, []
-    for part, members in plan.parts.items():
+    for part, members in plan.attached.items():
         found = [path for folder in folders[part.mount] if (path := folder / part.mounted_file).is_file()]
         if found:
             paths[part] = found[0]
@@ -29,7 +29,7 @@ def find_parts(root: Path, plan: Plan) -> dict[Part, Path]:
             absent = "" if folders[part.mount] else ", which is not mounted"
             missing.append(f"\n  {', '.join(members)}: {part.file} in {part.mount.kind} {part.mount}{absent}")
     if missing:
-        raise RunError(f"checkpoints are missing under {root}:{''.join(missing)}")
+        raise RunError(f"files are missing under {root}:{''.join(missing)}")
     return paths
 
 

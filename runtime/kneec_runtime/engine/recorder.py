@@ -19,9 +19,14 @@ _LIBRARIES = (
 )
 
 
-def new_receipt(plan: Plan) -> Receipt:
-    installed = {name: next(iter(metadata.distributions(name=name)), None) for name in _LIBRARIES}
+def library_versions(plan: Plan) -> dict[str, str]:
+    names = [*_LIBRARIES, *(wheel.file.partition("-")[0] for wheel in plan.wheels)]
+    installed = {name: next(iter(metadata.distributions(name=name)), None) for name in names}
     versions = {name: found.version for name, found in installed.items() if found}
+    return {"python": platform.python_version(), **versions}
+
+
+def new_receipt(plan: Plan) -> Receipt:
     return Receipt(
         error="the run was killed before it ended",
         name=plan.name,
@@ -30,7 +35,7 @@ def new_receipt(plan: Plan) -> Receipt:
         trial=plan.trial,
         synthetic=plan.synthetic,
         stand_ins=list(plan.stand_ins),
-        versions={"python": platform.python_version(), **versions},
+        versions=library_versions(plan),
     )
 
 

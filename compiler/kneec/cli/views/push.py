@@ -1,5 +1,7 @@
 """What a push would send."""
 
+import os
+
 from rich import filesize
 
 from kneec.base.errors import printable
@@ -27,7 +29,8 @@ def echo_dry_run(build: Build, *, submit: bool) -> None:
     ]
     sent = {"metadata": metadata(build), "script_bytes": len(build.files[KERNEL])}
     about = {"name": build.plan.name, "plan": build.plan.sha256, "trial": build.plan.trial, "submit": submit}
-    echo_json({"format": 1, **about, **sent, "files": files, "gpu_minutes": gpu_minutes(build)})
+    code = [{"file": file, "size": size} for file, size in _code_files(build).items()]
+    echo_json({"format": 1, **about, **sent, "files": files, "code": code, "gpu_minutes": gpu_minutes(build)})
 
 
 def print_dry_run(build: Build, *, submit: bool) -> None:
@@ -49,4 +52,12 @@ def print_dry_run(build: Build, *, submit: bool) -> None:
             origin = DISK.label(local_path(build, part)) if mount.upload else "-"
             kind = "private dataset" if mount.upload else mount.kind
             files.add_row(*map(printable, (f"{kind} {mount}", name, size, origin)))
+    code_place = f"private dataset {plan.code_archive.mount}" if plan.code_archive else "the kernel's script"
+    for file, length in _code_files(build).items():
+        files.add_row(*map(printable, (code_place, "your code", filesize.decimal(length), file)))
     out.print(*map(printable, lines), "", files, sep="\n")
+
+
+def _code_files(build: Build) -> dict[str, int]:
+    sizes = build.spec.catalog.user_code.code_files(build.plan)
+    return {os.path.relpath(path): size for path, size in sizes.items()}

@@ -26,7 +26,7 @@ def check_sources(kaggle: Kaggle, build: Build) -> list[Mount]:
             if mount.upload:
                 problems += _local_problems(build, mount, is_uploaded=True)
             if mount.upload and source.is_public:
-                note(f"note: the {name} has been made public, so anyone can download these weights")
+                note(f"note: the {name} has been made public, so anyone can download its files")
         elif mount.upload and is_own:
             problems += _local_problems(build, mount, is_uploaded=False)
             uploads.append(mount)

@@ -37,7 +37,7 @@ def lock_command(spec: Spec) -> str:
 def mounted_files(plan: Plan, mount: Mount) -> dict[str, Part]:
     """By the names that they have on Kaggle."""
     files: dict[str, Part] = {}
-    for part in plan.parts:
+    for part in plan.attached:
         if part.mount == mount and (first := files.setdefault(part.mounted_file, part)).sha256 != part.sha256:
             cause = f"{first.source}'s {first.file} and {part.source}'s {part.file} differ"
             raise CheckError(f"{cause}, but would be one file in {mount}", help="rename one, and lock again")
@@ -45,8 +45,9 @@ def mounted_files(plan: Plan, mount: Mount) -> dict[str, Part]:
 
 
 def pin_problems(spec: Spec, plan: Plan) -> list[Problem]:
-    unpinned = unpinned_note(plan)
-    return [Problem(f"members are {unpinned}", help=f"run {lock_command(spec)}")] if unpinned else []
+    causes = [f"members are {unpinned}"] if (unpinned := unpinned_note(plan)) else []
+    causes += [f"the wheel {wheel.file} is not locked" for wheel in plan.wheels if wheel.sha256 is None]
+    return [Problem(cause, help=f"run {lock_command(spec)}") for cause in causes]
 
 
 def local_path(build: Build, part: Part) -> Path:

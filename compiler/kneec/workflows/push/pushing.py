@@ -126,7 +126,7 @@ def _new_entry(ledger: Ledger, build: Build, stamps: dict[str, str], after_versi
         image=metadata(build).get("docker_image"),
         trial=plan.trial,
         plan=plan.sha256,
-        commit=current_commit(spec.path.resolve().parent, files),
+        commit=current_commit(spec.path.resolve().parent, [*files, *spec.catalog.user_code.code_files(plan)]),
         planned_minutes=round(cost.total, 2),
         planned_studies=cost.studies,
         planned_terms={

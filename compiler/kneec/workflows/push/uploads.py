@@ -12,11 +12,12 @@ import requests
 from kagglesdk.blobs.types.blob_api_service import ApiBlobType, ApiStartBlobUploadRequest
 from kagglesdk.datasets.types.dataset_api_service import ApiCreateDatasetRequest, ApiDatasetNewFile
 
+from kneec.base.cache import cache_folder
 from kneec.base.errors import CheckError
 from kneec.base.files import DISK, file_sha256
 from kneec.base.writing import write_file
 from kneec.kaggle import sources
-from kneec.kaggle.cache import cache_folder, exclusive
+from kneec.kaggle.cache import exclusive
 from kneec.kaggle.connection import Kaggle, message
 from kneec.kaggle.failures import Refused, Unanswered
 from kneec.kaggle.progress import transfer
@@ -58,7 +59,7 @@ def _create(kaggle: Kaggle, mount: Mount, tokens: list[str]) -> None:
         title=mount.slug,
         license_name="unknown",
         is_private=True,
-        description="Weights uploaded by kneec and named by their hashes. Do not add a version.",
+        description="Files uploaded by kneec and named by their hashes. Do not add a version.",
         files=[message(ApiDatasetNewFile, token=token) for token in tokens],
     )
     what = f"create the {sources.describe(kaggle, mount)}"

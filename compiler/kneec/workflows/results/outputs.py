@@ -6,10 +6,10 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from kneec.base.cache import cache_folder
 from kneec.base.errors import CheckError, InputError
 from kneec.base.writing import write_file
 from kneec.kaggle import kernels, sources
-from kneec.kaggle.cache import cache_folder
 from kneec.kaggle.connection import Kaggle
 from kneec.kaggle.waiting import WAITS, polls
 from kneec.ledger import Entry
