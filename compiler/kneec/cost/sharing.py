@@ -6,7 +6,6 @@ Each piece of work has a key, and families that need the same work use the same 
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from operator import call
 from typing import NamedTuple
 
 from kneec.spec.profile_schema import CostBasis
@@ -104,4 +103,5 @@ def _added(charges: Sequence[Charge]) -> Charge:
         return charges[0]
     columns = list(zip(*charges, strict=True))
     compilation = next(filter(None, columns[_FIRST_AMOUNT - 1]), None)
-    return Charge("", "estimated", compilation, *map(call, _COMBINE, columns[_FIRST_AMOUNT:]))
+    amounts = [combine(column) for combine, column in zip(_COMBINE, columns[_FIRST_AMOUNT:], strict=True)]
+    return Charge("", "estimated", compilation, *amounts)
