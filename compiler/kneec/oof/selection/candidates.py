@@ -70,8 +70,9 @@ class FindingScorer:
         rows = np.array(roster, np.intp)
         if len(rows) <= _LONG_ROSTER:
             return np.asarray(self.values.take(rows, axis=0).sum(axis=0))
-        rows, counts = np.unique(rows, return_counts=True)
-        return np.asarray(np.einsum("i,ij->j", counts.astype(np.float32), self.values.take(rows, axis=0)))
+        counts = np.bincount(rows).astype(np.float32)
+        (rows,) = counts.nonzero()
+        return np.asarray(np.einsum("i,ij->j", counts[rows], self.values.take(rows, axis=0)))
 
 
 class _References:

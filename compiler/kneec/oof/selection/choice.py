@@ -1,7 +1,8 @@
 """One candidate ensemble of the search, and the last step that every one goes through."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from kneec.oof.selection.budget import Families
 from kneec.oof.selection.candidates import Roster
@@ -15,7 +16,7 @@ class Choice:
     rosters: tuple[Roster, ...]
     score: float
 
-    @property
+    @cached_property
     def families(self) -> Families:
         return frozenset().union(*self.rosters)
 
@@ -23,14 +24,20 @@ class Choice:
         return self.score > other.score + GAIN
 
 
-def pruned(choice: Choice, required: Families, without: Callable[[Choice, int], Choice]) -> Choice:
-    """Drops the families that cost minutes and add nothing to the score, the most harmful first."""
+def pruned(
+    choice: Choice, required: Families, without_each: Callable[[Choice, Families], Mapping[int, Choice]]
+) -> Choice:
+    """Drops the families that cost minutes and add nothing to the score, the most harmful first.
+
+    `without_each` gives, for each of some families, the choice without it.
+    """
     while len(choice.families) > 1:
-        before = choice
-        scores = {family: without(choice, family).score for family in sorted(choice.families - required)}
-        for family in sorted(scores, key=lambda family: -scores[family]):
-            if choice.families - {family} and not choice.beats(smaller := without(choice, family)):
-                choice = smaller
-        if choice.families == before.families:
+        smaller = without_each(choice, choice.families - required)
+        useless = [family for family in smaller if not choice.beats(smaller[family])]
+        if not useless:
             break
+        for family in sorted(useless, key=lambda family: (-smaller[family].score, family)):
+            if choice.families - {family}:
+                rest = without_each(choice, frozenset([family]))[family]
+                choice = choice if choice.beats(rest) else rest
     return choice

@@ -80,14 +80,8 @@ def _barred(catalog: Catalog, rules: Rules, groups: set[str]) -> Iterator[tuple[
             yield name, "it has only OOF, so it cannot be built"
         elif catalog.families[name].group not in groups:
             yield name, "its input is not among --inputs"
-        elif refusal := _build_refusal(catalog, name):
-            yield name, f"it cannot be built: {refusal}"
-
-
-def _build_refusal(catalog: Catalog, name: str) -> str | None:
-    """Time and memory are left to the budget, which knows the cap."""
-    refusals = check_build(spec_of(catalog, [name])).refusals
-    return refusals[0].message if refusals else None
+        elif refusals := check_build(spec_of(catalog, [name])).refusals:
+            yield name, f"it cannot be built: {refusals[0].message}"
 
 
 def _allowed_groups(targets: Targets, inputs: Sequence[str]) -> set[str]:

@@ -80,16 +80,19 @@ class Search:
             choice = self._choice(
                 [smoothed(objective, roster, paid, required) for objective, roster in pairs]
             )
-        self._score_drops(choice, self._required)
-        return pruned(choice, self._required, lambda whole, family: self._less(whole, frozenset([family])))
+        return pruned(choice, self._required, self._without_each)
+
+    def _without_each(self, choice: Choice, families: Families) -> dict[int, Choice]:
+        self._score_drops(choice, families)
+        return {family: self._less(choice, frozenset([family])) for family in sorted(families)}
 
     def _less(self, choice: Choice, dropped: Families) -> Choice:
         return self._choice(self._dropped(choice, dropped, refit=False))
 
-    def _score_drops(self, choice: Choice, kept: Families) -> None:
-        """Scores each roster without each of its families in one batch, which is faster than one by one."""
+    def _score_drops(self, choice: Choice, families: Families) -> None:
+        """Scores each roster without each of these families in one batch, which is the fastest way."""
         for objective, roster in zip(self._objectives, choice.rosters, strict=True):
-            objective.scores([without(roster, [family]) for family in set(roster) - kept])
+            objective.scores([without(roster, [family]) for family in families.intersection(roster)])
 
     def _effort(self) -> int:
         return sum(len(objective.asked) for objective in self._objectives)
@@ -114,7 +117,7 @@ class Search:
         allowed = sorted(choice.families - dropped)
         rosters = []
         for climber, roster in zip(self._climbers, choice.rosters, strict=True):
-            rest = without(roster, dropped)
+            rest = roster if dropped.isdisjoint(roster) else without(roster, dropped)
             rosters.append(
                 climber.climb(rest, allowed) if allowed and rest != roster and (refit or not rest) else rest
             )
@@ -124,7 +127,7 @@ class Search:
         """Drops the family or decode group that loses least for what it frees, until the rest fits."""
         while not self._budget.fits(chosen := choice.families):
             strain, rates = self._budget.strain(chosen), {}
-            self._score_drops(choice, kept)
+            self._score_drops(choice, chosen - kept)
             for dropped in self._droppable(chosen, kept):
                 loss = choice.score - self._less(choice, dropped).score
                 rates[dropped] = loss / max(strain - self._budget.strain(chosen - dropped), 1e-9)
