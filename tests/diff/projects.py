@@ -2,6 +2,7 @@
 
 import copy
 import errno
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -38,6 +39,7 @@ PAIR = ["gated80", "coupled64"]
 PLUGINS = {
     "net.py": "def build(findings):\n    return 1\n\n\nother = build\n",
     "crop.py": "def read(study):\n    return 1\n\n\nother = read\n",
+    "sizes.json": "[1]",
 }
 
 
@@ -57,9 +59,12 @@ class Project:
         } | self.others
 
     def read(self, path):
-        if (text := self.texts().get(path.as_posix())) is None:
+        if (text := self.texts().get(os.path.relpath(path))) is None:
             raise FileNotFoundError(errno.ENOENT, "No such file or directory")
         return text.encode()
+
+    def entries(self, folder):
+        return dict.fromkeys(self.texts(), False) if folder == Path.cwd() else {}
 
     def label(self, path):
         return path.as_posix()
