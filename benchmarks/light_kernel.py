@@ -6,8 +6,9 @@ The rendered kernel reads full-size phantoms into the pair's two inputs, and two
 of each to a tiny encoder. Its time is the user and system time of its whole process tree. The plain loader
 only makes the same two volumes, in this process, and its imports are never counted. The page cache is warm.
 
-The kernel runs twice: on the distinct studies, and on several links to each. The difference between the runs
-is the time without start-up, which is mostly the import of torch in each lane.
+The time with start-up is measured from outside. The time without it is all that each process used after it
+became ready, warming up included, which the receipt adds up. Start-up is mostly each lane's import of torch.
+The kernel reads every phantom several times, through links, as a stand-in for a larger test set.
 """
 
 import argparse
@@ -69,7 +70,7 @@ def kernel_seconds(space, plan, output):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--studies", type=int, default=16, help="distinct phantom studies")
-    parser.add_argument("--repeats", type=int, default=10, help="how often the long run reads each")
+    parser.add_argument("--repeats", type=int, default=15, help="how often the kernel reads each")
     parser.add_argument("--windows", type=int, default=4, help="of each input; a GPU would build the rest")
     parser.add_argument("--seed", type=int, default=4101)
     options = parser.parse_args()
@@ -81,19 +82,18 @@ def main():
         data = space.data(plan)
         write_phantoms(data, plan.competition, few, seed=options.seed)
         plain = plain_seconds(data, plan)
-        short, _ = kernel_seconds(space, plan, folder / "short")
         add_linked_copies(data, plan.competition, many)
-        long, receipt = kernel_seconds(space, plan, folder / "long")
-    each = (long - short) / (many - few)
-    start_up = short - few * each
+        total, receipt = kernel_seconds(space, plan, folder / "output")
     reading = receipt.seconds.reading_cpu / many
     lanes = sum(lane.cpu_seconds for lane in receipt.lanes) / many
-    print(f"Start-up takes {start_up:.1f} CPU s. By the receipt, a study takes {reading:.3f} s in the")
+    each = reading + lanes
+    start_up = total - many * each
+    print(f"Start-up takes {start_up:.1f} CPU s. After it, a study takes {reading:.3f} s in the")
     print(f"{receipt.readers} readers and the main process, and {lanes:.3f} s in the lanes.\n")
     print("| CPU seconds a study | Plain loader | Whole kernel | Ratio |\n|---|---|---|---|")
     for label, seconds in {
         "without start-up": each,
-        f"with start-up, {many} studies": long / many,
+        f"with start-up, {many} studies": total / many,
         f"with start-up, {HIDDEN_STUDIES:,} studies (projected)": each + start_up / HIDDEN_STUDIES,
     }.items():
         print(f"| {label} | {plain:.3f} | {seconds:.3f} | {plain / seconds:.1f}× |")
