@@ -1,6 +1,7 @@
 """A folder of tiny stand-in checkpoints. The inspection runs in this process, which has torch already."""
 
 import pytest
+import torch
 
 from kneec import load_catalog
 from kneec_runtime.local.__main__ import inspect
@@ -23,6 +24,12 @@ class Weights(Folder):
         catalog, plan = load_catalog(self.catalog_path), self.plan("families: all\nreducer: prob")
         write_stand_ins(plan, {part: catalog.local_file(part) for part in plan.parts})
         self.spec()
+        return self
+
+    def retrain(self, file):
+        saved = torch.load(self.weights / file)
+        saved["model"]["clsb"] += 1
+        torch.save(saved, self.weights / file)
         return self
 
     def lock(self, *flags):

@@ -4,7 +4,6 @@ import json
 import shutil
 
 import pytest
-import torch
 
 from tests.support.small_catalog import STACK
 
@@ -45,9 +44,7 @@ def test_new_weights_bring_their_own_geometry_but_one_old_file_does_not(folder):
     folder.train().lock()
     folder.catalog(inputs=NARROWER)
     for name, status in (("net_f0.pt", 1), ("net_f1.pt", 0)):
-        saved = torch.load(folder.weights / name)
-        saved["model"]["clsb"] += 1
-        torch.save(saved, folder.weights / name)
+        folder.retrain(name)
         assert folder.lock().exit_code == status
 
 

@@ -62,9 +62,8 @@ def test_locking_again_loads_and_writes_nothing(folder, jobs):
 def test_new_weights_get_a_new_pin_and_a_new_dataset(folder):
     folder.train().lock()
     before = folder.plan()
-    shutil.copy(folder.weights / "net_f0.pt", folder.weights / "net_f1.pt")
-    assert folder.lock().stdout.endswith("; new contents: net_f1.pt\n")
-    assert folder.plan().members[1].checkpoint.sha256 == before.members[0].checkpoint.sha256
+    assert folder.retrain("net_f1.pt").lock().stdout.endswith("; new contents: net_f1.pt\n")
+    assert folder.plan().members[1].checkpoint.sha256 == sha256(folder.weights / "net_f1.pt")
     assert folder.plan().mounts != before.mounts
 
 
@@ -167,12 +166,32 @@ def test_nothing_is_downloaded_that_could_not_be_loaded(folder, monkeypatch):
     assert (result.exit_code, result.stderr.count("timm cannot be imported")) == (2, 1)
 
 
-def test_new_weights_under_an_old_oof_table_are_pointed_out(folder):
-    (folder.path / "oof.csv").write_text("predictions")
-    folder.family(checkpoints="net_f{fold}.pt", folds=2, oof="oof.csv").train()
-    assert "former weights" not in folder.lock().stdout
-    shutil.copy(folder.weights / "net_f0.pt", folder.weights / "net_f1.pt")
-    assert folder.lock().stdout.endswith("; its OOF is still that of the former weights\n")
+def test_two_sets_of_weights_are_refused_with_the_line_that_settles_them(folder):
+    for path in folder.train().weights.iterdir():
+        raw = torch.load(path)["model"]
+        torch.save({"model": raw, "ema": raw | {"clsb": raw["clsb"] + 1}}, path)
+    assert 'checkpoints: [{file: "net_f{fold}.pt", key: ema}]' in folder.lock().stderr
+    folder.family(checkpoints={"file": "net_f{fold}.pt", "key": "ema"}, folds=2)
+    assert "took the weights under `ema`" in folder.lock().stdout
+
+
+def test_extra_files_are_pinned_mounted_and_compared(folder):
+    shutil.copy(MY_NET, folder.path)
+    own = {"encoder": None, "head": None, "model": "my_net.py:build", "folds": 2, "checkpoints": "{fold}.pt"}
+    folder.family(**own).train().family(**own, extra_files={"table": "table{fold}.txt"})
+    assert "table0.txt" in folder.lock().stderr
+    for fold in (0, 1):
+        (folder.weights / f"table{fold}.txt").write_text(str(fold))
+    assert folder.lock().exit_code == 0
+    before = folder.plan()
+    [(name, part)] = before.members[1].extra_files
+    assert (name, part.sha256) == ("table", sha256(folder.weights / "table1.txt"))
+    assert before.mounts == (part.mount,)
+    old = shutil.copytree(folder.path, folder.path.with_name(f"{folder.path.name}-old"))
+    (folder.weights / "table1.txt").write_text("edited")
+    assert "new contents: table1.txt" in folder.lock().stdout
+    assert folder.plan().mounts != before.mounts
+    assert "extra_files.table sha256" in command("diff", old / "my_spec.yaml", folder.spec_path).stdout
 
 
 def test_a_spec_locks_only_its_families(folder):

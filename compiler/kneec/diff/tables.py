@@ -1,12 +1,8 @@
 """Tells whether a family has the same OOF tables on both sides, wherever they lie."""
 
-import hashlib
-import re
-
-from kneec.base.files import read_limited
+from kneec.base.files import DISK, read_limited
 from kneec.diff.sides import Side
-
-_LFS_POINTER = re.compile(rb"version \S+\s+oid sha256:([0-9a-f]{64})")
+from kneec.spec.provenance import table_hashes
 
 
 def has_other_tables(old: Side, was: str, new: Side, name: str) -> bool:
@@ -23,15 +19,13 @@ def has_other_tables(old: Side, was: str, new: Side, name: str) -> bool:
 
 
 def _hashes(side: Side, family: str, file: str) -> set[str]:
-    """With either kind of line end, since git may convert them."""
+    """A table on disk counts as it is now, and one at a revision as that revision locked it."""
     catalog = side.catalog
-    if (locked := catalog.lock.families.get(family)) and file in locked.oof:
+    files, path, locked = catalog.document.files, catalog.locate(file), catalog.lock.families.get(family)
+    is_on_disk = files is DISK and path.is_file()
+    if locked and file in locked.oof and not is_on_disk:
         return {locked.oof[file]}
     try:
-        data = read_limited(catalog.document.files, catalog.locate(file))
+        return set(table_hashes(path.read_bytes() if is_on_disk else read_limited(files, path)))
     except OSError:
         return set()
-    if pointer := _LFS_POINTER.match(data):
-        return {pointer[1].decode()}
-    bare = data.replace(b"\r\n", b"\n")
-    return {hashlib.sha256(form).hexdigest() for form in (data, bare, bare.replace(b"\n", b"\r\n"))}

@@ -26,7 +26,6 @@ from kneec.spec.lock_schema import (
     LockedFamily,
     geometry_changes,
     geometry_of,
-    model_digest,
     part_name,
     read_lock,
 )
@@ -131,7 +130,7 @@ class Catalog:
             return self.geometry_problem(name, changes)
         pinned = {part_name(m.checkpoint) for m in family.members if m.checkpoint.sha256}
         has_new_key = locked.stages and not pinned <= locked.stages.keys()
-        if has_new_key or locked.model != model_digest(family):
+        if has_new_key or not locked.has_model_of(family):
             place, changed = self.document.place(("families", name)), "`key`" if has_new_key else "model"
             help = "run `kneec lock` to prove that its checkpoints still load"
             return Problem(f"{name}'s {changed} has changed since it was locked", place, help)

@@ -12,6 +12,9 @@ from kneec.base.files import Files, read_limited
 from kneec.spec.values import SourceFile
 from kneec_runtime.plan import Compute, Family, Frozen, Input, Part, Plugin, digest
 
+Calculation = dict[str, list[str]]
+"""For each aspect, such as weights or windows, the identifiers of its value. One in common means equality."""
+
 
 class Pin(Frozen):
     sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
@@ -47,6 +50,32 @@ class LockedFamily(Frozen):
     """For each part that was loaded, `Member.stages` joined by spaces."""
     oof: dict[str, str] = {}
     """The SHA-256 of each OOF table, by its path from the catalog."""
+    oof_origins: dict[str, Calculation] = {}
+    """What each of those tables stands for."""
+    model_fingerprint: str | None = None
+    """For a plug-in, a digest like `model` that ignores the comments and formatting of its code."""
+    weights: dict[str, str] = {}
+    """For each part that was loaded, a digest of its tensors, which is the same however they were saved."""
+    split: str | None = None
+    """A digest of each study's fold in the `trained_on` table that goes with these weights."""
+
+    def has_model_of(self, family: Family) -> bool:
+        """Whether these weights were loaded into the model that the family now declares."""
+        if self.model == model_digest(family):
+            return True
+        return self.model_fingerprint is not None and self.model_fingerprint == model_fingerprint(family)
+
+    def part_files(self) -> list[tuple[str, str]]:
+        """The name of each member's part, with its file."""
+        pairs = ((part, file) for file in self.checkpoints for part in self.stages)
+        return [(part, file) for part, file in pairs if part == file or part.startswith(f"{file}:")]
+
+    def file_identifier(self, part: str, file: str) -> str:
+        return self.checkpoints[file].sha256 + part.removeprefix(file)
+
+    def weight_identifiers(self) -> set[str]:
+        """Each member's weights by their file's bytes and by their tensors, whatever they are called."""
+        return {self.file_identifier(*pair) for pair in self.part_files()} | set(self.weights.values())
 
 
 class Lock(Frozen):
@@ -54,15 +83,21 @@ class Lock(Frozen):
     families: dict[str, LockedFamily] = {}
     wheels: dict[str, LockedWheel] = {}
     """By file name."""
+    retired: list[LockedFamily] = []
+    """Weights and tables that no family has now. If they return, so do their geometry, split and origin."""
+
+    @property
+    def entries(self) -> list[LockedFamily]:
+        return [*self.retired, *self.families.values()]
 
     def text(self) -> str:
         families = {
             name: self.families[name].model_dump(exclude_defaults=True) for name in sorted(self.families)
         }
-        wheels = self.model_dump(include={"wheels"}, exclude_defaults=True)
-        text = json.dumps({"format": self.format, "families": families, **wheels}, indent=1)
-        # Each list of numbers on one line, so that a diff of the lock is short.
-        return re.sub(r"\[\n[-+.,e0-9\s]+\]", lambda numbers: json.dumps(json.loads(numbers[0])), text) + "\n"
+        others = self.model_dump(include={"wheels", "retired"}, exclude_defaults=True)
+        text = json.dumps({"format": self.format, "families": families, **others}, indent=1)
+        # Each list of numbers or words on one line, so that a diff of the lock is short.
+        return re.sub(r'\[\n[-+.,"\w\s]+\]', lambda items: json.dumps(json.loads(items[0])), text) + "\n"
 
 
 def lock_path(catalog: Path) -> Path:
@@ -90,26 +125,39 @@ def part_name(part: Part) -> str:
     return f"{part.file}:{part.key}" if part.key else part.file
 
 
-def _settings(value: Frozen) -> dict[str, Any]:
+def settings_of(value: Frozen) -> dict[str, Any]:
     """Without defaults, so that a setting added later leaves old locks valid; a plug-in by its hash."""
     settings = value.model_dump(mode="json", exclude_defaults=True)
     if isinstance(code := getattr(value, "code", None), Plugin):
         settings["code"] = f"{code.function}@{code.sha256[:16]}"
+        settings["code_fingerprint"] = f"{code.function}@{code.fingerprint[:16]}"
         settings["options"] = code.options
     return settings
 
 
 def geometry_of(settings: Input, resolution: int) -> dict[str, JsonValue]:
-    return {"recipe": settings.recipe, **_settings(settings), "resolution": resolution}
+    return {"recipe": settings.recipe, **settings_of(settings), "resolution": resolution}
 
 
 def geometry_changes(locked: dict[str, JsonValue], declared: dict[str, JsonValue]) -> str:
-    keys = [key for key in declared | locked if locked.get(key) != declared.get(key)]
+    """The differences that can change pixels, in words. A lock from 0.1.0 has no `code_fingerprint`."""
+    same_code = locked.get("code_fingerprint") == declared.get("code_fingerprint")
+    harmless = {"planes", "code_fingerprint", *(["code"] if same_code else [])}
+    keys = [key for key in declared | locked if locked.get(key) != declared.get(key) and key not in harmless]
     return ", ".join(f"{key} {locked.get(key, 'default')} -> {declared.get(key, 'default')}" for key in keys)
 
 
 def model_digest(family: Family) -> str:
+    return _model_digest(family, without="code_fingerprint")
+
+
+def model_fingerprint(family: Family) -> str | None:
+    return _model_digest(family, without="code") if family.model.kind == "plugin" else None
+
+
+def _model_digest(family: Family, without: str) -> str:
+    model = {key: value for key, value in settings_of(family.model).items() if key != without}
     frozen = family.encoder_weights and part_name(family.encoder_weights)
     extra_files = [name for name, _ in family.members[0].extra_files]
-    added = [family.ignore, extra_files] if family.ignore or extra_files else []  # not in format 1
-    return digest(json.dumps([_settings(family.model), family.rename, frozen, *added], sort_keys=True))[:16]
+    added = [family.ignore, extra_files] if family.ignore or extra_files else []  # not in 0.1.0
+    return digest(json.dumps([model, family.rename, frozen, *added], sort_keys=True))[:16]

@@ -7,6 +7,7 @@ from pathlib import Path
 from kneec.base.errors import CheckError, InputError, Problem
 from kneec.base.files import DISK, Files
 from kneec.base.yaml_document import Document
+from kneec.spec.calculation import repeated_members, retired_geometry_problem
 from kneec.spec.catalog import Catalog, read_catalog
 from kneec.spec.rosters import resolve_blends
 from kneec.spec.spec_files import is_catalog
@@ -68,6 +69,8 @@ class Spec:
             message = f"the file's name gives the kernel name {plan.name!r}, which Kaggle does not allow"
             problems.append(Problem(message, self.document.place(()), f"set `name`: {SLUG_RULE}"))
         conflicts = [problem for f in plan.families if (problem := self.catalog.lock_conflict(f.name))]
+        conflicts += filter(None, (retired_geometry_problem(self.catalog, f) for f in plan.families))
+        conflicts += list(repeated_members(self.catalog, plan.families).values())[:1]
         if problems or conflicts:
             raise (InputError if problems else CheckError)(*problems, *conflicts)
         return plan

@@ -19,9 +19,21 @@ from kneec.workflows.lock.update import lock
     "--accept-geometry",
     metavar="FAMILY",
     multiple=True,
-    help="Its weights do go with the input that the catalog now gives them. Repeatable.",
+    help="Accept a changed crop, slice count or resolution for FAMILY's existing weights. Repeatable.",
 )
-def command(path: Path | None, families: tuple[str, ...], accept_geometry: tuple[str, ...]) -> None:
+@click.option(
+    "--accept-split",
+    metavar="FAMILY",
+    multiple=True,
+    help="Accept a changed `trained_on` table for FAMILY's existing weights. Repeatable.",
+)
+@click.option(
+    "--accept-oof",
+    metavar="FAMILY",
+    multiple=True,
+    help="Accept FAMILY's existing OOF table for its present weights and settings. Repeatable.",
+)
+def command(path: Path | None, families: tuple[str, ...], **accepted: tuple[str, ...]) -> None:
     """Pin checkpoints, and prove that each loads into its declared model.
 
     Given a spec, it locks only that spec's families. Sources on Kaggle are downloaded. Commit the lock.
@@ -36,7 +48,7 @@ def command(path: Path | None, families: tuple[str, ...], accept_geometry: tuple
     else:
         spec = load_spec(path)
         catalog, families = spec.catalog, families or tuple(spec.family_names)
-    report = lock(catalog, families, accept_geometry)
+    report = lock(catalog, families, **accepted)
     for name, state in sorted(report.states.items()):
         click.echo(printable(f"{name}: {state}"))
     if report.written:

@@ -96,4 +96,3 @@ def _save_tables(spec: Spec, output: Path, force: bool) -> None:
         click.echo(f"{family}: {', '.join(map(str, paths))}")
         if not spec.catalog.entry(family).oof:
             note(f"note: {family} has no `oof` in the catalog; name this table there to score it")
-    note("note: `kneec lock` records the tables' hashes")

@@ -21,6 +21,8 @@ def complete_tables(store: Store, families: Iterable[str]) -> tuple[dict[str, Pr
         try:
             table = store.predictions(name)
             known_folds([table], study_folds)
+            if first := store.first_names.get(name):
+                raise InputError(f"it is the same model as {first}")
             tables[name] = table
         except InputError as error:
             left_out[name] = as_reason(error.problems[0])

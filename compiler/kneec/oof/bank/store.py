@@ -20,6 +20,7 @@ from kneec.oof.bank.tables import (
 )
 from kneec.spec.catalog import Catalog
 from kneec.spec.catalog_schema import OofEntry
+from kneec.spec.provenance import Provenance, table_hashes
 
 _FoldFile = tuple[Path, int | None, Callable[[], bytes]]
 """A file, the fold that it holds if it holds only one, and the function that reads it."""
@@ -35,12 +36,16 @@ class Store:
     def __init__(self, catalog: Catalog, *, as_locked: bool = False, elsewhere: Sequence[Path] = ()) -> None:
         self.catalog = catalog
         self.notes: list[str] = []
+        self.first_names: dict[str, str] = {}
+        """For each family that is a second name for a model and its table, the name that was read first."""
         self._as_locked = as_locked
         self._elsewhere = elsewhere
         self._in_git = not isinstance(catalog.document.files, Disk)
         self._read: dict[str, Predictions] = {}
         self._references: dict[str, Reference] = {}
         self._parsed: dict[tuple[object, ...], Predictions] = {}
+        self._provenance = Provenance(catalog, self._split)
+        self._first_with_values: dict[int, str] = {}
 
     def share_parsing_with(self, other: "Store") -> None:
         """Lets two revisions of a catalog parse each unchanged file once."""
@@ -52,7 +57,13 @@ class Store:
 
     def predictions(self, family: str) -> Predictions:
         if family not in self._read:
-            self._read[family] = self._predictions(family)
+            table = self._predictions(family)
+            first = self._first_with_values.setdefault(hash(table.values.tobytes()), family)
+            if first != family:
+                if problem := self._provenance.shared_table(family, first):
+                    raise InputError(problem)
+                self.first_names[family] = first
+            self._read[family] = table
         return self._read[family]
 
     def predictions_in(self, pattern: str, files: Mapping[Path, int | None]) -> Predictions:
@@ -98,6 +109,10 @@ class Store:
         typed = self.catalog.file.study_folds
         return parse_folds(*self._shared(typed), self.catalog.competition) if typed else None
 
+    def _split(self, typed: str) -> dict[str, int]:
+        is_study_folds = typed == self.catalog.file.study_folds
+        return (is_study_folds and self.folds) or parse_folds(*self._shared(typed), self.catalog.competition)
+
     @cached_property
     def _usable_folds(self) -> dict[str, int] | None:
         """A fault in the folds or the labels is no family's, so it is left for `bank` to report."""
@@ -127,11 +142,13 @@ class Store:
             place = self.catalog.document.place(("families", family), at_key=True)
             help = "give it `oof: FILE`, a table of its held-out predictions"
             raise MissingTableError(Problem(f"{family} has no OOF table", place, help))
+        if problem := self._provenance.sharing_problem(family) or self._provenance.split_problem(family):
+            raise InputError(problem)
         locked = self.catalog.lock.families[family].oof if family in self.catalog.lock.families else {}
         readers: list[_FoldFile] = []
         for typed, fold in self.catalog.oof_files(family).items():
             path = self.catalog.locate(typed)
-            read = cache(partial(self._oof_bytes, path, locked.get(typed)))
+            read = cache(partial(self._current_oof_bytes, family, typed, locked.get(typed)))
             if self._as_locked and typed in locked:
                 read()  # a locked file that is gone is an error, where another is a fold that was not run
             readers.append((path, fold, read))
@@ -167,10 +184,16 @@ class Store:
             )
         return self._parsed[key]
 
+    def _current_oof_bytes(self, family: str, typed: str, locked: str | None) -> bytes:
+        data = self._oof_bytes(self.catalog.locate(typed), locked)
+        if problem := self._provenance.table_problem(family, typed, data):
+            raise InputError(problem)
+        return data
+
     def _oof_bytes(self, path: Path, locked: str | None) -> bytes:
         label = self.catalog.document.files.label(path)
         if self._as_locked and locked:
-            if data := next((data for data in self._copies(path) if _has_hash(data, locked)), None):
+            if data := next((data for data in self._copies(path) if locked in table_hashes(data)), None):
                 return data
             if path.exists():
                 raise MissingTableError(f"{DISK.label(path)} is not the table that was locked as {label}")
@@ -180,7 +203,7 @@ class Store:
                 return data
             raise MissingTableError(f"{label} cannot be read from git, and no lock says which file it was")
         data = read_bytes(path)
-        if locked and not _has_hash(data, locked):
+        if locked and locked not in table_hashes(data):
             self.notes.append(f"{label} has changed since it was locked; run `kneec lock` to pin it")
         return data
 
@@ -192,11 +215,3 @@ class Store:
         for other in dict.fromkeys([*self._elsewhere, *sorted(path.parent.glob(f"*{path.suffix}"))]):
             if other != path and other.suffix == path.suffix and other.is_file():
                 yield read_bytes(other)
-
-
-def _has_hash(data: bytes, sha256: str) -> bool:
-    """Git may change the line ends of a table between the machine that locked it and this one."""
-    if hashlib.sha256(data).hexdigest() == sha256:
-        return True
-    other = data.replace(b"\r\n", b"\n") if b"\r\n" in data else data.replace(b"\n", b"\r\n")
-    return hashlib.sha256(other).hexdigest() == sha256

@@ -35,6 +35,11 @@ class Ensemble:
                 tables[family] = store.predictions(family)
             except InputError as error:
                 problems += error.problems
+        names: dict[str, str] = {}
+        for family in tables:
+            if (first := names.setdefault(store.first_names.get(family, family), family)) != family:
+                message = f"{first} and {family} are the same model, which {spec.name} would count twice"
+                problems.append(Problem(message, help="keep one; to count it more, use `weights`"))
         for blend in spec.blends:
             sources = (tables[term.source] for term in blend.terms if term.source in tables)
             problems += filter(None, (scale_problem(table, blend.reducer) for table in sources))

@@ -1,4 +1,4 @@
-"""Pins families: hashes their files, guards their geometry, and proves that each checkpoint loads."""
+"""Pins families: hashes their files, proves that each checkpoint loads, and records their tables."""
 
 import os
 from collections.abc import Collection, Iterable, Mapping
@@ -7,20 +7,23 @@ from functools import cache
 from pathlib import Path
 
 from kneec.base.errors import CheckError, InputError, KneecError, Problem, suggest
-from kneec.base.files import DISK, file_sha256
-from kneec.base.writing import write_file
+from kneec.base.file_hashes import remembered_sha256
+from kneec.base.files import DISK
+from kneec.oof.lock_records import TableRecorder, with_entries, write_lock
 from kneec.spec.catalog import Catalog, read_catalog
 from kneec.spec.catalog_schema import ManifestEntry
 from kneec.spec.lock_schema import (
     Lock,
     LockedFamily,
     Pin,
-    geometry_changes,
     geometry_of,
     lock_path,
     model_digest,
+    model_fingerprint,
     part_name,
 )
+from kneec.spec.provenance import staleness
+from kneec.workflows.lock.guards import Guards, copied_weights
 from kneec.workflows.lock.manifest import read_manifest
 from kneec.workflows.lock.wheels import pin_wheels
 from kneec.workflows.run.jobs import require_runtime, run_job
@@ -39,16 +42,22 @@ class LockReport:
 
 
 def lock(
-    catalog: Catalog, families: Collection[str] = (), accept_geometry: Collection[str] = ()
+    catalog: Catalog,
+    families: Collection[str] = (),
+    accept_geometry: Collection[str] = (),
+    accept_split: Collection[str] = (),
+    accept_oof: Collection[str] = (),
 ) -> LockReport:
     """Locks `families`, or all. One that has a problem keeps its entry, and does not hold up the others."""
-    for name in (*families, *accept_geometry):
+    for name in (*families, *accept_geometry, *accept_split, *accept_oof):
         if name not in catalog.declared:
             raise InputError(f"unknown family {name!r}", help=suggest(name, catalog.declared))
     stored, wheels = catalog.lock, pin_wheels(catalog)
     if wheels != stored.wheels:
         catalog = read_catalog(catalog.path, DISK, lock=stored.model_copy(update={"wheels": wheels}))
-    locker = _Locker(catalog, accept_geometry, has_new_wheels=wheels != stored.wheels)
+    locker = _Locker(
+        catalog, Guards(catalog, accept_geometry, accept_split), has_new_wheels=wheels != stored.wheels
+    )
     for wheel in wheels:
         locker.report.states[wheel] = "unchanged" if wheels[wheel] == stored.wheels.get(wheel) else "locked"
     names = sorted(families or catalog.declared)
@@ -58,14 +67,10 @@ def lock(
     for name in buildable:
         locker.pin(name)
     locker.prove()
-    for name in names:
-        locker.record_oof(name)
-    # A renamed family's old entry guards its geometry until the new one has been accepted.
-    keep_all = bool(families or locker.report.problems)
-    entries = {name: entry for name, entry in locker.entries.items() if keep_all or name in catalog.declared}
-    if (updated := Lock(families=entries, wheels=wheels)) != stored:
-        write_file(lock_path(catalog.path), updated.text())
-        locker.report.written = True
+    locker.refuse_repeated_members(buildable)
+    locker.record_tables(names, accept_oof)
+    entries = {name: entry for name, entry in locker.entries.items() if families or name in catalog.declared}
+    locker.report.written = write_lock(catalog, catalog.lock, entries)
     return locker.report
 
 
@@ -77,16 +82,15 @@ class _Absent(Exception):
 
 
 class _Locker:
-    def __init__(self, catalog: Catalog, accept_geometry: Collection[str], *, has_new_wheels: bool) -> None:
+    def __init__(self, catalog: Catalog, guards: Guards, *, has_new_wheels: bool) -> None:
         self.catalog = catalog
         self.has_new_wheels = has_new_wheels
-        self.accept_geometry = accept_geometry
+        self.guards = guards
         self.report = LockReport(lock_path(catalog.path))
         self.entries = dict(catalog.lock.families)
         self.unproven: dict[str, tuple[Family, LockedFamily]] = {}
-        self.retrained: set[str] = set()
         self.paths: dict[Part, Path] = {}
-        self.pin_of = cache(lambda path: Pin(sha256=file_sha256(path), size=path.stat().st_size))
+        self.pin_of = cache(lambda path: Pin(sha256=remembered_sha256(path), size=path.stat().st_size))
         self.obtain = cache(lambda part: obtain(catalog, part))
         self.unpinned = read_catalog(catalog.path, DISK, lock=Lock())
 
@@ -125,12 +129,16 @@ class _Locker:
                 },
                 "geometry": geometry_of(self.catalog.groups[family.group].input, family.resolution),
                 "model": model_digest(family),
+                "model_fingerprint": model_fingerprint(family),
                 "stages": {part_name(member.checkpoint): "" for member in family.members},
             }
         )
-        self._guard_geometry(name, entry)
-        is_unchanged = _declared_part(entry) == _declared_part(self.entries.get(name, LockedFamily()))
-        if is_unchanged and not self.has_new_wheels:
+        self.guards.checked(
+            name, entry
+        )  # before the files are loaded, and again once their tensors are known
+        former = self.entries.get(name, LockedFamily())
+        if former.weights and _declared_part(entry) == _declared_part(former) and not self.has_new_wheels:
+            self.entries[name] = self.guards.checked(name, former)
             self.report.states[name] = "unchanged"
         else:
             self.unproven[name] = family, entry
@@ -164,21 +172,40 @@ class _Locker:
         for name, reason in result.errors.items():
             self.report.problems.append(Problem(reason, self.catalog.document.place(("families", name))))
         for name, inspection in result.inspections.items():
-            self._accept(*self.unproven[name], inspection)
+            try:
+                self._accept(*self.unproven[name], inspection)
+            except CheckError as error:
+                self.report.problems += error.problems
 
-    def record_oof(self, name: str) -> None:
-        """A table that is not on this machine keeps its hash."""
-        entry = self.entries.get(name, LockedFamily())
-        hashes = {}
-        for typed in self.catalog.oof_files(name):
-            path = self.catalog.locate(typed)
-            if sha256 := self.pin_of(path).sha256 if path.is_file() else entry.oof.get(typed):
-                hashes[typed] = sha256
-        if hashes != entry.oof:
-            self.entries[name] = entry.model_copy(update={"oof": hashes})
-            self._say(name, "OOF recorded")
-        elif hashes and name in self.retrained:
-            self._say(name, "its OOF is still that of the former weights")
+    def refuse_repeated_members(self, names: list[str]) -> None:
+        earlier = self.catalog.lock.families
+        for name, problem in copied_weights(with_entries(self.catalog, self.entries), self.unproven).items():
+            if name in names:
+                self.report.problems.append(problem)
+                self.report.states.pop(name, None)
+                del self.entries[name]
+                self.entries |= {name: earlier[name]} if name in earlier else {}
+
+    def record_tables(self, names: list[str], accept_oof: Collection[str]) -> None:
+        recorder = TableRecorder(self.catalog, with_entries(self.catalog, self.entries))
+        for name in names:
+            former = self.entries.get(name, LockedFamily())
+            has_failed = name in self.catalog.families and name not in self.report.states
+            if has_failed and (former.checkpoints or former.oof_origins):
+                continue
+            accepted = ["split"] if name in self.guards.accept_split else []
+            records = recorder.record(name, accept_all=name in accept_oof, accepted=accepted)
+            if has_failed:  # a table must not be tied to weights or settings that are about to be corrected
+                records.entry = records.entry.model_copy(update={"oof_origins": {}})
+            if records.problem:
+                self.report.problems.append(records.problem)
+            elif records.stale:
+                advice = f"make it again, or pass --accept-oof {name}"
+                self._say(name, f"its OOF table is now refused, as {staleness(records.stale)}: {advice}")
+            elif records.entry.oof != former.oof or name in accept_oof:
+                self._say(name, "OOF recorded")
+            if records.entry != former:
+                self.entries[name] = records.entry
 
     def _say(self, name: str, state: str) -> None:
         self.report.states[name] = "; ".join(filter(None, [self.report.states.get(name), state]))
@@ -206,20 +233,13 @@ class _Locker:
             raise CheckError(*relisted.document.problems)
         return relisted.families[name], entry
 
-    def _guard_geometry(self, name: str, entry: LockedFamily) -> None:
-        weights = _weights(entry)
-        earlier = [old for old in self.catalog.lock.families.values() if weights & _weights(old)]
-        accepted = set().union(*(_weights(old) for old in earlier if old.geometry == entry.geometry))
-        conflicts = [old for old in earlier if weights & _weights(old) - accepted]
-        if conflicts and name not in self.accept_geometry:
-            changes = geometry_changes(conflicts[0].geometry, entry.geometry)
-            raise CheckError(self.catalog.geometry_problem(name, changes))
-
     def _accept(self, family: Family, entry: LockedFamily, inspection: Inspection) -> None:
         stages = {part_name(m.checkpoint): " ".join(inspection.stages[m.name]) for m in family.members}
         former = self.entries.get(family.name, entry)
-        update = {"compute": inspection.compute, "stages": stages, "oof": former.oof}
-        self.entries[family.name] = entry.model_copy(update=update)
+        weights = {part_name(m.checkpoint): inspection.weights[m.name] for m in family.members}
+        update = {"compute": inspection.compute, "stages": stages, "weights": weights}
+        tables = {"oof": former.oof, "oof_origins": former.oof_origins}
+        self.entries[family.name] = self.guards.checked(family.name, entry.model_copy(update=update | tables))
         gmac = sum(inspection.compute.stage_gmac)
         self._say(family.name, f"locked; {len(stages)} loaded strictly, {gmac:.3g} GMAC an image")
         for taken in dict.fromkeys(words for member in inspection.taken.values() for words in member):
@@ -227,19 +247,9 @@ class _Locker:
         # A source on Kaggle can get a new version without the user's knowing.
         old, new = (pins.checkpoints | pins.encoder_weights | pins.extra_files for pins in (former, entry))
         if changed := [file for file, pin in new.items() if old.get(file, pin) != pin]:
-            self.retrained.add(family.name)
             self._say(family.name, f"new contents: {', '.join(changed)}")
 
 
 def _declared_part(entry: LockedFamily) -> tuple[Mapping[str, object], Iterable[str]]:
-    return entry.model_dump(exclude={"compute", "stages", "oof"}), entry.stages.keys()
-
-
-def _weights(entry: LockedFamily) -> set[str]:
-    """Each member's weights by content, whatever their file and family are called."""
-    return {
-        pin.sha256 + part.removeprefix(file)
-        for file, pin in entry.checkpoints.items()
-        for part in entry.stages
-        if part == file or part.startswith(f"{file}:")
-    }
+    found = {"compute", "stages", "weights", "split", "oof", "oof_origins"}
+    return entry.model_dump(exclude=found), entry.stages.keys()

@@ -6,7 +6,8 @@ from pathlib import Path
 from kneec.base.errors import InputError, Problem
 from kneec.base.writing import refuse_overwrite, write_file
 from kneec.kaggle.progress import note
-from kneec.spec.catalog import Catalog
+from kneec.oof.lock_records import provenance_of, read_split, record_new_tables
+from kneec.spec.provenance import Provenance
 from kneec.spec.spec import Spec
 from kneec_runtime.plan import Family, Plan
 from kneec_runtime.plan.layout import oof_file
@@ -18,20 +19,17 @@ def held_out_folds(spec: Spec, plan: Plan) -> dict[str, int]:
     if catalog.file.study_folds is None:
         help = "add `study_folds: folds.csv` to the catalog"
         raise InputError(Problem("OOF needs each study's fold", catalog.document.place(()), help))
-    folds = _read_folds(catalog, catalog.file.study_folds)
-    if problems := [problem for family in plan.families for problem in _leaks(spec, family, folds)]:
+    folds = read_split(catalog, catalog.file.study_folds)
+    provenance = provenance_of(catalog)
+    if problems := [
+        problem for family in plan.families for problem in _leaks(spec, family, folds, provenance)
+    ]:
         raise InputError(*problems)
     held_out = {member.fold for member in plan.members}
     return {study: fold for study, fold in folds.items() if fold in held_out}
 
 
-def _read_folds(catalog: Catalog, typed: str) -> dict[str, int]:
-    from kneec.oof.bank.tables import read_folds  # numpy and pyarrow, which other tasks need not wait for
-
-    return read_folds(catalog.locate(typed), catalog.competition)
-
-
-def _leaks(spec: Spec, family: Family, folds: Mapping[str, int]) -> Iterator[Problem]:
+def _leaks(spec: Spec, family: Family, folds: Mapping[str, int], provenance: Provenance) -> Iterator[Problem]:
     catalog, name = spec.catalog, family.name
     declared = catalog.declared[name]
 
@@ -42,10 +40,8 @@ def _leaks(spec: Spec, family: Family, folds: Mapping[str, int]) -> Iterator[Pro
     if trained_on is None:
         help = f"if you trained it on your folds, add `trained_on: {study_folds}`"
         yield problem("trained_on", f"{name} has no `trained_on`, so it may have seen every study", help)
-    elif trained_on != study_folds and (own := _read_folds(catalog, trained_on)) != folds:
-        study = min(uid for uid, _ in own.items() ^ folds.items())
-        message = f"{name} was trained on another split than {study_folds}: they differ in study {study}"
-        yield problem("trained_on", message, "its members have seen the studies that your folds hold out")
+    elif leak := provenance.split_problem(name):
+        yield leak
     if lacking := [member.name for member in family.members if member.fold not in set(folds.values())]:
         known = ", ".join(map(str, sorted(set(folds.values()))))
         message = f"{', '.join(lacking)} held out none of the folds in {study_folds}, which are {known}"
@@ -60,6 +56,7 @@ def check_oof_targets(spec: Spec, *, force: bool) -> None:
     """Call it before the run, so that hours of work do not end in a refusal."""
     catalog = spec.catalog
     writers: dict[Path, str] = {}
+    provenance = provenance_of(catalog)
     for family in spec.family_names:
         for path in map(catalog.locate, catalog.oof_files(family)):
             if path.suffix.lower() != ".csv":
@@ -72,6 +69,8 @@ def check_oof_targets(spec: Spec, *, force: bool) -> None:
                 )
             if path.exists() and not force:
                 raise refuse_overwrite(path, f"it is {family}'s OOF table")
+        if problem := provenance.sharing_problem(family):
+            raise InputError(problem)
 
 
 def save_oof(spec: Spec, output_folder: Path, *, force: bool) -> dict[str, list[Path]]:
@@ -96,4 +95,5 @@ def save_oof(spec: Spec, output_folder: Path, *, force: bool) -> dict[str, list[
         for path, fold in targets.items():
             write_file(path, header + "".join(rows_by_fold[fold]))
         saved[family] = list(targets) or [made]
+    record_new_tables(spec.catalog, spec.family_names)
     return saved

@@ -1,0 +1,54 @@
+"""Keeps weights with the input geometry and the split that they were first locked with, and finds copies."""
+
+from collections.abc import Callable, Collection
+
+from kneec.base.errors import CheckError, Problem
+from kneec.oof.lock_records import provenance_of, split_digest
+from kneec.spec.calculation import repeated_members
+from kneec.spec.catalog import Catalog
+from kneec.spec.lock_schema import LockedFamily, geometry_changes
+from kneec_runtime.plan import Family, Part
+
+
+class Guards:
+    """Compares a family's new entry with every earlier one that had any of its weights."""
+
+    def __init__(
+        self, catalog: Catalog, accept_geometry: Collection[str], accept_split: Collection[str]
+    ) -> None:
+        self._catalog, self._provenance = catalog, provenance_of(catalog)
+        self._accept_geometry, self.accept_split = accept_geometry, accept_split
+        self._locked = [(entry, entry.weight_identifiers()) for entry in catalog.lock.entries]
+
+    def checked(self, name: str, entry: LockedFamily) -> LockedFamily:
+        """The entry with its split. Raises if its weights were locked with another geometry or split."""
+        catalog, weights = self._catalog, entry.weight_identifiers()
+        earlier = [(old, shared) for old, theirs in self._locked if (shared := weights & theirs)]
+        other = _conflict(earlier, lambda old: not geometry_changes(old.geometry, entry.geometry))
+        if other and name not in self._accept_geometry:
+            raise CheckError(catalog.geometry_problem(name, geometry_changes(other.geometry, entry.geometry)))
+        earlier = [(old, shared) for old, shared in earlier if old.split]
+        if (split := split_digest(catalog, self._provenance, name)) is None:
+            # Taking `trained_on` out for one lock must not erase the record.
+            return entry.model_copy(update={"split": earlier[-1][0].split if earlier else None})
+        if _conflict(earlier, lambda old: old.split == split) and name not in self.accept_split:
+            raise CheckError(self._provenance.redrawn_split(name, str(catalog.entry(name).trained_on)))
+        return entry.model_copy(update={"split": split})
+
+
+def copied_weights(catalog: Catalog, new: Collection[str]) -> dict[str, Problem]:
+    """The locked families that repeat a member. Of two families, one that is `new` gets the problem."""
+    distinct: dict[tuple[Part, ...], Family] = {}
+    for name in sorted(catalog.lock.families.keys() & catalog.families, key=lambda name: (name in new, name)):
+        # A family that names another's very files is a second name for it, which only a spec can misuse.
+        family = catalog.families[name]
+        distinct.setdefault(tuple(member.checkpoint for member in family.members), family)
+    return repeated_members(catalog, distinct.values())
+
+
+def _conflict(
+    earlier: list[tuple[LockedFamily, set[str]]], agrees: Callable[[LockedFamily], bool]
+) -> LockedFamily | None:
+    """An earlier entry that disagrees, unless the weights that it shares have another entry that agrees."""
+    accepted = {weights for old, shared in earlier if agrees(old) for weights in shared}
+    return next((old for old, shared in earlier if shared - accepted), None)
