@@ -142,3 +142,5 @@ def test_a_table_that_git_does_not_hold_is_compared_only_through_the_lock(root, 
     lock(root, stored=file)
     commit(root)
     assert shown().startswith("knees no change")
+    (root / file).write_text("study,ACL\na,0.9\n")
+    assert "stored other OOF tables" in shown()
