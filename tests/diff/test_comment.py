@@ -84,7 +84,10 @@ def test_users_text_stays_text(odd):
 def large():
     """83 families with the longest names, each with its own weight in four findings."""
     names = [f"WORD{index:02}".ljust(80, "é") for index in range(83)]
-    families = {f"catalog.families.{name}": {"like": "dino_base"} for name in names}
+    families = {
+        f"catalog.families.{name}": {"like": "dino_base", "checkpoints": f"{index}_f{{fold}}.pt"}
+        for index, name in enumerate(names)
+    }
     weights = {
         f: {n: i * len(f) + 1 for i, n in enumerate(names)} for f in ("ACL", "Effusion", "Contusion", "PF OA")
     }

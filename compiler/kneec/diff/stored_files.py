@@ -17,9 +17,8 @@ from kneec.diff.changes import SPEC, Change, Scope
 from kneec.diff.pairing import pair_up
 from kneec.diff.roster import Roster
 from kneec.diff.sides import Side
+from kneec.spec.calculation import local_weights
 from kneec_runtime.plan import Part
-
-_LFS_POINTER = b"version https://git-lfs"
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ def _wheel_changes(old: Side, new: Side) -> Iterator[Change]:
 
 def _wheels(side: Side) -> dict[str, _StoredFile]:
     parts, is_on_disk = side.catalog.user_code.wheel_parts(), side.catalog.document.files is DISK
-    return {part.file: _StoredFile(part, (), _local(side, part), is_on_disk) for part in parts}
+    return {part.file: _StoredFile(part, (), local_weights(side.catalog, part), is_on_disk) for part in parts}
 
 
 def _has_local_folder(side: Side) -> bool:
@@ -92,16 +91,9 @@ def _weights(side: Side, name: str) -> list[_StoredFile]:
             members.setdefault(part.model_copy(update={"key": None}), []).append(member.name)
     is_on_disk = side.catalog.document.files is DISK
     return [
-        _StoredFile(part, tuple(names), _local(side, part), is_on_disk) for part, names in members.items()
+        _StoredFile(part, tuple(names), local_weights(side.catalog, part), is_on_disk)
+        for part, names in members.items()
     ]
-
-
-def _local(side: Side, part: Part) -> Path | None:
-    """None also for the pointer that Git LFS leaves in place of a file that it has not fetched."""
-    if (path := side.catalog.local_file(part)) is None or not path.is_file():
-        return None
-    with path.open("rb") as file:
-        return None if file.read(len(_LFS_POINTER)) == _LFS_POINTER else path.resolve()
 
 
 def _weight_changes(family: str, old: list[_StoredFile], new: list[_StoredFile]) -> Iterator[Change]:
