@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from kneec.base.errors import CheckError, InputError, KneecError, Problem, suggest
 from kneec.base.file_hashes import remembered_sha256
 from kneec.base.files import DISK
-from kneec.oof.lock_records import TableRecorder, with_entries, write_lock
+from kneec.oof.lock_records import with_entries, write_lock
 from kneec.spec.catalog import Catalog, read_catalog
 from kneec.spec.catalog_schema import ManifestEntry
 from kneec.spec.lock_schema import (
@@ -22,23 +22,15 @@ from kneec.spec.lock_schema import (
     model_fingerprint,
     part_name,
 )
-from kneec.spec.provenance import staleness
 from kneec.workflows.lock.guards import Guards, copied_weights
 from kneec.workflows.lock.manifest import read_manifest
+from kneec.workflows.lock.report import LockReport
+from kneec.workflows.lock.tables import record_tables
 from kneec.workflows.lock.wheels import pin_wheels
 from kneec.workflows.run.jobs import require_runtime, run_job
 from kneec.workflows.run.weights import obtain, obtain_wheels
 from kneec_runtime.plan import Family, Part, Plan
 from kneec_runtime.plan.jobs import Inspection, Job
-
-
-@dataclass
-class LockReport:
-    path: Path
-    states: dict[str, str] = field(default_factory=dict)
-    """What became of each family that has no problem."""
-    problems: list[Problem] = field(default_factory=list)
-    written: bool = False
 
 
 def lock(
@@ -68,7 +60,9 @@ def lock(
         locker.pin(name)
     locker.prove()
     locker.refuse_repeated_members(buildable)
-    locker.record_tables(names, accept_oof)
+    record_tables(
+        catalog, locker.entries, names, locker.report, accept_oof=accept_oof, accept_split=accept_split
+    )
     entries = {name: entry for name, entry in locker.entries.items() if families or name in catalog.declared}
     locker.report.written = write_lock(catalog, catalog.lock, entries)
     return locker.report
@@ -186,30 +180,6 @@ class _Locker:
                 del self.entries[name]
                 self.entries |= {name: earlier[name]} if name in earlier else {}
 
-    def record_tables(self, names: list[str], accept_oof: Collection[str]) -> None:
-        recorder = TableRecorder(self.catalog, with_entries(self.catalog, self.entries))
-        for name in names:
-            former = self.entries.get(name, LockedFamily())
-            has_failed = name in self.catalog.families and name not in self.report.states
-            if has_failed and (former.checkpoints or former.oof_origins):
-                continue
-            accepted = ["split"] if name in self.guards.accept_split else []
-            records = recorder.record(name, accept_all=name in accept_oof, accepted=accepted)
-            if has_failed:  # a table must not be tied to weights or settings that are about to be corrected
-                records.entry = records.entry.model_copy(update={"oof_origins": {}})
-            if records.problem:
-                self.report.problems.append(records.problem)
-            elif records.stale:
-                advice = f"make it again, or pass --accept-oof {name}"
-                self._say(name, f"its OOF table is now refused, as {staleness(records.stale)}: {advice}")
-            elif records.entry.oof != former.oof or name in accept_oof:
-                self._say(name, "OOF recorded")
-            if records.entry != former:
-                self.entries[name] = records.entry
-
-    def _say(self, name: str, state: str) -> None:
-        self.report.states[name] = "; ".join(filter(None, [self.report.states.get(name), state]))
-
     def _path(self, part: Part) -> Path | None:
         """Parts that differ only in their key are one file, and one download."""
         return self.obtain(part.model_copy(update={"key": None}))
@@ -241,13 +211,13 @@ class _Locker:
         tables = {"oof": former.oof, "oof_origins": former.oof_origins}
         self.entries[family.name] = self.guards.checked(family.name, entry.model_copy(update=update | tables))
         gmac = sum(inspection.compute.stage_gmac)
-        self._say(family.name, f"locked; {len(stages)} loaded strictly, {gmac:.3g} GMAC an image")
+        self.report.say(family.name, f"locked; {len(stages)} loaded strictly, {gmac:.3g} GMAC an image")
         for taken in dict.fromkeys(words for member in inspection.taken.values() for words in member):
-            self._say(family.name, f"took {taken}")
+            self.report.say(family.name, f"took {taken}")
         # A source on Kaggle can get a new version without the user's knowing.
         old, new = (pins.checkpoints | pins.encoder_weights | pins.extra_files for pins in (former, entry))
         if changed := [file for file, pin in new.items() if old.get(file, pin) != pin]:
-            self._say(family.name, f"new contents: {', '.join(changed)}")
+            self.report.say(family.name, f"new contents: {', '.join(changed)}")
 
 
 def _declared_part(entry: LockedFamily) -> tuple[Mapping[str, object], Iterable[str]]:
