@@ -91,7 +91,7 @@ class StudyDataset(Dataset[tuple[Batch, Tensor]]):
         if entry and (cached := entry.load()):
             return cached
         reading = self._read(study)
-        volume = reading.volumes[self._group.name]
+        volume = Volume.of(reading.volumes[self._group.name])
         if entry and not reading.damaged and not reading.degraded:  # the fault may yet pass
             entry.save(volume)
         return volume

@@ -6,7 +6,8 @@ from random import Random
 import numpy as np
 import pytest
 
-from kneec.spec.catalog_schema import FamilyEntry, PluginInputEntry
+from kneec.spec.catalog_schema import FamilyEntry
+from kneec.spec.input_schema import PluginInputEntry
 from kneec.spec.spec_schema import Roster
 from kneec_runtime.blend import blend_members
 from kneec_runtime.plan import SlotsInput, StackInput

@@ -41,7 +41,7 @@ PROGRAM = """
 from pathlib import Path
 
 import kneec
-from kneec.render.summary import describe_input
+from kneec.render.summary import describe_group
 from kneec_runtime.inputs.reader import StudyReader
 from kneec_runtime.inputs.tables import list_studies
 from kneec_runtime.models.windows import lay_out
@@ -51,7 +51,7 @@ plan = Plan.model_validate_json(kneec.load_spec("spec.yaml").declared_plan().mod
 (group,), (family,) = plan.groups, plan.families
 with StudyReader(plan.groups) as reader:
     volume = reader.read(list_studies(Path(), plan.competition, "test")[0]).volumes["centre"]
-print(describe_input(group.input), family.images(group.input), volume.pixels.max(), sep="; ")
+print(describe_group(group), family.images(group.input), volume.pixels.max(), sep="; ")
 print(lay_out(family, group.input, volume).mask.tolist())
 """
 

@@ -3,6 +3,7 @@
 import shutil
 
 from benchmarks.processes import peak_tree_bytes
+from kneec.cost.reading import input_size
 from tests.support.scenes import Scene, write_tables
 
 
@@ -31,5 +32,7 @@ def test_ten_times_the_studies_need_under_a_tenth_more(zoo):
     plan = zoo.plan(windows={"window": 2})
     small, large = peak_with(zoo, plan, 132), peak_with(zoo, plan, 1322)
     print(f"peak: {small / 1e6:.0f} MB for 132 studies, {large / 1e6:.0f} MB for 1,322")
-    assert (1322 - 132) * plan.groups[0].volume_bytes > small, "keeping the volumes would have to double it"
+    assert (1322 - 132) * input_size(plan.groups[0]).max_bytes > small, (
+        "keeping the volumes would have to double it"
+    )
     assert large < 1.1 * small

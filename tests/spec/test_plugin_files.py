@@ -4,6 +4,8 @@ import hashlib
 
 import pytest
 
+from kneec.cost.reading import input_size
+
 BUILD = "def build(context):\n    pass\n"
 
 
@@ -77,7 +79,7 @@ def test_a_recipe_declares_its_shape(folder):
     (folder.path / "my_crop.py").write_text("def read(study, settings):\n    pass\n")
     folder.catalog(inputs={"own": {"recipe": "my_crop.py:read", "slices": [4, 6], "size": 32}})
     plan = folder.family(input="own").plan()
-    assert (plan.groups[0].volume_bytes, plan.families[0].windows) == (10 * 32 * 32, 8)
+    assert (input_size(plan.groups[0]).max_bytes, plan.families[0].windows) == (10 * 32 * 32, 8)
     assert "equal depth" in folder.family(input="own", head="slot_attention").problem().help
     assert "needs planes" in folder.family(input="own", view="mirrored").problem().message
     (folder.path / "my_crop.py").write_text("from imagecodecs import imread as read\n")

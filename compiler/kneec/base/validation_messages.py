@@ -107,7 +107,9 @@ def _fields(root: type[BaseModel], steps: list[str]) -> dict[str, Any]:
     fields = dict(root.model_fields)
     for step in steps:
         if step in fields and (models := _models(fields[step].annotation)):
-            fields = {name: field for model in models for name, field in model.model_fields.items()}
+            fields = {
+                field.alias or name: field for model in models for name, field in model.model_fields.items()
+            }
     return fields
 
 

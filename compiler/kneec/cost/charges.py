@@ -11,7 +11,7 @@ from kneec.cost.encoders import (
     seconds_per_image,
     timed_route,
 )
-from kneec.cost.reading import reading_charges
+from kneec.cost.reading import input_size, reading_charges
 from kneec.cost.sharing import Charge, Charges, Compilation
 from kneec.spec.profile_schema import Profile, encoder_key
 from kneec_runtime.plan import BuiltinModel, Compute, Family, Group
@@ -23,8 +23,12 @@ _KeyedCharges = Iterator[tuple[Hashable, Charge]]
 
 def family_charges(family: Family, group: Group, profile: Profile) -> Charges:
     """Everything that the family needs, shared or not. Raises InputError if it cannot be priced."""
+    if group.step and group.origin:
+        charges = family_charges(group.step, group.origin, profile)
+        charges[group.input] = Charge(group.name, volume_bytes=input_size(group).max_bytes)
+    else:
+        charges = reading_charges(group, profile)
     compute = priced_compute(family, profile)
-    charges = reading_charges(group, profile)
     for part in (_loading, _encoding):
         for key, charge in part(family, group, compute, profile):
             charges.setdefault(key, charge)
@@ -53,6 +57,8 @@ def _loading(family: Family, group: Group, compute: Compute, profile: Profile) -
     )
     # In fp32, and on a GPU with a copy of the encoder, which is what redoing an overflowed batch takes.
     values = batch * compute.activation_values + family.images(group.input) * 3 * family.resolution**2
+    if study := family.measured:
+        values = study.peak_values
     yield (
         family.name,
         Charge(

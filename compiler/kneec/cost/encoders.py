@@ -34,6 +34,14 @@ def listed_size(family: Family) -> dict[str, Any] | None:
 
 def known_compute(family: Family) -> Compute | None:
     """What the lock counted, or else the listed size scaled to the family's resolution."""
+    if study := family.measured:
+        images = study.images or 1
+        return Compute(
+            stage_gmac=(study.gmac / images,),
+            stage_parameters=(study.parameters,),
+            activation_values=study.peak_values // images,
+            stage_traffic=(study.traffic_values // images,),
+        )
     size = listed_size(family)
     if family.compute or size is None:
         return family.compute
@@ -59,7 +67,7 @@ def priced_compute(family: Family, profile: Profile) -> Compute:
             help += f"; or did you mean {near!r}?"
         name = encoder_name(family)
         raise InputError(f"cannot price {family.name}: nothing is known of the size of {name}", help=help)
-    if not sum(compute.stage_gmac):
+    if not sum(compute.stage_gmac) and not family.takes_arrays:
         help = "set the family's `seconds_per_study`, or run `kneec calibrate`"
         raise InputError(f"cannot price {family.name}: `kneec lock` counted no compute in it", help=help)
     return compute

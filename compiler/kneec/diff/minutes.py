@@ -12,6 +12,7 @@ from kneec.diff.roster import Roster
 from kneec.diff.sides import Side
 from kneec.spec.profile_schema import CostBasis
 from kneec_runtime.plan import Family, Group, Plan
+from kneec_runtime.plan.families import STEP_PREFIX
 
 _Priced = dict[tuple[Family, Group], Charges]
 
@@ -91,6 +92,9 @@ def split_by_cause(old: Budget | None, new: Budget | None, roster: Roster) -> tu
             key: tuple[Scope, str]
             if line.term == "decode":
                 key = "group", line.cause if index else roster.group_now(line.cause)
+            elif line.cause.startswith(STEP_PREFIX):
+                group = line.cause.removeprefix(STEP_PREFIX)
+                key = "group", group if index else roster.group_now(group)
             elif line.cause in (START, BLEND):
                 key = "plan", line.cause
             else:

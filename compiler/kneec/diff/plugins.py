@@ -37,7 +37,10 @@ def plugin_edits(roster: Roster) -> tuple[PluginEdit, ...]:
 def _plugins(side: Side, name: str) -> dict[str, Plugin]:
     if name not in side.families:
         return {}
-    parts = {"model": side.families[name].model, "input": side.inputs[side.families[name].group]}
+    family = side.families[name]
+    read, *made = side.groups[family.group].chain
+    steps = {f"step {depth}": group.step.model for depth, group in enumerate(made) if group.step}
+    parts = {"model": family.model, "input": read.input, **steps}
     return {role: part.code for role, part in parts.items() if hasattr(part, "code")}
 
 

@@ -10,11 +10,12 @@ from kneec.diff.members import MemberComparer, MemberDiff
 from kneec.diff.pairing import pair_up
 from kneec.diff.sides import Side
 from kneec.diff.tables import has_other_tables
-from kneec.render.summary import describe_family, describe_input, describe_model
+from kneec.render.summary import describe_family, describe_group, describe_model
 from kneec.spec.windows import all_windows
 from kneec_runtime.plan import Family
 
 _ONLY_OOF = "only OOF, so it cannot be built"
+_PRICES = ("compute", "measured", "seconds_per_study")
 
 
 class Roster:
@@ -74,27 +75,41 @@ class Roster:
 
     def _groups(self) -> Iterator[Change]:
         for name in self._opened:
-            detail = describe_input(self.new.inputs[name])
-            yield Change("group", name, "added", "new decode group", "none", detail=detail)
+            group = self.new.groups[name]
+            text = "new learned step" if group.step else "new decode group"
+            yield Change("group", name, "added", text, "none", detail=describe_group(group))
         for was in self._closed:
-            detail = describe_input(self.old.inputs[was])
-            yield Change(
-                "group", self.group_now(was), "removed", "decode group closed", "none", detail=detail
-            )
+            group = self.old.groups[was]
+            text = "learned step removed" if group.step else "decode group closed"
+            yield Change("group", self.group_now(was), "removed", text, "none", detail=describe_group(group))
         for was, name in self.kept_groups.items():
-            yield from field_changes("group", name, self.old.inputs[was], self.new.inputs[name])
+            old, new = self.old.groups[was], self.new.groups[name]
+            if old.step and new.step:
+                yield from field_changes("group", name, old.input, new.input, ("origin", "model", "weights"))
+                changes = self._model(old.step, new.step, self._comparer.compare(old.step, new.step))
+                yield from (replace(change, scope="group", subject=name) for change in changes)
+            else:
+                yield from field_changes("group", name, old.input, new.input)
+            if old.measured != new.measured:
+                sizes = [size and round(size.mean_bytes / 1e6, 1) for size in (old.measured, new.measured)]
+                text = f"measured MB a study {arrow(*sizes)}"
+                yield Change("group", name, "measured", text, "none", sizes[0], sizes[1], "the lock")
 
     def _family(self, was: str, name: str) -> Iterator[Change]:
         old, new = self.old.families.get(was), self.new.families.get(name)
         if old is None or new is None:
             yield from self._only_oof(name)
-            return
+        else:
+            yield from self._model(old, new, self._compare_members(was, name))
+
+    def _model(self, old: Family, new: Family, members: MemberDiff) -> Iterator[Change]:
+        """The changes to a family or to a learned step."""
         yield from self._input(old, new)
-        compared = ("name", "group", "members", "encoder_weights", "pooling", "compute", "seconds_per_study")
-        for change in field_changes("family", name, old, new, skip=compared):
+        compared = ("name", "group", "members", "encoder_weights", "pooling", *_PRICES)
+        for change in field_changes("family", new.name, old, new, skip=compared):
             yield replace(change, because=self._cause(change.field, old, new))
         yield from self._pooling(old, new)
-        yield from self._compare_members(was, name).changes
+        yield from members.changes
         yield from _prices(old, new)
 
     def _only_oof(self, name: str) -> Iterator[Change]:
@@ -135,7 +150,7 @@ class Roster:
         sides = (self.old, old), (self.new, new)
         if field == "windows" and any(side.spec and f.name in side.spec.file.windows for side, f in sides):
             return None
-        typed_in = {side.catalog.declared[family.name].typed_in.get(field) for side, family in sides}
+        typed_in = {side.catalog.declaration(family.name).typed_in.get(field) for side, family in sides}
         if typed_in == {None} and all(_is_default(field, side, family) for side, family in sides):
             return "the input"
         parents = typed_in - {None}
@@ -146,6 +161,8 @@ class Roster:
 
 def _is_default(field: str, side: Side, family: Family) -> bool:
     settings = side.inputs[family.group]
+    if family.takes_arrays:
+        return field in ("windows", "resolution")
     if field == "windows":
         return family.windows == all_windows(family.model.feed, settings)
     return field == "resolution" and family.resolution == settings.size
@@ -154,7 +171,7 @@ def _is_default(field: str, side: Side, family: Family) -> bool:
 def _prices(old: Family, new: Family) -> Iterator[Change]:
     was, now = old.seconds_per_study, new.seconds_per_study
     if not equal(was or 0, now or 0):
-        scaled = was and now and equal(was / old.windows, now / new.windows)
+        scaled = was and now and old.windows and new.windows and equal(was / old.windows, now / new.windows)
         text = f"seconds_per_study {arrow(was and round(was, 6), now and round(now, 6))}"
         because = "the windows" if scaled else None
         yield Change("family", new.name, "seconds_per_study", text, "none", was, now, because)
@@ -162,6 +179,10 @@ def _prices(old: Family, new: Family) -> Iterator[Change]:
         was, now = (round(sum(f.compute.stage_gmac), 3) if f.compute else None for f in (old, new))
         text = "recounted compute" if was == now else f"counted GMAC an image {arrow(was, now)}"
         yield Change("family", new.name, "compute", text, "none", was, now, "the lock")
+    if old.measured != new.measured:
+        was, now = (round(f.measured.gmac, 3) if f.measured else None for f in (old, new))
+        text = "measured again" if was == now else f"counted GMAC a study {arrow(was, now)}"
+        yield Change("family", new.name, "measured", text, "none", was, now, "the lock")
 
 
 def _whole(side: Side, name: str, field: str) -> Change:

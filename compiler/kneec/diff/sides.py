@@ -14,7 +14,7 @@ from kneec.render.buildable import BuildCheck, check_build
 from kneec.spec.catalog import Catalog
 from kneec.spec.spec import Spec, load_spec
 from kneec.spec.spec_files import specs_in
-from kneec_runtime.plan import Blend, Family, Input, Plan, family_shares
+from kneec_runtime.plan import Blend, Family, Group, Input, Plan, family_shares
 
 # A revision may hold a colon only in braces, as in `main@{yesterday 18:00}`.
 _AT_REVISION = re.compile(r"((?:[^:{]|\{[^}]*\})+):(.+)", re.DOTALL)
@@ -47,8 +47,12 @@ class Side:
         return {family.name: family for family in self.plan.families} if self.plan else {}
 
     @cached_property
+    def groups(self) -> dict[str, Group]:
+        return {group.name: group for group in self.plan.all_groups} if self.plan else {}
+
+    @cached_property
     def inputs(self) -> dict[str, Input]:
-        return {group.name: group.input for group in self.plan.groups} if self.plan else {}
+        return {name: group.input for name, group in self.groups.items()}
 
     @cached_property
     def blends(self) -> dict[str, Blend]:

@@ -6,7 +6,7 @@ bytes. Git cannot say what an untracked file held at a revision either.
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kneec.base.file_hashes import remembered_sha256
@@ -18,7 +18,7 @@ from kneec.diff.pairing import pair_up
 from kneec.diff.roster import Roster
 from kneec.diff.sides import Side
 from kneec.spec.calculation import local_weights
-from kneec_runtime.plan import Part
+from kneec_runtime.plan import Family, Part
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,16 @@ def stored_file_changes(roster: Roster) -> Iterator[Change]:
     has_weights = _has_local_folder(old) or _has_local_folder(new)
     for was, name in roster.kept_families.items():
         if has_weights and was in old.families and name in new.families:
-            yield from _weight_changes(name, _weights(old, was), _weights(new, name))
+            yield from _weight_changes(
+                name, _weights(old, old.families[was]), _weights(new, new.families[name])
+            )
         elif was not in old.families and name not in new.families:
             for file in dict.fromkeys([*_unrecorded_tables(old, was), *_unrecorded_tables(new, name)]):
                 yield _not_compared("family", name, f"{file} was neither locked nor readable from git", file)
+    for was, name in roster.kept_groups.items() if has_weights else ():
+        if (before := old.groups[was].step) and (after := new.groups[name].step):
+            changes = _weight_changes(name, _weights(old, before), _weights(new, after))
+            yield from (replace(change, scope="group") for change in changes)
 
 
 def _wheel_changes(old: Side, new: Side) -> Iterator[Change]:
@@ -82,8 +88,7 @@ def _has_local_folder(side: Side) -> bool:
     return any(source.local and side.catalog.locate(source.local).is_dir() for source in sources)
 
 
-def _weights(side: Side, name: str) -> list[_StoredFile]:
-    family = side.families[name]
+def _weights(side: Side, family: Family) -> list[_StoredFile]:
     members: dict[Part, list[str]] = {}
     for member in family.members:
         for part in family.parts(member):

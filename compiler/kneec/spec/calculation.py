@@ -1,6 +1,5 @@
 """Says what a family computes, so that a table, a split or a verification can be tied to it."""
 
-import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,11 +8,19 @@ from kneec.base.errors import Problem
 from kneec.base.file_hashes import remembered_sha256
 from kneec.base.files import DISK
 from kneec.spec.catalog import Catalog
-from kneec.spec.lock_schema import Calculation, geometry_changes, geometry_of, part_name, settings_of
-from kneec_runtime.plan import Family, Member, Part, digest
+from kneec.spec.inputs import input_with_hashes
+from kneec.spec.lock_schema import (
+    Calculation,
+    geometry_changes,
+    geometry_of,
+    json_digest,
+    part_name,
+    settings_of,
+)
+from kneec_runtime.plan import Family, Member, Part
 
 _LFS_POINTER = b"version https://git-lfs"
-_NOT_SETTINGS = {"name", "compute", "seconds_per_study", "compiled", "route"}
+_NOT_SETTINGS = {"name", "compute", "measured", "seconds_per_study", "compiled", "route"}
 """The fields of a Family that cannot change a prediction. Any field that is added later counts."""
 _IN_OTHER_ASPECTS = {"group", "resolution", "model", "members", "encoder_weights", "rename", "ignore"}
 
@@ -23,7 +30,7 @@ def calculation_fingerprint(catalog: Catalog, family: Family) -> str:
 
     Pass a plan's family to include a spec's own `windows`. A local checkpoint counts as it is on disk now.
     """
-    return _digest({aspect: found[0] for aspect, found in calculation(catalog, family).items()})
+    return json_digest({aspect: found[0] for aspect, found in calculation(catalog, family).items()})
 
 
 def calculation(
@@ -31,7 +38,8 @@ def calculation(
 ) -> Calculation:
     """What these members compute, by default all. With `as_locked`, no checkpoint on disk is looked at."""
     members = sorted(family.members if members is None else members, key=lambda member: member.fold or 0)
-    return {"weights": _weights(catalog, family, members, as_locked=as_locked), **_settings(catalog, family)}
+    weights = _weights(catalog, family, members, as_locked=as_locked)
+    return {"weights": weights, **_settings(catalog, family, as_locked=as_locked)}
 
 
 def differences(then: Calculation, now: Calculation) -> list[str]:
@@ -45,11 +53,12 @@ def identifiers(settings: dict[str, Any]) -> list[str]:
         {key: value for key, value in settings.items() if key not in (left_out, "planes")}
         for left_out in ("code", "code_fingerprint")
     ]
-    return list(dict.fromkeys(map(_digest, forms)))
+    return list(dict.fromkeys(map(json_digest, forms)))
 
 
-def _settings(catalog: Catalog, family: Family) -> Calculation:
-    settings = catalog.groups[family.group].input
+def _settings(catalog: Catalog, family: Family, *, as_locked: bool = True) -> Calculation:
+    group = catalog.groups[family.group]
+    settings = group.input if as_locked else input_with_hashes(group, lambda _, p: current_sha256(catalog, p))
     left_out = {"windows", "view", *_NOT_SETTINGS, *_IN_OTHER_ASPECTS}
     others = family.model_dump(mode="json", exclude=left_out, exclude_defaults=True)
     return {
@@ -57,7 +66,7 @@ def _settings(catalog: Catalog, family: Family) -> Calculation:
         "model": identifiers(settings_of(family.model)),
         "windows": [str(family.windows)],
         "view": [" ".join([family.view, *(settings.planes if family.view == "mirrored" else ())])],
-        "settings": [_digest(others)],
+        "settings": [json_digest(others)],
     }
 
 
@@ -73,8 +82,8 @@ def _weights(catalog: Catalog, family: Family, members: Sequence[Member], *, as_
             files.append([sha256 or [part.source, part.file], part.key, member.fold])
         extra_files = [part.sha256 for _, part in member.extra_files]
         tensors.append([loaded.get(part_name(member.checkpoint)), member.fold, extra_files])
-    by_files = _digest([files, family.rename, family.ignore])
-    return [by_files, _digest(tensors)] if all(row[0] for row in tensors) else [by_files]
+    by_files = json_digest([files, family.rename, family.ignore])
+    return [by_files, json_digest(tensors)] if all(row[0] for row in tensors) else [by_files]
 
 
 def local_weights(catalog: Catalog, part: Part) -> Path | None:
@@ -128,7 +137,3 @@ def _repetition(catalog: Catalog, family: Family, first: Member, second: Member)
         catalog.document.place(catalog.declared[family.name].keys("checkpoints")),
         "check that the right files were copied; to count a model more, use the spec's `weights`",
     )
-
-
-def _digest(value: object) -> str:
-    return digest(json.dumps(value, sort_keys=True))[:16]

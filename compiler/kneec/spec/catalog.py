@@ -16,11 +16,11 @@ from kneec.spec.catalog_schema import (
     FamilyEntry,
     ManifestEntry,
     OofEntry,
-    PluginInputEntry,
     ReferenceEntry,
 )
 from kneec.spec.families import resolve_family
 from kneec.spec.inheritance import Declared, inherit
+from kneec.spec.inputs import Inputs, declared_steps
 from kneec.spec.lock_schema import (
     Lock,
     LockedFamily,
@@ -30,11 +30,10 @@ from kneec.spec.lock_schema import (
     read_lock,
 )
 from kneec.spec.members import FOLD
-from kneec.spec.plugin_files import PluginReader
 from kneec.spec.profile_schema import Profile
 from kneec.spec.spec_files import has_reducer
 from kneec.spec.user_code import CODE_SOURCE, WHEEL_SOURCE, UserCode
-from kneec_runtime.plan import Competition, Family, Frozen, Group, Input, Part, PluginInput
+from kneec_runtime.plan import Competition, Family, Frozen, Group, Input, Part
 
 Data = TypeVar("Data", bound=Frozen)
 _BUILT_IN_PROFILE = "t4_profile.yaml"
@@ -53,6 +52,9 @@ class Catalog:
     """Those that can be built. Equal inputs are one group, under the first of their names."""
     groups: Mapping[str, Group]
     user_code: UserCode
+    declared_steps: Mapping[str, Declared]
+    steps: Mapping[str, Family]
+    """The learned steps, each after those that it follows. They are locked as families are."""
 
     @property
     def path(self) -> Path:
@@ -66,8 +68,15 @@ class Catalog:
     def locate(self, typed: str) -> Path:
         return self.path.parent / os.path.expanduser(typed)  # noqa: PTH111 (pathlib raises on `~$labels.csv`)
 
-    def entry(self, family: str) -> FamilyEntry:
-        return self.declared[family].entry
+    def declaration(self, name: str) -> Declared:
+        """Of a family or a learned step, as for `model`, `entry` and the lock's checks."""
+        return self.declared.get(name) or self.declared_steps[name]
+
+    def model(self, name: str) -> Family:
+        return self.families.get(name) or self.steps[name]
+
+    def entry(self, name: str) -> FamilyEntry:
+        return self.declaration(name).entry
 
     def member_count(self, family: str) -> int:
         """A family with only OOF counts its `folds`, or one."""
@@ -116,22 +125,32 @@ class Catalog:
         accept = shlex.join(["kneec", "lock", "--accept-geometry", name, DISK.label(self.path)])
         return Problem(
             f"{name}'s weights were locked with another input geometry: {changes}",
-            self.document.place(self.declared[name].keys("input")),
+            self.document.place(self.declaration(name).keys("input")),
             f"undo the edit or, if they were trained so, run `{accept}`",
         )
 
     def lock_conflict(self, name: str) -> Problem | None:
         """Why the family's locked weights no longer fit what the catalog says of them."""
-        family, locked = self.families[name], self.lock.families.get(name)
+        family, locked = self.model(name), self.lock.families.get(name)
         if locked is None or not any(member.checkpoint.sha256 for member in family.members):
             return None
-        geometry = geometry_of(self.groups[family.group].input, family.resolution)
+        group = self.groups[family.group]
+        for step in filter(None, (link.step for link in group.chain)):
+            if not all(part.sha256 for part in step.parts(step.members[0])):
+                place = self.document.place(self.declaration(step.name).keys("checkpoints"))
+                return Problem(
+                    f"{name} is locked, but its learned step {step.name} is not", place, "run `kneec lock`"
+                )
+        geometry = geometry_of(group.input, family.resolution)
         if changes := geometry_changes(locked.geometry, geometry):
             return self.geometry_problem(name, changes)
         pinned = {part_name(m.checkpoint) for m in family.members if m.checkpoint.sha256}
         has_new_key = locked.stages and not pinned <= locked.stages.keys()
         if has_new_key or not locked.has_model_of(family):
-            place, changed = self.document.place(("families", name)), "`key`" if has_new_key else "model"
+            place, changed = (
+                self.document.place(self.declaration(name).own_keys),
+                "`key`" if has_new_key else "model",
+            )
             help = "run `kneec lock` to prove that its checkpoints still load"
             return Problem(f"{name}'s {changed} has changed since it was locked", place, help)
         return None
@@ -162,18 +181,36 @@ def read_catalog(
     for index, name in enumerate(file.primary or ()):
         document.known(("primary", index), "reference", name, document.names("references"))
     declared = inherit(document, file.families)
-    user_code = UserCode(document, file, declared, lock)
-    plugins, findings = user_code.plugins, competition.findings
-    inputs = _inputs(document, file, plugins)
-    first_name = {settings: name for name, settings in sorted(inputs.items(), reverse=True)}
-    families = {}
-    for name in sorted(declared):
-        locked = lock.families.get(name) or LockedFamily()
-        if family := resolve_family(document, declared[name], file, inputs, findings, locked, plugins):
-            choices = {"group": first_name[inputs[family.group]], "compiled": profile.compiles(family)}
-            families[name] = family.model_copy(update=choices)
-    groups = {name: Group(name=name, input=settings) for settings, name in first_name.items()}
-    return Catalog(document, file, competition, profile, lock, declared, families, groups, user_code)
+    steps = declared_steps(document, file)
+    user_code = UserCode(document, file, declared | steps, lock)
+    plugins, findings, locked = user_code.plugins, competition.findings, lock.families
+
+    def resolve(family: Declared, inputs: Mapping[str, Input]) -> Family | None:
+        entry = locked.get(family.name) or LockedFamily()
+        return resolve_family(document, family, file, inputs, findings, entry, plugins)
+
+    inputs = Inputs(document, file, plugins)
+    inputs.add_steps(steps, resolve)
+    resolved = [family for name in sorted(declared) if (family := resolve(declared[name], inputs.settings))]
+    group_of = inputs.groups(resolved, lock)
+
+    def in_its_group(family: Family) -> Family:
+        group = group_of[family.group].name
+        return family.model_copy(update={"group": group, "compiled": profile.compiles(family)})
+
+    return Catalog(
+        document,
+        file,
+        competition,
+        profile,
+        lock,
+        declared,
+        {family.name: in_its_group(family) for family in resolved},
+        {group.name: group for group in group_of.values()},
+        user_code,
+        steps,
+        {name: in_its_group(step) for name, step in inputs.steps.items()},
+    )
 
 
 def _data_file(document: Document, key: str, typed: str | None, default: str, model: type[Data]) -> Data:
@@ -194,18 +231,3 @@ def built_in_profile() -> Profile:
     profile = _built_in(_BUILT_IN_PROFILE, Profile)
     assert isinstance(profile, Profile)
     return profile
-
-
-def _inputs(document: Document, file: CatalogFile, plugins: PluginReader) -> dict[str, Input]:
-    inputs: dict[str, Input] = {}
-    for name, entry in file.inputs.items():
-        if document.is_faulty("inputs", name):
-            continue
-        if not isinstance(entry, PluginInputEntry):
-            inputs[name] = entry
-        elif entry.planes and len(entry.planes) != len(entry.slices):
-            document.report(("inputs", name, "planes"), f"`planes` must name all {len(entry.slices)} slots")
-        elif code := plugins.read(("inputs", name, "recipe"), entry.recipe, entry.options):
-            slices, planes = tuple(entry.slices), tuple(entry.planes)
-            inputs[name] = PluginInput(code=code, slices=slices, size=entry.size, planes=planes)
-    return inputs

@@ -1,9 +1,22 @@
 """What a catalog file may say."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, JsonValue, Tag, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
+from kneec.spec.input_schema import InputEntry
+from kneec.spec.model_schema import (
+    INCLUDE,
+    Checkpoint,
+    CheckpointEntry,
+    ExtraFile,
+    FileName,
+    Function,
+    KeyPrefix,
+    Options,
+    Patterns,
+    Seconds,
+)
 from kneec.spec.values import (
     MAY_BE_BLANK,
     MOST_NAMES,
@@ -16,9 +29,9 @@ from kneec.spec.values import (
     offering,
     one_of,
 )
-from kneec_runtime.plan import Frozen, Plane, head_feeds
+from kneec_runtime.plan import Frozen, head_feeds
 from kneec_runtime.plan.families import Features, Pooling, Route, View
-from kneec_runtime.plan.inputs import BUILTIN_RECIPES, BuiltinInput, Pixels, SliceCount
+from kneec_runtime.plan.inputs import Pixels
 
 _WORD = r"[A-Za-z0-9][A-Za-z0-9_.-]*"
 Owner = Annotated[str, matching(_WORD, "a Kaggle user name", "use the name in your profile's address")]
@@ -29,51 +42,8 @@ ModelReference = Annotated[
     str,
     matching(rf"({_WORD}/){{3,4}}[0-9]+", "a Kaggle model", "write OWNER/MODEL/FRAMEWORK/VARIATION/VERSION"),
 ]
-Function = Annotated[str, matching(r"[^\0-\x1f]+\.py:\w+", "a plug-in", "write FILE.py:FUNCTION")]
 Encoder = Annotated[str, matching(_WORD, "a timm name", "write a name such as resnet18")]
 Head = Annotated[str, one_of("head", head_feeds()), offering(head_feeds())]
-Fold = Annotated[int, Field(strict=True, ge=0)]
-Options = dict[str, JsonValue]
-Patterns = Annotated[
-    list[PathText],
-    BeforeValidator(lambda typed: [typed] if isinstance(typed, str) else typed),
-    Field(max_length=200),
-]
-_INCLUDE = "files that the code needs and that no import statement names, such as team/configs/*.yaml"
-
-
-class PluginInputEntry(Frozen):
-    """An input read by your own function."""
-
-    recipe: Function
-    slices: list[SliceCount] = Field(min_length=1, max_length=16, description="list each slot's slice count")
-    size: Pixels
-    planes: list[Plane] = Field([], description="each slot's plane; only the mirrored view needs them")
-    options: Options = Field({}, description="passed to the function")
-    include: Patterns = Field([], description=_INCLUDE)
-
-
-def _recipe(entry: Any) -> str | None:
-    recipe = str(entry.get("recipe")) if isinstance(entry, dict) else ""
-    return "<plugin>" if ".py" in recipe else f"<{recipe}>" if recipe in BUILTIN_RECIPES else None
-
-
-if TYPE_CHECKING:
-    _TaggedInput = BuiltinInput | PluginInputEntry
-else:
-    _ENTRIES = BUILTIN_RECIPES | {"plugin": PluginInputEntry}
-    _TaggedInput = Union[*(Annotated[entry, Tag(f"<{name}>")] for name, entry in _ENTRIES.items())]
-
-InputEntry = Annotated[
-    _TaggedInput,
-    Discriminator(
-        _recipe,
-        custom_error_type="recipe",
-        custom_error_message=(
-            f"this input has no `recipe`\nchoose {', '.join(BUILTIN_RECIPES)} or FILE.py:FUNCTION"
-        ),
-    ),
-]
 
 
 class SourceEntry(Frozen):
@@ -94,12 +64,6 @@ class SourceEntry(Frozen):
         return self
 
 
-class CheckpointEntry(Frozen):
-    file: SourceFile
-    key: str | None = Field(None, description="a dotted path to the state dictionary inside the file")
-    fold: Fold | None = Field(None, description="the fold that this member held out")
-
-
 class ManifestEntry(Frozen):
     manifest: SourceFile
     count: Count = Field(description="say how many members it lists, so that they can be priced without it")
@@ -109,12 +73,6 @@ class EncoderWeightsEntry(Frozen):
     source: str
     file: SourceFile
     key: str | None = None
-
-
-FileName = Annotated[SourceFile, Tag("<text>")]
-Checkpoint = Annotated[
-    FileName | Annotated[CheckpointEntry, Tag("<mapping>")], by_shape("a file name or {file, key, fold}")
-]
 
 
 def _checkpoints_shape(value: Any) -> str | None:
@@ -133,16 +91,6 @@ Checkpoints = Annotated[
         custom_error_type="shape",
         custom_error_message="expected a file name, {file, key}, a list of these, or {manifest, count}",
     ),
-]
-
-
-class ExtraFileEntry(Frozen):
-    file: SourceFile
-    source: str | None = Field(None, description="default: the family's")
-
-
-ExtraFile = Annotated[
-    FileName | Annotated[ExtraFileEntry, Tag("<mapping>")], by_shape("a file name or {file, source}")
 ]
 
 
@@ -179,7 +127,7 @@ class FamilyEntry(Frozen):
     slot_prior: bool = Field(False, description="slot_attention: the checkpoints hold `head.slot_prior`")
     model: Function | None = Field(None, description="your own model, in place of `encoder` and `head`")
     options: Options = Field({}, description="passed to `model`")
-    include: Patterns = Field([], description=_INCLUDE)
+    include: Patterns = Field([], description=INCLUDE)
     resolution: Pixels | None = Field(None, description="default: the input's size")
     windows: Count | None = Field(None, description="default: all that the input has")
     view: View = "plain"
@@ -191,13 +139,13 @@ class FamilyEntry(Frozen):
     )
     encoder_weights: EncoderWeightsEntry | None = Field(None, description="one frozen encoder for all heads")
     rename: dict[str, str] = Field({}, description="saved key prefixes and what replaces each")
-    ignore: list[Annotated[str, Field(min_length=1)]] = Field(
+    ignore: list[KeyPrefix] = Field(
         [], description="prefixes of saved keys that the model lacks, or of saved settings that do not apply"
     )
     extra_files: dict[Name, ExtraFile] = Field(
         {}, description="other files that `model` reads, by their names in `context.extra_files`"
     )
-    seconds_per_study: Annotated[float, Field(strict=True, gt=0)] | None = Field(
+    seconds_per_study: Seconds | None = Field(
         None, description="one member on one GPU, at the family's own window count"
     )
     route: Route | None = Field(None, description="pins how the encoder runs; default: the fastest sound way")

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 from kneec.base.yaml_document import Document
-from kneec.spec.catalog_schema import CatalogFile, CheckpointEntry, ManifestEntry
+from kneec.spec.catalog_schema import CatalogFile, ManifestEntry
 from kneec.spec.findings import by_finding
 from kneec.spec.inheritance import Declared
 from kneec.spec.lock_schema import LockedFamily
 from kneec.spec.members import FOLD, extra_files, list_checkpoints, resolve_members
+from kneec.spec.model_schema import CheckpointEntry
 from kneec.spec.plugin_files import PluginReader
 from kneec.spec.windows import all_windows, feed_problem, windows_problem
 from kneec_runtime.plan import BuiltinModel, Family, Input, Model, PluginModel
@@ -42,23 +43,30 @@ def resolve_family(
     if len(document.problems) > before or not (model and settings and sources_known):
         return None
     members, encoder_weights = resolve_members(declared, checkpoints, catalog, locked)
+    takes_arrays = _takes_arrays(declared, settings)
+    is_locked = any(member.checkpoint.sha256 for member in members)
     return Family(
         name=declared.name,
         group=entry.input or "",
         model=model,
-        resolution=entry.resolution or settings.size,
-        windows=entry.windows or all_windows(model.feed, settings),
+        resolution=0 if takes_arrays else entry.resolution or settings.size,
+        windows=0 if takes_arrays else entry.windows or all_windows(model.feed, settings),
         members=members,
         view=entry.view,
         pooling=pooling,
         encoder_weights=encoder_weights,
         # The longest prefix goes first, so that the order in which they were typed does not matter.
         rename=tuple(sorted(entry.rename.items(), key=lambda rule: (-len(rule[0]), rule))),
-        compute=locked.compute if any(member.checkpoint.sha256 for member in members) else None,
+        compute=locked.compute if is_locked else None,
+        measured=locked.measured if is_locked else None,
         seconds_per_study=entry.seconds_per_study,
         route=entry.route,
         ignore=tuple(sorted(set(entry.ignore))),
     )
+
+
+def _takes_arrays(declared: Declared, settings: Input) -> bool:
+    return declared.is_step or not settings.slot_sizes
 
 
 def _check_files(document: Document, declared: Declared, checkpoints: list[CheckpointEntry]) -> None:
@@ -132,7 +140,13 @@ def _model(declared: Declared, plugins: PluginReader) -> Model | None:
 
 def _check_combination(document: Document, declared: Declared, model: Model, settings: Input) -> None:
     entry = declared.entry
-    if problem := feed_problem(model.feed, settings):
+    if _takes_arrays(declared, settings) and entry.model:
+        for key in ("resolution", "windows", "view"):
+            if key in declared.typed_in and getattr(entry, key) not in (None, "plain"):
+                message = f"`{key}` has no meaning in {declared.name}"
+                help = f"input {entry.input!r} declares no `slices`, so the model gets its arrays as they are"
+                document.report(declared.keys(key), message, help, at_key=True)
+    elif problem := feed_problem(model.feed, settings):
         message = f"{entry.head or entry.model} cannot read input {entry.input!r}"
         document.report(declared.keys("head" if entry.head else "model"), message, f"it {problem}")
     elif entry.windows and (problem := windows_problem(entry.windows, model.feed, settings)):
@@ -144,7 +158,7 @@ def _check_combination(document: Document, declared: Declared, model: Model, set
         document.report(
             declared.keys("view"), "this head's three channels are one slice: none can be reversed"
         )
-    if entry.view == "mirrored" and not settings.planes:
+    if entry.view == "mirrored" and settings.slot_sizes and not settings.planes:
         document.report(declared.keys("view"), "the mirrored view needs planes", "give the input `planes`")
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from kneec.base.yaml_document import Document, Keys
 from kneec.spec.catalog_schema import FamilyEntry
+from kneec_runtime.plan.families import STEP_PREFIX
 
 # A family that sets the key on the left does not inherit those on the right, which would contradict it.
 _REPLACES = {
@@ -23,7 +24,18 @@ class Declared:
     typed_in: Mapping[str, str]
     """For each key that is set, the family whose text has it."""
 
+    @property
+    def is_step(self) -> bool:
+        """A learned step is declared under `inputs`, and then resolved as a family."""
+        return self.name.startswith(STEP_PREFIX)
+
+    @property
+    def own_keys(self) -> Keys:
+        return ("inputs", self.name.removeprefix(STEP_PREFIX)) if self.is_step else ("families", self.name)
+
     def keys(self, key: str) -> Keys:
+        if self.is_step:
+            return (*self.own_keys, "from" if key == "input" else key)
         return ("families", self.typed_in.get(key, self.name), key)
 
     def owns(self, key: str) -> bool:

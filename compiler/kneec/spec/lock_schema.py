@@ -11,6 +11,7 @@ from kneec.base.errors import InputError
 from kneec.base.files import Files, read_limited
 from kneec.spec.values import SourceFile
 from kneec_runtime.plan import Compute, Family, Frozen, Input, Part, Plugin, digest
+from kneec_runtime.plan.measurements import InputSize, StudyCompute
 
 Calculation = dict[str, list[str]]
 """For each aspect, such as weights or windows, the identifiers of its value. One in common means equality."""
@@ -46,6 +47,9 @@ class LockedFamily(Frozen):
     model: str | None = None
     """A digest of the model that they were loaded into."""
     compute: Compute | None = None
+    measured: StudyCompute | None = None
+    input_size: InputSize | None = None
+    """With `measured`, in place of `compute`, for a model that takes arrays."""
     stages: dict[str, str] = {}
     """For each part that was loaded, `Member.stages` joined by spaces."""
     oof: dict[str, str] = {}
@@ -121,6 +125,10 @@ def read_lock(catalog: Path, files: Files) -> Lock:
         ) from None
 
 
+def json_digest(value: object) -> str:
+    return digest(json.dumps(value, sort_keys=True))[:16]
+
+
 def part_name(part: Part) -> str:
     return f"{part.file}:{part.key}" if part.key else part.file
 
@@ -160,4 +168,4 @@ def _model_digest(family: Family, without: str) -> str:
     frozen = family.encoder_weights and part_name(family.encoder_weights)
     extra_files = [name for name, _ in family.members[0].extra_files]
     added = [family.ignore, extra_files] if family.ignore or extra_files else []  # not in 0.1.0
-    return digest(json.dumps([model, family.rename, frozen, *added], sort_keys=True))[:16]
+    return json_digest([model, family.rename, frozen, *added])

@@ -8,14 +8,13 @@ from typing import Literal
 from kneec.base.yaml_document import Document
 from kneec.spec.catalog_schema import (
     CatalogFile,
-    CheckpointEntry,
-    ExtraFileEntry,
     FamilyEntry,
     ManifestEntry,
     SourceEntry,
 )
 from kneec.spec.inheritance import Declared
 from kneec.spec.lock_schema import LockedFamily, Pin, part_name
+from kneec.spec.model_schema import CheckpointEntry, ExtraFileEntry
 from kneec.spec.values import MOST_NAMES
 from kneec_runtime.plan import Member, Mount, Part, digest
 

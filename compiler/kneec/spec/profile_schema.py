@@ -5,7 +5,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from kneec_runtime.plan import BuiltinModel, Family, Frozen, Input, Plugin, PluginInput, Route, digest
+from kneec_runtime.plan import (
+    ArraysInput,
+    BuiltinModel,
+    Family,
+    Frozen,
+    Input,
+    Plugin,
+    PluginInput,
+    Route,
+    digest,
+)
 from kneec_runtime.plan.accelerator import DEFAULT_ACCELERATOR, Accelerator
 
 CostBasis = Literal["measured", "published", "estimated"]
@@ -135,11 +145,16 @@ def encoder_name(family: Family) -> str:
 def encoder_key(family: Family, route: Route | None = None) -> str:
     """Identifies what an encoder's timing is of. `route` is given for a timing of a pinned route."""
     code = "" if isinstance(family.model, BuiltinModel) else _code_key(family.model.code)
-    return f"{encoder_name(family)}{code}@{family.resolution}{f'/{route}' if route else ''}"
+    size = str(family.resolution)
+    if family.takes_arrays:  # Its time depends on what the input gives it, which only the lock has seen.
+        size = f"{family.group}:{family.measured.gmac:g}" if family.measured else family.group
+    return f"{encoder_name(family)}{code}@{size}{f'/{route}' if route else ''}"
 
 
 def input_key(settings: Input) -> str:
     """Identifies what an input's timing is of."""
+    if isinstance(settings, ArraysInput):
+        return f"{settings.label}{_code_key(settings.code)}"
     code = _code_key(settings.code) if isinstance(settings, PluginInput) else ""
     return f"{settings.label}{code}:{sum(settings.slot_sizes)}@{settings.size}"
 

@@ -68,7 +68,9 @@ class Spec:
         if not re.fullmatch(SLUG, plan.name):
             message = f"the file's name gives the kernel name {plan.name!r}, which Kaggle does not allow"
             problems.append(Problem(message, self.document.place(()), f"set `name`: {SLUG_RULE}"))
-        conflicts = [problem for f in plan.families if (problem := self.catalog.lock_conflict(f.name))]
+        conflicts = [
+            problem for f in plan.steps_and_families if (problem := self.catalog.lock_conflict(f.name))
+        ]
         conflicts += filter(None, (retired_geometry_problem(self.catalog, f) for f in plan.families))
         conflicts += list(repeated_members(self.catalog, plan.families).values())[:1]
         if problems or conflicts:
@@ -84,7 +86,8 @@ class Spec:
 
     def _family(self, name: str) -> Family:
         family = self.catalog.families[name]
-        windows = self.file.windows.get(name, family.windows)
+        if (windows := self.file.windows.get(name, family.windows)) == family.windows:
+            return family
         seconds = family.seconds_per_study and family.seconds_per_study * (windows / family.windows)
         return family.model_copy(update={"windows": windows, "seconds_per_study": seconds})
 

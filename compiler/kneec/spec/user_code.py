@@ -8,8 +8,9 @@ from kneec.base.cache import cache_folder
 from kneec.base.errors import Problem
 from kneec.base.writing import write_file
 from kneec.base.yaml_document import Document
-from kneec.spec.catalog_schema import CatalogFile, PluginInputEntry
+from kneec.spec.catalog_schema import CatalogFile
 from kneec.spec.inheritance import Declared
+from kneec.spec.input_schema import PluginInputEntry
 from kneec.spec.lock_schema import Lock
 from kneec.spec.plugin_files import PluginReader
 from kneec_runtime.plan import Mount, Part, Plan, digest

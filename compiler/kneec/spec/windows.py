@@ -5,6 +5,8 @@ from kneec_runtime.plan.inputs import BUILTIN_RECIPES
 
 
 def feed_problem(feed: Feed, settings: Input) -> str | None:
+    if not settings.slot_sizes:
+        return "needs a volume; give the input `slices` and `size`, or give the family its own `model`"
     if feed != "bag" and (not settings.maskable_slots or len(set(settings.slot_sizes)) > 1):
         suitable = " or ".join(
             f"`{name}`" for name, recipe in BUILTIN_RECIPES.items() if recipe.maskable_slots
@@ -22,6 +24,8 @@ def all_windows(feed: Feed, settings: Input) -> int:
 
 
 def windows_problem(count: int, feed: Feed, settings: Input) -> str | None:
+    if not settings.slot_sizes:
+        return "this family takes its input's arrays as they are, and has no windows to choose"
     most = all_windows(feed, settings)
     if feed == "token" and count != most:
         return f"this head takes all {most} slices of each slot, and has no windows to choose"

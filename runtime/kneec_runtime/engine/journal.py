@@ -15,7 +15,7 @@ class Journal:
     def __init__(self, path: Path, receipt: Receipt, data: Path) -> None:
         self._path = path
         # The hashes as loaded: an unpinned checkpoint can change under an unchanged plan.
-        hashes = {member.name: member.hashes for member in receipt.members}
+        hashes = {member.name: member.hashes for member in (*receipt.members, *receipt.steps)}
         heading = {"format": 1, "plan": receipt.plan, "data": str(data.resolve()), "hashes": hashes}
         self._heading = json.dumps(heading, sort_keys=True).encode() + b"\n"
 

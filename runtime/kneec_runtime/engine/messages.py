@@ -15,12 +15,14 @@ class Outcome:
     degraded: str | None = None
     damaged: list[str] = field(default_factory=list)
     checksums: dict[str, int] = field(default_factory=dict)
-    """Of each group's volume, to tell whether two studies differ."""
+    """Of each decode group's arrays, to tell whether two studies differ."""
     probabilities: dict[str, list[float]] = field(default_factory=dict)
     windows: dict[str, int] = field(default_factory=dict)
     irregular: list[str] = field(default_factory=list)
     blank: list[str] = field(default_factory=list)
     """The groups that got no image."""
+    steps: list[str] = field(default_factory=list)
+    """The member of each learned step that ran."""
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ class Pipeline:
             for index in range(len(machine.devices))
         ]
         self._readers = [
-            Worker(f"reader {index}", Launch(reader, (plan.groups, index == 0), 1, TIMEOUT_SECONDS))
+            Worker(f"reader {index}", Launch(reader, (plan.decode_groups, index == 0), 1, TIMEOUT_SECONDS))
             for index in range(recorder.receipt.readers)
         ]
         self._buffers = BufferPool(READ_AHEAD_BYTES, READ_AHEAD_STUDIES)
@@ -168,4 +168,7 @@ def _add_prediction(outcome: Outcome, reply: LaneReply) -> None:
         outcome.failed = f"not finite even in fp32: {', '.join(broken)}"
     else:
         outcome.probabilities = {name: values.tolist() for name, values in predicted.items()}
-        outcome.windows = reply.prediction.windows
+        outcome.windows, outcome.steps = reply.prediction.windows, list(reply.prediction.steps)
+        if blank := reply.prediction.blank:
+            outcome.blank += blank
+            outcome.degraded = outcome.degraded or f"the learned step of {', '.join(blank)} made no image"

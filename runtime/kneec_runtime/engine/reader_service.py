@@ -34,7 +34,7 @@ class ReaderService:
     def read(self, study: StudyRef, buffer_path: str) -> ReaderReply:
         """Leaves the study's volumes in the buffer, and replies with everything else."""
         reading = self._read_with_retries(study, buffer_path)
-        checksums = {name: checksum(volume.pixels) for name, volume in reading.volumes.items()}
+        checksums = {name: sum(map(checksum, arrays.values())) for name, arrays in reading.volumes.items()}
         outcome = Outcome(study.uid, reading.failed, reading.degraded, list(reading.damaged), checksums)
         outcome.irregular, outcome.blank = list(reading.irregular), list(reading.blank)
         return ReaderReply(outcome, reading.seconds, self._cpu.lap(), peak_host_bytes())

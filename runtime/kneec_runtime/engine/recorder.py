@@ -10,6 +10,7 @@ from kneec_runtime.engine.messages import LaneReady, LaneReply, Outcome, ReaderR
 from kneec_runtime.engine.route_log import log_route_changes
 from kneec_runtime.errors import RunError
 from kneec_runtime.plan import Plan
+from kneec_runtime.plan.families import STEP_PREFIX
 from kneec_runtime.plan.receipt import LaneRecord, MemberRecord, Receipt
 
 MAX_EXAMPLES = 20
@@ -55,7 +56,8 @@ class Recorder:
         if differing := [name for name in hashes if any(lane.hashes[name] != hashes[name] for lane in lanes)]:
             raise RunError(f"the files of {', '.join(differing)} changed while the lanes loaded them")
         self._members = {name: MemberRecord(name=name, hashes=files) for name, files in hashes.items()}
-        self.receipt.members = list(self._members.values())
+        for name, record in self._members.items():
+            (self.receipt.steps if name.startswith(STEP_PREFIX) else self.receipt.members).append(record)
         slowest = max(lanes, key=lambda x: sum([*x.loading_seconds.values(), *x.compiling_seconds.values()]))
         self.receipt.seconds.loading = slowest.loading_seconds
         self.receipt.seconds.compiling = slowest.compiling_seconds
@@ -105,6 +107,8 @@ class Recorder:
             damage.failed[outcome.uid] = outcome.failed
         elif outcome.degraded:
             damage.degraded[outcome.uid] = outcome.degraded
+        for name in outcome.steps:
+            self._members[name].studies += 1
         for name, windows in outcome.windows.items():
             member = self._members[name]
             member.studies += 1

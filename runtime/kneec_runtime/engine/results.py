@@ -26,7 +26,8 @@ class Results:
         self.folds = dict(plan.task.folds)
         self._columns = {uid: index for index, uid in enumerate(studies)}
         self._rows = {name: index for index, name in enumerate(self.members)}
-        self._checksums = {group.name: np.zeros(len(studies), np.int64) for group in plan.groups}
+        self._checksums = {group.name: np.zeros(len(studies), np.int64) for group in plan.decode_groups}
+        self._groups = {group.name for group in plan.all_groups}
         self._groups_with_images: set[str] = set()
         self._faults: dict[str, list[str]] = {"failed": [], "degraded": []}
 
@@ -47,7 +48,7 @@ class Results:
         if outcome.degraded:
             self._count("degraded", f"{outcome.uid}: {outcome.degraded}", DEGRADED_FOR_EACH_FAILED)
         self._check_executed(outcome)
-        self._groups_with_images |= self._checksums.keys() - outcome.blank
+        self._groups_with_images |= self._groups.difference(outcome.blank)
         column = self._columns[outcome.uid]
         for name, values in outcome.probabilities.items():
             self.predictions[self._rows[name], column] = values
@@ -56,13 +57,13 @@ class Results:
 
     def check_usable(self) -> None:
         """Raises, whatever `max_failed` is, if a group never had an image or a member ignores its input."""
-        if blank := sorted(self._checksums.keys() - self._groups_with_images):
+        if blank := sorted(self._groups - self._groups_with_images):
             raise RunError(f"no predicted study had an image for the input {', '.join(blank)}")
         blind = [
             member.name
             for family in self.plan.families
             for member, values in zip(family.members, self.of_family(family), strict=True)
-            if _is_constant(values, self._checksums[family.group])
+            if _is_constant(values, self._checksums[self.plan.group_of(family).chain[0].name])
         ]
         if blind:
             raise RunError(f"the same output for all studies, although they differ: {', '.join(blind)}")

@@ -1,4 +1,4 @@
-"""Reads one study after another into a volume for each decode group."""
+"""Reads one study after another into a dictionary of arrays for each decode group."""
 
 import os
 import time
@@ -9,18 +9,18 @@ from importlib import import_module
 from typing import Any, Self
 
 import cv2
-import numpy as np
 
 from kneec_runtime.errors import MachineError, PluginError
+from kneec_runtime.inputs.arrays import Arrays, InvalidArrays, is_blank
 from kneec_runtime.inputs.irregular import irregularities
 from kneec_runtime.inputs.shared import Shared
 from kneec_runtime.inputs.study import Study
 from kneec_runtime.inputs.tables import StudyRef
-from kneec_runtime.inputs.volume import Volume
-from kneec_runtime.plan import Group, Input, PluginInput
+from kneec_runtime.inputs.volume import Volume, as_declared
+from kneec_runtime.plan import ArraysInput, Group, Input, PluginInput
 from kneec_runtime.plugins import load_plugin
 
-Recipe = Callable[[Study, Any], Volume]
+Recipe = Callable[[Study, Any], Arrays]
 
 IO_THREADS = 32
 """An open takes about 10 ms on Kaggle's mount, and its throughput still grows at this many threads."""
@@ -28,14 +28,14 @@ IO_THREADS = 32
 
 @dataclass(frozen=True)
 class Reading:
-    volumes: dict[str, Volume]
-    """By group. Every group has one, even if the study failed."""
+    volumes: dict[str, Arrays]
+    """By group. Every group has its arrays, even if the study failed."""
     damaged: tuple[str, ...]
     """`series/file: reason` for each needed file that could not be read."""
     degraded: str | None
     """Set if a series that a recipe chose lost most of its picks, or if a group is blank."""
     failed: str | None
-    """Set if no group got an image."""
+    """Set if no group got an image, or if a recipe returned nothing."""
     seconds: dict[str, float]
     """Wall time by group. A file that groups share is charged to the first."""
     blank: tuple[str, ...] = ()
@@ -62,7 +62,7 @@ class StudyReader:
             self._start_threads()
         shared = Shared(self._pool)
         opened = Study(shared, study)
-        volumes: dict[str, Volume] = {}
+        volumes: dict[str, Arrays] = {}
         seconds: dict[str, float] = {}
         lost: set[str] = set()
         used: set[str] = set()
@@ -75,12 +75,14 @@ class StudyReader:
                 lost |= shared.lost_series()
                 delivered = {series for series, picks in shared.picks.items() if any(picks.values())}
                 used |= delivered
-                usable |= any(volume.present) and (bool(delivered) or bool(volume.pixels.any()))
+                usable |= _has_images(volume, decoded=bool(delivered))
             irregular = _irregularities(study, opened, used)
         finally:
             shared.close()
-        blank = tuple(name for name, volume in volumes.items() if volume.is_blank())
+        blank = tuple(name for name, volume in volumes.items() if is_blank(volume))
         failed = None if usable else f"no usable image: {_lost_text(lost) or _why_nothing_chosen(study)}"
+        if empty := [name for name, arrays in volumes.items() if not arrays]:
+            failed = f"no usable image: the recipe of input {', '.join(empty)} returned nothing"
         return Reading(
             volumes=volumes,
             damaged=tuple(f"{file}: {reason}" for file, reason in shared.damaged.items()),
@@ -99,6 +101,13 @@ class StudyReader:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _has_images(arrays: Arrays, *, decoded: bool) -> bool:
+    """`decoded` says whether kneec's own reader gave the recipe an image, which may well be black."""
+    if isinstance(arrays, Volume):
+        return any(arrays.present) and (decoded or bool(arrays.pixels.any()))
+    return not is_blank(arrays)
 
 
 def _irregularities(study: StudyRef, opened: Study, used: set[str]) -> tuple[str, ...]:
@@ -130,40 +139,24 @@ def _why_nothing_chosen(study: StudyRef) -> str:
 
 
 def _recipe(settings: Input) -> Recipe:
-    if isinstance(settings, PluginInput):
+    if isinstance(settings, PluginInput | ArraysInput):
         return _checked(load_plugin(settings.code))
     recipe: Recipe = import_module(f"kneec_runtime.inputs.recipes.{settings.recipe}").read
     return recipe
 
 
 def _checked(recipe: Recipe) -> Recipe:
-    def read(study: Study, settings: PluginInput) -> Volume:
-        who = f"plug-in {settings.code.file}:{settings.code.function}"
+    def read(study: Study, settings: PluginInput | ArraysInput) -> Arrays:
+        who = f"plug-in {settings.label}"
         try:
-            volume = recipe(study, settings)
+            returned = recipe(study, settings)
         except (MachineError, MemoryError):
             raise
         except Exception as error:
             raise PluginError(f"{who} failed on study {study.uid}: {error!r}") from error
-        if fault := _fault_of(volume, settings):
-            raise PluginError(f"{who} returned {fault} for study {study.uid}")
-        # A copy, as the plug-in may write into the same array again for the next study.
-        return Volume(np.array(volume.pixels, order="C"), tuple(map(bool, volume.present)))
+        try:
+            return as_declared(returned, settings)
+        except InvalidArrays as fault:
+            raise PluginError(f"for study {study.uid}, {who} returned {fault}") from None
 
     return read
-
-
-def _fault_of(volume: object, settings: PluginInput) -> str | None:
-    shape = (sum(settings.slices), settings.size, settings.size)
-    if not isinstance(volume, Volume) or not isinstance(volume.pixels, np.ndarray):
-        return f"a {type(volume).__name__} instead of a Volume that holds a numpy array"
-    if volume.pixels.dtype != np.uint8 or volume.pixels.shape != shape:
-        return (
-            f"{volume.pixels.dtype} pixels of shape {volume.pixels.shape} instead of uint8 of shape {shape}"
-        )
-    if np.shape(volume.present) != (len(settings.slices),):
-        return f"`present` = {volume.present!r} instead of one flag for each of {len(settings.slices)} slots"
-    for slot, block in enumerate(np.split(volume.pixels, np.cumsum(settings.slices)[:-1])):
-        if not volume.present[slot] and block.any():
-            return f"pixels in slot {slot}, which it marked absent,"
-    return None

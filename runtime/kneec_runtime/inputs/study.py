@@ -76,6 +76,14 @@ class Study:
         self.uid = study.uid
         self.series = tuple(Series(shared, str(study.folder), row) for row in study.series)
         """In the table's order."""
+        self.folder = study.folder
+        """It holds a folder of DICOM files for each series."""
+        self._rows = study.rows
+
+    @property
+    def rows(self) -> list[dict[str, str]]:
+        """The study's rows of the series table, by the table's own columns. Each caller gets its own copy."""
+        return [dict(row) for row in self._rows]
 
     def prefetch_probes(self) -> None:
         _request_headers(files[len(files) // 2] for files in _listed(self.series) if files)

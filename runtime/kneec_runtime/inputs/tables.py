@@ -11,9 +11,8 @@ from typing import Literal, get_args
 
 from kneec_runtime.errors import RunError
 from kneec_runtime.plan import Competition, Plane
-from kneec_runtime.plan.competition import Columns
 from kneec_runtime.tables.csv_file import read_csv
-from kneec_runtime.tables.table import TableError
+from kneec_runtime.tables.table import Table, TableError
 
 _PLANES: dict[str, Plane] = {plane: plane for plane in get_args(Plane)}
 _PLANE_PREFIXES: dict[str, Plane] = {"sag": "sagittal", "cor": "coronal", "ax": "axial", "tra": "axial"}
@@ -46,6 +45,8 @@ class StudyRef:
     """In the table's order."""
     has_odd_row: bool = field(default=False, repr=False)
     """Whether one of its series rows is repeated, has no usable id, or has a flag other than 0 or 1."""
+    rows: tuple[dict[str, str], ...] = field(default=(), repr=False, compare=False)
+    """Its rows of the series table as they are written, odd ones included."""
 
 
 def list_studies(root: Path, competition: Competition, split: Literal["test", "train"]) -> list[StudyRef]:
@@ -58,8 +59,14 @@ def list_studies(root: Path, competition: Competition, split: Literal["test", "t
         with suppress(TableError):  # The sample gives nothing but an order.
             sample = _study_uids(root / competition.sample_submission, column)
             uids = {uid: None for uid in sample if uid in uids} | uids
-    series, odd = _series_by_study(root / files.series, competition.columns)
-    return [StudyRef(uid, root / files.images / uid, tuple(series[uid].values()), uid in odd) for uid in uids]
+    columns = competition.columns
+    names = [columns.study, columns.series, columns.plane, columns.fluid, columns.fat_suppressed]
+    table = read_csv(root / files.series, names, strict=False)
+    (series, odd), rows = _series_by_study(table, names), _rows_by_study(table, column)
+    return [
+        StudyRef(uid, root / files.images / uid, tuple(series[uid].values()), uid in odd, tuple(rows[uid]))
+        for uid in uids
+    ]
 
 
 def _study_uids(path: Path, column: str) -> dict[str, None]:
@@ -68,10 +75,15 @@ def _study_uids(path: Path, column: str) -> dict[str, None]:
     return dict.fromkeys(uid for uid in cells if uid.lower() not in _BLANKS)
 
 
-def _series_by_study(path: Path, columns: Columns) -> tuple[dict[str, dict[str, SeriesRow]], set[str]]:
+def _rows_by_study(table: Table, column: str) -> dict[str, list[dict[str, str]]]:
+    rows = defaultdict(list)
+    for study, *cells in zip(table.column(column), *map(table.texts, range(len(table.header))), strict=True):
+        rows[study].append(dict(zip(table.header, cells, strict=True)))
+    return rows
+
+
+def _series_by_study(table: Table, names: list[str]) -> tuple[dict[str, dict[str, SeriesRow]], set[str]]:
     """Each study's series by id, and the studies that have an odd row. The first of repeated rows counts."""
-    names = [columns.study, columns.series, columns.plane, columns.fluid, columns.fat_suppressed]
-    table = read_csv(path, names, strict=False)
     studies: dict[str, dict[str, SeriesRow]] = defaultdict(dict)
     odd = set()
     for study, series, plane, fluid, fat in zip(*map(table.column, names), strict=True):

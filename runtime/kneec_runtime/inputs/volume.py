@@ -1,19 +1,63 @@
-"""What a recipe makes of a study."""
+"""The arrays of an input that declares its slices and size, from which kneec makes windows."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from kneec_runtime.inputs.arrays import Arrays, InvalidArrays, as_arrays, describe_array
+from kneec_runtime.plan import Input
+
+_KEYS = ("pixels", "present")
+
 
 @dataclass(frozen=True)
-class Volume:
+class Volume(Mapping[str, NDArray[Any]]):
+    """It is also the dictionary of the two arrays `pixels` and `present`."""
+
     pixels: NDArray[np.uint8]
     """[slices, size, size]: the input's slots, one after another."""
     present: tuple[bool, ...]
     """For each slot, whether it holds an image. An absent slot is zeros."""
 
-    def is_blank(self) -> bool:
-        """Whether all pixels have one value, so that a model can learn nothing of the study from it."""
-        first = self.pixels.flat[0]
-        return all((image == first).all() for image in self.pixels)
+    @classmethod
+    def of(cls, arrays: Arrays) -> "Volume":
+        return cls(arrays["pixels"], tuple(map(bool, arrays["present"])))
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return np.asarray({key: getattr(self, key) for key in _KEYS}[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_KEYS)
+
+    def __len__(self) -> int:
+        return len(_KEYS)
+
+
+def as_declared(returned: object, settings: Input) -> Arrays:
+    """A private copy of what a user's recipe or step returned. Raises InvalidArrays if it does not fit."""
+    if not (sizes := settings.slot_sizes):
+        return as_arrays(returned)
+    if not isinstance(returned, Mapping):
+        raise InvalidArrays(f"a {type(returned).__name__} instead of a Volume that holds a numpy array")
+    if "pixels" not in returned or not returned.keys() <= set(_KEYS):
+        raise InvalidArrays(
+            f"the keys {list(returned)}, but an input with `slices` and `size` takes `pixels` and `present`"
+        )
+    arrays = as_arrays(returned)
+    pixels, present = arrays["pixels"], arrays.get("present", np.ones(len(sizes), bool))
+    shape = (sum(sizes), settings.size, settings.size)
+    if pixels.dtype != np.uint8 or pixels.shape != shape:
+        raise InvalidArrays(
+            f"{pixels.dtype} pixels of shape {pixels.shape} instead of uint8 of shape {shape}"
+        )
+    if present.shape != (len(sizes),):
+        raise InvalidArrays(
+            f"`present` = {describe_array(present)} instead of one flag for each of {len(sizes)} slots"
+        )
+    for slot, block in enumerate(np.split(pixels, np.cumsum(sizes)[:-1])):
+        if not present[slot] and block.any():
+            raise InvalidArrays(f"pixels in slot {slot}, which it marked absent")
+    return Volume.of({"pixels": pixels, "present": present})

@@ -28,7 +28,7 @@ def write_preview(study: StudyRef, groups: Sequence[Group], path: Path) -> None:
     notes = [reading.failed or reading.degraded, *(f"damaged: {file}" for file in reading.damaged[:8])]
     strips = [_caption(f"study {study.uid}", 0.7), *(_caption(note, 0.45) for note in notes if note)]
     for group in groups:
-        strips += _group_strips(group, reading.volumes[group.name])
+        strips += _group_strips(group, Volume.of(reading.volumes[group.name]))
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(cv2.imencode(".png", np.vstack(strips))[1].tobytes())
 

@@ -1,16 +1,17 @@
 """Everything that one device computes: all members of a plan, on one study at a time."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from kneec_runtime.errors import RunError
-from kneec_runtime.inputs.volume import Volume
+from kneec_runtime.inputs.arrays import Arrays, is_blank
 from kneec_runtime.models.batching import Batching
 from kneec_runtime.models.device import Device, Stopwatch, is_out_of_memory
 from kneec_runtime.models.encoders.encoder import Encoder
@@ -21,7 +22,9 @@ from kneec_runtime.models.network import Network, pool
 from kneec_runtime.models.prediction import Prediction
 from kneec_runtime.models.routes.compiler import CompiledRouteError, Compiler
 from kneec_runtime.models.routes.ladder import Choice
-from kneec_runtime.models.runners import NO_ENCODER, BuiltinRunner, Output, PluginRunner, Ready, Runner, Study
+from kneec_runtime.models.runners import NO_ENCODER, BuiltinRunner, Output, PluginRunner, Ready, Runner
+from kneec_runtime.models.study import Study
+from kneec_runtime.models.user_models import run_step
 from kneec_runtime.plan import Family, Part, Plan, Route
 from kneec_runtime.plan.receipt import RouteRecord
 from kneec_runtime.plan.routes import even_batch_size, padded_images
@@ -44,10 +47,12 @@ class Lane:
         self._runners: dict[Hashable, Runner] = {}
         self._batchings: dict[Hashable, Batching] = {}
         self._members: list[Ready] = []
+        self._steps: dict[str, nn.Module] = {}
+        self._studies_timed: Counter[str] = Counter()
         self._seconds_per_image: dict[str, float] = {}
         self._timed_on: dict[str, Route] = {}
         self.hashes: dict[str, dict[str, str]] = {}
-        self.loading_seconds = {family.name: 0.0 for family in plan.families}
+        self.loading_seconds = {family.name: 0.0 for family in plan.steps_and_families}
         self.compiling_seconds = dict(self.loading_seconds)
         self.out_of_memory = 0
         for family in plan.families:
@@ -60,7 +65,7 @@ class Lane:
             # Two lanes start from opposite ends, so that each finds half of the files read by the other.
             backwards = index % 2 == 1
             for loaded in load_members(
-                plan, plan.families, paths, device, self._batching, backwards=backwards
+                plan, plan.steps_and_families, paths, device, self._batching, backwards=backwards
             ):
                 self._add(loaded, router)
                 compiling = compiler.seconds - sum(self.compiling_seconds.values())
@@ -101,6 +106,10 @@ class Lane:
     def _add(self, loaded: Loaded, router: Router) -> None:
         family, model, target = loaded.family, loaded.model, self._device.target
         name, batching = loaded.member.name, self._batching(family)
+        self.hashes[name] = _by_file_name(loaded.hashes)
+        if family.is_step:
+            self._steps[family.name] = model
+            return
         columns = torch.tensor(loaded.columns, device=target)
         runner: Runner
         if isinstance(model, Network):
@@ -113,7 +122,6 @@ class Lane:
         key = (family.images_key, family.model.kind, loaded.normalisation)
         self._runners.setdefault(key, runner).members.append(ready)
         self._members.append(ready)
-        self.hashes[name] = _by_file_name(loaded.hashes)
 
     def _plugin_route(self, family: Family) -> Choice[Encoder]:
         if family.pinned_route == "fp32":
@@ -143,10 +151,10 @@ class Lane:
             self._device.release()
 
     @torch.no_grad()
-    def predict(self, volumes: Mapping[str, Volume], members: Collection[str] | None = None) -> Prediction:
-        """Runs all members, or those named. Only the volumes that they use are needed."""
+    def predict(self, volumes: Mapping[str, Arrays], members: Collection[str] | None = None) -> Prediction:
+        """Runs all members, or those named. Only the decode groups that they use are needed."""
         stopwatch = Stopwatch(self._device)
-        settings = {group.name: group.input for group in self._plan.groups}
+        settings = {group.name: group.input for group in self._plan.decode_groups}
         studies = {name: Study(settings[name], volume, self._device) for name, volume in volumes.items()}
         routes = {member.name: member.choice.route for member in self._members}
         outputs: dict[str, Output] = {}
@@ -154,6 +162,7 @@ class Lane:
         for runner in self._runners.values():
             if chosen := [member for member in runner.members if members is None or member.name in members]:
                 family = chosen[0].family
+                self._run_steps(family, studies, stopwatch)
                 outputs |= self._recovering(
                     partial(runner.run, chosen, studies[family.group], stopwatch), family
                 )
@@ -161,21 +170,44 @@ class Lane:
                     passes = _probabilities(outputs[member.name].logits)[:, member.columns]
                     probabilities[member.name] = pool(member.family, passes)
         seconds = stopwatch.seconds()
-        for name, output in outputs.items():
-            if output.encoded:
-                self._note_rate(name, routes[name], seconds[name] / output.encoded)
+        for member in self._members:
+            if (output := outputs.get(member.name)) and output.encoded:
+                self._note_rate(member, routes[member.name], seconds[member.name] / output.encoded)
         names = [member.name for member in self._plan.members if member.name in outputs]
-        ran = {f.name: [m.name for m in f.members if m.name in outputs] for f in self._plan.families}
+        models = self._plan.steps_and_families
+        ran = {f.name: [m.name for m in f.members if m.name in seconds] for f in models}
+        made = [group for group in self._plan.all_groups if group.step and group.name in studies]
         return Prediction(
             {name: probabilities[name].cpu().numpy() for name in names},
             {name: outputs[name].windows for name in names},
             {family: sum(seconds[name] for name in own) for family, own in ran.items() if own},
+            tuple(member for step in self._plan.steps for member in ran[step.name]),
+            tuple(group.name for group in made if is_blank(studies[group.name].arrays)),
         )
 
-    def _note_rate(self, member: str, route: Route, seconds_per_image: float) -> None:
-        """Keeps the fastest study on the member's latest route, which is the least disturbed one."""
-        if self._timed_on.get(member) != route or seconds_per_image < self._seconds_per_image[member]:
-            self._timed_on[member], self._seconds_per_image[member] = route, seconds_per_image
+    def _run_steps(self, family: Family, studies: dict[str, Study], stopwatch: Stopwatch) -> None:
+        """Adds the family's input to `studies`, by those of its learned steps that have not run yet."""
+        for group in self._plan.group_of(family).chain:
+            if group.step and group.name not in studies:
+                work = partial(run_step, group, self._steps[group.step.name], studies[group.step.group])
+                studies[group.name] = self._recovering(work, group.step)
+                stopwatch.charge(group.step.members[0].name)
+
+    def _note_rate(self, member: Ready, route: Route, seconds_per_image: float) -> None:
+        """Keeps the fastest study on the member's latest route, which is the least disturbed one.
+
+        A model of arrays would be fastest on the smallest study, so it gets the mean of all but its first.
+        """
+        name = member.name
+        if self._timed_on.get(name) != route:
+            self._timed_on[name], self._seconds_per_image[name] = route, seconds_per_image
+            self._studies_timed[name] = 0
+        elif member.family.takes_arrays:
+            self._studies_timed[name] += 1
+            change = seconds_per_image - self._seconds_per_image[name]
+            self._seconds_per_image[name] += change / self._studies_timed[name]
+        else:
+            self._seconds_per_image[name] = min(self._seconds_per_image[name], seconds_per_image)
 
 
 def _by_file_name(hashes: Mapping[Part, str]) -> dict[str, str]:

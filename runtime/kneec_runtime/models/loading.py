@@ -95,8 +95,9 @@ def _load(
     with _naming(label):
         checkpoint = select(contents[member.checkpoint], member.checkpoint.key)
         settings = SavedSettings(checkpoint.saved, family.ignore)
-        settings.check(family, plan.group_of(family).input)
-        columns = settings.finding_columns(plan.competition.findings)
+        if not family.takes_arrays:  # The catalog then declares no size that could be contradicted.
+            settings.check(family, plan.group_of(family).input)
+        columns = [] if family.is_step else settings.finding_columns(plan.competition.findings)
     with _naming(f"family {family.name}:"):
         if isinstance(family.model, PluginModel):
             extra_files = {name: paths[part] for name, part in member.extra_files}
@@ -123,7 +124,7 @@ def _load(
         # A plug-in's images always have the default normalisation, as they have in training.
         is_fixed = buffered is not None or not isinstance(model, Network)
         in_use = buffered or default_normalisation(family.model.feed)
-        normalisation = settings.normalisation(in_use, is_fixed=is_fixed)
+        normalisation = in_use if family.takes_arrays else settings.normalisation(in_use, is_fixed=is_fixed)
         model.eval().requires_grad_(False).to(device.target)
         if isinstance(model, Network):
             check_fingerprint(checkpoint.saved, model, normalisation)

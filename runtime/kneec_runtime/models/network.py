@@ -15,7 +15,7 @@ from kneec_runtime.models.heads import HeadShape, build_head
 from kneec_runtime.models.images import Normalisation
 from kneec_runtime.models.plugin import Batch, Context
 from kneec_runtime.plan import BuiltinModel, Family, Plan, PluginModel
-from kneec_runtime.plugins import load_plugin
+from kneec_runtime.plugins import load_plugin, user_traceback
 
 
 class Network(nn.Module):
@@ -98,7 +98,8 @@ def build_plugin(
     try:
         module = build(context)
     except Exception as error:
-        raise RunError(f"plug-in {code.file}:{code.function} failed: {error!r}") from error
+        message = f"plug-in {code.file}:{code.function} failed: {error!r}"
+        raise RunError(f"{message}\n{user_traceback(error)}") from error
     if not isinstance(module, nn.Module):
         kind = type(module).__name__
         raise RunError(f"plug-in {code.file}:{code.function} returned {kind}, not a torch.nn.Module")

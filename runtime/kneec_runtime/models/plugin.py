@@ -1,6 +1,8 @@
 """The interface of a plug-in model: `build(context: Context) -> nn.Module`.
 
-The module takes a `Batch` and returns logits [studies, findings].
+On an input of any arrays, the module takes one study's dictionary of tensors and returns logits [findings].
+On an input with `slices`, it takes a `Batch` and returns logits [studies, findings].
+A learned step takes a dictionary and returns another.
 """
 
 from collections.abc import Callable, Mapping
@@ -31,6 +33,7 @@ class Batch(NamedTuple):
 class Context:
     findings: tuple[str, ...]
     resolution: int
+    """0 for a model that takes a dictionary."""
     slot_sizes: tuple[int, ...]
     """How many of the volume's slices belong to each slot."""
     options: dict[str, Any]

@@ -14,3 +14,7 @@ class Prediction:
     """By member, counted on the tensor that its head was given, in the unit of `Family.windows`."""
     seconds: dict[str, float]
     """By family. Work that families share is charged to the first of them."""
+    steps: tuple[str, ...] = ()
+    """The member of each learned step that ran."""
+    blank: tuple[str, ...] = ()
+    """The groups for which such a step made no image."""

@@ -4,43 +4,25 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 
 from kneec_runtime.errors import PluginError
-from kneec_runtime.inputs.volume import Volume
-from kneec_runtime.models.batch import study_batch
 from kneec_runtime.models.batching import Batching
-from kneec_runtime.models.device import Device, Stopwatch, is_out_of_memory
+from kneec_runtime.models.device import Stopwatch
 from kneec_runtime.models.encoders.encoder import Encoder, encode
 from kneec_runtime.models.images import Preparation, gather
 from kneec_runtime.models.network import needs_encoding
 from kneec_runtime.models.plugin import Batch
 from kneec_runtime.models.routes.ladder import Choice
-from kneec_runtime.models.windows import Indices, distinct_images, first_copies, lay_out, windows_given
-from kneec_runtime.plan import Family, Input
+from kneec_runtime.models.study import Study
+from kneec_runtime.models.user_models import ModelInput, call_module, model_input
+from kneec_runtime.models.windows import distinct_images, lay_out, windows_given
+from kneec_runtime.plan import Family
 
 NO_ENCODER = Encoder(())
 _OVERFLOW_RECURRED = "fp16 overflowed in several studies"
-
-
-@dataclass
-class Study:
-    """One group's volume. It is uploaded and searched for repeats once, whoever asks."""
-
-    settings: Input
-    volume: Volume
-    device: Device
-
-    @cached_property
-    def pixels(self) -> Tensor:
-        return self.device.upload(self.volume.pixels)
-
-    @cached_property
-    def copies(self) -> Indices:
-        return first_copies(self.volume.pixels)
 
 
 @dataclass(frozen=True)
@@ -151,8 +133,10 @@ class PluginRunner(Runner):
     """Gives each model the whole study. Its layers are unknown, so fp16 is left to autocast."""
 
     def run(self, members: Sequence[Ready], study: Study, stopwatch: Stopwatch) -> dict[str, Output]:
-        batch = study_batch(members[0].family, study.settings, study.volume, study.device)
-        windows = windows_given(members[0].family, study.settings, *batch.images.shape[:2])
+        family = members[0].family
+        batch = model_input(family, study)
+        images = batch.images.shape[1] if isinstance(batch, Batch) else family.images(study.settings)
+        windows = windows_given(family, study.settings, 1, images)
         outputs = {}
         for member in members:
             half = member.choice.route == "autocast"
@@ -162,22 +146,18 @@ class PluginRunner(Runner):
                 logits = call_plugin(member, batch, half=False)
             if member.choice.overflow_recurs(int(overflowed), 1):
                 member.choice.move(NO_ENCODER, "fp32", _OVERFLOW_RECURRED)
-            outputs[member.name] = Output(logits, windows, batch.images.shape[1])
+            outputs[member.name] = Output(logits, windows, images)
             stopwatch.charge(member.name)
         return outputs
 
 
-def call_plugin(member: Ready, batch: Batch, *, half: bool) -> Tensor:
-    own = Batch(*(tensor.clone() for tensor in batch))  # a model that works in place must not harm the next
-    try:
-        with torch.autocast(batch.images.device.type, torch.float16, enabled=half):
-            logits = member.module(own)
-    except Exception as error:
-        if is_out_of_memory(error):
-            raise
-        raise PluginError(f"member {member.name}: its plug-in model failed: {error!r}") from error
-    wanted = [1, len(member.columns)]
+def call_plugin(member: Ready, given: ModelInput, *, half: bool) -> Tensor:
+    """The member's logits [1, findings]."""
+    subject = f"member {member.name}: its plug-in model"
+    logits = call_module(subject, member.module, given, half=half)
+    count = len(member.columns)
+    wanted = [[count], [1, count]] if member.family.takes_arrays else [[1, count]]
     found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
-    if not isinstance(logits, Tensor) or found != wanted:
-        raise PluginError(f"member {member.name}: its plug-in model returned {found}, not logits {wanted}")
-    return logits.float()
+    if not isinstance(logits, Tensor) or found not in wanted:
+        raise PluginError(f"{subject} returned {found}, not logits {' or '.join(map(str, wanted))}")
+    return logits.float().reshape(1, count)

@@ -18,11 +18,22 @@ from kneec_runtime.plan.families import (
     batch_size,
     head_feeds,
 )
-from kneec_runtime.plan.inputs import Group, Input, Plane, PluginInput, Slot, SlotsInput, StackInput
+from kneec_runtime.plan.groups import Group
+from kneec_runtime.plan.inputs import (
+    ArraysInput,
+    Input,
+    Plane,
+    PluginInput,
+    Slot,
+    SlotsInput,
+    StackInput,
+    StepInput,
+)
 from kneec_runtime.plan.plan import Plan, Task
 
 __all__ = [
     "ROOT",
+    "ArraysInput",
     "Blend",
     "BuiltinModel",
     "CodeFile",
@@ -47,6 +58,7 @@ __all__ = [
     "SlotsInput",
     "Split",
     "StackInput",
+    "StepInput",
     "Task",
     "Term",
     "batch_size",

@@ -10,6 +10,7 @@ from kneec_runtime.plan.base import Frozen
 from kneec_runtime.plan.code import Plugin
 from kneec_runtime.plan.identity import NotHashed
 from kneec_runtime.plan.inputs import Input
+from kneec_runtime.plan.measurements import StudyCompute
 
 Feed = Literal["bag", "slot", "token"]
 """How a volume becomes encoder images, and how their features reach the head.
@@ -29,6 +30,9 @@ eager:    rewritten for inference; in fp16 on a GPU.
 autocast: the plain module under fp16 autocast. A CPU skips this route.
 fp32:     the plain module in fp32, which the others must agree with.
 """
+
+STEP_PREFIX = "input:"
+"""A learned step is named by this and its input's name, which no family's name can be."""
 
 
 @cache
@@ -135,6 +139,7 @@ class Family(Frozen):
     group: str
     model: Model
     resolution: int
+    """0, as is `windows`, for a model that takes its input's arrays as they are."""
     windows: int
     """bag on `stack` or a plug-in recipe: windows a study. bag on `slots`, and slot: windows a slot.
     token: slices a slot, always all of them."""
@@ -155,6 +160,17 @@ class Family(Frozen):
     """The route that the catalog pins. By default each lane chooses one."""
     ignore: tuple[str, ...] = ()
     """Prefixes of saved keys that the model lacks, and of saved settings that do not apply."""
+    measured: Annotated[StudyCompute | None, NotHashed] = None
+    """In place of `compute`, for a model that takes arrays."""
+
+    @property
+    def is_step(self) -> bool:
+        return self.name.startswith(STEP_PREFIX)
+
+    @property
+    def takes_arrays(self) -> bool:
+        """Whether the model is given its input's dictionary, rather than windows that kneec makes of it."""
+        return not self.resolution
 
     @property
     def pinned_route(self) -> Route | None:
@@ -167,6 +183,8 @@ class Family(Frozen):
 
     def images(self, settings: Input) -> int:
         """Images that one member is given for a study with every slot present."""
+        if self.takes_arrays:
+            return (self.measured and self.measured.images) or 1
         each_slot = self.model.feed != "bag" or settings.windows_per_slot
         return self.windows * (len(settings.slot_sizes) if each_slot else 1)
 

@@ -2,7 +2,6 @@
 
 import math
 
-from kneec_runtime.plan.inputs import PluginInput
 from kneec_runtime.plan.plan import Plan
 
 MAX_READERS = 8
@@ -23,9 +22,10 @@ def reader_count(plan: Plan, cores: int, lanes: int) -> int:
     """
     limit = min(cores, MAX_READERS)
     model_seconds = _model_seconds(plan)
-    if not model_seconds or any(isinstance(group.input, PluginInput) for group in plan.groups):
+    groups = plan.decode_groups
+    if not model_seconds or any(hasattr(group.input, "code") for group in groups):
         return limit
-    return min(math.ceil(lanes * len(plan.groups) * _READING_SECONDS_PER_GROUP / model_seconds), limit)
+    return min(math.ceil(lanes * len(groups) * _READING_SECONDS_PER_GROUP / model_seconds), limit)
 
 
 def _model_seconds(plan: Plan) -> float:

@@ -11,6 +11,8 @@ from kneec_runtime.plan.code import Plugin
 Plane = Literal["sagittal", "coronal", "axial"]
 OlderRule = Literal["fallback", "order", "side", "undecodable"]
 
+MAX_ARRAY_BYTES = 2 * 2**30
+"""The most that one input may hold for one study."""
 FRAME_CACHE_BYTES = 384 * 2**20
 """A reader's decoded frames: enough for several groups at 640 × 1280. Past it, one may be decoded again."""
 
@@ -42,7 +44,7 @@ class RecipeSettings(Frozen):
     @property
     @abstractmethod
     def slot_sizes(self) -> tuple[int, ...]:
-        """The number of slices in each slot."""
+        """The number of slices in each slot. Empty for an input that gives any arrays, and not a volume."""
 
     @property
     def label(self) -> str:
@@ -157,20 +159,53 @@ class PluginInput(RecipeSettings):
         return f"{self.code.file}:{self.code.function}"
 
 
+class ArraysInput(RecipeSettings):
+    """A user's own recipe that returns any arrays. `kneec lock` measures their size."""
+
+    maskable_slots = False
+    windows_per_slot = False
+    size: ClassVar[int] = 0
+    planes: ClassVar[tuple[Plane, ...]] = ()
+
+    recipe: Literal["arrays"] = "arrays"
+    code: Plugin
+
+    @property
+    def slot_sizes(self) -> tuple[int, ...]:
+        return ()
+
+    @property
+    def label(self) -> str:
+        return f"{self.code.file}:{self.code.function}"
+
+
+class StepInput(RecipeSettings):
+    """What a learned step makes of another input. Its `Group` holds the step itself.
+
+    The three digests stand for all that decides its arrays, so that it is compared like any other input.
+    """
+
+    maskable_slots = True
+    windows_per_slot = False
+
+    recipe: Literal["step"] = "step"
+    origin: str
+    """A digest of the input that the step is given."""
+    model: str
+    weights: str
+    slices: tuple[int, ...] = ()
+    """Empty, and `size` is 0, unless the step returns a volume."""
+    size: int = 0
+    planes: tuple[Plane, ...] = ()
+
+    @property
+    def slot_sizes(self) -> tuple[int, ...]:
+        return self.slices
+
+
 BuiltinInput = StackInput | SlotsInput
-Input = Annotated[BuiltinInput | PluginInput, Field(discriminator="recipe")]
+Input = Annotated[BuiltinInput | PluginInput | ArraysInput | StepInput, Field(discriminator="recipe")]
 
 BUILTIN_RECIPES: dict[str, type[RecipeSettings]] = {
     settings.model_fields["recipe"].default: settings for settings in get_args(BuiltinInput)
 }
-
-
-class Group(Frozen):
-    """One volume that is read for every study, whichever families use it."""
-
-    name: str
-    input: Input
-
-    @property
-    def volume_bytes(self) -> int:
-        return sum(self.input.slot_sizes) * self.input.size**2

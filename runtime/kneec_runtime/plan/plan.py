@@ -1,5 +1,6 @@
 """The Plan: the one frozen value that costing, diffing, rendering and the kernel all read."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from kneec_runtime.plan.accelerator import DEFAULT_ACCELERATOR, Accelerator
@@ -8,8 +9,8 @@ from kneec_runtime.plan.code import Plugin
 from kneec_runtime.plan.competition import Competition
 from kneec_runtime.plan.ensemble import Blend, family_shares
 from kneec_runtime.plan.families import Family, Member, Mount, Part
+from kneec_runtime.plan.groups import Group
 from kneec_runtime.plan.identity import stable_hash
-from kneec_runtime.plan.inputs import Group
 
 
 class Task(Frozen):
@@ -36,6 +37,7 @@ class Plan(Frozen):
     name: str
     competition: Competition
     groups: tuple[Group, ...]
+    """Those that families take. `all_groups` adds those that only a learned step takes."""
     families: tuple[Family, ...]
     blends: tuple[Blend, ...]
     cap: float
@@ -60,10 +62,29 @@ class Plan(Frozen):
         return tuple(member for family in self.families for member in family.members)
 
     @property
+    def all_groups(self) -> tuple[Group, ...]:
+        """Every group once, each after the one that it is made from."""
+        return tuple({link.name: link for group in self.groups for link in group.chain}.values())
+
+    @property
+    def decode_groups(self) -> tuple[Group, ...]:
+        """The groups that are read from files."""
+        return tuple(group for group in self.all_groups if not group.step)
+
+    @property
+    def steps(self) -> tuple[Family, ...]:
+        return tuple(group.step for group in self.all_groups if group.step)
+
+    @property
+    def steps_and_families(self) -> tuple[Family, ...]:
+        """Everything that has weights."""
+        return (*self.steps, *self.families)
+
+    @property
     def parts(self) -> dict[Part, list[str]]:
         """Every part, with the members that need it."""
         users: dict[Part, list[str]] = {}
-        for family in self.families:
+        for family in self.steps_and_families:
             for member in family.members:
                 for part in family.parts(member):
                     users.setdefault(part, []).append(member.name)
@@ -81,14 +102,14 @@ class Plan(Frozen):
 
     @property
     def plugins(self) -> tuple[Plugin, ...]:
-        users = [*(group.input for group in self.groups), *(family.model for family in self.families)]
+        users = [*(group.input for group in self.all_groups), *(f.model for f in self.steps_and_families)]
         return tuple(dict.fromkeys(user.code for user in users if hasattr(user, "code")))
 
     @property
     def unpinned(self) -> tuple[str, ...]:
         return tuple(
             member.name
-            for family in self.families
+            for family in self.steps_and_families
             for member in family.members
             if any(part.sha256 is None for part in family.parts(member))
         )
@@ -101,8 +122,13 @@ class Plan(Frozen):
             said.append(f"SYNTHETIC: phantom studies; {len(self.stand_ins)} members have stand-in weights")
         return said
 
+    def with_models(self, edit: Callable[[Family], Family]) -> "Plan":
+        """This plan with each learned step and each family edited."""
+        groups = tuple(group.with_steps(edit) for group in self.groups)
+        return self.model_copy(update={"groups": groups, "families": tuple(map(edit, self.families))})
+
     def group_of(self, family: Family) -> Group:
-        return next(group for group in self.groups if group.name == family.group)
+        return next(link for group in self.groups for link in group.chain if link.name == family.group)
 
     def member_shares(self) -> dict[str, dict[str, float]]:
         """For each finding, the members that count in it and by how much."""

@@ -99,6 +99,8 @@ class Receipt(Deferred):
     """Studies taken from an interrupted OOF run. Times cover only the others."""
     rows: int = 0
     members: list[MemberRecord] = []
+    steps: list[MemberRecord] = []
+    """The learned steps. Their times are under their names in `seconds`, beside the families'."""
     contributors: dict[str, list[str]] = {}
     """For each finding, the members that ran and that have weight in it."""
     damage: Damage = Damage()

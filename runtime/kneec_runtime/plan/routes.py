@@ -8,10 +8,13 @@ from kneec_runtime.plan.inputs import Input
 # On Kaggle's T4s, competitors gained 1.2 to 1.5 times from `torch.compile`, for 17 to 37 s an encoder.
 EXPECTED_COMPILE_SPEEDUP = 1.25
 EXPECTED_COMPILE_SECONDS = 45
+_USUAL_RESOLUTION = 384
 
 
 def even_batch_size(family: Family, settings: Input, *, cuda: bool) -> int:
     """The batch size that cuts a full study into the fewest batches with the least padding."""
+    if family.takes_arrays:  # Its studies differ in length.
+        return batch_size((family.measured and family.measured.resolution) or _USUAL_RESOLUTION, cuda=cuda)
     images = family.images(settings)
     batches = math.ceil(images / batch_size(family.resolution, cuda=cuda))
     return math.ceil(images / batches)
@@ -20,7 +23,7 @@ def even_batch_size(family: Family, settings: Input, *, cuda: bool) -> int:
 def padded_images(family: Family, settings: Input, *, cuda: bool) -> int:
     """The images that one member encodes for a full study. A GPU pads the last batch to the common size."""
     images, size = family.images(settings), even_batch_size(family, settings, cuda=cuda)
-    return math.ceil(images / size) * size if cuda else images
+    return math.ceil(images / size) * size if cuda and not family.takes_arrays else images
 
 
 def compiling_repays(eager_seconds: float) -> bool:

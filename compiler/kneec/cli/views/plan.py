@@ -8,7 +8,7 @@ from kneec.base.errors import printable
 from kneec.cli.views.tables import console, table
 from kneec.cost.basis import describe_basis
 from kneec.cost.estimate import Cost
-from kneec.render.summary import describe_blend, describe_family, describe_input, headline
+from kneec.render.summary import describe_blend, describe_family, describe_group, headline
 from kneec_runtime.plan import Plan, family_shares
 
 
@@ -27,8 +27,10 @@ def plan_json(plan: Plan, cost: Cost, on_kaggle: Cost) -> dict[str, object]:
                 "name": group.name,
                 "input": group.input.model_dump(mode="json", exclude={"code": {"source"}}),
                 "families": [family.name for family in plan.families if family.group == group.name],
+                "from": group.origin and group.origin.name,
+                "measured": group.measured and group.measured.model_dump(),
             }
-            for group in plan.groups
+            for group in plan.all_groups
         ],
         "weights": plan.member_shares(),
         "profile": cost.profile.name,
@@ -46,7 +48,7 @@ def print_plan(plan: Plan, cost: Cost, on_kaggle: Cost) -> None:
     out = console()
     out.print("; ".join([f"{plan.name}: {headline(plan)}", *plan.warnings]), style="bold")
     lines = [
-        *(f"{group.name}: {describe_input(group.input)}" for group in plan.groups),
+        *(f"{group.name}: {describe_group(group)}" for group in plan.all_groups),
         *(f"{family.name}: {describe_family(family)}" for family in plan.families),
         *map(describe_blend, plan.blends),
     ]

@@ -9,6 +9,7 @@ from kneec.base.errors import InputError
 from kneec.cost.encoders import known_compute, modelled_stage_seconds
 from kneec.cost.estimate import plan_charges
 from kneec.cost.memory import GIB, lane_host_bytes, reader_host_bytes
+from kneec.cost.reading import input_size
 from kneec.cost.sharing import Charges
 from kneec.spec.catalog import built_in_profile
 from kneec.spec.profile_schema import (
@@ -85,9 +86,8 @@ def _ratio(pairs: Sequence[tuple[float, float]]) -> float:
 def _charges(plan: Plan, profile: Profile) -> Charges:
     """The plan's charges with every encoder timed, so that each counts its images whatever is known of it."""
     timing = EncoderTiming(value=1, basis="estimated", source="any")
-    timed = profile.model_copy(update={"encoders": {encoder_key(family): timing for family in plan.families}})
-    families = tuple(family.model_copy(update={"seconds_per_study": None}) for family in plan.families)
-    return plan_charges(plan.model_copy(update={"families": families}), timed)
+    timed = profile.model_copy(update={"encoders": {encoder_key(f): timing for f in plan.steps_and_families}})
+    return plan_charges(plan.with_models(lambda f: f.model_copy(update={"seconds_per_study": None})), timed)
 
 
 def _reading_figures(runs: Sequence[Run], profile: Profile, source: str) -> dict[str, Any]:
@@ -102,12 +102,12 @@ def _reading_figures(runs: Sequence[Run], profile: Profile, source: str) -> dict
     shared, per_slice = [], []
     for run in runs:
         charges = _charges(run.plan, model)
-        for group in run.plan.groups:
+        for group in run.plan.decode_groups:
             whole = sum(charge.reading_seconds for charge in charges.values() if charge.cause == group.name)
             own = charges[group.input].reading_seconds
             scale = run.predicted * run.reading_seconds(group.name) / whole
             inputs[input_key(group.input)].append((scale * own, run.predicted))
-            per_slice.append((scale * own, run.predicted * sum(group.input.slot_sizes)))
+            per_slice.append((scale * own, run.predicted * input_size(group).files))
             shared.append((scale * (whole - own), run.predicted * (whole - own)))
 
     def measured(value: float) -> Rate:
@@ -132,7 +132,7 @@ def _encoder_timings(runs: Sequence[Run], profile: Profile, source: str) -> dict
     timed: dict[str, list[tuple[Run, Family, float]]] = defaultdict(list)
     for run in runs:
         charges = _charges(run.plan, profile).values()
-        for family in run.plan.families:
+        for family in run.plan.steps_and_families:
             images = sum(charge.images for charge in charges if charge.cause == family.name)
             timed[_timing_key(run, family)].append((run, family, images))
     return {key: _encoder_timing(each, source) for key, each in timed.items() if any(n for *_, n in each)}

@@ -34,9 +34,9 @@ def discrepancies(plan: Plan, sha256: str | None, folder: Path) -> list[str]:
 
 
 def _members(plan: Plan, receipt: Receipt) -> Iterator[str]:
-    records = {record.name: record for record in receipt.members}
+    records = {record.name: record for record in (*receipt.members, *receipt.steps)}
     predicted = receipt.studies - len(receipt.damage.failed)
-    for family in plan.families:
+    for family in plan.steps_and_families:
         for member in family.members:
             if (record := records.pop(member.name, None)) is None:
                 yield f"{member.name} did not run"
@@ -46,7 +46,7 @@ def _members(plan: Plan, receipt: Receipt) -> Iterator[str]:
             # In an OOF run a member predicts only the studies that it held out, which may be none.
             if plan.task.kind != "oof" and record.studies != predicted:
                 yield f"{member.name} predicted {record.studies} of {predicted} studies"
-            if record.studies and record.windows != [family.windows]:
+            if record.studies and not family.is_step and record.windows != [family.windows]:
                 given = " or ".join(map(str, record.windows)) or "no"
                 yield f"{member.name} was given {given} windows, not {family.windows}"
     yield from (f"{name} ran but is not in the plan" for name in records)

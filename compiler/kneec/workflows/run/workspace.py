@@ -139,11 +139,11 @@ def _link(link: Path, target: Path) -> None:
 def marked_synthetic(plan: Plan, real: Container[Part]) -> Plan:
     """The plan under its own name, with every part that is not `real` unpinned and listed as a stand-in."""
     made_up = [name for part, names in plan.parts.items() if part not in real for name in names]
-    return plan.model_copy(
+    members = [member for family in plan.steps_and_families for member in family.members]
+    return plan.with_models(lambda family: _unpin_absent(family, real)).model_copy(
         update={
             "name": suffixed(plan.name, "synthetic"),
-            "families": tuple(_unpin_absent(family, real) for family in plan.families),
-            "stand_ins": tuple(member.name for member in plan.members if member.name in made_up),
+            "stand_ins": tuple(member.name for member in members if member.name in made_up),
             "synthetic": True,
         }
     )
