@@ -1,8 +1,11 @@
 """Puts each built-in member's encoder on its route."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from pathlib import Path
+
+from filelock import FileLock
 
 from kneec_runtime.models.batching import Batching
 from kneec_runtime.models.device import Device
@@ -14,7 +17,7 @@ from kneec_runtime.models.loading import Loaded
 from kneec_runtime.models.network import Network
 from kneec_runtime.models.routes.agreement import Probe, probe_windows
 from kneec_runtime.models.routes.compiler import Compiler
-from kneec_runtime.models.routes.ladder import Choice, Ladder
+from kneec_runtime.models.routes.ladder import Candidate, Choice, Ladder
 from kneec_runtime.models.routes.workload import planned_images
 from kneec_runtime.plan import BuiltinModel, Family, Plan, digest
 from kneec_runtime.plan.routes import even_batch_size
@@ -35,31 +38,27 @@ class Router:
         family = loaded.family
         key = origin(loaded, network), loaded.normalisation, family.pinned_route, batching.size
         if key not in self._choices:
-            self._choices[key] = self._choose_anew(loaded, network, batching, self._verdict_file(family, key))
+            candidates = self._store.candidates(loaded, network)
+            check = partial(self._checked, loaded, network, batching, candidates)
+            if self._scratch and self._shares_verdicts(family):
+                self._choices[key] = _checked_once(self._scratch / digest(repr(key)), check, candidates)
+            else:
+                self._choices[key] = check()
         return self._choices[key]
 
-    def _choose_anew(
-        self, loaded: Loaded, network: Network, batching: Batching, verdict: Path | None
+    def _checked(
+        self, loaded: Loaded, network: Network, batching: Batching, candidates: Sequence[Candidate[Encoder]]
     ) -> Choice[Encoder]:
-        family, candidates = loaded.family, self._store.candidates(loaded, network)
-        if verdict and verdict.exists():
-            eager = next(candidate for candidate in candidates if candidate.route == "eager").build()
-            assert eager
-            return Choice(eager, "eager", "another lane on this CPU found that it agrees with fp32")
+        family = loaded.family
         prepare = Preparation(family.resolution, loaded.normalisation)
         images = prepare(probe_windows(family.resolution, self._device)).to(self._device.target)
         probe = Probe(images, plain_features(network, images))
-        choice = self._ladder(network, batching).choose(candidates, probe, family.pinned_route)
-        if verdict and choice.route == "eager":
-            verdict.touch()
-        return choice
+        return self._ladder(network, batching).choose(candidates, probe, family.pinned_route)
 
-    def _verdict_file(self, family: Family, key: Hashable) -> Path | None:
-        """The file that says that the eager route agreed. CPU lanes share it, since a check takes seconds."""
-        compiles = family.pinned_route == "compiled" or self._plan.task.kind == "calibrate"
-        if self._scratch is None or self._device.half or compiles:
-            return None
-        return self._scratch / f"agreed-{digest(repr(key))}"
+    def _shares_verdicts(self, family: Family) -> bool:
+        """A check takes a CPU seconds. A GPU, or a compiler, needs it in every lane as a warm-up."""
+        eager = family.pinned_route in (None, "eager") and self._plan.task.kind != "calibrate"
+        return eager and not self._device.half
 
     def _ladder(self, network: Network, batching: Batching) -> Ladder:
         architecture = network.architecture
@@ -78,3 +77,18 @@ class Router:
         encoder = family.model.encoder.partition(".")[0] if isinstance(family.model, BuiltinModel) else None
         size = even_batch_size(family, self._plan.group_of(family).input, cuda=self._device.fixed_batches)
         return encoder, family.resolution, size
+
+
+def _checked_once(
+    verdict: Path, check: Callable[[], Choice[Encoder]], candidates: Sequence[Candidate[Encoder]]
+) -> Choice[Encoder]:
+    """Takes the eager route unchecked if the file `verdict` says that another lane found it sound."""
+    # Waits for a lane that is checking this encoder. The lock ends with that process, should it die.
+    with FileLock(verdict.with_suffix(".lock")):
+        if not verdict.exists():
+            if (choice := check()).route == "eager":
+                verdict.touch()
+            return choice
+    encoder = next(candidate for candidate in candidates if candidate.route == "eager").build()
+    assert encoder
+    return Choice(encoder, "eager", "another lane on this CPU found that it agrees with fp32")
