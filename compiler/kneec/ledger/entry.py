@@ -30,9 +30,11 @@ class Entry(Frozen):
     """Joins the lines of one entry."""
     spec: str | None = None
     """From the ledger's folder."""
-    task: Literal["submit", "rehearse", "oof", "calibrate"] = "submit"
+    task: Literal["submit", "rehearse", "oof", "calibrate", "verify"] = "submit"
     limit: int | None = None
     """The N of `--rehearse N`."""
+    options: tuple[str, ...] = ()
+    """The options of `kneec verify` that decided what was run."""
     image: str | None = None
     """The Docker image that `--image` pinned."""
     trial: bool = False

@@ -55,7 +55,12 @@ class _Run:
         machine = read_machine(plan.accelerator.devices)
         paths = find_parts(input_folder(), plan)
         data = find_competition(input_folder(), plan)
-        studies = _task_studies(data, plan)
+        if plan.task.kind == "verify":
+            from kneec_runtime.engine.samples import choose_studies  # Only this task reads headers here.
+
+            studies, self.receipt.sides = choose_studies(data, plan)
+        else:
+            studies = _task_studies(data, plan)
         self.receipt.studies = len(studies)
         results = Results(plan, [study.uid for study in studies])
         recorder = Recorder(self.receipt, machine, reader_count(plan, machine.cores, len(machine.devices)))
@@ -154,14 +159,14 @@ class _Run:
         plan, receipt = self.plan, self.receipt
         outputs.write_whole(self.output / MEMBERS, outputs.members_archive(results))
         submission = None
+        receipt.rows = receipt.studies - len(receipt.damage.failed)
         if plan.task.kind == "oof":
             for family in plan.families:
                 table = self.output / oof_file(family.name)
                 if kept := outputs.write_keeping_earlier(table, outputs.oof_table(results, family)):
                     log(f"the {table.name} of an earlier run is now {kept.name}")
             (self.output / JOURNAL).unlink()
-            receipt.rows = receipt.studies - len(receipt.damage.failed)
-        else:
+        elif plan.task.runs_every_member:
             scores = submission_scores(plan, results.predictions)
             submission = outputs.submission_table(results, scores)
             receipt.rows = len(scores)

@@ -9,12 +9,12 @@ from kneec_runtime.plan.layout import competition_folder, mount_folder
 
 def find_competition(root: Path, plan: Plan) -> Path:
     competition = plan.competition
-    table = (competition.test if plan.task.split == "test" else competition.train).series
     folders = [competition_folder(root, competition.slug), root / competition.slug]
     for folder in folders:
-        if (folder / table).is_file():
+        if any((folder / table).is_file() for table in plan.series_tables):
             return folder
-    raise RunError(f"the competition is not mounted: no {table} in {' or '.join(map(str, folders))}")
+    places = " or ".join(map(str, folders))
+    raise RunError(f"the competition is not mounted: no {plan.series_tables[0]} in {places}")
 
 
 def find_parts(root: Path, plan: Plan) -> dict[Part, Path]:

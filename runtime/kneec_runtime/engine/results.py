@@ -22,7 +22,7 @@ class Results:
         self.members = [member.name for member in plan.members]
         shape = (len(self.members), len(studies), len(plan.competition.findings))
         self.predictions = np.full(shape, np.nan, np.float32)
-        """NaN for a failed study and, in an OOF run, for a member that trained on it."""
+        """NaN for a failed study and, in an OOF or `verify` run, for a member that was not given it."""
         self.folds = dict(plan.task.folds)
         self._columns = {uid: index for index, uid in enumerate(studies)}
         self._rows = {name: index for index, name in enumerate(self.members)}
@@ -33,8 +33,10 @@ class Results:
 
     def members_of(self, study: str) -> Collection[str] | None:
         """Who predicts the study; None for all."""
-        if self.plan.task.kind != "oof":
+        if self.plan.task.runs_every_member:
             return None
+        if self.plan.task.kind == "verify":
+            return next(sample.members for sample in self.plan.task.samples if study in sample.candidates)
         return [member.name for member in self.plan.members if member.fold == self.folds[study]]
 
     def of_family(self, family: Family) -> NDArray[np.float32]:

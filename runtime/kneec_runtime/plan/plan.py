@@ -13,19 +13,35 @@ from kneec_runtime.plan.groups import Group
 from kneec_runtime.plan.identity import stable_hash
 
 
+class Sample(Frozen):
+    """`count` studies for these members to predict. The kernel takes them from `candidates`."""
+
+    members: tuple[str, ...]
+    candidates: tuple[str, ...]
+    count: int
+
+
 class Task(Frozen):
     """Which studies are predicted, and what is written. Only `submit` writes a submission.
 
     rehearse:  training studies with every member, for the receipt.
     oof:       training studies with the members that held each out, into `oof_FAMILY.csv`.
     calibrate: a rehearsal that tries the compiler however short it is, and keeps it if it is faster.
+    verify:    a few studies of either split, each with the members that its sample names.
     """
 
-    kind: Literal["submit", "rehearse", "oof", "calibrate"] = "submit"
+    kind: Literal["submit", "rehearse", "oof", "calibrate", "verify"] = "submit"
     limit: int | None = None
     """At most this many training studies, from the top of the table."""
     folds: tuple[tuple[str, int], ...] = ()
     """For `oof`: the studies to predict, each with the fold that held it out."""
+    samples: tuple[Sample, ...] = ()
+    """For `verify`."""
+
+    @property
+    def runs_every_member(self) -> bool:
+        """Whether every member predicts every study, so that the run has a blend and a rate."""
+        return self.kind not in ("oof", "verify")
 
     @property
     def split(self) -> Literal["test", "train"]:
@@ -56,6 +72,12 @@ class Plan(Frozen):
     @property
     def sha256(self) -> str:
         return stable_hash(self)
+
+    @property
+    def series_tables(self) -> tuple[str, ...]:
+        """The task can run on a data folder that has one of these tables."""
+        train, test = self.competition.train.series, self.competition.test.series
+        return {"submit": (test,), "verify": (train, test)}.get(self.task.kind, (train,))
 
     @property
     def members(self) -> tuple[Member, ...]:

@@ -5,6 +5,8 @@ from typing import Literal
 from kneec_runtime.plan.base import Deferred
 from kneec_runtime.plan.families import Route
 
+Side = Literal["left", "right"]
+
 
 class MemberRecord(Deferred):
     name: str
@@ -98,6 +100,8 @@ class Receipt(Deferred):
     resumed: int = 0
     """Studies taken from an interrupted OOF run. Times cover only the others."""
     rows: int = 0
+    sides: dict[str, Side] = {}
+    """In a `verify` run, which knee each study shows."""
     members: list[MemberRecord] = []
     steps: list[MemberRecord] = []
     """The learned steps. Their times are under their names in `seconds`, beside the families'."""

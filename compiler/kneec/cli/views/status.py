@@ -11,7 +11,7 @@ from kneec.base.text import counted
 from kneec.cli.options import echo_json
 from kneec.cli.views.tables import console, table
 from kneec.ledger import Entry, Ledger
-from kneec.workflows.results.advice import entry_command
+from kneec.workflows.results.advice import entry_command, push_command
 from kneec.workflows.results.projection import Projection, project_hidden_run
 from kneec_runtime.plan import Plan
 from kneec_runtime.plan.layout import RECEIPT
@@ -105,6 +105,8 @@ def _next_step(ledger: Ledger, entry: Entry, folder: Path | None, run: PassedRun
         return entry_command("status", ledger, entry, "--wait")
     if entry.outcome != "passed":
         return None
+    if entry.task == "verify":
+        return push_command(ledger, entry)
     is_too_slow = run and run.projection and run.projection.is_clearly_over and not entry.trial
     if entry.task == "submit" and not is_too_slow:
         return entry_command("submit", ledger, entry, "--wait")

@@ -14,13 +14,17 @@ from kneec.workflows.results.advice import push_command
 from kneec_runtime.plan import Plan
 
 
-def rehearse(spec: Spec, plan: Plan) -> Path:
-    """Push a task's plan and wait for it. Returns the folder with its `receipt.json` and `plan.json`."""
+def rehearse(spec: Spec, plan: Plan, options: tuple[str, ...] = ()) -> Path:
+    """Push a task's plan and wait for it. Returns the folder with its `receipt.json` and `plan.json`.
+
+    `options` are kept in the ledger, so that messages can give the command that repeats the run.
+    """
     kaggle, ledger = Kaggle(), Ledger(spec.catalog.path)
     # Only a run that passed is worth reusing; one that failed or stalled is run again.
     earlier = [entry for entry in ledger.pushes() if entry.plan == plan.sha256]
     again = bool(earlier) and earlier[-1].outcome != "passed"
-    entry = follow(kaggle, ledger, push(kaggle, spec, plan, again=again), wait=True)
+    entry = push(kaggle, spec, plan, again=again)
+    entry = follow(kaggle, ledger, ledger.update(entry, options=options), wait=True)
     raise_if_failed(ledger, entry)
     return require_folder(entry, run_folder(kaggle, entry))
 

@@ -88,7 +88,7 @@ def _may_run_again(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, force: bool)
     """Whether `--again` applies. A push that is still under way may be this same command, interrupted."""
     if force or not entry.is_pending or (entry.outcome == "running" and looks_stalled(kaggle, entry)):
         return True
-    if entry.task != "calibrate":
+    if entry.task not in ("calibrate", "verify"):
         command = push_command(ledger, entry, "--again", "--force")
         note(f"{entry.label} is not finished and does not look stalled; `{command}` runs it again anyway")
     return False

@@ -26,6 +26,8 @@ def push_command(ledger: Ledger, entry: Entry, *options: str) -> str:
     studies = str(entry.limit or entry.planned_studies)
     if entry.task == "calibrate":
         return shlex.join(["kneec", "calibrate", spec, "--kaggle", "--studies", studies])
+    if entry.task == "verify":
+        return shlex.join(["kneec", "verify", spec, "--kaggle", *entry.options])
     words = ["kneec", "push", *options, spec]
     if entry.task == "oof":
         words.append("--oof")

@@ -31,7 +31,7 @@ def project_hidden_run(plan: Plan, receipt: Receipt) -> Projection | None:
     predicted = sum(lane.studies for lane in receipt.lanes)
     warm_studies = predicted - sum(lane.studies > 0 for lane in receipt.lanes)
     # In an OOF run each study is seen by only some of the members.
-    if plan.task.kind == "oof" or not warm_studies:
+    if not plan.task.runs_every_member or not warm_studies:
         return None
     seconds, competition = receipt.seconds, plan.competition
     inference = _seconds_on_routes(receipt.lanes)

@@ -30,7 +30,7 @@ def discrepancies(plan: Plan, sha256: str | None, folder: Path) -> list[str]:
     if receipt.synthetic or receipt.stand_ins:
         return ["the run used phantom studies or stand-in weights"]
     problems = [*_members(plan, receipt), *_rows(plan, receipt, folder)]
-    return problems if plan.task.kind == "oof" else [*problems, *_predictions(plan, receipt, folder)]
+    return [*problems, *_predictions(plan, receipt, folder)] if plan.task.runs_every_member else problems
 
 
 def _members(plan: Plan, receipt: Receipt) -> Iterator[str]:
@@ -44,7 +44,7 @@ def _members(plan: Plan, receipt: Receipt) -> Iterator[str]:
             if set(record.hashes.values()) != {part.sha256 for part in family.parts(member)}:
                 yield f"{member.name} loaded other weights than those locked"
             # In an OOF run a member predicts only the studies that it held out, which may be none.
-            if plan.task.kind != "oof" and record.studies != predicted:
+            if plan.task.runs_every_member and record.studies != predicted:
                 yield f"{member.name} predicted {record.studies} of {predicted} studies"
             if record.studies and not family.is_step and record.windows != [family.windows]:
                 given = " or ".join(map(str, record.windows)) or "no"
@@ -54,7 +54,7 @@ def _members(plan: Plan, receipt: Receipt) -> Iterator[str]:
 
 def _rows(plan: Plan, receipt: Receipt, folder: Path) -> Iterator[str]:
     is_oof = plan.task.kind == "oof"
-    expected = receipt.studies - (len(receipt.damage.failed) if is_oof else 0)
+    expected = receipt.studies - (0 if plan.task.runs_every_member else len(receipt.damage.failed))
     if receipt.rows != expected or not expected:
         yield f"the receipt counts {receipt.rows} rows for {expected} studies"
     for name in [oof_file(family.name) for family in plan.families] if is_oof else ():
