@@ -52,6 +52,8 @@ def check_build(spec: Spec, plan: Plan | None = None, cost: Cost | None = None) 
     errors: list[KneecError] = []
     try:
         plan = plan or spec.plan()
+        if plan.task.kind == "submit":
+            spec.require_coverage()
         check_kernel_size(plan)
     except KneecError as error:
         errors.append(error)

@@ -19,6 +19,7 @@ from kneec.spec.catalog_schema import (
     ReferenceEntry,
 )
 from kneec.spec.families import resolve_family
+from kneec.spec.findings import declared_findings
 from kneec.spec.inheritance import Declared, inherit
 from kneec.spec.inputs import Inputs, declared_steps
 from kneec.spec.lock_schema import (
@@ -77,6 +78,11 @@ class Catalog:
 
     def entry(self, name: str) -> FamilyEntry:
         return self.declaration(name).entry
+
+    def findings_of(self, family: str) -> tuple[str, ...]:
+        """The findings that a family predicts, in the order of its outputs."""
+        typed, findings = family in self.declared and self.entry(family).findings, self.competition.findings
+        return declared_findings(typed or (), findings) or findings
 
     def member_count(self, family: str) -> int:
         """A family with only OOF counts its `folds`, or one."""

@@ -131,6 +131,9 @@ class FamilyEntry(Frozen):
     resolution: Pixels | None = Field(None, description="default: the input's size")
     windows: Count | None = Field(None, description="default: all that the input has")
     view: View = "plain"
+    findings: Annotated[list[str], Field(min_length=1, max_length=MOST_NAMES)] | None = Field(
+        None, description="the model's outputs, in their order; default: all the competition's findings"
+    )
     pooling: dict[str, Pooling] = Field({}, description="slot_attention: by finding, over windows")
     source: str | None = None
     checkpoints: Checkpoints | None = None

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from kneec.base.yaml_document import Document
 from kneec.spec.catalog_schema import CatalogFile, ManifestEntry
-from kneec.spec.findings import by_finding
+from kneec.spec.findings import by_finding, check_findings, declared_findings
 from kneec.spec.inheritance import Declared
 from kneec.spec.lock_schema import LockedFamily
 from kneec.spec.members import FOLD, extra_files, list_checkpoints, resolve_members
@@ -14,7 +14,7 @@ from kneec.spec.windows import all_windows, feed_problem, windows_problem
 from kneec_runtime.plan import BuiltinModel, Family, Input, Model, PluginModel
 from kneec_runtime.plan.families import Pooling
 
-_SCORING_KEYS = {"oof", "folds", "trained_on", "seconds_per_study"}
+_SCORING_KEYS = {"oof", "folds", "trained_on", "seconds_per_study", "findings"}
 
 
 def resolve_family(
@@ -28,6 +28,8 @@ def resolve_family(
 ) -> Family | None:
     """None for a family that has only OOF, and once a problem is reported."""
     entry = declared.entry
+    if declared.owns("findings"):
+        check_findings(document, declared.keys("findings"), entry.findings or (), findings)
     if entry.oof and _SCORING_KEYS.issuperset(declared.typed_in):
         return None
     before = len(document.problems)
@@ -53,6 +55,7 @@ def resolve_family(
         windows=0 if takes_arrays else entry.windows or all_windows(model.feed, settings),
         members=members,
         view=entry.view,
+        findings=declared_findings(entry.findings, findings),
         pooling=pooling,
         encoder_weights=encoder_weights,
         # The longest prefix goes first, so that the order in which they were typed does not matter.
@@ -164,5 +167,9 @@ def _check_combination(document: Document, declared: Declared, model: Model, set
 
 def _pooling(document: Document, declared: Declared, findings: Sequence[str]) -> tuple[Pooling, ...]:
     typed = by_finding(document, declared.keys("pooling"), declared.entry.pooling, findings)
-    pooling = tuple(typed[finding][1] if finding in typed else "mean" for finding in findings)
+    own = declared_findings(declared.entry.findings, findings) or findings
+    for finding, (keys, _) in typed.items():
+        if finding not in own and declared.owns("pooling"):
+            document.report(keys, f"{declared.name} does not predict {finding}", "take it out", at_key=True)
+    pooling = tuple(typed[finding][1] if finding in typed else "mean" for finding in own)
     return () if set(pooling) == {"mean"} else pooling

@@ -10,6 +10,21 @@ from kneec_runtime.plan import finding_key
 Value = TypeVar("Value")
 
 
+def declared_findings(typed: Sequence[str] | None, findings: Sequence[str]) -> tuple[str, ...]:
+    """A family's `findings` as the competition spells them, without those that `check_findings` reports."""
+    spelled = {finding_key(finding): finding for finding in findings}
+    return tuple(dict.fromkeys(filter(None, (spelled.get(finding_key(name)) for name in typed or ()))))
+
+
+def check_findings(document: Document, keys: Keys, typed: Sequence[str], findings: Sequence[str]) -> None:
+    """Reports each entry of a list that is no finding, or that repeats an earlier one."""
+    for index, name in enumerate(typed):
+        if not declared_findings([name], findings):
+            document.report((*keys, index), f"unknown finding {name!r}", suggest(name, findings))
+        elif finding_key(name) in map(finding_key, typed[:index]):
+            document.report((*keys, index), f"{name} is listed twice", "list one finding for each output")
+
+
 def by_finding(
     document: Document, keys: Keys, typed: Mapping[str, Value], findings: Sequence[str]
 ) -> dict[str, tuple[Keys, Value]]:

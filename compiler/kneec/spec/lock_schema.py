@@ -167,5 +167,6 @@ def _model_digest(family: Family, without: str) -> str:
     model = {key: value for key, value in settings_of(family.model).items() if key != without}
     frozen = family.encoder_weights and part_name(family.encoder_weights)
     extra_files = [name for name, _ in family.members[0].extra_files]
-    added = [family.ignore, extra_files] if family.ignore or extra_files else []  # not in 0.1.0
+    added: list[object] = [family.ignore, extra_files] if family.ignore or extra_files else []  # not in 0.1.0
+    added += [{"findings": family.findings}] if family.findings else []
     return json_digest([model, family.rename, frozen, *added])

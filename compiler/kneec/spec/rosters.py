@@ -1,8 +1,10 @@
 """Turns a spec's rosters into the blend tree with normalised weights."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
+from functools import cache
 from graphlib import CycleError, TopologicalSorter
+from itertools import compress
 
 from kneec.base.yaml_document import Document, Keys
 from kneec.spec.catalog import Catalog
@@ -28,7 +30,7 @@ def normalised(weights: Mapping[str, float]) -> Weights:
 def blend_of(
     columns: Sequence[Mapping[str, float]], reducer: str, name: str = ROOT, fold_reducer: str | None = None
 ) -> Blend:
-    """From each finding's weights, which add up to one."""
+    """From each finding's weights, which add up to one. A finding that no source covers has none."""
     terms = tuple(
         Term(source=source, weights=tuple(column.get(source, 0.0) for column in columns))
         for source in sorted(set().union(*columns))
@@ -46,6 +48,11 @@ class _Resolver:
         self.names = {*self.family_names, *document.names("blends")}
         self.listed: dict[str, dict[str, Keys]] = {name: {} for name in self.rosters}
         """For each blend, the sources that it names and where."""
+        self.member_choices = spec.members
+        self.named_for: dict[str, list[tuple[str, str, Keys]]] = {name: [] for name in self.rosters}
+        """For each blend, every source that its `per_finding` names, with the finding and the place."""
+        self.covered: dict[str, Collection[str]] = {n: catalog.findings_of(n) for n in self.family_names}
+        """The findings that each family predicts, and each blend once it is resolved."""
 
     def resolve(self) -> tuple[Blend, ...]:
         before = len(self.document.problems)
@@ -60,7 +67,11 @@ class _Resolver:
             return ()
         blends: dict[str, Blend] = {}
         for name in order:
+            self._check_covered(name)
+            if len(self.document.problems) > before:
+                return ()
             blends[name] = self._blend(name, *typed[name], blends)
+            self.covered[name] = list(compress(self.findings, blends[name].covers))
         return self._used(blends)
 
     def _read(self, name: str, roster: Roster) -> tuple[Weights, dict[str, Weights]]:
@@ -77,8 +88,12 @@ class _Resolver:
         if isinstance(roster.weights, dict):
             default = self._weighted(base, default, roster.weights)
         weights = {finding: self._sources(name, keys, sources) for finding, (keys, sources) in own.items()}
-        for finding, (keys, _) in own.items():
+        for finding, (keys, sources) in own.items():
             self._need_weight(keys, weights[finding])
+            self.named_for[name] += (
+                (source, finding, (*keys, source if isinstance(sources, dict) else index))
+                for index, source in enumerate(sources)
+            )
         return default, weights
 
     def _sources(self, blend: str, keys: Keys, typed: list[str] | Weights) -> Weights:
@@ -120,20 +135,39 @@ class _Resolver:
             self.document.report(keys, message, "a blend cannot contain itself", at_key=True)
             return []
 
+    def _check_covered(self, blend: str) -> None:
+        for source, finding, keys in self.named_for[blend]:
+            if finding not in self.covered[source]:
+                help = f"it predicts only {', '.join(self.covered[source])}"
+                self.document.report(keys, f"{source} does not predict {finding}", help, at_key=True)
+
     def _blend(self, name: str, default: Weights, own: dict[str, Weights], done: dict[str, Blend]) -> Blend:
         roster = self.rosters[name]
-        if roster.weights == "per_member":
-            default = {source: self._member_count(source, done) for source in default}
-        shared = normalised(default)
-        columns = [normalised(own[finding]) if finding in own else shared for finding in self.findings]
+        per_member = roster.weights == "per_member"
+        families = {source: self._families_in(source, done) for source in default if per_member}
+        share_out = cache(lambda pairs: normalised(dict(pairs)))  # Most findings have the same weights.
+        columns = []
+        for finding in self.findings:
+            weights = {source: w for source, w in default.items() if finding in self.covered[source]}
+            if per_member:
+                weights = {source: self._member_count(families[source], finding) for source in weights}
+            columns.append(share_out(tuple(own.get(finding, weights).items())))
         return blend_of(columns, roster.reducer, name, roster.fold_reducer)
 
-    def _member_count(self, source: str, done: dict[str, Blend]) -> int:
+    def _member_count(self, families: Collection[str], finding: str) -> int:
+        """The members of these families that run and that predict the finding."""
+        return sum(
+            len(self.member_choices.get(name, ())) or self.catalog.member_count(name)
+            for name in families
+            if finding in self.covered[name]
+        )
+
+    def _families_in(self, source: str, done: dict[str, Blend]) -> set[str]:
         sources = {source}
         for name, blend in reversed(done.items()):
             if name in sources:
                 sources |= {term.source for term in blend.terms}
-        return sum(map(self.catalog.member_count, sources - done.keys()))
+        return sources - done.keys()
 
     def _used(self, blends: dict[str, Blend]) -> tuple[Blend, ...]:
         """Reports whatever is listed but would be loaded for nothing."""

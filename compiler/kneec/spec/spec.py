@@ -6,6 +6,7 @@ from pathlib import Path
 
 from kneec.base.errors import CheckError, InputError, Problem
 from kneec.base.files import DISK, Files
+from kneec.base.text import counted
 from kneec.base.yaml_document import Document
 from kneec.spec.calculation import repeated_members, retired_geometry_problem
 from kneec.spec.catalog import Catalog, read_catalog
@@ -37,6 +38,20 @@ class Spec:
     @property
     def family_names(self) -> list[str]:
         return list(family_shares(self.blends))
+
+    @property
+    def partial_families(self) -> dict[str, list[int]]:
+        """The families of which only some members run, each with the numbers of those members."""
+        typed = sorted(self.file.members.items())
+        return {name: sorted(own) for name, own in typed if len(own) < self.catalog.member_count(name)}
+
+    def require_coverage(self) -> None:
+        """Raises InputError if a finding has no member. Such a spec can be scored, but not submitted."""
+        pairs = zip(self.catalog.competition.findings, self.blends[-1].covers, strict=True)
+        if lacking := [finding for finding, is_covered in pairs if not is_covered]:
+            message = f"no member of {self.name} predicts {', '.join(lacking)}"
+            help = "a submission needs every finding; give weight to a family that predicts these"
+            raise InputError(Problem(message, self.document.place(("families",)), help))
 
     def declared_plan(self) -> Plan:
         """The Plan as the files state it, which `diff` can show even where `plan` would refuse."""
@@ -89,7 +104,11 @@ class Spec:
         if (windows := self.file.windows.get(name, family.windows)) == family.windows:
             return family
         seconds = family.seconds_per_study and family.seconds_per_study * (windows / family.windows)
-        return family.model_copy(update={"windows": windows, "seconds_per_study": seconds})
+        numbers = sorted(self.file.members.get(name) or range(len(family.members)))
+        members = tuple(family.members[number] for number in numbers)
+        return family.model_copy(
+            update={"windows": windows, "seconds_per_study": seconds, "members": members}
+        )
 
 
 def load_spec(path: Path | str, files: Files = DISK, catalogs: dict[Path, Catalog] | None = None) -> Spec:
@@ -113,6 +132,7 @@ def load_spec(path: Path | str, files: Files = DISK, catalogs: dict[Path, Catalo
     catalogs[named] = catalog
     spec = Spec(document, file, catalog, resolve_blends(document, file, catalog))
     _check_windows(spec)
+    _check_members(spec)
     limit = catalog.competition.limit_minutes
     if file.cap and file.cap > limit:
         help = "lower it; to build a plan that may not finish, set `trial: true`"
@@ -122,14 +142,37 @@ def load_spec(path: Path | str, files: Files = DISK, catalogs: dict[Path, Catalo
     return spec
 
 
+def _is_in_ensemble(spec: Spec, key: str, name: str) -> bool:
+    """Whether the family that `windows` or `members` names is a sound one of the spec. Reports it if not."""
+    catalog, keys = spec.catalog, (key, name)
+    used = spec.family_names if spec.blends else catalog.document.names("families")
+    if name in catalog.declared and name not in used:
+        spec.document.report(keys, f"{name} is not in this ensemble", "take this line out", at_key=True)
+        return False
+    return spec.document.known(keys, "family", name, used, at_key=True) and name in catalog.declared
+
+
+def _check_members(spec: Spec) -> None:
+    for name, numbers in spec.file.members.items():
+        if not _is_in_ensemble(spec, "members", name):
+            continue
+        if name not in spec.catalog.families and spec.catalog.document.problems:
+            continue  # Its members cannot be counted until the catalog is corrected.
+        count = spec.catalog.member_count(name)
+        for index, number in enumerate(numbers):
+            keys = ("members", name, index)
+            if number >= count:
+                help = f"it has {counted(count, 'member')}, counted from 0"
+                spec.document.report(keys, f"{name} has no member {number}", help)
+            elif number in numbers[:index]:
+                spec.document.report(keys, f"{name}/{number} is listed twice", "list each member once")
+
+
 def _check_windows(spec: Spec) -> None:
     catalog = spec.catalog
-    used = spec.family_names if spec.blends else catalog.document.names("families")
     for name, count in spec.file.windows.items():
         keys = ("windows", name)
-        if name in catalog.declared and name not in used:
-            spec.document.report(keys, f"{name} is not in this ensemble", "take this line out", at_key=True)
-        elif spec.document.known(keys, "family", name, used, at_key=True) and name in catalog.families:
+        if _is_in_ensemble(spec, "windows", name) and name in catalog.families:
             family = catalog.families[name]
             if problem := windows_problem(count, family.model.feed, catalog.groups[family.group].input):
                 spec.document.report(keys, problem)

@@ -24,6 +24,9 @@ Reducer = Annotated[str, one_of("reducer", reducer_names()), offering(reducer_na
 Names = Annotated[list[str], Tag("<list>")]
 Weights = Annotated[dict[str, Annotated[float, Field(strict=True, ge=0)]], Tag("<mapping>")]
 OwnRoster = Annotated[Names | Weights, by_shape("[names] or {name: number}")]
+MemberNumbers = Annotated[
+    list[Annotated[int, Field(strict=True, ge=0)]], Field(min_length=1, max_length=MOST_NAMES)
+]
 
 
 class Roster(Frozen):
@@ -61,6 +64,9 @@ class SpecFile(Roster):
     )
     windows: Annotated[dict[str, Count], MAY_BE_BLANK] = Field(
         {}, description="window counts that replace the families' own"
+    )
+    members: Annotated[dict[str, MemberNumbers], MAY_BE_BLANK] = Field(
+        {}, description="the members that run, counted from 0, of families that should not run all of theirs"
     )
     cap: Annotated[float, Field(strict=True, gt=0)] | None = Field(
         None, description="planned minutes allowed; default: the competition's limit"

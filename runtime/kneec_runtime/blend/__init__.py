@@ -1,7 +1,7 @@
 """The one calculation that both the kernel and OOF scoring use. Needs only numpy."""
 
 from kneec_runtime.blend.reducers import Reducer, Scores, reducer
-from kneec_runtime.blend.submission import member_influence, submission_scores
+from kneec_runtime.blend.submission import member_coverage, member_influence, submission_scores
 from kneec_runtime.blend.tree import blend_held_out, blend_members
 
 __all__ = [
@@ -9,6 +9,7 @@ __all__ = [
     "Scores",
     "blend_held_out",
     "blend_members",
+    "member_coverage",
     "member_influence",
     "reducer",
     "submission_scores",

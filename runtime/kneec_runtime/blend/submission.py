@@ -24,6 +24,12 @@ def submission_scores(plan: Plan, predictions: NDArray[np.floating[Any]]) -> Sco
     return table
 
 
+def member_coverage(plan: Plan) -> NDArray[np.bool_]:
+    """[member, finding]: whether the member predicts the finding. Its predictions are NaN elsewhere."""
+    findings = plan.competition.findings
+    return np.array([np.isin(findings, plan.findings_of(f)) for f in plan.families for _ in f.members])
+
+
 def member_influence(plan: Plan) -> NDArray[np.bool_]:
     """[member, finding]: whether changing the member's prediction changes the score, found by trying it."""
     count = len(plan.members)
@@ -31,4 +37,4 @@ def member_influence(plan: Plan) -> NDArray[np.bool_]:
     probe = np.full((count, count + 1, len(plan.competition.findings)), 0.25, np.float32)
     probe[range(count), range(count)] = 0.75
     scores = submission_scores(plan, probe)
-    return np.asarray(scores[:-1] != scores[-1])
+    return np.asarray(np.abs(scores[:-1] - scores[-1]) > 0)

@@ -13,7 +13,10 @@ Predictions = Mapping[str, NDArray[np.floating[Any]]]
 
 
 def blend_members(blends: tuple[Blend, ...], families: Predictions) -> Scores:
-    """Blends each family's [member, study, finding] predictions into [study, finding]."""
+    """Blends each family's [member, study, finding] predictions into [study, finding].
+
+    A source may be NaN in the findings where it has no weight. The result is NaN where none has any.
+    """
     results: dict[str, Scores] = {}
     for blend in blends:
         outer = reducer(blend.reducer)
@@ -26,9 +29,9 @@ def blend_members(blends: tuple[Blend, ...], families: Predictions) -> Scores:
                 source = outer.transform(inner.restore(_mean(inner, families[term.source])))
             else:
                 source = _mean(outer, families[term.source])
-            total = total + source * term.weights
+            total = total + np.where(term.weights, source, 0) * term.weights
         # Weights that add up to one can do so a rounding error too high.
-        results[blend.name] = np.minimum(outer.restore(total), 1.0)
+        results[blend.name] = np.minimum(outer.restore(np.where(blend.covers, total, np.nan)), 1.0)
     return results[ROOT]
 
 

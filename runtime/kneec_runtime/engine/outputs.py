@@ -59,7 +59,7 @@ def oof_table(results: Results, family: Family) -> bytes:
         for column, uid in enumerate(results.studies)
         if not np.isnan(values[:, column]).all()
     )
-    return _csv([competition.columns.study, *competition.findings, "fold"], rows)
+    return _csv([competition.columns.study, *results.plan.findings_of(family), "fold"], rows)
 
 
 def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:

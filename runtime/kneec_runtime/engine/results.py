@@ -22,7 +22,8 @@ class Results:
         self.members = [member.name for member in plan.members]
         shape = (len(self.members), len(studies), len(plan.competition.findings))
         self.predictions = np.full(shape, np.nan, np.float32)
-        """NaN for a failed study and, in an OOF or `verify` run, for a member that was not given it."""
+        """NaN for a failed study, a member that was not given it, and the findings that a member lacks."""
+        self._finding_columns = {m.name: plan.columns_of(f) for f in plan.families for m in f.members}
         self.folds = dict(plan.task.folds)
         self._columns = {uid: index for index, uid in enumerate(studies)}
         self._rows = {name: index for index, name in enumerate(self.members)}
@@ -40,7 +41,9 @@ class Results:
         return [member.name for member in self.plan.members if member.fold == self.folds[study]]
 
     def of_family(self, family: Family) -> NDArray[np.float32]:
-        return self.predictions[[self._rows[member.name] for member in family.members]]
+        """[member, study, finding], in the family's own findings."""
+        rows = [self._rows[member.name] for member in family.members]
+        return self.predictions[rows][..., self.plan.columns_of(family)]
 
     def add(self, outcome: Outcome) -> None:
         """Raises as soon as the run cannot succeed any more."""
@@ -53,7 +56,7 @@ class Results:
         self._groups_with_images |= self._groups.difference(outcome.blank)
         column = self._columns[outcome.uid]
         for name, values in outcome.probabilities.items():
-            self.predictions[self._rows[name], column] = values
+            self.predictions[self._rows[name], column, self._finding_columns[name]] = values
         for group, checksum in outcome.checksums.items():
             self._checksums[group][column] = checksum
 

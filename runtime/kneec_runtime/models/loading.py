@@ -19,11 +19,13 @@ from kneec_runtime.models.checkpoints.files import Files
 from kneec_runtime.models.checkpoints.fingerprint import check_fingerprint
 from kneec_runtime.models.checkpoints.selection import choose_weights, is_among
 from kneec_runtime.models.checkpoints.settings import SavedSettings
+from kneec_runtime.models.checkpoints.strict import MisfitError
 from kneec_runtime.models.checkpoints.unpickling import Record
 from kneec_runtime.models.device import Device
 from kneec_runtime.models.images import Normalisation, default_normalisation
 from kneec_runtime.models.network import Network, build_plugin
 from kneec_runtime.plan import Family, Member, Part, Plan, PluginModel
+from kneec_runtime.plan.competition import findings_help
 
 BACKBONE, HEAD = "backbone.", "head."
 
@@ -35,7 +37,7 @@ class Loaded:
     model: nn.Module
     normalisation: Normalisation
     columns: list[int]
-    """For each finding, the model's output that holds it."""
+    """For each of the family's findings, the model's output that holds it."""
     hashes: dict[Part, str]
     """The SHA-256 of each part's file."""
     key: str = ""
@@ -49,6 +51,21 @@ def _naming(subject: str) -> Iterator[None]:
         yield
     except RunError as error:
         raise RunError(f"{subject} {error}") from error
+
+
+@contextmanager
+def _suggesting_findings(plan: Plan, family: Family, settings: SavedSettings) -> Iterator[None]:
+    """Names the catalog line that is missing or wrong if a checkpoint has another number of outputs."""
+    try:
+        yield
+    except MisfitError as error:
+        findings, declared = plan.competition.findings, len(plan.findings_of(family))
+        counts = {saved for saved, wanted in error.sizes if wanted == declared and saved <= len(findings)}
+        if len(counts) != 1 or family.is_step:
+            raise
+        listed = settings.listed_findings(findings, count := counts.pop())
+        help = findings_help(count, next(iter(listed.values()), ()))
+        raise RunError(f"{error}\n  help: {help}") from error
 
 
 def _label(member: Member, part: Part) -> str:
@@ -97,7 +114,9 @@ def _load(
         settings = SavedSettings(checkpoint.saved, family.ignore)
         if not family.takes_arrays:  # The catalog then declares no size that could be contradicted.
             settings.check(family, plan.group_of(family).input)
-        columns = [] if family.is_step else settings.finding_columns(plan.competition.findings)
+        columns = (
+            [] if family.is_step else settings.finding_columns(plan.competition.findings, family.findings)
+        )
     with _naming(f"family {family.name}:"):
         if isinstance(family.model, PluginModel):
             extra_files = {name: paths[part] for name, part in member.extra_files}
@@ -111,7 +130,7 @@ def _load(
             if not isinstance(model, Network):
                 raise RunError("cannot be `encoder_weights` of a plug-in model; use `extra_files`")
             buffered = load_encoder(model, select(contents[frozen], frozen.key))
-    with _naming(label):
+    with _naming(label), _suggesting_findings(plan, family, settings):
         entry = _catalog_entry(family, member)
         if isinstance(model, Network):
             key, state = choose_weights(checkpoint, partial(_match_network, model), family.ignore, entry)

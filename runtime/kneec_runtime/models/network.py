@@ -30,7 +30,7 @@ class Network(nn.Module):
         self.backbone: Backbone = (
             architecture.empty() if empty else architecture.create(pretrained=pretrained)
         )
-        slots, findings = len(plan.group_of(family).input.slot_sizes), len(plan.competition.findings)
+        slots, findings = len(plan.group_of(family).input.slot_sizes), len(plan.findings_of(family))
         self.shape = HeadShape(architecture.width, findings, slots, family.windows, model.slot_prior)
         self.head = build_head(model, self.shape)
 
@@ -86,7 +86,7 @@ def build_plugin(
     code, sizes = family.model.code, plan.group_of(family).input.slot_sizes
     build = load_plugin(code)
     context = Context(
-        findings=plan.competition.findings,
+        findings=plan.findings_of(family),
         resolution=family.resolution,
         slot_sizes=sizes,
         options=code.options,

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 @dataclass(frozen=True)
 class Prediction:
     probabilities: dict[str, NDArray[np.float32]]
-    """By member, in the order of the competition's findings."""
+    """By member, in the order of `Plan.findings_of` its family."""
     windows: dict[str, int]
     """By member, counted on the tensor that its head was given, in the unit of `Family.windows`."""
     seconds: dict[str, float]

@@ -35,19 +35,32 @@ def listed_findings(value: object, findings: Sequence[str]) -> list[str | None] 
 
     The result has the finding that each entry names, or None for an entry that names none. A list may be a
     sequence or an array of names, a mapping between names and positions, or names joined into one text. Its
-    names may share a prefix or a suffix, and two of them must be findings.
+    names may share a prefix or a suffix, and two of them must be findings. A sequence or an array of
+    exactly one finding's name is a list too.
     """
     names = _as_names(value)
-    named = next(iter(finding_sets(names, findings).values()), {})
-    if len(named) < min(2, len(findings)):
+    pattern, named = next(iter(finding_sets(names, findings).items()), ("", {}))
+    is_one_finding = len(names) == 1 and pattern == "{finding}" and not isinstance(value, str)
+    if len(named) < 2 and not is_one_finding:
         return None
     by_position = {position: finding for finding, positions in named.items() for position in positions}
     return [by_position.get(position) for position in range(len(names))]
 
 
+def findings_help(count: int, names: Sequence[str | None] = ()) -> str:
+    """Says which catalog line declares a model with `count` outputs. `names` are those that are known."""
+    listed = ", ".join(name or "FINDING" for name in names or [None] * count)
+    return (
+        f"if the model predicts {count} finding{'s' * (count != 1)}, give its family "
+        f"`findings: [{listed}]`, in the order of its outputs"
+    )
+
+
 def _as_names(value: object) -> list[str]:
     if getattr(getattr(value, "dtype", None), "kind", None) in ("U", "S", "O") and hasattr(value, "squeeze"):
+        is_one_name = getattr(value, "shape", None) == (1,)
         value = value.squeeze().tolist()
+        value = [value] if is_one_name and not re.search(r"[,;|\n]", str(value)) else value
     if isinstance(value, Mapping):
         for pairs in (value.items(), [(name, position) for position, name in value.items()]):
             by_position = {str(position): name for position, name in pairs if isinstance(position, int | str)}

@@ -22,12 +22,17 @@ class Term(Frozen):
 
 
 class Blend(Frozen):
-    """Terms in name order, whose weights add up to one in each finding."""
+    """Terms in name order, whose weights add up to one in each finding that the blend covers."""
 
     name: str
     reducer: str
     fold_reducer: str | None
     terms: tuple[Term, ...]
+
+    @property
+    def covers(self) -> tuple[bool, ...]:
+        """For each finding, whether some term has weight in it. A blend of specialists may lack some."""
+        return tuple(map(any, zip(*(term.weights for term in self.terms), strict=True)))
 
 
 ROOT = ""

@@ -146,7 +146,7 @@ class Family(Frozen):
     members: tuple[Member, ...]
     view: View = "plain"
     pooling: tuple[Pooling, ...] = ()
-    """For the slot feed, one for each finding; empty means the mean throughout."""
+    """For the slot feed, one for each of the family's findings; empty means the mean throughout."""
     encoder_weights: Part | None = None
     """One frozen encoder for all members, whose checkpoints then hold only heads."""
     rename: tuple[tuple[str, str], ...] = ()
@@ -160,6 +160,8 @@ class Family(Frozen):
     """The route that the catalog pins. By default each lane chooses one."""
     ignore: tuple[str, ...] = ()
     """Prefixes of saved keys that the model lacks, and of saved settings that do not apply."""
+    findings: tuple[str, ...] = ()
+    """The model's outputs, in their order. Empty stands for all the competition's findings."""
     measured: Annotated[StudyCompute | None, NotHashed] = None
     """In place of `compute`, for a model that takes arrays."""
 

@@ -152,6 +152,14 @@ class Plan(Frozen):
     def group_of(self, family: Family) -> Group:
         return next(link for group in self.groups for link in group.chain if link.name == family.group)
 
+    def findings_of(self, family: Family) -> tuple[str, ...]:
+        """The findings that the family's members predict, in the order of their predictions."""
+        return family.findings or self.competition.findings
+
+    def columns_of(self, family: Family) -> list[int]:
+        """The position of each of the family's findings among the competition's."""
+        return list(map(self.competition.findings.index, self.findings_of(family)))
+
     def member_shares(self) -> dict[str, dict[str, float]]:
         """For each finding, the members that count in it and by how much."""
         shares = family_shares(self.blends)

@@ -25,7 +25,7 @@ def echo_dry_run(build: Build, *, submit: bool) -> None:
             "upload": str(local_path(build, part)) if mount.upload else None,
         }
         for mount in build.plan.mounts
-        for name, part in mounted_files(build.plan, mount).items()
+        for name, part in mounted_files(build, mount).items()
     ]
     sent = {"metadata": metadata(build), "script_bytes": len(build.files[KERNEL])}
     about = {"name": build.plan.name, "plan": build.plan.sha256, "trial": build.plan.trial, "submit": submit}
@@ -47,7 +47,7 @@ def print_dry_run(build: Build, *, submit: bool) -> None:
     ]
     files = table("source", "file", ">size", "sent from, unless Kaggle has it")
     for mount in plan.mounts:
-        for name, part in mounted_files(plan, mount).items():
+        for name, part in mounted_files(build, mount).items():
             size = "unpinned" if part.size is None else filesize.decimal(part.size)
             origin = DISK.label(local_path(build, part)) if mount.upload else "-"
             kind = "private dataset" if mount.upload else mount.kind

@@ -45,7 +45,7 @@ def check_sources(kaggle: Kaggle, build: Build) -> list[Mount]:
 def listing_problems(kaggle: Kaggle, build: Build, mount: Mount) -> Iterator[Problem]:
     if mount.kind == "dataset":
         sources.await_dataset(kaggle, mount)
-    wanted, name = mounted_files(build.plan, mount), sources.describe(kaggle, mount)
+    wanted, name = mounted_files(build, mount), sources.describe(kaggle, mount)
     sizes = sources.file_sizes(kaggle, mount, wanted)
     redo = mount.upload and f"run `kaggle datasets delete {sources.reference(kaggle, mount)}`, and push again"
     relock = f"if the new version is what you want, run {lock_command(build.spec)}"
@@ -63,7 +63,7 @@ def _local_problems(build: Build, mount: Mount, *, is_uploaded: bool) -> Iterato
 
     Once it is uploaded the files may be absent, but one that was retrained must not be passed over.
     """
-    paths = {part: local_path(build, part) for part in mounted_files(build.plan, mount).values()}
+    paths = {part: local_path(build, part) for part in mounted_files(build, mount).values()}
     if present := sum(path.is_file() for path in paths.values()):
         note(f"checking {counted(present, 'file')} for {mount.slug} against the lock")
     relock = f"or run {lock_command(build.spec)}"

@@ -34,8 +34,15 @@ def lock_command(spec: Spec) -> str:
     return f"`kneec lock {shlex.quote(str(spec.path))}`"
 
 
-def mounted_files(plan: Plan, mount: Mount) -> dict[str, Part]:
-    """By the names that they have on Kaggle."""
+def mounted_files(build: Build, mount: Mount) -> dict[str, Part]:
+    """By the names that they have on Kaggle.
+
+    An uploaded dataset holds its whole family, whichever members run, so that all specs can share it.
+    """
+    plan = build.plan
+    if mount.upload and (partial := build.spec.partial_families):
+        whole = tuple(build.spec.catalog.families[f.name] if f.name in partial else f for f in plan.families)
+        plan = plan.model_copy(update={"families": whole})
     files: dict[str, Part] = {}
     for part in plan.attached:
         if part.mount == mount and (first := files.setdefault(part.mounted_file, part)).sha256 != part.sha256:

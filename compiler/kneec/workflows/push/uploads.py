@@ -38,7 +38,7 @@ def upload(kaggle: Kaggle, build: Build, mount: Mount) -> None:
         if sources.find_source(kaggle, mount) is None:
             tokens = [
                 _upload_file(kaggle, local_path(build, part), part, tickets / digest(file))
-                for file, part in mounted_files(build.plan, mount).items()
+                for file, part in mounted_files(build, mount).items()
             ]
             try:
                 _create(kaggle, mount, tokens)

@@ -7,7 +7,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from kneec.workflows.results.receipts import find_receipt
-from kneec_runtime.blend import Scores, submission_scores
+from kneec_runtime.blend import Scores, member_coverage, submission_scores
 from kneec_runtime.plan import Plan
 from kneec_runtime.plan.layout import MEMBERS, RECEIPT, SUBMISSION, oof_file
 from kneec_runtime.plan.receipt import Receipt
@@ -75,7 +75,8 @@ def _predictions(plan: Plan, receipt: Receipt, folder: Path) -> Iterator[str]:
         yield f"{MEMBERS} does not hold the planned members for {receipt.studies} studies"
         return
     predicted = [study not in receipt.damage.failed for study in studies.tolist()]
-    if incomplete := members[~np.isfinite(predictions[:, predicted]).all(axis=(1, 2))].tolist():
+    lacking = member_coverage(plan) & ~np.isfinite(predictions[:, predicted]).all(axis=1)
+    if incomplete := members[lacking.any(axis=1)].tolist():
         yield f"{MEMBERS} lacks predictions of {', '.join(incomplete)}"
     elif plan.task.kind == "submit":
         yield from _submission(plan, studies.tolist(), submission_scores(plan, predictions), folder)

@@ -46,6 +46,9 @@ def _leaks(spec: Spec, family: Family, folds: Mapping[str, int], provenance: Pro
         known = ", ".join(map(str, sorted(set(folds.values()))))
         message = f"{', '.join(lacking)} held out none of the folds in {study_folds}, which are {known}"
         yield problem("checkpoints", message, "use {fold}, which counts from 0, or list {file, fold}")
+    if name in spec.partial_families:
+        message = f"{name}'s OOF table stands for all its members, and this spec runs only some"
+        yield Problem(message, spec.document.place(("members", name)), "take this line out for an OOF run")
     if family.windows != catalog.families[name].windows:
         place = spec.document.place(("windows", name))
         message = f"{name}'s OOF table stands for its own {catalog.families[name].windows} windows"
@@ -79,6 +82,10 @@ def save_oof(spec: Spec, output_folder: Path, *, force: bool) -> dict[str, list[
     A family is left out if one of its tables would have no rows, as after a rehearsal on a few studies.
     """
     check_oof_targets(spec, force=force)
+    if partial := spec.partial_families:
+        raise InputError(
+            f"{spec.name} runs only some members of {', '.join(partial)}, so it saves no OOF table"
+        )
     saved = {}
     for family in spec.family_names:
         made = output_folder / oof_file(family)

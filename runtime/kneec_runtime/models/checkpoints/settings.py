@@ -15,7 +15,7 @@ from kneec_runtime.models.checkpoints.container import children, dotted, walk
 from kneec_runtime.models.checkpoints.names import is_ignored
 from kneec_runtime.models.images import Normalisation
 from kneec_runtime.plan import Family, Input, finding_key
-from kneec_runtime.plan.competition import listed_findings
+from kneec_runtime.plan.competition import findings_help, listed_findings
 
 # Names are matched as `finding_key` spells them: in lower case, without separators.
 _IMAGE = "(?:img|im|image|input|pixel|rgb|channel|data|dataset|imagenet|norm|normali[sz](?:e|ation))"
@@ -57,21 +57,36 @@ class SavedSettings:
             if name and name != declared.partition(".")[0] and (path == "arch" or timm.is_model(name)):
                 raise self._contradiction(path, f"the family declares encoder {declared!r}")
 
-    def finding_columns(self, findings: Sequence[str]) -> list[int]:
-        """For each finding, the model's output that holds it."""
-        lists = {path: listed_findings(value, findings) for path, value in self._values.items()}
+    def listed_findings(self, findings: Sequence[str], count: int) -> dict[str, list[str | None]]:
+        """By path, the saved lists that may name the outputs of a model that has `count` of them."""
+        lists = {path: listed_findings(value, findings) or [] for path, value in self._values.items()}
         if "lab" in lists:  # the public checkpoints' own name for the order of their outputs
-            lists = {"lab": lists["lab"] or []}
-        else:
-            # A list of another length is about something else, such as the rare findings.
-            lists = {
-                path: found
-                for path, found in lists.items()
-                if found and len(found) == len(findings) and 3 * len(set(found) - {None}) >= len(findings)
-            }
+            return {"lab": lists["lab"]}
+        # A list of another length is about something else, such as the rare findings.
+        return {
+            path: found
+            for path, found in lists.items()
+            if len(found) == count and 3 * len(set(found) - {None}) >= count
+        }
+
+    def finding_columns(self, findings: Sequence[str], declared: Sequence[str] = ()) -> list[int]:
+        """For each of the family's findings, the model's output that holds it.
+
+        A saved list gives the order, unless the family has `declared` one, with which it must then agree.
+        """
+        lists = self.listed_findings(findings, len(declared or findings))
+        if declared:
+            for path, found in lists.items():
+                if found != list(declared):
+                    raise self._contradiction(path, f"the family declares findings {list(declared)}")
+            return list(range(len(declared)))
         orders: dict[tuple[int, ...], str] = {}
         for path, found in lists.items():
-            if not found or len(found) != len(findings) or set(found) != set(findings):
+            if found and None not in found and len(set(found)) == len(found) < len(findings):
+                raise RunError(
+                    f"lists fewer findings under {path}\n  help: {findings_help(len(found), found)}"
+                )
+            if len(found) != len(findings) or set(found) != set(findings):
                 raise self._contradiction(path, f"these are not the findings {list(findings)}")
             orders.setdefault(tuple(map(found.index, findings)), path)
         if len(orders) > 1:

@@ -1,10 +1,19 @@
 """Loads weights only if every key and shape fits, and says what would make them fit if not."""
 
 from collections import Counter
+from collections.abc import Collection
 
 from kneec_runtime.errors import RunError
 from kneec_runtime.models.checkpoints.container import State, some
 from kneec_runtime.models.prefixes import common_length
+
+
+class MisfitError(RunError):
+    """Saved weights that do not fit. `sizes` has each saved length that differs, with the model's."""
+
+    def __init__(self, message: str, sizes: Collection[tuple[int, int]] = ()) -> None:
+        super().__init__(message)
+        self.sizes = sizes
 
 
 def fitted(saved: State, wanted: State) -> State:
@@ -20,8 +29,11 @@ def fitted(saved: State, wanted: State) -> State:
     ]
     faults = {"missing": missing, "unexpected": unexpected, "of another shape": misshaped}
     if lines := [f"\n  {len(keys)} {fault}: {some(keys)}" for fault, keys in faults.items() if keys]:
-        raise RunError(
-            "does not fit the declared model:" + "".join(lines) + _hint(missing, unexpected, wanted)
+        shared = saved.keys() & wanted.keys()
+        sizes = {pair for key in shared for pair in zip(saved[key].shape, wanted[key].shape, strict=False)}
+        raise MisfitError(
+            "does not fit the declared model:" + "".join(lines) + _hint(missing, unexpected, wanted),
+            {(found, needed) for found, needed in sizes if found != needed},
         )
     return {key: saved.get(key, value).detach().to(value.dtype) for key, value in wanted.items()}
 
