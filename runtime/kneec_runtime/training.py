@@ -2,30 +2,34 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils.data import Dataset
+from torch.utils.data import Dataset, default_collate
 
 from kneec_runtime.errors import RunError
+from kneec_runtime.inputs.arrays import Arrays, as_arrays
 from kneec_runtime.inputs.reader import Reading, StudyReader
 from kneec_runtime.inputs.tables import StudyRef, list_studies
 from kneec_runtime.inputs.volume import Volume
-from kneec_runtime.models.batch import study_batch
 from kneec_runtime.models.checkpoints.files import read_part
 from kneec_runtime.models.device import host
+from kneec_runtime.models.host_steps import StepLoader, apply_step, step_loader
 from kneec_runtime.models.images import default_normalisation
 from kneec_runtime.models.loading import BACKBONE, load_encoder
 from kneec_runtime.models.network import Network, build_model
 from kneec_runtime.models.plugin import Batch
-from kneec_runtime.plan import Family, Plan
+from kneec_runtime.models.study import Study
+from kneec_runtime.models.user_models import ModelInput, model_input
+from kneec_runtime.plan import Family, Group, Part, Plan
 from kneec_runtime.tables.files import read_labels
 from kneec_runtime.training_cache import CacheEntry, cache_folder
 
-__all__ = ["Batch", "StudyDataset", "build_network", "read_labels", "read_plan"]
+__all__ = ["Batch", "StudyDataset", "build_network", "collate", "read_labels", "read_plan"]
 
 Labels = Mapping[str, Sequence[float]]
 
@@ -36,13 +40,13 @@ def read_plan(path: str | Path) -> Plan:
 
 
 def _family(plan: Plan, name: str) -> Family:
-    families = {family.name: family for family in plan.families}
+    families = {family.name: family for family in plan.steps_and_families}
     if name not in families:
         raise RunError(f"plan {plan.name} has no family {name!r}, only {', '.join(families)}")
     return families[name]
 
 
-class StudyDataset(Dataset[tuple[Batch, Tensor]]):
+class StudyDataset(Dataset[tuple[ModelInput, Tensor]]):
     """Labelled training studies, each as the model's input and its labels [findings]."""
 
     def __init__(
@@ -54,8 +58,12 @@ class StudyDataset(Dataset[tuple[Batch, Tensor]]):
         *,
         studies: Iterable[str] | None = None,
         cache: str | Path | None = None,
+        step_weights: str | Path | None = None,
     ) -> None:
-        """`labels` defaults to the competition's training table, and `studies` to all that have a label."""
+        """`labels` defaults to the competition's training table, and `studies` to all that have a label.
+
+        `step_weights` is the folder that holds the files of the input's learned steps, if it has any.
+        """
         competition, root = plan.competition, Path(root).resolve()
         self._family = _family(plan, family)
         self._group = plan.group_of(self._family)
@@ -72,39 +80,78 @@ class StudyDataset(Dataset[tuple[Batch, Tensor]]):
                 raise RunError(f"study {uid} needs {len(competition.findings)} labels, one for each finding")
         self._references = [known[uid] for uid in self.studies]
         self.labels = torch.tensor(np.array([labels[uid] for uid in self.studies]), dtype=torch.float32)
-        self._cache = None if cache is None else cache_folder(Path(cache), root, self._group.input)
+        self._plan, self._step_paths = plan, _step_paths(self._group, step_weights)
+        step_files = list(self._step_paths.values())
+        self._cache = (
+            None if cache is None else cache_folder(Path(cache), root, self._group.input, step_files)
+        )
+
+    @cached_property
+    def _load_step(self) -> StepLoader:
+        return step_loader(self._plan, self._step_paths)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A DataLoader's worker loads its own learned steps, since a plug-in's classes cannot be pickled."""
+        return {name: value for name, value in vars(self).items() if name != "_load_step"}
 
     def __len__(self) -> int:
         return len(self.studies)
 
-    def __getitem__(self, index: int) -> tuple[Batch, Tensor]:
-        return self.tensors(self.volume(index)), self.labels[index]
+    def __getitem__(self, index: int) -> tuple[ModelInput, Tensor]:
+        arrays = self.arrays(index) if self._family.takes_arrays else self.volume(index)
+        return self.tensors(arrays), self.labels[index]
 
-    def tensors(self, volume: Volume) -> Batch:
-        """What the kernel makes of a volume, without the study axis, which a DataLoader adds."""
-        return Batch(*(tensor[0] for tensor in study_batch(self._family, self._group.input, volume, host())))
+    def tensors(self, arrays: Arrays) -> ModelInput:
+        """What the kernel makes of a study's arrays. A DataLoader adds a `Batch`'s study axis."""
+        own = as_arrays(arrays) if self._family.takes_arrays else arrays  # They may have been augmented.
+        given = model_input(self._family, Study(self._group.input, own, host()))
+        return Batch(*(tensor[0] for tensor in given)) if isinstance(given, Batch) else given
 
     def volume(self, index: int) -> Volume:
-        """The recipe's uint8 volume. Override this to augment it."""
+        """The uint8 volume of an input that declares `slices`. Override this to augment it."""
+        return Volume.of(self.arrays(index))
+
+    def arrays(self, index: int) -> Arrays:
+        """The input's arrays, after its learned steps. Override this to augment them."""
         study = self._references[index]
         entry = self._cache and CacheEntry(self._cache, study)
         if entry and (cached := entry.load()):
             return cached
-        reading = self._read(study)
-        volume = Volume.of(reading.volumes[self._group.name])
+        read, *made = self._group.chain
+        reading = self._read(study, read)
+        arrays = reading.volumes[read.name]
+        for group in made:
+            arrays = apply_step(group, arrays, self._load_step)
         if entry and not reading.damaged and not reading.degraded:  # the fault may yet pass
-            entry.save(volume)
-        return volume
+            entry.save(arrays)
+        return arrays
 
-    def _read(self, study: StudyRef) -> Reading:
+    def _read(self, study: StudyRef, group: Group) -> Reading:
         # A reader for each study, since a dataset with threads could not be sent to a DataLoader's worker.
-        with StudyReader([self._group]) as reader:
+        with StudyReader([group]) as reader:
             reading = reader.read(study)
         if reading.failed:
             raise RunError(f"study {study.uid} has {reading.failed}; leave it out of `studies`")
         if reading.degraded:
             warnings.warn(f"study {study.uid} is degraded: {reading.degraded}", stacklevel=2)
         return reading
+
+
+def _step_paths(group: Group, folder: str | Path | None) -> dict[Part, Path]:
+    steps = [link.step for link in group.chain if link.step]
+    paths = {part: Path(folder or "", part.file) for step in steps for part in step.parts(step.members[0])}
+    if absent := [part.file for part, path in paths.items() if folder is None or not path.is_file()]:
+        raise RunError(
+            f"input {group.name} is made by a learned step: pass the folder that holds "
+            f"{', '.join(absent)} as step_weights"
+        )
+    return paths
+
+
+def collate(items: Sequence[tuple[ModelInput, Tensor]]) -> tuple[Batch | list[ModelInput], Tensor]:
+    """A DataLoader's `collate_fn`. Dictionaries stay a list, one for each study, as their shapes differ."""
+    studies, labels = [study for study, _ in items], torch.stack([own for _, own in items])
+    return default_collate(studies) if isinstance(studies[0], Batch) else studies, labels
 
 
 class _HeadOnFrozenEncoder(Network):
@@ -137,7 +184,7 @@ def build_network(
     saved: Mapping[str, Any] | None = None,
     extra_files: Mapping[str, str | Path] | None = None,
 ) -> nn.Module:
-    """A module from a `Batch` to logits [studies, findings]. Its `state_dict()` is a member's checkpoint.
+    """The model that takes what a `StudyDataset` gives. Its `state_dict()` is a member's checkpoint.
 
     `pretrained` downloads timm's weights for the encoder. A family that declares `encoder_weights` needs that
     file instead, and its encoder stays frozen. A plug-in model gets `saved` and `extra_files` in its context.

@@ -1,6 +1,8 @@
-"""Keeps the decoded volumes of training studies, each for as long as its study's files stay the same."""
+"""Keeps the arrays of training studies, each for as long as its study's files stay the same."""
 
+import hashlib
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from zipfile import BadZipFile
@@ -8,19 +10,21 @@ from zipfile import BadZipFile
 import numpy as np
 from pydicom.uid import UncompressedTransferSyntaxes
 
+from kneec_runtime.inputs.arrays import Arrays
 from kneec_runtime.inputs.files import Damaged, list_slices
 from kneec_runtime.inputs.header_reading import read_header
 from kneec_runtime.inputs.tables import StudyRef
-from kneec_runtime.inputs.volume import Volume
 from kneec_runtime.plan import Input, digest
 from kneec_runtime.plan.identity import stable_json
 
 FORMAT = 2
 
 
-def cache_folder(cache: Path, root: Path, settings: Input) -> Path:
-    """The folder for one input's volumes. An edited input gets another, and so never meets stale ones."""
-    return cache / digest(f"1\n{root}\n{stable_json(settings)}")[:16]  # Every format uses format 1's names.
+def cache_folder(cache: Path, root: Path, settings: Input, step_files: Sequence[Path] = ()) -> Path:
+    """The folder for one input's arrays. An edited input gets another, and so never meets stale ones."""
+    # An input names its learned steps' files by hash only once they are locked.
+    hashes = "".join(hashlib.sha256(path.read_bytes()).hexdigest() for path in step_files)
+    return cache / digest(f"1\n{root}\n{stable_json(settings)}{hashes}")[:16]  # Format 1's names still hold.
 
 
 class CacheEntry:
@@ -32,32 +36,34 @@ class CacheEntry:
         self._path = folder / f"{digest(repr(study))[:24]}.npz"
         self._files = _slice_files(study)
         listing = [(name, file.st_size, file.st_mtime_ns) for name, file in self._files.items()]
-        self._fingerprint = digest(repr((listing, [row.abbreviated_plane for row in study.series])))
+        self._fingerprint = digest(repr((listing, study.rows)))
 
-    def load(self) -> Volume | None:
-        """The volume, unless it is missing or stale. It stays valid if all the study's files are deleted."""
+    def load(self) -> Arrays | None:
+        """The arrays, unless they are missing or stale. They stay valid if the study's files are deleted."""
         try:
             with np.load(self._path) as saved:
-                volume = Volume(saved["pixels"], tuple(saved["present"].tolist()))
+                names = saved["names"].tolist() if "names" in saved else ["pixels", "present"]
+                arrays = {
+                    name: saved[f"arr_{i}" if "names" in saved else name] for i, name in enumerate(names)
+                }
                 saved_format, fingerprint = int(saved["format"]), str(saved.get("files"))
         except (FileNotFoundError, BadZipFile, EOFError, ValueError):
             return None
         if saved_format > FORMAT:
             return None
         if not self._files or fingerprint == self._fingerprint:
-            return volume
+            return arrays
         if saved_format == 1 and self._format_1_is_current():
             with suppress(OSError):  # A read-only cache is checked again next time.
-                self.save(volume)
-            return volume
+                self.save(arrays)
+            return arrays
         return None
 
-    def save(self, volume: Volume) -> None:
+    def save(self, arrays: Arrays) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         partial = self._path.with_suffix(f".{os.getpid()}.partial.npz")
-        np.savez(
-            partial, format=FORMAT, files=self._fingerprint, pixels=volume.pixels, present=volume.present
-        )
+        # By position, since a recipe's names need not suit an archive.
+        np.savez(partial, *arrays.values(), names=list(arrays), format=FORMAT, files=self._fingerprint)
         partial.replace(self._path)
 
     def _format_1_is_current(self) -> bool:

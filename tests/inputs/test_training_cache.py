@@ -52,7 +52,7 @@ def test_an_unchanged_or_deleted_study_comes_from_the_cache(scene, format, is_de
     if is_deleted:
         shutil.rmtree(scene.study.folder)
     for _ in range(2):
-        assert np.array_equal(entry(scene).load().pixels, pixels)
+        assert np.array_equal(entry(scene).load()["pixels"], pixels)
     assert np.load(file)["format"] == (format if is_deleted else 2)
 
 

@@ -1,5 +1,6 @@
 """A team's own pipeline of any arrays: a recipe, a learned step and models, each in the team's own files."""
 
+import csv
 import importlib.util
 
 import torch
@@ -91,6 +92,7 @@ def to_volume(context):
 }
 STEP = {"from": "theirs", "model": "team/locate.py:build", "source": "mine", "checkpoints": "locator.pt"}
 VOLUME_STEP = STEP | {"from": "joint", "model": "team/locate.py:to_volume", "slices": [4], "size": 16}
+VOLUME_STEP["checkpoints"] = "second.pt"
 MODEL = {"model": "team/adapter.py:build", "source": "mine", "checkpoints": "fold{fold}.pt", "folds": 2}
 
 
@@ -139,9 +141,9 @@ class Pipeline:
             torch.save(saved, self.path / f"weights/fold{fold}.pt")
         return self.train_locator(seed)
 
-    def train_locator(self, seed):
+    def train_locator(self, seed, file="locator.pt"):
         torch.manual_seed(seed)
-        torch.save(self.modules()[1].Locator().state_dict(), self.path / "weights/locator.pt")
+        torch.save(self.modules()[1].Locator().state_dict(), self.path / "weights" / file)
         return self
 
     def write_studies(self, count, split="test"):
@@ -150,6 +152,16 @@ class Pipeline:
         return self.path / "data", write_phantoms(
             self.path / "data", competition, count, split=split, scale=0.1
         )
+
+    def own_arrays(self, uid, split="test"):
+        """The study's images, its planes and its cropped images, by the team's code alone."""
+        data, nets = self.modules()
+        with (self.path / f"data/{split}_series.csv").open() as file:
+            rows = [row for row in csv.DictReader(file) if row["StudyInstanceUID"] == uid]
+        images, planes = map(torch.tensor, data.load_study(self.path / f"data/{split}_series" / uid, rows))
+        locator = nets.Locator()
+        locator.load_state_dict(torch.load(self.path / "weights/locator.pt"))
+        return images, planes, locator.crop(images)
 
     def plan(self):
         return load_spec(self.spec_path).plan()

@@ -4,35 +4,46 @@ Each job imports only its own libraries: drawing a preview need not wait for tor
 """
 
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from kneec_runtime.errors import RunError
+from kneec_runtime.errors import PluginError, RunError
+from kneec_runtime.plan import Group
 from kneec_runtime.plan.jobs import Job, JobResult
+from kneec_runtime.plugins import explain
 from kneec_runtime.plugins.setup import user_code_installed
 
 
 def inspect(job: Job) -> JobResult:
     from kneec_runtime.local.inspection import inspect_family
+    from kneec_runtime.local.samples import Samples
+    from kneec_runtime.models.host_steps import step_loader
 
-    inspections, errors = {}, {}
-    for family in job.plan.families:
+    plan, paths = job.plan, dict(job.paths)
+    samples = Samples(plan.competition, step_loader(plan, paths), job.data, job.count)
+    inspections, errors, on_phantom = {}, {}, set()
+    for family in plan.families:
         print(f"loading {family.name}", file=sys.stderr, flush=True)
         try:
-            inspections[family.name] = inspect_family(job.plan, family, dict(job.paths))
+            inspections[family.name] = inspect_family(plan, family, paths, samples)
         except RunError as error:
-            errors[family.name] = str(error)
-    return JobResult(inspections=inspections, errors=errors)
+            errors[family.name] = explain(error)
+            if isinstance(error, PluginError) and family.takes_arrays and samples.is_phantom:
+                on_phantom.add(family.name)
+    return JobResult(inspections=inspections, errors=errors, failed_on_phantom=on_phantom)
 
 
 def synthesize(job: Job) -> JobResult:
     from kneec_runtime.local.phantom import write_phantoms
 
+    if job.count:
+        write_phantoms(job.data, job.plan.competition, job.count, seed=job.seed, split=job.plan.task.split)
     if job.paths:
         from kneec_runtime.local.stand_ins import write_stand_ins
 
-        write_stand_ins(job.plan, dict(job.paths), dict(job.real))
-    if job.count:
-        write_phantoms(job.data, job.plan.competition, job.count, seed=job.seed, split=job.plan.task.split)
+        write_stand_ins(job.plan, dict(job.paths), dict(job.real), job.data if job.count else None)
     return JobResult()
 
 
@@ -46,9 +57,17 @@ def preview(job: Job) -> JobResult:
         studies = list_studies(job.data, competition, split) if (job.data / tables[split]).is_file() else []
         for study in studies:
             if job.study in (None, study.uid):
-                write_preview(study, job.plan.groups, job.picture)
+                write_preview(study, job.plan.all_groups, job.picture, _step_runner(job))
                 return JobResult()
     raise RunError(f"the competition's tables list no study {job.study or ''}".strip())
+
+
+def _step_runner(job: Job) -> Callable[[Group, Any], Any] | None:
+    if not job.plan.steps:
+        return None
+    from kneec_runtime.models.host_steps import apply_step, step_loader
+
+    return partial(apply_step, load=step_loader(job.plan, dict(job.paths)))
 
 
 def main(request: str, answer: str) -> None:
@@ -57,7 +76,7 @@ def main(request: str, answer: str) -> None:
         with user_code_installed(job.plan, dict(job.wheels)):
             result = {"inspect": inspect, "synthesize": synthesize, "preview": preview}[job.kind](job)
     except RunError as error:
-        result = JobResult(errors={job.kind: str(error)})
+        result = JobResult(errors={job.kind: explain(error)})
     Path(answer).write_bytes(result.model_dump_json().encode())
 
 

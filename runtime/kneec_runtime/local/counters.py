@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
@@ -63,3 +63,8 @@ class PeakCounter(TorchDispatchMode):
                 self._alive[tensor.untyped_storage()] = tensor.numel()
         self.values = max(self.values, sum(self._alive.values()))
         return result
+
+
+def held_values(module: nn.Module) -> int:
+    """What a lane keeps on its device: the weights, and tables such as a position bias computed once."""
+    return sum(tensor.numel() for tensor in (*module.parameters(), *module.buffers()))

@@ -2,32 +2,52 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from kneec_runtime.errors import RunError
-from kneec_runtime.local.counters import PeakCounter, TrafficCounter, flop_counter
+from kneec_runtime.errors import PluginError, RunError
+from kneec_runtime.local.counters import PeakCounter, TrafficCounter, flop_counter, held_values
+from kneec_runtime.local.measuring import measure
 from kneec_runtime.local.random_weights import seeded_batch
+from kneec_runtime.local.samples import Samples
 from kneec_runtime.models.batching import Batching
 from kneec_runtime.models.device import host
 from kneec_runtime.models.encoders import checks
 from kneec_runtime.models.encoders.encoder import Encoder, Stage
 from kneec_runtime.models.encoders.stages import digests
+from kneec_runtime.models.host_steps import step_loader
 from kneec_runtime.models.images import default_normalisation
 from kneec_runtime.models.loading import Loaded, load_members
 from kneec_runtime.models.network import Network
 from kneec_runtime.models.runners import Ready, call_plugin
+from kneec_runtime.models.study import Study
+from kneec_runtime.models.user_models import call_module, run_step
 from kneec_runtime.plan import Compute, Family, Part, Plan, batch_size
 from kneec_runtime.plan.jobs import Inspection
+from kneec_runtime.plan.routes import even_batch_size
+from kneec_runtime.plugins import explain
 
 
 @torch.no_grad()
-def inspect_family(plan: Plan, family: Family, paths: Mapping[Part, Path]) -> Inspection:
-    """Loads each member, and records the family's compute and what each checkpoint held."""
+def inspect_family(
+    plan: Plan, family: Family, paths: Mapping[Part, Path], samples: Samples | None = None
+) -> Inspection:
+    """Loads each member, and records the family's compute and what each checkpoint held.
+
+    A model that takes arrays is measured on `samples`, by default a phantom.
+    """
+    measurements: dict[str, Any] = {}
+    samples = samples or Samples(plan.competition, step_loader(plan, paths))
     compute, stages, weights, taken = None, {}, {}, {}
     # A plug-in is counted in a GPU's batches, since only running it shows whether it makes use of them.
-    at_once = batch_size(family.resolution, cuda=True)
+    settings = plan.group_of(family).input
+    at_once = (
+        even_batch_size(family, settings, cuda=True)
+        if family.takes_arrays
+        else batch_size(family.resolution, cuda=True)
+    )
     for loaded in load_members(plan, [family], paths, host(), lambda _: Batching(at_once)):
         _check_finite(loaded)
         weights[loaded.member.name] = next(
@@ -40,11 +60,12 @@ def inspect_family(plan: Plan, family: Family, paths: Mapping[Part, Path]) -> In
         else:
             # A lane never shares a plug-in's work, so no two members may have the same digest.
             stages[loaded.member.name] = tuple(digests([model], loaded.member.name))
-            compute = compute or _count_plugin(plan, loaded, at_once)
-    if compute is None:
-        raise RunError(f"family {family.name} has no members")
+            if family.takes_arrays:
+                measurements = measurements or _measure_arrays(plan, loaded, samples)
+            else:
+                compute = compute or _count_plugin(plan, loaded, at_once)
     stages = {member.name: stages[member.name] for member in family.members}
-    return Inspection(compute=compute, stages=stages, weights=weights, taken=taken)
+    return Inspection(compute=compute, stages=stages, weights=weights, taken=taken, **measurements)
 
 
 def _taken(loaded: Loaded) -> Iterator[str]:
@@ -86,10 +107,33 @@ def count_stages(stages: Sequence[nn.Module], image: Tensor) -> Compute:
         encoder(image)
     return Compute(
         stage_gmac=tuple(gmac),
-        stage_parameters=tuple(_held_values(stage.module) for stage in encoder.stages),
+        stage_parameters=tuple(held_values(stage.module) for stage in encoder.stages),
         activation_values=peak.values,
         stage_traffic=tuple(traffic),
     )
+
+
+def _measure_arrays(plan: Plan, loaded: Loaded, samples: Samples) -> dict[str, Any]:
+    """The Inspection's fields for a model that takes arrays."""
+    family, model = loaded.family, loaded.model
+    member = Ready(loaded.member.name, family, torch.tensor(loaded.columns), model)
+
+    def run(study: Study) -> None:
+        if made := next((g for g in plan.all_groups if g.step and g.step.name == family.name), None):
+            run_step(made, model, study)
+        elif family.is_step:  # It repeats another step, whose result is checked.
+            call_module(f"the learned step {family.name}", model, study.tensors, half=False)
+        elif not call_plugin(member, study.tensors, half=False).isfinite().all():
+            raise PluginError(f"member {member.name}: its plug-in model returned NaN or infinity")
+
+    group = plan.group_of(family)
+    try:
+        return {"measured": measure(model, run, samples.of(group)), "input_size": samples.size(group)}
+    except PluginError as error:
+        # Sound code may need something that only real studies have. With a price, it can do without.
+        if samples.is_phantom and family.seconds_per_study:
+            return {"unmeasured": explain(error)}
+        raise
 
 
 def _count_plugin(plan: Plan, loaded: Loaded, at_once: int) -> Compute:
@@ -100,12 +144,7 @@ def _count_plugin(plan: Plan, loaded: Loaded, at_once: int) -> Compute:
     images = batch.images.shape[1]
     return Compute(
         stage_gmac=(round(flops.get_total_flops() / 2e9 / images, 6),),
-        stage_parameters=(_held_values(loaded.model),),
+        stage_parameters=(held_values(loaded.model),),
         activation_values=peak.values // min(images, at_once),
         stage_traffic=(moved.values // images,),
     )
-
-
-def _held_values(module: nn.Module) -> int:
-    """What a lane keeps on its device: the weights, and tables such as a position bias computed once."""
-    return sum(tensor.numel() for tensor in (*module.parameters(), *module.buffers()))

@@ -1,12 +1,14 @@
 """A contact sheet of what the encoders are given for one study."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from kneec_runtime.inputs.arrays import Arrays, describe_array, total_bytes
 from kneec_runtime.inputs.reader import StudyReader
 from kneec_runtime.inputs.tables import StudyRef
 from kneec_runtime.inputs.volume import Volume
@@ -19,23 +21,67 @@ _GAP = 2
 _TILES_A_ROW = 15
 _WIDTH = _TILES_A_ROW * (_TILE + _GAP) + _GAP
 _BACKGROUND = 40
+_MAX_IMAGES = 6 * _TILES_A_ROW
+"""Of one array. A longer one is sampled evenly."""
+_MIN_SIDE = 16
 
 
-def write_preview(study: StudyRef, groups: Sequence[Group], path: Path) -> None:
-    """Writes a PNG with every slice of every group, slot by slot."""
-    with StudyReader(groups) as reader:
+def write_preview(
+    study: StudyRef,
+    groups: Sequence[Group],
+    path: Path,
+    apply_step: Callable[[Group, Arrays], Arrays] | None = None,
+) -> None:
+    """Writes a PNG with the images of every group. Each group must follow the one that it is made from."""
+    with StudyReader([group for group in groups if not group.step]) as reader:
         reading = reader.read(study)
     notes = [reading.failed or reading.degraded, *(f"damaged: {file}" for file in reading.damaged[:8])]
     strips = [_caption(f"study {study.uid}", 0.7), *(_caption(note, 0.45) for note in notes if note)]
+    made = dict(reading.volumes)
     for group in groups:
-        strips += _group_strips(group, Volume.of(reading.volumes[group.name]))
+        if group.origin and apply_step and not reading.failed:
+            made[group.name] = apply_step(group, made[group.origin.name])
+        if group.name in made:
+            strips += (_volume_strips if group.input.slot_sizes else _array_strips)(group, made[group.name])
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(cv2.imencode(".png", np.vstack(strips))[1].tobytes())
 
 
-def _group_strips(group: Group, volume: Volume) -> Iterator[Strip]:
-    settings = group.input
-    yield _caption(f"{group.name}: {settings.recipe}, {len(volume.pixels)} slices of {settings.size} px", 0.7)
+def _array_strips(group: Group, arrays: Arrays) -> Iterator[Strip]:
+    """Draws each array that holds images, and prints the first values of the others."""
+    yield _caption(f"{group.name}: {group.input.label}, {total_bytes(arrays) / 1e6:.3g} MB", 0.7)
+    for name, array in arrays.items():
+        title = f"{name}: {describe_array(array)}"
+        if (images := _images_in(array)) is None:
+            yield _caption(
+                f"{title} = {' '.join(f'{value:.4g}' for value in array.flat[:24].tolist())}", 0.45
+            )
+            continue
+        shown = images[np.linspace(0, len(images) - 1, min(len(images), _MAX_IMAGES)).round().astype(int)]
+        values = (np.abs(shown) if shown.dtype.kind == "c" else shown).astype(np.float32)
+        finite = values[np.isfinite(values)]
+        low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
+        broken = ", with NaN or infinity" if finite.size < values.size else ""
+        yield _caption(
+            f"{title}; {len(shown)} of {len(images)} images, from {low:g} to {high:g}{broken}", 0.45
+        )
+        levels = np.nan_to_num((values - low) * (255 / ((high - low) or 1))).clip(0, 255).astype(np.uint8)
+        for start in range(0, len(levels), _TILES_A_ROW):
+            yield _tiles(levels[start : start + _TILES_A_ROW])
+
+
+def _images_in(array: NDArray[Any]) -> NDArray[Any] | None:
+    """The array as [images, height, width], or None if it holds none. Each channel is an image."""
+    if array.ndim >= 3 and array.shape[-1] < _MIN_SIDE:
+        array = np.moveaxis(array, -1, -3)  # The channels were last.
+    if array.ndim < 2 or min(array.shape[-2:]) < _MIN_SIDE or not array.size:
+        return None
+    return array.reshape(-1, *array.shape[-2:])
+
+
+def _volume_strips(group: Group, arrays: Arrays) -> Iterator[Strip]:
+    settings, volume = group.input, Volume.of(arrays)
+    yield _caption(f"{group.name}: {settings.label}, {len(volume.pixels)} slices of {settings.size} px", 0.7)
     first = 0
     for slot, count in enumerate(settings.slot_sizes):
         plane = f", {settings.planes[slot]}" if settings.planes else ""

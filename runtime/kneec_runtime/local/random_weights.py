@@ -19,6 +19,7 @@ from kneec_runtime.models.encoders.checks import plain_features
 from kneec_runtime.models.images import Preparation, default_normalisation, seeded_windows
 from kneec_runtime.models.network import Network, build_model
 from kneec_runtime.models.plugin import Batch
+from kneec_runtime.models.user_models import ModelInput, call_module
 from kneec_runtime.plan import Family, Plan
 
 
@@ -36,14 +37,18 @@ def random_model(
     *,
     only_head: bool = False,
     extra_files: Mapping[str, Path] | None = None,
+    sample: ModelInput | None = None,
 ) -> nn.Module:
+    """A plug-in's layers are scaled to `sample`, which one that takes arrays must be given."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         if family.model.kind == "plugin":
             model = build_model(plan, family, extra_files=extra_files).eval()
             _randomise(model)
             with _levelling(model):
-                model(seeded_batch(plan, family))
+                call_module(
+                    f"the stand-in for {family.name}", model, sample or seeded_batch(plan, family), half=False
+                )
             return model
         network = Network(plan, family, empty=True).eval()
         _randomise(network.head)
@@ -84,13 +89,13 @@ def _levelling(model: nn.Module) -> ExitStack:
     """While open, each layer that runs is rescaled to give outputs of size one (Mishkin and Matas, 2016)."""
 
     def level(layer: nn.Module, _inputs: object, output: Tensor) -> Tensor:
-        size = output.square().mean().sqrt().clamp(min=1e-2)
+        size = output.square().mean().sqrt().nan_to_num(1).clamp(min=1e-2)  # A batch may be empty.
         for parameter in layer.parameters(recurse=False):
             parameter.div_(size)
         return output / size
 
     hooks = ExitStack()
     for layer in model.modules():
-        if isinstance(layer, nn.Conv2d | nn.Linear):
+        if isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Conv3d | nn.Linear):
             hooks.enter_context(layer.register_forward_hook(level))
     return hooks

@@ -1,29 +1,37 @@
 """Seeded random checkpoints, for a run that has no real ones."""
 
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import torch
+from torch import nn
 
 from kneec_runtime.errors import RunError
 from kneec_runtime.local.random_weights import random_model
+from kneec_runtime.local.samples import Samples
 from kneec_runtime.models.checkpoints.container import State, is_safetensors
+from kneec_runtime.models.host_steps import step_loader
 from kneec_runtime.models.loading import BACKBONE, HEAD
 from kneec_runtime.plan import Family, Part, Plan, digest
 
 
-def write_stand_ins(plan: Plan, paths: Mapping[Part, Path], real: Mapping[Part, Path] = {}) -> None:
+def write_stand_ins(
+    plan: Plan, paths: Mapping[Part, Path], real: Mapping[Part, Path] = {}, phantoms: Path | None = None
+) -> None:
     """Writes each of the given parts to its path, in the form that the plan declares for it.
 
     A plug-in's `extra_files` cannot be made up, since only the plug-in knows their form. They must be `real`.
+    A model that takes arrays is scaled to a study of the folder `phantoms`, or else to a new phantom.
     """
-    for member in plan.members:
+    models = _RandomModels(plan, paths, real, phantoms)
+    for member in (member for family in plan.steps_and_families for member in family.members):
         if absent := [part.file for _, part in member.extra_files if part in paths]:
             raise RunError(f"member {member.name} needs {', '.join(absent)}: `extra_files` have no stand-ins")
     files: dict[Path, dict[str | None, tuple[Part, Family]]] = {}
-    for family in plan.families:
+    for family in plan.steps_and_families:
         for part in (part for member in family.members for part in family.parts(member) if part in paths):
             files.setdefault(paths[part], {}).setdefault(part.key, (part, family))
     for path, parts in files.items():
@@ -31,7 +39,7 @@ def write_stand_ins(plan: Plan, paths: Mapping[Part, Path], real: Mapping[Part, 
         content: dict[str, Any] = {}
         flat = any(is_safetensors(part.file) for part, _ in parts.values())
         for key, (part, family) in parts.items():
-            state = _state(plan, family, part, real)
+            state = _state(family, part, models.of(family, part))
             if flat:
                 content |= {
                     f"{key}.{name}" if key else name: t.contiguous().clone() for name, t in state.items()
@@ -47,12 +55,38 @@ def write_stand_ins(plan: Plan, paths: Mapping[Part, Path], real: Mapping[Part, 
                 torch.save(content, file)
 
 
-def _state(plan: Plan, family: Family, part: Part, real: Mapping[Part, Path]) -> State:
-    seed = int(digest(f"{part.source}\n{part.file}\n{part.key}")[:15], 16)
-    only_head = family.encoder_weights not in (None, part)
-    member = next(member for member in family.members if part in family.parts(member))
-    extra_files = {name: real[extra] for name, extra in member.extra_files if extra in real}
-    state = random_model(plan, family, seed, only_head=only_head, extra_files=extra_files).state_dict()
+class _RandomModels:
+    def __init__(
+        self, plan: Plan, paths: Mapping[Part, Path], real: Mapping[Part, Path], phantoms: Path | None
+    ) -> None:
+        self._plan, self._made_up, self._real = plan, paths.keys(), real
+        self._load_real = step_loader(plan, real)
+        self._samples = Samples(plan.competition, cache(self._step), phantoms or Path(), 1 if phantoms else 0)
+
+    def of(self, family: Family, part: Part) -> nn.Module:
+        """The same part always gets the same weights."""
+        seed = int(digest(f"{part.source}\n{part.file}\n{part.key}")[:15], 16)
+        member = next(member for member in family.members if part in family.parts(member))
+        return random_model(
+            self._plan,
+            family,
+            seed,
+            only_head=_is_head(family, part),
+            extra_files={name: self._real[file] for name, file in member.extra_files if file in self._real},
+            sample=self._samples.of(self._plan.group_of(family))[0].tensors if family.takes_arrays else None,
+        )
+
+    def _step(self, step: Family) -> nn.Module:
+        part = step.members[0].checkpoint
+        return self.of(step, part) if part in self._made_up else self._load_real(step)
+
+
+def _is_head(family: Family, part: Part) -> bool:
+    return family.encoder_weights not in (None, part)
+
+
+def _state(family: Family, part: Part, model: nn.Module) -> State:
+    state, only_head = model.state_dict(), _is_head(family, part)
     if family.encoder_weights:
         state = {key: tensor for key, tensor in state.items() if key.startswith(BACKBONE) != only_head}
     # Of the public checkpoints, only slot models keep their head under a prefix.

@@ -5,14 +5,16 @@ from typing import Literal
 
 from kneec_runtime.plan.base import Frozen
 from kneec_runtime.plan.families import Compute, Part
+from kneec_runtime.plan.measurements import InputSize, StudyCompute
 from kneec_runtime.plan.plan import Plan
 
 
 class Job(Frozen):
     """
-    inspect:    loads each family from `paths`.
+    inspect:    loads each family from `paths`. One that takes arrays is measured on `count` studies of
+                `data`, or on a phantom if that is 0.
     synthesize: writes stand-in weights at `paths`, and `count` phantom studies into `data`.
-    preview:    draws one study of `data` into `picture`.
+    preview:    draws one study of `data` into `picture`. `paths` has the learned steps' files.
     """
 
     kind: Literal["inspect", "synthesize", "preview"]
@@ -30,7 +32,12 @@ class Job(Frozen):
 
 
 class Inspection(Frozen):
-    compute: Compute
+    compute: Compute | None
+    measured: StudyCompute | None = None
+    input_size: InputSize | None = None
+    """With `measured`, in place of `compute`, for a model that takes arrays."""
+    unmeasured: str = ""
+    """The error that the phantom gave in such a model, if it has a price of its own."""
     stages: dict[str, tuple[str, ...]]
     """By member, as are the fields below."""
     weights: dict[str, str]
@@ -43,3 +50,5 @@ class JobResult(Frozen):
     inspections: dict[str, Inspection] = {}
     errors: dict[str, str] = {}
     """By family, or under the job's kind if it failed as a whole."""
+    failed_on_phantom: set[str] = set()
+    """The families whose error came from the phantom, and might not come from a real study."""

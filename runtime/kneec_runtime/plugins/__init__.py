@@ -1,5 +1,5 @@
 """Puts a user's own code and wheels in place, and imports their plug-ins."""
 
-from kneec_runtime.plugins.importing import load_plugin, user_traceback
+from kneec_runtime.plugins.importing import explain, load_plugin, user_traceback
 
-__all__ = ["load_plugin", "user_traceback"]
+__all__ = ["explain", "load_plugin", "user_traceback"]

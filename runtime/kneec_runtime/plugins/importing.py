@@ -17,7 +17,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-from kneec_runtime.errors import RunError
+from kneec_runtime.errors import PluginError, RunError
 from kneec_runtime.plan import Plugin
 from kneec_runtime.plugins.trees import tree_folder, tree_name
 
@@ -46,6 +46,12 @@ def user_traceback(error: BaseException) -> str:
     for name, tree in _trees.items():
         text = text.replace(str(tree.folder / "_")[:-1], "").replace(f"{name}.", "")
     return text.strip()
+
+
+def explain(error: RunError) -> str:
+    """The error's message and, if the user's code raised it, their traceback."""
+    cause = error.__cause__ if isinstance(error, PluginError) else None
+    return f"{error}\n{user_traceback(cause)}" if cause else str(error)
 
 
 class _Tree:

@@ -9,7 +9,9 @@ from kneec.cli.options import PATH, find_catalog, note
 from kneec.spec.catalog import load_catalog
 from kneec.spec.spec import load_spec
 from kneec.spec.spec_files import is_catalog
+from kneec.workflows.lock.measuring import RealStudies
 from kneec.workflows.lock.update import lock
+from kneec.workflows.run.workspace import find_data
 
 
 @click.command("lock")
@@ -33,7 +35,17 @@ from kneec.workflows.lock.update import lock
     multiple=True,
     help="Accept FAMILY's existing OOF table for its present weights and settings. Repeatable.",
 )
-def command(path: Path | None, families: tuple[str, ...], **accepted: tuple[str, ...]) -> None:
+@click.option("--data", type=PATH, help="Measure pipelines of any arrays on real studies, not on a phantom.")
+@click.option(
+    "--studies",
+    type=click.IntRange(1, 100),
+    default=4,
+    show_default=True,
+    help="How many studies of --data to measure.",
+)
+def command(
+    path: Path | None, families: tuple[str, ...], data: Path | None, studies: int, **accepted: tuple[str, ...]
+) -> None:
     """Pin checkpoints, and prove that each loads into its declared model.
 
     Given a spec, it locks only that spec's families. Sources on Kaggle are downloaded. Commit the lock.
@@ -48,9 +60,11 @@ def command(path: Path | None, families: tuple[str, ...], **accepted: tuple[str,
     else:
         spec = load_spec(path)
         catalog, families = spec.catalog, families or tuple(spec.family_names)
-    report = lock(catalog, families, **accepted)
+    tables = catalog.competition.train.series, catalog.competition.test.series
+    real = RealStudies(find_data(data, catalog.competition, *tables), studies) if data else None
+    report = lock(catalog, families, data=real, **accepted)
     for name, state in sorted(report.states.items()):
-        click.echo(printable(f"{name}: {state}"))
+        click.echo("\n".join(map(printable, f"{name}: {state}".split("\n"))))
     if report.written:
         note(f"wrote {report.path}")
     if report.problems:

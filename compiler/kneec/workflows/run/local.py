@@ -7,7 +7,7 @@ from kneec.base.writing import write_file
 from kneec.spec.spec import Spec
 from kneec.workflows.run.jobs import run_job
 from kneec.workflows.run.weights import obtain_all, obtain_wheels
-from kneec.workflows.run.workspace import Listener, Workspace, check_output, default_devices, workspace
+from kneec.workflows.run.workspace import Listener, check_output, default_devices, workspace
 from kneec_runtime.plan import Plan
 from kneec_runtime.plan.jobs import Job
 from kneec_runtime.plan.receipt import Receipt
@@ -45,19 +45,24 @@ def run(
 
 
 def preview(spec: Spec, plan: Plan, data: Path | Phantoms, picture: Path, study: str | None = None) -> None:
-    """Draws every input of one study, by default the first. Needs no weights."""
+    """Draws every input of one study, by default the first. Only learned steps need their weights."""
+    catalog, inputs = spec.catalog, plan.model_copy(update={"families": ()})
     with workspace() as space:
-        _mount_one(space, plan, data)
+        if isinstance(data, Phantoms):
+            inputs = space.stand_in(catalog, inputs, phantoms=1, seed=data.seed)
+        else:
+            space.mount_data(inputs, data)
+            space.mount_weights(obtain_all(catalog, inputs))
         draft = space.root / picture.name
-        wheels = obtain_wheels(spec.catalog)
         run_job(
-            Job(kind="preview", plan=plan, wheels=wheels, data=space.data(plan), study=study, picture=draft)
+            Job(
+                kind="preview",
+                plan=inputs,
+                paths=tuple((part, space.mounted(part)) for part in inputs.parts),
+                wheels=obtain_wheels(catalog),
+                data=space.data(inputs),
+                study=study,
+                picture=draft,
+            )
         )
         write_file(picture, draft.read_bytes())
-
-
-def _mount_one(space: Workspace, plan: Plan, data: Path | Phantoms) -> None:
-    if isinstance(data, Phantoms):
-        run_job(Job(kind="synthesize", plan=plan, data=space.data(plan), count=1, seed=data.seed))
-    else:
-        space.mount_data(plan, data)

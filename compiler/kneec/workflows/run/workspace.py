@@ -21,7 +21,7 @@ from kneec.workflows.results.receipts import find_receipt, read_receipt
 from kneec.workflows.run.jobs import python_process, require_runtime, run_job
 from kneec.workflows.run.tasks import suffixed
 from kneec.workflows.run.weights import obtain_wheels, on_disk
-from kneec_runtime.plan import Family, Part, Plan
+from kneec_runtime.plan import Competition, Family, Part, Plan
 from kneec_runtime.plan.jobs import Job
 from kneec_runtime.plan.layout import RECEIPT, competition_folder, mount_folder
 from kneec_runtime.plan.receipt import Receipt
@@ -37,18 +37,11 @@ class Workspace:
         return competition_folder(self.root / "input", plan.competition.slug)
 
     def mount_data(self, plan: Plan, given: Path) -> None:
-        """`given` is the competition's folder, or one that holds it as Kaggle's mount does."""
-        competition = plan.competition
-        table = (competition.test if plan.task.split == "test" else competition.train).series
-        for folder in (given, competition_folder(given, competition.slug), given / competition.slug):
-            if (folder / table).is_file():
-                return _link(self.data(plan), folder)
-        raise InputError(
-            f"{given} has no {table}", help="name the folder that holds the competition's tables"
-        )
+        split = plan.competition.test if plan.task.split == "test" else plan.competition.train
+        _link(self.data(plan), find_data(given, plan.competition, split.series))
 
     def mount_weights(self, paths: Mapping[Part, Path]) -> None:
-        for link, path in {self._mounted(part): path for part, path in paths.items()}.items():
+        for link, path in {self.mounted(part): path for part, path in paths.items()}.items():
             _link(link, path)
 
     def stand_in(self, catalog: Catalog, plan: Plan, *, phantoms: int, seed: int) -> Plan:
@@ -56,7 +49,7 @@ class Workspace:
         real = {part: path for part in plan.attached if (path := on_disk(catalog, part))}
         self.mount_weights(real)
         marked = marked_synthetic(plan, real)
-        absent = tuple((part, self._mounted(part)) for part in marked.parts if part not in real)
+        absent = tuple((part, self.mounted(part)) for part in marked.parts if part not in real)
         for _, path in absent:
             path.parent.mkdir(parents=True, exist_ok=True)
         run_job(
@@ -97,8 +90,17 @@ class Workspace:
             raise CheckError(f"the run failed: {receipt.error}")
         return receipt
 
-    def _mounted(self, part: Part) -> Path:
+    def mounted(self, part: Part) -> Path:
         return mount_folder(self.root / "input", part.mount, account="local") / part.mounted_file
+
+
+def find_data(given: Path, competition: Competition, *tables: str) -> Path:
+    """The folder that has one of the tables: `given`, or one that it holds as Kaggle's mount does."""
+    for folder in (given, competition_folder(given, competition.slug), given / competition.slug):
+        if any((folder / table).is_file() for table in tables):
+            return folder
+    help = "name the folder that holds the competition's tables"
+    raise InputError(f"{given} has no {' or '.join(tables)}", help=help)
 
 
 @contextmanager

@@ -1,0 +1,108 @@
+"""Passes a few studies through a plan's own recipes and learned steps, to see what its models are given."""
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, cached_property
+from pathlib import Path
+from statistics import fmean
+from typing import Any, Literal
+
+from kneec_runtime.errors import PluginError, RunError
+from kneec_runtime.inputs.arrays import Arrays, total_bytes
+from kneec_runtime.inputs.reader import StudyReader
+from kneec_runtime.inputs.tables import StudyRef, list_studies
+from kneec_runtime.local.phantom import write_phantoms
+from kneec_runtime.models.device import host
+from kneec_runtime.models.host_steps import StepLoader, apply_step
+from kneec_runtime.models.study import Study
+from kneec_runtime.plan import Competition, Group
+from kneec_runtime.plan.measurements import InputSize
+
+_recordings: list[set[str]] = []
+
+
+class Samples:
+    """`count` studies from the folder `data`, or else one phantom. Nothing is read until it is asked for."""
+
+    def __init__(
+        self, competition: Competition, load_step: StepLoader, data: Path = Path(), count: int = 0
+    ) -> None:
+        self._competition, self._load_step, self._data, self._count = competition, load_step, data, count
+        self.is_phantom = not count
+        self._arrays: dict[str, list[Arrays]] = {}
+        self._files: dict[str, list[int]] = {}
+
+    def of(self, group: Group) -> list[Study]:
+        if group.name not in self._arrays:
+            if group.origin:
+                origins = self.of(group.origin)
+                self._arrays[group.name] = [apply_step(group, s.arrays, self._load_step) for s in origins]
+            else:
+                self._read(group)
+        return [Study(group.input, arrays, host()) for arrays in self._arrays[group.name]]
+
+    def size(self, group: Group) -> InputSize:
+        sizes = [total_bytes(study.arrays) for study in self.of(group)]
+        return InputSize(
+            real_studies=0 if self.is_phantom else len(sizes),
+            mean_bytes=round(fmean(sizes)),
+            max_bytes=max(sizes),
+            files=round(fmean(self._files.get(group.name, [0]))),
+        )
+
+    def _read(self, group: Group) -> None:
+        """Studies without a usable image are passed over, as a run would fail them."""
+        found, files, reason = [], [], None
+        with StudyReader([group]) as reader:
+            for study in self._studies:
+                with _recording_opens() as opened:
+                    reading = reader.read(study)
+                if not (reason := reading.failed):
+                    found.append(reading.volumes[group.name])
+                    # A library that opens files from C, such as SimpleITK, is taken to read them all.
+                    own = sum(study.uid in path for path in opened)
+                    files.append(own or len(list(study.folder.glob("*/*"))))
+        if not found:
+            raise PluginError(f"input {group.name} has {reason}")
+        self._arrays[group.name], self._files[group.name] = found, files
+
+    @cached_property
+    def _studies(self) -> list[StudyRef]:
+        competition = self._competition
+        if self.is_phantom:
+            self._scratch = tempfile.TemporaryDirectory(prefix="kneec-phantom-")
+            write_phantoms(Path(self._scratch.name), competition, 1)
+            return list_studies(Path(self._scratch.name), competition, "test")
+        tables: dict[Literal["train", "test"], str] = {
+            "train": competition.train.series,
+            "test": competition.test.series,
+        }
+        splits = [split for split, table in tables.items() if (self._data / table).is_file()]
+        listed = (study for split in splits for study in list_studies(self._data, competition, split))
+        # People often download the whole tables, but the images of only some studies.
+        if not (present := [study for study in listed if study.folder.is_dir()]):
+            raise RunError(f"{self._data} has the images of none of the studies in its tables")
+        count = min(self._count, len(present))
+        return [present[index * len(present) // count] for index in range(count)]
+
+
+@contextmanager
+def _recording_opens() -> Iterator[set[str]]:
+    """Collects the paths that Python opens meanwhile, on any thread."""
+    _watch_opens()
+    _recordings.append(set())
+    try:
+        yield _recordings[-1]
+    finally:
+        _recordings.pop()
+
+
+@cache
+def _watch_opens() -> None:
+    def record(event: str, arguments: tuple[Any, ...]) -> None:
+        if _recordings and event == "open":
+            _recordings[-1].add(str(arguments[0]))
+
+    sys.addaudithook(record)  # It cannot be removed, so it is added once.

@@ -1,0 +1,35 @@
+"""Runs learned steps outside a lane, on the CPU: for locking, previews and training."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from kneec_runtime.inputs.arrays import Arrays
+from kneec_runtime.models.device import host
+from kneec_runtime.models.loading import load_members
+from kneec_runtime.models.study import Study
+from kneec_runtime.models.user_models import run_step
+from kneec_runtime.plan import Family, Group, Part, Plan
+
+StepLoader = Callable[[Family], nn.Module]
+
+
+def step_loader(plan: Plan, paths: Mapping[Part, Path]) -> StepLoader:
+    """Loads each learned step once, when it is first asked for."""
+
+    @cache
+    def load(step: Family) -> nn.Module:
+        (loaded,) = load_members(plan, [step], paths, host())
+        return loaded.model
+
+    return load
+
+
+@torch.no_grad()
+def apply_step(group: Group, origin: Arrays, load: StepLoader) -> Arrays:
+    """The arrays that the group's learned step makes from those of its origin."""
+    assert group.step and group.origin
+    return run_step(group, load(group.step), Study(group.origin.input, origin, host())).arrays
