@@ -1,6 +1,5 @@
 """Locking, pricing, guarding and diffing a pipeline of any arrays with a learned step."""
 
-import json
 import shutil
 
 import pytest
@@ -9,7 +8,6 @@ from kneec import load_catalog, load_spec
 from kneec.base.errors import CheckError
 from kneec.cost.estimate import estimate
 from kneec.spec.calculation import calculation_fingerprint
-from kneec.workflows.push.contents import mounted_files
 from kneec_runtime.local import phantom
 from tests.support.pipeline_project import STEP, Pipeline
 from tests.support.small_catalog import command
@@ -79,14 +77,13 @@ def test_a_step_is_priced_once_and_uploaded_whoever_uses_it(team):
     lines = {(line.term, line.cause): line.minutes for line in estimate(plan, spec.catalog.profile).lines}
     assert lines["gpu", "input:joint"] == pytest.approx(3.0 * 1322 / 2 / 60)
     (step,) = plan.steps[0].members
-    assert step.checkpoint.mount in plan.mounts
-    assert "locator.pt" in str(mounted_files(plan, step.checkpoint.mount))
+    assert step.checkpoint.mount.upload and step.checkpoint.mount in plan.mounts
 
 
 def test_memory_is_priced_by_the_measured_arrays(team):
     def host_gib():
         locked(team, *(f"--accept-geometry={name}" for name in ("whole", "cropped", "input:joint")))
-        return json.loads(command("plan", team.spec_path, "--json").stdout)["memory_gib"]["host"]
+        return estimate(team.plan(), load_catalog(team.catalog_path).profile).host_gib
 
     small = host_gib()
     team.edit("team/adapter.py", '"planes": planes}', '"planes": planes, "more": bytearray(2**23)}')

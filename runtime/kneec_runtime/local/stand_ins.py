@@ -113,4 +113,4 @@ def _nest(content: dict[str, Any], key: str, state: State) -> None:
 
 def _container(plan: Plan, family: Family, state: State) -> dict[str, Any]:
     notes = {"arch": family.model.encoder, "res": family.resolution} if family.model.kind == "builtin" else {}
-    return {"model": state, "lab": list(plan.competition.findings), **notes}
+    return {"model": state, "lab": list(plan.findings_of(family)), **notes}
