@@ -13,6 +13,7 @@ import cv2
 from kneec_runtime.errors import MachineError, PluginError
 from kneec_runtime.inputs.arrays import Arrays, InvalidArrays, is_blank
 from kneec_runtime.inputs.irregular import irregularities
+from kneec_runtime.inputs.pydicom_hooks import Usage, install_hooks, serving
 from kneec_runtime.inputs.shared import Shared
 from kneec_runtime.inputs.study import Study
 from kneec_runtime.inputs.tables import StudyRef
@@ -49,6 +50,7 @@ class StudyReader:
 
     def __init__(self, groups: Sequence[Group]) -> None:
         self._recipes = [(group, _recipe(group.input)) for group in groups]
+        self._usage = Usage()
         self._start_threads()
         cv2.setNumThreads(1)
 
@@ -68,14 +70,15 @@ class StudyReader:
         used: set[str] = set()
         usable = False
         try:
-            for group, recipe in self._recipes:
-                start, shared.picks = time.perf_counter(), {}
-                volume = volumes[group.name] = recipe(opened, group.input)
-                seconds[group.name] = time.perf_counter() - start
-                lost |= shared.lost_series()
-                delivered = {series for series, picks in shared.picks.items() if any(picks.values())}
-                used |= delivered
-                usable |= _has_images(volume, decoded=bool(delivered))
+            with serving(study, shared, self._usage):
+                for group, recipe in self._recipes:
+                    start, shared.picks = time.perf_counter(), {}
+                    volume = volumes[group.name] = recipe(opened, group.input)
+                    seconds[group.name] = time.perf_counter() - start
+                    lost |= shared.lost_series()
+                    delivered = {series for series, picks in shared.picks.items() if any(picks.values())}
+                    used |= delivered
+                    usable |= _has_images(volume, decoded=bool(delivered))
             irregular = _irregularities(study, opened, used)
         finally:
             shared.close()
@@ -117,6 +120,7 @@ def _irregularities(study: StudyRef, opened: Study, used: set[str]) -> tuple[str
         for series in opened.series
         if series.uid in used
     ]
+    scans = [headers for headers in scans if headers]  # A recipe may have called pydicom itself.
     planes = [series.plane for series, row in zip(opened.series, study.series, strict=True) if not row.plane]
     from_table = {
         "odd_table_row": study.has_odd_row,
@@ -140,6 +144,7 @@ def _why_nothing_chosen(study: StudyRef) -> str:
 
 def _recipe(settings: Input) -> Recipe:
     if isinstance(settings, PluginInput | ArraysInput):
+        install_hooks()
         return _checked(load_plugin(settings.code))
     recipe: Recipe = import_module(f"kneec_runtime.inputs.recipes.{settings.recipe}").read
     return recipe
