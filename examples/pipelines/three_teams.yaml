@@ -1,0 +1,2 @@
+families: [bag, generalist, menisci, volume]
+reducer: prob

@@ -1,0 +1,1 @@
+"""A 3D network over one sagittal and one coronal volume."""

@@ -1,0 +1,1 @@
+"""Resampling and building blocks for 3D networks."""
