@@ -46,6 +46,12 @@ def _family(plan: Plan, name: str) -> Family:
     return families[name]
 
 
+def _own_labels(plan: Plan, family: Family, labels: Sequence[float]) -> Sequence[float]:
+    """A label for every finding is in the competition's order. Fewer are the family's own already."""
+    has_all = len(labels) == len(plan.competition.findings)
+    return [labels[column] for column in plan.columns_of(family)] if has_all else labels
+
+
 class StudyDataset(Dataset[tuple[ModelInput, Tensor]]):
     """Labelled training studies, each as the model's input and its labels [findings]."""
 
@@ -67,8 +73,12 @@ class StudyDataset(Dataset[tuple[ModelInput, Tensor]]):
         competition, root = plan.competition, Path(root).resolve()
         self._family = _family(plan, family)
         self._group = plan.group_of(self._family)
-        if not isinstance(labels, Mapping):
-            labels = read_labels(labels or root / competition.train.studies, competition)
+        self.findings = plan.findings_of(self._family)
+        """The order of the labels and of the model's outputs."""
+        if isinstance(labels, Mapping):
+            labels = {uid: _own_labels(plan, self._family, row) for uid, row in labels.items()}
+        else:
+            labels = read_labels(labels or root / competition.train.studies, competition, self.findings)
         known = {study.uid: study for study in list_studies(root, competition, "train")}
         self.studies = list(labels if studies is None else studies)
         if not self.studies:
@@ -76,8 +86,8 @@ class StudyDataset(Dataset[tuple[ModelInput, Tensor]]):
         for uid in self.studies:
             if uid not in known:
                 raise RunError(f"study {uid} is not in {root / competition.train.studies}")
-            if len(labels.get(uid, ())) != len(competition.findings):
-                raise RunError(f"study {uid} needs {len(competition.findings)} labels, one for each finding")
+            if len(labels.get(uid, ())) != len(self.findings):
+                raise RunError(f"study {uid} needs {len(self.findings)} labels, one for each finding")
         self._references = [known[uid] for uid in self.studies]
         self.labels = torch.tensor(np.array([labels[uid] for uid in self.studies]), dtype=torch.float32)
         self._plan, self._step_paths = plan, _step_paths(self._group, step_weights)

@@ -34,6 +34,14 @@ def test_a_new_family_sends_only_its_own_declared_files(server, kneec):
     assert all(dataset.is_private for dataset in server.sources.datasets.values())
 
 
+def test_specs_with_some_of_a_familys_members_share_its_one_dataset(server, kneec):
+    for name, members in (("only_one", "{alpha: [1]}"), ("only_zero", "{alpha: [0]}"), ("every_one", "{}")):
+        Path(f"{name}.yaml").write_text(f"families: [alpha]\nreducer: prob\nmembers: {members}\n")
+        kneec(f"push {name}.yaml")
+        assert contents(server) == [list(weights("alpha*").values())]
+    assert len(server.storage.blobs) == 2
+
+
 def test_other_weights_make_another_dataset_and_leave_the_first(server, kneec):
     kneec(f"push {SPEC}")
     before = contents(server)

@@ -27,6 +27,15 @@ def edit_rows(path, change):
     path.write_text("\n".join([header, *(",".join(row) for row in changed), ""]))
 
 
+def make_specialist(catalog, family, findings):
+    """Declares the family's findings, and takes the other findings' columns out of its table."""
+    edit_family(catalog, family, findings=list(findings))
+    path = catalog.parent / f"oof/{family}.csv"
+    rows = [line.split(",") for line in path.read_text().splitlines()]
+    kept = [0, *map(rows[0].index, findings), *range(13, len(rows[0]))]
+    path.write_text("".join(",".join(row[column] for column in kept) + "\n" for row in rows))
+
+
 def plain_values(path):
     """The twelve findings of a synthetic table, read without kneec."""
     return np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(1, 13))

@@ -25,3 +25,5 @@ train: {studies: train.csv, series: train_series.csv, images: train_series}
 sample_submission: sample_submission.csv
 hidden_studies: 1322
 limit_minutes: 540
+# The efficiency prize trades 0.001 of AUC for about 70 seconds.
+efficiency_auc_per_hour: 0.0514

@@ -16,6 +16,7 @@ _HARMLESS = {
     "max_failed",
     "competition.hidden_studies",
     "competition.limit_minutes",
+    "competition.efficiency_auc_per_hour",
     "seconds_per_study",
     "fold",
     "code.file",

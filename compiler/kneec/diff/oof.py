@@ -38,7 +38,10 @@ def measure(roster: Roster, changes: Sequence[Change]) -> Oof | None:
     kept = roster.kept_families.items()
     retabled = {name for was, name in kept if name in edited and has_other_tables(old, was, new, name)}
     hidden = [change for change in unseen if not _is_in_new_table(change, retabled, roster)]
-    unmeasurable = _listed([*map(_what, hidden), *_unseen_in_newcomers(changes, roster)])
+    partial = [name for spec in (old.spec, new.spec) for name in spec.partial_families]
+    named = [_what(change) for change in hidden if change.field != "members" or change.subject not in partial]
+    named += [("the choice of members", name) for name in partial]
+    unmeasurable = _listed([*named, *_unseen_in_newcomers(changes, roster)])
     if len(hidden) == len(unseen) and not any(change.effect == "blend" for change in changes):
         return Oof(unmeasurable=unmeasurable)
     if reason := _plainly_unavailable(old, new):

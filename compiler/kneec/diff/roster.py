@@ -136,8 +136,8 @@ class Roster:
             yield replace(change, text=f"input {names}", detail=", ".join(edit.text for edit in edits))
 
     def _pooling(self, old: Family, new: Family) -> Iterator[Change]:
-        before = dict(zip(self.old.findings, old.pooling, strict=False))
-        after = dict(zip(self.new.findings, new.pooling, strict=False))
+        before = dict(zip(old.findings or self.old.findings, old.pooling, strict=False))
+        after = dict(zip(new.findings or self.new.findings, new.pooling, strict=False))
         for finding in before | after:
             if (was := before.get(finding, "mean")) != (now := after.get(finding, "mean")):
                 text, because = f"pooling {arrow(was, now)} in {finding}", self._cause("pooling", old, new)

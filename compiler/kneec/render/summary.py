@@ -18,7 +18,8 @@ def unpinned_note(plan: Plan) -> str | None:
     names = []
     for family in plan.steps_and_families:
         own = [member.name for member in family.members if member.name in unpinned]
-        names += [f"{family.name}/0-{len(own) - 1}"] if len(own) == len(family.members) > 1 else own
+        is_range = len(own) == len(family.members) > 1 and own[-1] == f"{family.name}/{len(own) - 1}"
+        names += [f"{family.name}/0-{len(own) - 1}"] if is_range else own
     return f"unpinned until `kneec lock`: {', '.join(names)}" if names else None
 
 

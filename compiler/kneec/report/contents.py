@@ -14,7 +14,7 @@ from kneec.oof.bank.coverage import complete_tables, shortfall
 from kneec.oof.bank.tables import MissingTableError, Predictions
 from kneec.oof.scoring.ensembles import Ensemble
 from kneec.oof.scoring.measures import Basis, Score, basis_of, measure
-from kneec.oof.scoring.plausibility import implausible_scores
+from kneec.oof.scoring.plausibility import implausible_tables
 from kneec.oof.scoring.submitted import submitted_spec
 from kneec.oof.scoring.targets import Targets
 from kneec.render.buildable import check_build
@@ -81,7 +81,11 @@ def gather(targets: Targets, paths: Sequence[Path], references: Sequence[str]) -
     except MissingTableError as error:
         return Contents(rows, ledger, None, None, _reason(error), notes)
     alike = correlations(tables, bank)
-    notes += implausible_scores(dict(zip(alike.families, alike.standalone, strict=True)))
+    notes += implausible_tables(tables, bank)
+    if specialists := [name for name, table in tables.items() if not table.covers.all()]:
+        notes.append(
+            f"these specialists are scored and compared on their own findings: {', '.join(specialists)}"
+        )
     return Contents(rows, ledger, basis_of(bank), alike, None, notes)
 
 
@@ -154,4 +158,7 @@ def _scored(
     for row, ensemble in complete:
         row.score = measure(ensemble.scores(bank), bank)
         row.remarks += ["fitted: selected on these studies"] * ensemble.was_selected_here()
+        row.remarks += [f"scored without {setting}" for setting in ensemble.unmeasured]
+        if own := ensemble.own_findings(bank.findings):
+            row.remarks.append(f"scored on {', '.join(own)} alone")
     return bank

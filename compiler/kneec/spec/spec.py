@@ -101,14 +101,12 @@ class Spec:
 
     def _family(self, name: str) -> Family:
         family = self.catalog.families[name]
+        if numbers := sorted(self.file.members.get(name, ())):
+            family = family.model_copy(update={"members": tuple(family.members[n] for n in numbers)})
         if (windows := self.file.windows.get(name, family.windows)) == family.windows:
             return family
         seconds = family.seconds_per_study and family.seconds_per_study * (windows / family.windows)
-        numbers = sorted(self.file.members.get(name) or range(len(family.members)))
-        members = tuple(family.members[number] for number in numbers)
-        return family.model_copy(
-            update={"windows": windows, "seconds_per_study": seconds, "members": members}
-        )
+        return family.model_copy(update={"windows": windows, "seconds_per_study": seconds})
 
 
 def load_spec(path: Path | str, files: Files = DISK, catalogs: dict[Path, Catalog] | None = None) -> Spec:

@@ -20,6 +20,7 @@ from kneec_runtime.models.study import Study
 from kneec_runtime.models.user_models import ModelInput, call_module, model_input
 from kneec_runtime.models.windows import distinct_images, lay_out, windows_given
 from kneec_runtime.plan import Family
+from kneec_runtime.plan.competition import findings_help
 
 NO_ENCODER = Encoder(())
 _OVERFLOW_RECURRED = "fp16 overflowed in several studies"
@@ -159,5 +160,7 @@ def call_plugin(member: Ready, given: ModelInput, *, half: bool) -> Tensor:
     wanted = [[count], [1, count]] if member.family.takes_arrays else [[1, count]]
     found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
     if not isinstance(logits, Tensor) or found not in wanted:
-        raise PluginError(f"{subject} returned {found}, not logits {' or '.join(map(str, wanted))}")
+        outputs = logits.shape[-1] if isinstance(logits, Tensor) and logits.ndim else count
+        help = f"\n  help: {findings_help(outputs)}" if 0 < outputs < count else ""
+        raise PluginError(f"{subject} returned {found}, not logits {' or '.join(map(str, wanted))}{help}")
     return logits.float().reshape(1, count)

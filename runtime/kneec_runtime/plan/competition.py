@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from kneec_runtime.plan.base import Frozen
+from kneec_runtime.plan.identity import NotHashed
 
 
 @lru_cache(maxsize=4096)
@@ -104,3 +105,5 @@ class Competition(Frozen):
     sample_submission: str
     hidden_studies: Annotated[int, Field(gt=0)]
     limit_minutes: Annotated[float, Field(gt=0)]
+    efficiency_auc_per_hour: Annotated[Annotated[float, Field(gt=0)] | None, NotHashed] = None
+    """The AUC that the efficiency prize takes off for each hour. Only `select --efficiency` reads it."""

@@ -3,13 +3,13 @@
 import io
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kneec_runtime.plan import finding_key, listed_findings
+from kneec_runtime.plan import finding_key, finding_sets, listed_findings
 from kneec_runtime.tables.cells import FOLD_NAMES
 from kneec_runtime.tables.findings import Columns, UnclearColumnsError
 from kneec_runtime.tables.table import Cells, Table, TableError, check_size
@@ -17,26 +17,38 @@ from kneec_runtime.tables.table import Cells, Table, TableError, check_size
 Arrays = Mapping[str, NDArray[Any]]
 
 
-def parse_npz(data: bytes, label: str, findings: Sequence[str], columns: Columns = None) -> Table:
+class ArrayWidthError(TableError):
+    """An NPZ file without an array that has a column for each finding. `widths` are those that it has."""
+
+    def __init__(self, message: str, widths: Collection[int]) -> None:
+        super().__init__(message)
+        self.widths = widths
+
+
+def parse_npz(
+    data: bytes, label: str, findings: Sequence[str], columns: Columns = None, outputs: Sequence[str] = ()
+) -> Table:
     """A vector becomes one column, and a [study, finding] array `pred` the columns `pred[ACL]` and so on.
 
     `columns` is the name of the array that is meant, or the findings in the order of the arrays' columns.
+    `outputs` are the findings that the family declares, which give the order if the file has no list.
     """
+    outputs = outputs or findings
     arrays, pickled = _load(data, label)
     lists = {name: found for name, array in arrays.items() if (found := listed_findings(array, findings))}
     arrays = {name: array for name, array in arrays.items() if name not in lists}
     has_text = any(array.dtype.kind in "SU" and array.ndim for array in arrays.values())
     order_is_declared = not isinstance(columns, str | None)
     for name, content in pickled.items():
-        may_list_findings = 2 * sum(f.lower().encode() in content.lower() for f in findings) > len(findings)
+        may_list_findings = 2 * sum(f.lower().encode() in content.lower() for f in outputs) > len(outputs)
         if (may_list_findings and not order_is_declared) or not (has_text or may_list_findings):
             raise TableError(
                 f"{label}: {name} is an object array, which only pickle can read, and pickle can run code",
                 f"re-save it as text: np.savez(path, {name}=np.asarray({name}, dtype=str), ...)",
             )
     if isinstance(columns, str | None):
-        order = _saved_order(label, arrays, lists, findings)
-    elif set(order := listed_findings(list(columns), findings) or []) - {None} != set(findings):
+        order = _saved_order(label, arrays, lists, outputs)
+    elif not set(order := listed_findings(list(columns), findings) or []) >= set(outputs):
         raise TableError(f"`columns` must list the findings in the order that they have in {label}")
     return _as_table(label, arrays, order, columns if isinstance(columns, str) else None)
 
@@ -63,7 +75,7 @@ def _load(data: bytes, label: str) -> tuple[Arrays, dict[str, bytes]]:
 def _saved_order(
     label: str, arrays: Arrays, lists: Mapping[str, list[str | None]], findings: Sequence[str]
 ) -> Sequence[str | None]:
-    """The finding of each column, by the file's own list. Without one, the competition's order holds."""
+    """The finding of each column, by the file's own list. Without one, they are `findings`."""
     help = "list the findings in the order of its columns, as in `oof: {file: FILE, columns: [ACL, ...]}`"
     if len({tuple(filter(None, order)) for order in lists.values()}) > 1:
         raise TableError(f"{label} lists the findings in different ways under {' and '.join(lists)}", help)
@@ -81,6 +93,11 @@ def _saved_order(
 
 
 def _as_table(label: str, arrays: Arrays, order: Sequence[str | None], wanted: str | None) -> Table:
+    if len(order) == 1 and not finding_sets(list(arrays), [order[0] or ""]):
+        # A model with one output is often saved as a plain vector.
+        arrays = {
+            name: a[:, None] if a.ndim == 1 and a.dtype.kind == "f" else a for name, a in arrays.items()
+        }
     vectors = {name: a.ravel() for name, a in arrays.items() if a.ndim == 1 or a.shape[1:] == (1,)}
     matrices = {
         name: a for name, a in arrays.items() if a.shape[1:] == (len(order),) and a.dtype.kind in "biuf"
@@ -94,7 +111,8 @@ def _as_table(label: str, arrays: Arrays, order: Sequence[str | None], wanted: s
     others = [name for name, array in arrays.items() if array.ndim > 1 and name not in vectors]
     if not lengths or (others and not heights):
         shapes = ", ".join(f"{name} of shape {array.shape}" for name, array in arrays.items()) or "nothing"
-        raise TableError(f"{label} needs ids and an array [study, {len(order)} findings]; it has {shapes}")
+        message = f"{label} needs ids and an array [study, {len(order)} findings]; it has {shapes}"
+        raise ArrayWidthError(message, {a.shape[1] for a in arrays.values() if a.ndim == 2})
     studies = max(heights or lengths)
     columns: list[tuple[str, Cells]] = [(name, v) for name, v in vectors.items() if len(v) == studies]
     for name, array in arrays.items():

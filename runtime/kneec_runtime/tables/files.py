@@ -1,5 +1,6 @@
 """Opens a table of studies in any of its formats: CSV, Parquet or NPZ."""
 
+from collections.abc import Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -13,18 +14,23 @@ from kneec_runtime.tables.findings import Columns, label_columns
 from kneec_runtime.tables.table import Cells, EmptyTableError, Table, TableError, check_size, is_npz
 
 
-def read_labels(path: str | Path, competition: Competition) -> dict[str, tuple[float, ...]]:
-    """The labels of each study in a table that has any. A blank is NaN."""
+def read_labels(
+    path: str | Path, competition: Competition, findings: Sequence[str] = ()
+) -> dict[str, tuple[float, ...]]:
+    """Each labelled study's labels in these findings, by default in all. A blank is NaN."""
     table = parse_table(read_bytes(Path(path)), str(path), competition)
-    rows = zip(study_ids(table, competition), label_columns(table, competition.findings).values, strict=True)
+    labels = label_columns(table, findings or competition.findings).values
+    rows = zip(study_ids(table, competition), labels, strict=True)
     return {study: tuple(row.tolist()) for study, row in rows if not np.isnan(row).all()}
 
 
-def parse_table(data: bytes, label: str, competition: Competition, columns: Columns = None) -> Table:
-    """Parses a table in the format that the end of `label` names. `columns` is needed only for NPZ."""
+def parse_table(
+    data: bytes, label: str, competition: Competition, columns: Columns = None, outputs: Sequence[str] = ()
+) -> Table:
+    """Parses a table in the format that the end of `label` names. Only NPZ needs `columns` and `outputs`."""
     check_size(label, size=len(data))
     if is_npz(label):
-        table = parse_npz(data, label, competition.findings, columns)
+        table = parse_npz(data, label, competition.findings, columns, outputs)
     elif PurePath(label).suffix.lower() in (".parquet", ".pq"):
         table = _parse_parquet(data, label)
     else:

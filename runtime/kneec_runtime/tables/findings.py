@@ -62,13 +62,16 @@ class ColumnSet:
         name = re.sub(spelling, FINDING, self.table.header[positions[0]].strip(), count=1, flags=re.I)
         return name.removesuffix(f"[{FINDING}]")
 
-    @cached_property
-    def values(self) -> Values:
-        """[study, finding], with NaN for a blank."""
+    def check_complete(self) -> None:
         if missing := [finding for finding in self.findings if finding not in self.positions]:
             pattern = self.pattern if FINDING in self.pattern else f"{self.pattern}[{FINDING}]"
             names = ", ".join(pattern.replace(FINDING, finding) for finding in missing)
             raise self.table.missing_column(names, "a table has one column for each finding")
+
+    @cached_property
+    def values(self) -> Values:
+        """[study, finding], with NaN for a blank."""
+        self.check_complete()
         for finding, positions in self.positions.items():
             if len(positions) > 1:
                 raise self.table.repeated_column(positions, finding)

@@ -31,6 +31,10 @@ class EmptyTableError(TableError):
     """A table that holds nothing, such as a header without rows."""
 
 
+class MissingColumnError(TableError):
+    """A table that lacks a column."""
+
+
 @dataclass(frozen=True)
 class Table:
     label: str
@@ -69,7 +73,7 @@ class Table:
 
     def missing_column(self, name: str, help: str | None = None) -> TableError:
         found = ", ".join(column[:40] for column in self.header[:30]) or "no header"
-        return TableError(f"{self.label}: missing column {name}; it has {found}", help)
+        return MissingColumnError(f"{self.label}: missing column {name}; it has {found}", help)
 
     def repeated_column(self, positions: Sequence[int], name: str) -> TableError:
         message = f"{self.label}: columns {positions[0] + 1} and {positions[1] + 1} are both {name}"

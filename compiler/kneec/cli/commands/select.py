@@ -22,10 +22,16 @@ _COUNT = click.IntRange(min=1)
 @click.argument("catalog", metavar="[CATALOG]", type=PATH, required=False)
 @click.option("--cap", type=float, metavar="MIN", help="Planned minutes allowed; default: Kaggle's limit.")
 @click.option("-o", "--output", type=PATH, metavar="SPEC", help="Write the choice as this spec.")
+@click.option(
+    "--auc-per-hour", type=float, metavar="X", help="Maximise the score less X for each planned hour."
+)
+@click.option(
+    "--efficiency", is_flag=True, help="Take --auc-per-hour from the competition's efficiency prize."
+)
 @click.option("--per-finding", is_flag=True, help="Give each finding its own roster.")
 @reducer_option
 @click.option("--weighted", is_flag=True, help="Fit weights too; by default they are equal.")
-@names_option("--require", metavar="FAMILY", help="Keep these families in every finding.")
+@names_option("--require", metavar="FAMILY", help="Keep these families in all their findings.")
 @names_option("--exclude", metavar="FAMILY", help="Never choose these families.")
 @click.option(
     "--max-families", type=_COUNT, metavar="N", help="Choose at most N families, over all findings."

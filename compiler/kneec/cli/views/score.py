@@ -24,6 +24,7 @@ def scorecard_json(card: Scorecard) -> dict[str, object]:
                 **asdict(spec.score),
                 "fitted": spec.fitted,
                 "unmeasured": spec.unmeasured,
+                "own_findings": spec.own_findings,
                 "families": [asdict(family) for family in spec.families],
             }
             for spec in card.specs
@@ -65,6 +66,7 @@ def _summary(card: Scorecard) -> Table:
     summary = table("", ">primary, pooled", ">mean of fold AUCs", *(f">{name}" for name in names), "")
     for spec in card.specs:
         remarks = ["fitted: selected on these studies"] * spec.fitted
+        remarks += [f"only {', '.join(spec.own_findings)}"] if spec.own_findings else []
         remarks += [f"without {setting}" for setting in spec.unmeasured]
         summary.add_row(
             printable(spec.name),

@@ -46,6 +46,9 @@ def _outcome_json(outcome: Outcome) -> dict[str, object]:
         "cross_fitted_fold_mean": outcome.cross_fitted.fold_mean,
         "fitted": outcome.fitted.primary,
         "fitted_fold_mean": outcome.fitted.fold_mean,
+        "auc_per_hour": outcome.auc_per_hour,
+        "cross_fitted_net": outcome.cross_fitted_net,
+        "fitted_net": outcome.fitted_net,
         **asdict(outcome.best),
         "folds": [{"fold": fold, **asdict(candidate)} for fold, candidate in outcome.folds.items()],
         "times_chosen": outcome.times_chosen,
@@ -56,6 +59,7 @@ def _outcome_json(outcome: Outcome) -> dict[str, object]:
             "primary": baseline.score.primary,
             "fold_mean": baseline.score.fold_mean,
             "fitted": baseline.fitted,
+            "unmeasured": baseline.unmeasured,
             "gain": asdict(baseline.gain),
         },
     }
@@ -95,6 +99,11 @@ def _outcome(selector: Selector, outcome: Outcome) -> list[RenderableType]:
     if outcome.per_finding or rules.weighted:
         parts += ["", _rosters(best, outcome.per_finding)]
     parts += ["", _scores(outcome)]
+    if outcome.auc_per_hour:
+        parts.append(
+            f"less {outcome.auc_per_hour:g} for each planned hour: {number(outcome.cross_fitted_net)} "
+            f"cross-fitted, {number(outcome.fitted_net)} fitted"
+        )
     if baseline := outcome.baseline:
         parts.append(printable(f"cross-fitted gain over {baseline.name}: {baseline.gain}"))
         parts.append("  95% paired bootstrap over studies, with each fold's roster held fixed")
@@ -119,10 +128,10 @@ def _outcome(selector: Selector, outcome: Outcome) -> list[RenderableType]:
 
 def _rosters(best: Candidate, per_finding: bool) -> Table:
     rosters = table("finding", "roster")
-    for finding, weights in list(best.weights.items())[: None if per_finding else 1]:
+    for finding, weights in (best.weights if per_finding else {"all": best.flat_roster}).items():
         total, is_equal = sum(weights.values()), len(set(weights.values())) == 1
         names = (name if is_equal else f"{name} {weight / total:.0%}" for name, weight in weights.items())
-        rosters.add_row(printable(finding) if per_finding else "all", ", ".join(names))
+        rosters.add_row(printable(finding), ", ".join(names))
     return rosters
 
 
@@ -132,7 +141,9 @@ def _scores(outcome: Outcome) -> Table:
         ("fitted", outcome.fitted, "optimistic: chosen on these same studies"),
     ]
     if baseline := outcome.baseline:
-        rows.append((baseline.name, baseline.score, "the baseline" + ", itself fitted" * baseline.fitted))
+        remarks = ["the baseline", *["itself fitted"] * baseline.fitted]
+        remarks += [printable(f"without {setting}") for setting in baseline.unmeasured]
+        rows.append((baseline.name, baseline.score, ", ".join(remarks)))
     scores = table("", ">primary, pooled", ">mean of fold AUCs", "")
     for name, score, remark in rows:
         scores.add_row(printable(name), number(score.primary), number(score.fold_mean), remark)

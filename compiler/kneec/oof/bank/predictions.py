@@ -10,11 +10,13 @@ from kneec.base.errors import InputError
 from kneec.oof.bank.tables import SYNTHETIC, Predictions, as_input_errors
 from kneec.spec.catalog_schema import OofEntry
 from kneec_runtime.blend import Scores, reducer
-from kneec_runtime.plan import Competition
+from kneec_runtime.plan import Competition, finding_sets
+from kneec_runtime.plan.competition import findings_help
+from kneec_runtime.tables.archive import ArrayWidthError
 from kneec_runtime.tables.cells import LOST_POINT, NO_FOLD, Folds, fold_numbers, study_ids
 from kneec_runtime.tables.files import parse_table
 from kneec_runtime.tables.findings import ColumnSet, prediction_columns
-from kneec_runtime.tables.table import EmptyTableError, Table, TableError
+from kneec_runtime.tables.table import EmptyTableError, MissingColumnError, Table, TableError
 
 RowMask = NDArray[np.bool_]
 
@@ -28,12 +30,17 @@ def parse_predictions(
     *,
     fold: int | None = None,
     study_folds: Mapping[str, int] | None = None,
+    findings: Sequence[str] = (),
 ) -> Predictions:
-    """Parses one file of predictions. `fold` is the fold that the file's name claims."""
+    """Parses one file of predictions.
+
+    `fold` is the fold that the file's name claims, and `findings` are the family's, by default all.
+    """
+    findings = findings or competition.findings
     with as_input_errors("oof", entry.file):
-        table = parse_table(data, label, competition, entry.columns)
+        table = _open_table(data, label, competition, entry, findings)
         studies = study_ids(table, competition)
-        columns = prediction_columns(table, competition.findings, entry.columns, logits=entry.logits)
+        columns = _finding_columns(table, entry, findings)
         own_folds = fold_numbers(table)
         folds = np.full(len(studies), NO_FOLD) if own_folds is None else own_folds
         from_catalog = np.fromiter(map((study_folds or {}).get, studies, repeat(NO_FOLD)), np.int64)
@@ -45,7 +52,35 @@ def parse_predictions(
         synthetic = table.find(SYNTHETIC) is not None
     if not predicted.all():
         studies, values, folds = list(compress(studies, predicted)), values[predicted], folds[predicted]
-    return Predictions(name, label, studies, values, folds, _are_ranks(values), synthetic)
+    every_finding = np.full((len(values), len(competition.findings)), np.nan, order="F")
+    every_finding[:, list(map(competition.findings.index, findings))] = values
+    return Predictions(name, label, studies, every_finding, folds, _are_ranks(values), synthetic)
+
+
+def _open_table(
+    data: bytes, label: str, competition: Competition, entry: OofEntry, findings: Sequence[str]
+) -> Table:
+    try:
+        return parse_table(data, label, competition, entry.columns, findings)
+    except ArrayWidthError as error:
+        if narrower := [width for width in error.widths if 0 < width < len(findings)]:
+            raise TableError(error.message, findings_help(max(narrower))) from None
+        raise
+
+
+def _finding_columns(table: Table, entry: OofEntry, findings: Sequence[str]) -> ColumnSet:
+    """If the table has only some of the findings, the error names the line that declares a specialist."""
+    try:
+        columns = prediction_columns(table, findings, entry.columns, logits=entry.logits)
+        columns.check_complete()
+    except MissingColumnError as error:
+        # Labels may stand beside the predictions, for every finding.
+        sets = finding_sets(table.header, findings).values()
+        if partial := next((found for found in sets if len(found) < len(findings)), None):
+            help = findings_help(len(partial), sorted(partial, key=partial.__getitem__))
+            raise TableError(error.message, "; ".join(filter(None, [error.help, help]))) from None
+        raise
+    return columns
 
 
 def _predicted_rows(columns: ColumnSet, folds: Folds) -> RowMask:
@@ -61,12 +96,18 @@ def _predicted_rows(columns: ColumnSet, folds: Folds) -> RowMask:
     if not (predicted & ~zeros).any():
         raise EmptyTableError(f"{table.label} predicts no study: all its values are blank or zero")
     uniform = predicted & (np.ptp(values, axis=1) == 0)
+    one_column = values.shape[1] == 1
+    varies = np.ptp(values[predicted]) > 0 if one_column else (predicted & ~uniform).any()
     for fold in np.unique(folds[uniform]):
         rows = predicted & (folds == fold)
-        if np.ptp(values[rows]) == 0 and (zeros[rows].all() or (predicted & ~uniform).any()):
+        if values[rows].size > 1 and np.ptp(values[rows]) == 0 and (zeros[rows].all() or varies):
             predicted &= ~rows
-    # Rounding can make a row of zeros, but then it makes many zeros in other rows too.
-    if (zeros & predicted).mean() >= 0.05 and (values[predicted & ~zeros] == 0).mean() < 0.01:
+    # Rounding can make a row of zeros, but then it makes many zeros in other rows too, if they are wider.
+    if (
+        not one_column
+        and (zeros & predicted).mean() >= 0.05
+        and (values[predicted & ~zeros] == 0).mean() < 0.01
+    ):
         predicted &= ~zeros
     return predicted
 
@@ -121,6 +162,6 @@ def joined(parts: Sequence[Predictions], label: str) -> Predictions:
         list(first_in),
         values,
         np.concatenate([part.folds for part in parts]),
-        holds_ranks=any(part.holds_ranks for part in parts) or _are_ranks(values),
+        holds_ranks=any(part.holds_ranks for part in parts) or _are_ranks(values[:, parts[0].covers]),
         synthetic=any(part.synthetic for part in parts),
     )

@@ -177,10 +177,18 @@ class Store:
         return table
 
     def _parse(self, data: bytes, label: str, name: str, entry: OofEntry, fold: int | None) -> Predictions:
-        key = (hashlib.sha256(data).digest(), label, name, entry.model_dump_json(), fold)
+        findings = self.catalog.findings_of(name)
+        key = (hashlib.sha256(data).digest(), label, name, entry.model_dump_json(), fold, findings)
         if key not in self._parsed:
             self._parsed[key] = parse_predictions(
-                data, label, self.catalog.competition, name, entry, fold=fold, study_folds=self._usable_folds
+                data,
+                label,
+                self.catalog.competition,
+                name,
+                entry,
+                fold=fold,
+                study_folds=self._usable_folds,
+                findings=findings,
             )
         return self._parsed[key]
 

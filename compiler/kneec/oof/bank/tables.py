@@ -42,9 +42,15 @@ class Predictions:
     label: str
     studies: Sequence[str]
     values: Scores
+    """[study, finding] in the competition's order, with NaN in the findings that a specialist lacks."""
     folds: Folds
     holds_ranks: bool
     synthetic: bool
+
+    @property
+    def covers(self) -> NDArray[np.bool_]:
+        """For each finding, whether the table predicts it."""
+        return np.asarray(~np.isnan(self.values[0]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +73,7 @@ class Reference:
         labelled = self._labelled_rows
         shared = ((row, labelled[study]) for row, study in enumerate(table.studies) if study in labelled)
         rows = np.array(list(itertools.islice(shared, 100)), np.intp).reshape(-1, 2)
-        known = self.labels[rows[:, 1]] != SKIPPED
+        known = (self.labels[rows[:, 1]] != SKIPPED) & table.covers
         predicted, labels = table.values[rows[:, 0]][known], self.values[rows[:, 1]][known]
         return bool(labels.size and np.ptp(labels) and np.allclose(predicted, labels, atol=1e-6))
 

@@ -1,4 +1,4 @@
-"""The competition's metric. A finding that lacks a class has no AUC, which is NaN here."""
+"""The competition's metric. A finding that lacks a class, or is not predicted, has no AUC: NaN here."""
 
 from collections.abc import Iterable
 
@@ -15,7 +15,7 @@ Counts = NDArray[np.intp]
 def auc(scores: Scores, labels: Labels) -> float:
     """The share of positive-negative pairs in the right order, a tie counting half."""
     positives, negatives = (np.sort(scores.compress(labels == kind)) for kind in (POSITIVE, NEGATIVE))
-    if not (positives.size and negatives.size):
+    if not (positives.size and negatives.size) or np.isnan(positives[-1]):
         return np.nan
     below, up_to = negatives_below(negatives, positives)
     return float((below.sum() + up_to.sum()) / (2 * positives.size * negatives.size))

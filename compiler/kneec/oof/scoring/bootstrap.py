@@ -37,7 +37,7 @@ class Interval:
 class Contrast:
     primary: Interval
     findings: tuple[Interval | None, ...]
-    """Each is a mean over the references; None for a finding with one class."""
+    """Each is a mean over the references; None for a finding that has one class, or that an arm lacks."""
 
 
 def paired_contrast(
@@ -46,9 +46,10 @@ def paired_contrast(
     resamples: int = RESAMPLES,
     seed: int = 0,
 ) -> Contrast:
-    """The sum of each arm's primary score times its coefficient."""
+    """The sum of each arm's primary score times its coefficient, on the findings that all arms predict."""
     point = np.sum([sign * auc_table(scores, references) for sign, scores in arms], axis=0)
     resampled = resampled_sums(arms, references, resamples, seed)
+    resampled[np.isnan(point)] = np.nan
     findings = zip(mean_defined(point), mean_defined(resampled), strict=True)
     return Contrast(
         _interval(float(primary_of(point)), primary_of(resampled)),

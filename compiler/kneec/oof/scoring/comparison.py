@@ -54,7 +54,10 @@ def _compare(old: Spec, new: Spec, resamples: int, seed: int) -> Comparison:
     tables = [table for side in sides.values() for table in side.tables.values()]
     bank = store.bank(tables)
     before, after = (side.scores(bank) for side in sides.values())
-    if np.array_equal(before, after):
+    # A side that lacks a finding cannot be built, but the two can still be compared on the others.
+    lacking = np.isnan(before + after)
+    before, after = (np.where(lacking, np.nan, scores) for scores in (before, after))
+    if np.array_equal(before, after, equal_nan=True):
         return Comparison()
     labels = bank.primary_labels
     if np.isnan(old_score := primary_score(before, labels)):

@@ -16,7 +16,8 @@ from kneec_runtime.blend import Scores, reducer
 @dataclass(frozen=True)
 class Contribution:
     name: str
-    standalone: float
+    standalone: float | None
+    """On the family's own findings. None if each of them has one class."""
     correlation: float | None
     """Spearman's, as a mean over findings."""
     leave_one_out: float | None = None
@@ -36,17 +37,19 @@ def contributions(ensemble: Ensemble, bank: Bank, against: Ensemble | None = Non
     labels = bank.primary_labels
     values = {name: bank.values(table) for name, table in host.tables.items()}
     if len(values) == 1 and not against:
-        return [Contribution(name, primary_score(own, labels), None) for name, own in values.items()]
+        return [Contribution(name, defined(primary_score(own, labels)), None) for name, own in values.items()]
     blend = LeaveOneOut(host.blends, values)
     counters = [[PairCounter(*pair) for pair in zip(blend.scores.T, each.T, strict=True)] for each in labels]
     pairs = np.array([[counter.pairs or np.nan for counter in row] for row in counters])
+    covers = np.array(host.blends[-1].covers)
+    pairs = np.where(covers, pairs, np.nan)
     compared = standard_ranks(against.scores(bank)) if against else None
     found = []
     for name in ensemble.tables:
         rest, has_rest = blend.without(name)
         other = np.where(has_rest, standard_ranks(rest), np.nan) if compared is None else compared
         correlation = defined(float(mean_defined((standard_ranks(values[name]) * other).sum(axis=0))))
-        alone = (name, primary_score(values[name], labels), correlation)
+        alone = (name, defined(primary_score(values[name], labels)), correlation)
         if not has_rest.any():
             found.append(Contribution(*alone))
             continue
@@ -55,7 +58,7 @@ def contributions(ensemble: Ensemble, bank: Bank, against: Ensemble | None = Non
             changes[:, column] = [row[column].fixed_and_broken(rest[:, column]) for row in counters]
         fixed, broken = np.moveaxis(changes, -1, 0)
         change = float(primary_of((broken - fixed) / pairs))
-        alone_in = tuple(f for f, shared in zip(bank.findings, has_rest, strict=True) if not shared)
+        alone_in = tuple(f for f, shared in zip(bank.findings, has_rest | ~covers, strict=True) if not shared)
         found.append(Contribution(*alone, change, float(fixed.sum()), float(broken.sum()), alone_in))
     return found
 

@@ -1,7 +1,8 @@
 """Anything that can be scored: a blend tree and the tables of its families."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Self
 
 from kneec.base.errors import InputError, Problem
@@ -49,23 +50,28 @@ class Ensemble:
 
     @classmethod
     def of_table(cls, table: Predictions) -> Self:
-        blend = blend_of([{table.name: 1.0}] * table.values.shape[1], "prob")
+        blend = blend_of([{table.name: 1.0} if covers else {} for covers in table.covers], "prob")
         return cls(table.name, (blend,), {table.name: table})
 
     def including(self, table: Predictions) -> "Ensemble":
-        """With the table as one more source of average weight in every finding, unless it is there."""
+        """With the table as one more source of average weight in each of its findings, unless it is there."""
         if table.name in self.tables:
             return Ensemble(self.name, self.blends, {**self.tables, table.name: table})
         *inner, root = self.blends
         if problem := scale_problem(table, root.reducer):
             raise InputError(problem)
         columns = []
-        for weights in zip(*(term.weights for term in root.terms), strict=True):
+        for covers, *weights in zip(table.covers, *(term.weights for term in root.terms), strict=True):
             column = {term.source: w for term, w in zip(root.terms, weights, strict=True) if w}
-            columns.append(normalised({**column, table.name: 1 / len(column)}))
+            columns.append(normalised({**column, table.name: 1 / (len(column) or 1)}) if covers else column)
         return Ensemble(
             self.name, (*inner, blend_of(columns, root.reducer)), {**self.tables, table.name: table}
         )
+
+    def own_findings(self, findings: Sequence[str]) -> tuple[str, ...]:
+        """The findings that it is scored on if it lacks some, as a specialist does. Otherwise empty."""
+        covers = self.blends[-1].covers
+        return () if all(covers) else tuple(compress(findings, covers))
 
     def scores(self, bank: Bank) -> Scores:
         return blend_held_out(self.blends, _Aligned(self.tables, bank))
@@ -96,6 +102,8 @@ def _unmeasured(spec: Spec) -> Iterator[str]:
     for name, count in sorted(spec.file.windows.items()):
         if name not in spec.catalog.families or count != spec.catalog.families[name].windows:
             yield f"`windows: {{{name}: {count}}}`"
+    for name, numbers in spec.partial_families.items():
+        yield f"`members: {{{name}: {numbers}}}`"
     for name in sorted({blend.fold_reducer for blend in spec.blends if blend.fold_reducer}):
         yield f"`fold_reducer: {name}`"
 

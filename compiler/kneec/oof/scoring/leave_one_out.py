@@ -21,7 +21,8 @@ _RUN = 8  # so few terms are added up one by one, exactly as the kernel does it
 class LeaveOneOut:
     def __init__(self, blends: Sequence[Blend], families: Mapping[str, Scores]) -> None:
         self._blends = {}
-        sources = dict(families)
+        # What a specialist lacks has no weight, so any number will do there.
+        sources = {name: np.nan_to_num(values, nan=0.5) for name, values in families.items()}
         for blend in blends:
             self._blends[blend.name] = cached = _CachedBlend(blend, sources)
             sources[blend.name] = cached.scores

@@ -1,6 +1,7 @@
 """One set of predictions against the bank's references, and what the bank itself holds."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from kneec_runtime.blend import Scores
 class ReferenceScore:
     macro: float | None
     findings: dict[str, float]
-    """Without those that have one class."""
+    """Without those that have one class, or that are not predicted."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,9 @@ def measure(scores: Scores, bank: Bank) -> Score:
         for name, aucs in zip(bank.labels, auc_table(scores, bank.labels.values()), strict=True)
     }
     macros = [macro for name in bank.primary if (macro := references[name].macro) is not None]
+    if not macros:
+        own = ", ".join(compress(bank.findings, ~np.isnan(scores[0])))
+        raise InputError(f"none of the predicted findings has both a positive and a negative label: {own}")
     folds = [bank.folds == fold for fold in bank.fold_numbers]
     each = [primary_score(scores[rows], [labels[rows] for labels in bank.primary_labels]) for rows in folds]
     fold_mean = defined(float(mean_defined(np.array(each)))) if len(each) > 1 else None

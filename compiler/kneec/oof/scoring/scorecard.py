@@ -8,12 +8,11 @@ import numpy as np
 
 from kneec.base.errors import InputError
 from kneec.oof.bank.bank import Bank
-from kneec.oof.scoring.auc import primary_score
 from kneec.oof.scoring.bootstrap import RESAMPLES, Interval, paired_contrast
 from kneec.oof.scoring.contributions import Contribution, contributions
 from kneec.oof.scoring.ensembles import Ensemble
 from kneec.oof.scoring.measures import Basis, Score, basis_of, measure
-from kneec.oof.scoring.plausibility import implausible_scores
+from kneec.oof.scoring.plausibility import implausible_tables
 from kneec.oof.scoring.sums import parse_sum
 from kneec.oof.scoring.targets import Targets, first_spec
 from kneec.spec.catalog import load_catalog
@@ -29,6 +28,8 @@ class Scored:
     families: list[Contribution]
     unmeasured: tuple[str, ...]
     """The spec's settings that stored tables cannot show, and that its score therefore leaves out."""
+    own_findings: tuple[str, ...] = ()
+    """The findings that it is scored on, if it does not predict them all."""
 
 
 @dataclass(frozen=True)
@@ -84,13 +85,12 @@ def score(
             e.was_selected_here(),
             contributions(e, bank, other),
             e.unmeasured,
+            e.own_findings(bank.findings),
         )
         for e in ensembles
     ]
     contrasted = [_contrasted(text, terms, bank, resamples, seed) for text, terms in sums.items()]
-    standalone = {table.name: primary_score(bank.values(table), bank.primary_labels) for table in others}
-    standalone |= {family.name: family.standalone for spec in specs for family in spec.families}
-    notes = [*known.notes, *implausible_scores(standalone)]
+    notes = [*known.notes, *implausible_tables({table.name: table for table in tables}, bank)]
     return Scorecard(basis, specs, contrasted, other.name if other else None, fold, notes)
 
 
@@ -100,7 +100,7 @@ def _contrasted(
     arms = [(coefficient, ensemble.scores(bank)) for coefficient, ensemble in terms]
     settings = [set(ensemble.unmeasured) for _, ensemble in terms]
     differing = sorted(set.union(*settings) - set.intersection(*settings))
-    if differing and not np.any(sum(coefficient * scores for coefficient, scores in arms)):
+    if differing and not np.nan_to_num(sum(coefficient * scores for coefficient, scores in arms)).any():
         raise InputError(
             f"the arms of {text.strip()!r} differ only in {' and '.join(differing)}, "
             "which stored OOF cannot show",
@@ -108,4 +108,6 @@ def _contrasted(
         )
     contrast = paired_contrast(arms, bank.primary_labels, resamples, seed)
     findings = {f: each for f, each in zip(bank.findings, contrast.findings, strict=True) if each}
+    if not findings:
+        raise InputError(f"the arms of {text.strip()!r} share no finding that can be scored")
     return Contrasted(text.strip(), contrast.primary, findings)

@@ -54,7 +54,7 @@ class Targets:
         catalog = self.store.catalog
         if typed in catalog.declared:
             if typed not in self._resolved:
-                self._resolved[typed] = Ensemble.of_table(self.store.predictions(typed))
+                self._resolved[typed] = self._noted(Ensemble.of_table(self.store.predictions(typed)))
             return self._resolved[typed]
         if not (files := self._files(typed)):
             specs = (path.stem for path in specs_in(catalog.path.parent))
@@ -84,10 +84,17 @@ class Targets:
             raise InputError(
                 f"{spec.document.label} has other findings than {self.store.catalog.document.label}"
             )
-        ensemble = Ensemble.of_spec(spec, self._store_of(spec.catalog))
+        return self._noted(Ensemble.of_spec(spec, self._store_of(spec.catalog)))
+
+    def _noted(self, ensemble: Ensemble) -> Ensemble:
+        """Notes what the ensemble's score leaves out."""
+        if own := ensemble.own_findings(self.store.catalog.competition.findings):
+            self._notes.append(
+                f"{ensemble.name} predicts only {', '.join(own)}, so it is scored and compared on those alone"
+            )
         if ensemble.unmeasured:
             settings = " and ".join(ensemble.unmeasured)
-            self._notes.append(f"{spec.name} is scored without {settings}, which stored OOF cannot show")
+            self._notes.append(f"{ensemble.name} is scored without {settings}, which stored OOF cannot show")
         return ensemble
 
     def _store_of(self, catalog: Catalog) -> Store:

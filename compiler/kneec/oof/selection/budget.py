@@ -85,6 +85,11 @@ class Budget:
     reserve: float = 0
     max_families: int | None = None
     max_groups: int | None = None
+    auc_per_hour: float = 0
+
+    def time_penalty(self, chosen: Families) -> float:
+        """The AUC that these families must earn to be worth their planned minutes."""
+        return self.auc_per_hour and self.auc_per_hour * self.prices.quick(chosen).total / 60
 
     def fits(self, chosen: Families) -> bool:
         return not self.overruns(chosen)

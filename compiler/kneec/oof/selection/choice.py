@@ -11,10 +11,12 @@ from kneec.oof.selection.climb import GAIN
 
 @dataclass(frozen=True)
 class Choice:
-    """A roster for each objective, and the sum of their scores."""
+    """A roster for each objective, and the sum of their scores less any penalty for the planned time."""
 
     rosters: tuple[Roster, ...]
     score: float
+    uncovered: int = 0
+    """The number of findings that have no family. Each of them is penalised in `score` too."""
 
     @cached_property
     def families(self) -> Families:
@@ -27,7 +29,7 @@ class Choice:
 def pruned(
     choice: Choice, required: Families, without_each: Callable[[Choice, Families], Mapping[int, Choice]]
 ) -> Choice:
-    """Drops the families that cost minutes and add nothing to the score, the most harmful first.
+    """Drops the families that add nothing to the penalised score, the most harmful first.
 
     `without_each` gives, for each of some families, the choice without it.
     """

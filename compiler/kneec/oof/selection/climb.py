@@ -33,6 +33,9 @@ class Climber:
 
     def climb(self, roster: Roster, allowed: Sequence[int]) -> Roster:
         """Adds, drops and swaps until none of them helps."""
+        roster, allowed = self.objective.usable(roster), self.objective.usable(allowed)
+        if not allowed:
+            return roster
         roster = roster or self.required or best_of(self.objective.additions([((), allowed)]))
         if self.weighted:
             return self._grow(roster, allowed)

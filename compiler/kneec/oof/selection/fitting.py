@@ -12,6 +12,7 @@ from kneec.base.errors import CheckError
 from kneec.oof.scoring.ensembles import Ensemble
 from kneec.oof.selection.budget import Budget, Families
 from kneec.oof.selection.candidates import FindingScorer, Roster
+from kneec.oof.selection.coverage import covering_families, predictors
 from kneec.oof.selection.objective import Objective, finding_scorers
 from kneec.oof.selection.pool import Pool
 from kneec.oof.selection.rules import Rules
@@ -47,7 +48,7 @@ Fits = dict[int | None, list[Fit]]
 
 
 def affordable(pool: Pool, rules: Rules, budget: Budget) -> Families:
-    """The families that fit beside the required ones. Raises CheckError if nothing fits."""
+    """The families that fit beside the required ones. Raises CheckError if none does."""
     names, required = list(pool.tables), _required(pool, rules)
     if fitting := frozenset(f for f in range(len(names)) if budget.fits(required | {f})):
         return fitting
@@ -64,29 +65,47 @@ def affordable(pool: Pool, rules: Rules, budget: Budget) -> Families:
 def fit_all(pool: Pool, rules: Rules, requests: Sequence[Request], progress: Progress) -> dict[Request, Fits]:
     """The requests of one fold and mode share every score that any of them has needed."""
     bank, required = pool.bank, _required(pool, rules)
-    values, labels = search_values(pool, rules.reducer)
     pools = {request: affordable(pool, rules, request.budget) for request in requests}
+    covers = {r: covering_families(pool, r.budget, required, pools[r]) for r in requests}
+    values, labels = search_values(pool, rules.reducer)
     splits: dict[int | None, NDArray[np.bool_]] = {fold: bank.folds != fold for fold in bank.fold_numbers}
     splits[None] = np.ones(len(bank.studies), bool)
     fits: dict[Request, Fits] = {request: {} for request in requests}
     for fold, rows in splits.items():
         scorers = finding_scorers(values, labels, rows)
-        objectives = {
-            False: [Objective(list(scorers.values()))],
-            True: [Objective([scorer]) for scorer in scorers.values()],
-        }
+        objectives = _objectives(pool, scorers)
         for request in requests:
             progress(sum(map(len, fits.values())), len(splits) * len(requests))
             if scorers:
                 search = Search(
                     objectives[request.per_finding], request.budget, pools[request], required, rules.weighted
                 )
-                found = [choice.rosters for choice in search.run(request.top if fold is None else 1)]
+                found = [
+                    choice.rosters
+                    for choice in search.run(request.top if fold is None else 1, covers[request])
+                ]
             else:
-                found = [(tuple(required or _cheapest(request.budget, pools[request])),)]
+                found = [(tuple(sorted(covers[request])),)]
             fits[request][fold] = [_fit(pool, rosters, scorers, request.per_finding) for rosters in found]
         del scorers, objectives  # Or two folds' copies of the bank would be alive at once.
     return fits
+
+
+def check_feasible(pool: Pool, rules: Rules, budget: Budget) -> None:
+    """Raises CheckError unless some families fit and predict every finding."""
+    covering_families(pool, budget, _required(pool, rules), affordable(pool, rules, budget))
+
+
+def _objectives(pool: Pool, scorers: Mapping[int, FindingScorer]) -> dict[bool, list[Objective]]:
+    """For one roster in all findings (False), and for a roster in each (True)."""
+    if all(table.covers.all() for table in pool.tables.values()):
+        return {False: [Objective(list(scorers.values()))], True: [Objective([s]) for s in scorers.values()]}
+    needs = predictors(pool)
+    by_finding = [Objective([scorer], [needs[column]]) for column, scorer in scorers.items()]
+    # A finding with one class has no score, but it still needs a family.
+    if unscored := [need for column, need in enumerate(needs) if column not in scorers]:
+        by_finding.append(Objective([], unscored))
+    return {False: [Objective(list(scorers.values()), needs)], True: by_finding}
 
 
 def _required(pool: Pool, rules: Rules) -> Families:
@@ -101,12 +120,13 @@ def _fit(
     pool: Pool, rosters: Sequence[Roster], scorers: Mapping[int, FindingScorer], per_finding: bool
 ) -> Fit:
     names, findings, chosen = list(pool.tables), pool.bank.findings, frozenset().union(*rosters)
-    own = dict(zip(scorers, rosters, strict=True)) if per_finding and scorers else {}
+    own = dict(zip(scorers, rosters, strict=False)) if per_finding and scorers else {}
     default = tuple(sorted(chosen)) if own else rosters[0]
     weights = {}
-    for column, finding in enumerate(findings):
+    for column, (finding, able) in enumerate(zip(findings, predictors(pool), strict=True)):
         parts = Counter(own.get(column, default))
-        weights[finding] = {names[f]: parts[f] // math.gcd(*parts.values()) for f in sorted(parts)}
+        divisor = math.gcd(*parts.values())
+        weights[finding] = {names[f]: parts[f] // divisor for f in sorted(able.intersection(parts))}
     fallback = None
     if not scorers:
         fallback = "no finding had both classes, so the least that fits was taken"

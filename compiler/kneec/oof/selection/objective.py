@@ -1,7 +1,7 @@
 """What the search maximises: the primary score on the rows that it may see."""
 
-from collections.abc import Sequence
-from functools import reduce
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,14 +11,28 @@ from kneec.oof.selection.candidates import Additions, FindingScorer, Roster, Val
 
 
 class Objective:
-    """The part of the primary score that one roster answers for. No candidate is scored twice."""
+    """The part of the primary score that one roster answers for. No candidate is scored twice.
 
-    def __init__(self, scorers: Sequence[FindingScorer]) -> None:
+    Where there are specialists, `predictors` has the families that predict each of its findings. A roster
+    loses a whole point for each finding that it leaves uncovered, which no AUC can make up for.
+    """
+
+    def __init__(self, scorers: Sequence[FindingScorer], predictors: Iterable[frozenset[int]] = ()) -> None:
+        self._predictors = Counter(predictors)
+        self._usable = frozenset().union(*self._predictors)
         self.weight = sum(scorer.weight for scorer in scorers)
         self.asked: set[Roster] = set()
         """The measure of one search's effort, whatever an earlier search has left in the memo."""
         self.scorers = scorers
-        self._memo: dict[Roster, float] = {}
+        self._memo: dict[Roster, float] = {(): -self.uncovered(())}
+
+    def uncovered(self, roster: Roster) -> int:
+        """The number of its findings that no family of the roster predicts."""
+        return sum(count for families, count in self._predictors.items() if families.isdisjoint(roster))
+
+    def usable(self, families: Iterable[int]) -> Roster:
+        """Those of the families that predict one of its findings."""
+        return tuple(filter(self._usable.__contains__, families) if self._usable else families)
 
     def additions(self, candidates: Sequence[Additions]) -> dict[Roster, float]:
         wanted: dict[Roster, None] = {}
@@ -35,7 +49,9 @@ class Objective:
             if unknown:
                 work.append((base, unknown))
         if work:
-            scores = reduce(np.add, (scorer.scores(work) for scorer in self.scorers))
+            scores = sum((scorer.scores(work) for scorer in self.scorers), np.zeros(len(fresh)))
+            if self._predictors:
+                scores -= np.array(list(map(self.uncovered, fresh)))
             self._memo.update(zip(fresh, scores.tolist(), strict=True))
         self.asked.update(wanted)
         return {roster: self._memo[roster] for roster in wanted}

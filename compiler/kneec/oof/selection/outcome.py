@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 
@@ -35,6 +36,13 @@ class Candidate:
     trial: bool
     """With the reserve, it may not finish on a slow day."""
     fallback: str | None
+    time_penalty: float = 0
+    """The AUC that its planned minutes cost, at the rate that was asked for."""
+
+    @property
+    def flat_roster(self) -> dict[str, int]:
+        """The weights of a selection with one roster. A specialist is only in some findings."""
+        return dict(sorted(pair for weights in self.weights.values() for pair in weights.items()))
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,8 @@ class Baseline:
     gain: Interval
     fitted: bool
     """It was itself selected on these studies, which flatters it."""
+    unmeasured: tuple[str, ...] = ()
+    """Its settings that stored tables cannot show, and that its score therefore leaves out."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +67,17 @@ class Outcome:
     shortlist: list[tuple[Candidate, Score]]
     """Chosen on all studies, each with its fitted score. The best comes first."""
     baseline: Baseline | None
+    auc_per_hour: float = 0
+
+    @property
+    def cross_fitted_net(self) -> float:
+        """The cross-fitted score, less the mean time penalty of the folds' choices."""
+        return self.cross_fitted.primary - fmean(each.time_penalty for each in self.folds.values())
+
+    @property
+    def fitted_net(self) -> float:
+        """What the search maximised: the fitted score less the time penalty."""
+        return self.fitted.primary - self.best.time_penalty
 
     @property
     def mode(self) -> str:
@@ -93,7 +114,11 @@ def judge(pool: Pool, rules: Rules, request: Request, fits: Fits, resamples: int
         scores = pool.baseline.scores(bank)
         gain = paired_contrast([(1, pooled), (-1, scores)], held_out.primary_labels, resamples, seed).primary
         baseline = Baseline(
-            pool.baseline.name, measure(scores, held_out), gain, pool.baseline.was_selected_here()
+            pool.baseline.name,
+            measure(scores, held_out),
+            gain,
+            pool.baseline.was_selected_here(),
+            pool.baseline.unmeasured,
         )
     shortlist = [
         (_candidate(pool, request, fit), measure(fit.ensemble(pool, rules.reducer).scores(bank), bank))
@@ -104,8 +129,9 @@ def judge(pool: Pool, rules: Rules, request: Request, fits: Fits, resamples: int
         per_finding=request.per_finding,
         cross_fitted=measure(pooled, held_out),
         folds={fold: _candidate(pool, request, fits[fold][0]) for fold in bank.fold_numbers},
-        shortlist=sorted(shortlist, key=lambda each: -each[1].primary),
+        shortlist=sorted(shortlist, key=lambda each: each[0].time_penalty - each[1].primary),
         baseline=baseline,
+        auc_per_hour=request.budget.auc_per_hour,
     )
 
 
@@ -121,4 +147,5 @@ def _candidate(pool: Pool, request: Request, fit: Fit) -> Candidate:
         minutes_basis=cost.basis_shares(),
         trial=budget.is_trial(fit.chosen),
         fallback=fit.fallback,
+        time_penalty=budget.time_penalty(fit.chosen),
     )

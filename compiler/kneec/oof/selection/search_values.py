@@ -13,20 +13,24 @@ from kneec_runtime.blend import Scores, reducer
 def search_values(pool: Pool, reducer_name: str) -> tuple[list[Values], list[Labels]]:
     """Each finding's [family, study] values, and labels against which a sum of rows has the blend's AUC.
 
-    Where a larger sum means a lower score, positives and negatives change places.
+    Where a larger sum means a lower score, positives and negatives change places. A specialist is zero in
+    the findings that it lacks, and so leaves their sums as they are. Some family must predict each finding.
     """
     bank, method = pool.bank, reducer(reducer_name)
     columns = np.empty((len(bank.findings), len(pool.tables), len(bank.studies)), np.float32)
     for place, table in enumerate(pool.tables.values()):
         columns[:, place] = method.transform(bank.values(table)).T
-    means = [columns.mean(axis=1, dtype=np.float64).T, columns[:, 0].astype(np.float64).T]
+    covers = np.array([table.covers for table in pool.tables.values()]).T
+    first = columns[range(len(columns)), covers.argmax(axis=1)]
+    means = [columns.mean(axis=1, dtype=np.float64, where=covers[..., None]).T, first.astype(np.float64).T]
     is_reversed = _restore_decreases(reducer_name, means)
-    for index, finding in enumerate(columns):
+    for index, own in enumerate(covers):
+        finding = columns[index, own]
         # Packing keeps its precision near the smallest value, so values that crowd at the top are negated.
         if finding.max() - np.median(finding[0]) < np.ptp(finding) / 1000:
             finding *= -1
             is_reversed[index] ^= True
-        finding[:] = packable(finding)
+        columns[index, own], columns[index, ~own] = packable(finding), 0
     labels = [each.copy() for each in bank.primary_labels]
     for swapped, original in zip(labels, bank.primary_labels, strict=True):
         swapped[is_reversed & (original == POSITIVE)] = NEGATIVE

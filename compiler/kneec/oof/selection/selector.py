@@ -12,7 +12,7 @@ from kneec.oof.scoring.measures import basis_of
 from kneec.oof.scoring.plausibility import implausible_tables
 from kneec.oof.scoring.targets import Targets
 from kneec.oof.selection.budget import Budget, Prices
-from kneec.oof.selection.fitting import Progress, Request, affordable, fit_all
+from kneec.oof.selection.fitting import Progress, Request, check_feasible, fit_all
 from kneec.oof.selection.outcome import Outcome, judge
 from kneec.oof.selection.pool import gather
 from kneec.oof.selection.rules import MAX_CAPS, MAX_TOP, Rules
@@ -62,6 +62,7 @@ class Selector:
     ) -> None:
         self.rules = Rules(**rules)
         self.targets = catalog if isinstance(catalog, Targets) else Targets(load_catalog(catalog))
+        self._auc_per_hour = self.rules.hourly_rate(self.targets.store.catalog.competition)
         self.pool = gather(self.targets, self.rules, str(baseline) if baseline else None)
         self.basis = basis_of(self.pool.bank)
         self.targets.store.notes += implausible_tables(self.pool.tables, self.pool.bank)
@@ -89,7 +90,7 @@ class Selector:
         for cap in sorted(set(caps)):
             budget = self._budget(cap, trial=True)
             try:
-                affordable(self.pool, self.rules, budget)
+                check_feasible(self.pool, self.rules, budget)
                 requests += [Request(budget, per_finding) for per_finding in (False, True)]
             except CheckError as error:
                 if cap == max(caps):
@@ -105,7 +106,9 @@ class Selector:
         if not 0 < cap < math.inf:
             raise InputError(f"the cap must be above zero minutes, not {cap:g}")
         rules = self.rules
-        return Budget(self._prices, cap, trial, rules.reserve, rules.max_families, rules.max_groups)
+        return Budget(
+            self._prices, cap, trial, rules.reserve, rules.max_families, rules.max_groups, self._auc_per_hour
+        )
 
     def _outcomes(self, requests: Sequence[Request]) -> list[Outcome]:
         fits = fit_all(self.pool, self.rules, requests, self._progress)

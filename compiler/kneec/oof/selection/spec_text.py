@@ -51,7 +51,7 @@ def write_specs(pool: Pool, rules: Rules, outcome: Outcome, path: Path, *, force
             "format": 1,
             **_name(each),
             "catalog": catalog.as_posix(),
-            **_roster(candidate, rules.reducer),
+            **_roster(candidate, rules.reducer, outcome.per_finding),
         }
         cap = min(outcome.cap, pool.catalog.competition.limit_minutes)
         keys |= {"cap": int(cap) if cap == int(cap) else cap, **({"trial": True} if candidate.trial else {})}
@@ -78,6 +78,7 @@ def _heading(pool: Pool, rules: Rules, outcome: Outcome, fitted: float) -> str:
     lines = [
         f"Chosen by `kneec select` among {len(pool.tables)} families, on {len(pool.bank.studies):,} studies.",
         f"Fitted score {fitted:.4f}; the procedure, cross-fitted, {outcome.cross_fitted.primary:.4f}.",
+        *([f"Each planned hour had to earn {rate:g} of AUC."] if (rate := outcome.auc_per_hour) else []),
         *([f"It leaves {rules.reserve:g} minutes free under the cap."] if rules.reserve else []),
         *(["SYNTHETIC: it was chosen on a made-up bank."] if pool.bank.synthetic else []),
     ]
@@ -94,14 +95,15 @@ def _name(path: Path) -> dict[str, str]:
     }
 
 
-def _roster(candidate: Candidate, reducer: str) -> dict[str, object]:
-    """The commonest roster is the default, and the other findings have their own."""
-    default = dict(Counter(tuple(each.items()) for each in candidate.weights.values()).most_common(1)[0][0])
+def _roster(candidate: Candidate, reducer: str, per_finding: bool) -> dict[str, object]:
+    """By finding, the commonest roster is the default, and the other findings have their own."""
+    commonest = Counter(tuple(each.items()) for each in candidate.weights.values()).most_common(1)[0][0]
+    default = dict(commonest) if per_finding else candidate.flat_roster
     keys: dict[str, object] = {"families": list(default), "reducer": reducer}
     if not _is_equal(default):
         keys["weights"] = default
     own = {f: list(w) if _is_equal(w) else dict(w) for f, w in candidate.weights.items() if w != default}
-    return keys | ({"per_finding": own} if own else {})
+    return keys | ({"per_finding": own} if own and per_finding else {})
 
 
 def _is_equal(weights: dict[str, int]) -> bool:

@@ -33,6 +33,8 @@ def run(
 ) -> Receipt:
     """Writes the kernel's files and `plan.json` into `output`. `plan` is the spec's with another task."""
     plan = plan or spec.plan()
+    if plan.task.kind == "submit":
+        spec.require_coverage()
     check_output(output, force=force)
     with workspace() as space:
         if isinstance(data, Phantoms):

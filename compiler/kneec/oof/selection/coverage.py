@@ -1,0 +1,47 @@
+"""Keeps every finding covered when some families are specialists."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from kneec.base.errors import CheckError
+from kneec.oof.selection.budget import Budget, Families
+from kneec.oof.selection.pool import Pool
+
+
+def predictors(pool: Pool) -> list[Families]:
+    """For each finding, the families that predict it."""
+    columns = zip(*(table.covers for table in pool.tables.values()), strict=True)
+    return [frozenset(family for family, covers in enumerate(column) if covers) for column in columns]
+
+
+def covering_families(pool: Pool, budget: Budget, required: Families, allowed: Families) -> Families:
+    """Some families that include the required ones, predict every finding and fit. Cheap ones are preferred.
+
+    Raises CheckError if there are none.
+    """
+    needs = [families & allowed for families in predictors(pool)]
+    if lacking := [finding for finding, own in zip(pool.bank.findings, needs, strict=True) if not own]:
+        raise CheckError(
+            f"no family that can be chosen and that fits predicts {', '.join(lacking)}",
+            help="raise the cap or the limits, or allow a family that predicts these findings",
+        )
+    if (found := _search_cover(needs, budget, required)) is None:
+        raise CheckError(
+            "no families that fit together predict every finding", help="raise the cap or the limits"
+        )
+    return found
+
+
+def _search_cover(needs: Sequence[Families], budget: Budget, required: Families) -> Families | None:
+    """Tries each predictor of the uncovered finding that has the fewest, depth first."""
+
+    @cache
+    def complete(chosen: Families) -> Families | None:
+        if not (unmet := [need for need in needs if need.isdisjoint(chosen)]):
+            return chosen
+        scarcest = min(unmet, key=len)
+        grown = (chosen | {family} for family in budget.beside(chosen, sorted(scarcest)))
+        cheapest_first = sorted(grown, key=lambda families: budget.prices.quick(families).total)
+        return next(filter(None, map(complete, cheapest_first)), None)
+
+    return complete(required)
