@@ -44,3 +44,10 @@ def note(text: str) -> None:
 
 def echo_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2, allow_nan=False))
+
+
+window_counts_option = click.option(
+    "--window-counts/--no-window-counts",
+    default=True,
+    help="With --oof, also predict at every window count, which encodes all the windows of each input.",
+)

@@ -94,6 +94,8 @@ def _encoding(family: Family, group: Group, compute: Compute, profile: Profile) 
                 Charge(name, basis, compilation, lane_seconds=passes * seconds, images=passes),
             )
     each = family.seconds_per_study or (0 if encoder_timing(family, profile) else profile.head_seconds.value)
+    if family.seconds_per_study and family.window_counts:
+        each *= family.encoded_windows / family.windows
     yield ("heads", name), Charge(name, "estimated", compilation, lane_seconds=each * len(family.members))
 
 

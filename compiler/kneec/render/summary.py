@@ -48,6 +48,8 @@ def describe_model(family: Family) -> str:
 
 def describe_family(family: Family) -> str:
     windows = counted(family.windows, "token" if family.model.feed == "token" else "window")
+    if family.window_counts:
+        windows += f" (and every count up to {family.encoded_windows})"
     given = "the arrays" if family.takes_arrays else windows
     view = "" if family.view == "plain" else f", {family.view}"
     members = counted(len(family.members), "member")

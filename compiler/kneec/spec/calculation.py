@@ -20,7 +20,7 @@ from kneec.spec.lock_schema import (
 from kneec_runtime.plan import Family, Member, Part
 
 _LFS_POINTER = b"version https://git-lfs"
-_NOT_SETTINGS = {"name", "compute", "measured", "seconds_per_study", "compiled", "route"}
+_NOT_SETTINGS = {"name", "compute", "measured", "seconds_per_study", "compiled", "route", "window_counts"}
 """The fields of a Family that cannot change a prediction. Any field that is added later counts."""
 _IN_OTHER_ASPECTS = {"group", "resolution", "model", "members", "encoder_weights", "rename", "ignore"}
 

@@ -1,6 +1,6 @@
 """Which feeds have a meaning on which inputs, and how many windows each can take."""
 
-from kneec_runtime.plan import Feed, Input
+from kneec_runtime.plan import Family, Feed, Input
 from kneec_runtime.plan.inputs import BUILTIN_RECIPES
 
 
@@ -37,3 +37,11 @@ def windows_problem(count: int, feed: Feed, settings: Input) -> str | None:
 
 def _one_stack(feed: Feed, settings: Input) -> bool:
     return feed == "bag" and not settings.windows_per_slot
+
+
+def window_counts(family: Family, settings: Input) -> tuple[int, ...]:
+    """The counts at which an OOF run predicts the family. Only a built-in head can be run at several."""
+    if family.model.kind != "builtin" or family.model.feed == "token":
+        return ()
+    counts = {*range(1, all_windows(family.model.feed, settings) + 1), family.windows}
+    return tuple(sorted(counts)) if len(counts) > 1 else ()

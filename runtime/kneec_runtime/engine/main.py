@@ -22,7 +22,7 @@ from kneec_runtime.errors import RunError
 from kneec_runtime.inputs.tables import StudyRef, list_studies
 from kneec_runtime.plan import Plan
 from kneec_runtime.plan.host import reader_count
-from kneec_runtime.plan.layout import JOURNAL, MEMBERS, RECEIPT, SUBMISSION, oof_file
+from kneec_runtime.plan.layout import JOURNAL, MEMBERS, RECEIPT, SUBMISSION, counts_file, oof_file
 from kneec_runtime.plugins.setup import user_code_installed
 
 
@@ -161,10 +161,7 @@ class _Run:
         submission = None
         receipt.rows = receipt.studies - len(receipt.damage.failed)
         if plan.task.kind == "oof":
-            for family in plan.families:
-                table = self.output / oof_file(family.name)
-                if kept := outputs.write_keeping_earlier(table, outputs.oof_table(results, family)):
-                    log(f"the {table.name} of an earlier run is now {kept.name}")
+            self._write_tables(results)
             (self.output / JOURNAL).unlink()
         elif plan.task.runs_every_member:
             scores = submission_scores(plan, results.predictions)
@@ -178,6 +175,16 @@ class _Run:
         log(f"done in {receipt.seconds.total / 60:.1f} min; rows: {receipt.rows}")
         if submission and plan.task.kind == "submit":
             outputs.write_whole(self.output / SUBMISSION, submission)
+
+    def _write_tables(self, results: Results) -> None:
+        for family in self.plan.families:
+            table = self.output / oof_file(family.name)
+            contents = {table: outputs.oof_table(results, family)}
+            if family.window_counts:
+                contents[counts_file(table)] = results.by_count[family.name].archive(results.folds)
+            for path, content in contents.items():
+                if kept := outputs.write_keeping_earlier(path, content):
+                    log(f"the {path.name} of an earlier run is now {kept.name}")
 
     def _write_receipt(self) -> None:
         outputs.write_whole(self.output / RECEIPT, self.receipt.model_dump_json(indent=1).encode() + b"\n")

@@ -18,6 +18,8 @@ class Outcome:
     """Of each decode group's arrays, to tell whether two studies differ."""
     probabilities: dict[str, list[float]] = field(default_factory=dict)
     windows: dict[str, int] = field(default_factory=dict)
+    by_count: dict[str, str] = field(default_factory=dict)
+    """`Prediction.by_count` in base64, which takes a quarter of the journal's space that numbers would."""
     irregular: list[str] = field(default_factory=list)
     blank: list[str] = field(default_factory=list)
     """The groups that got no image."""

@@ -15,6 +15,7 @@ from kneec_runtime.engine.machine import Machine
 from kneec_runtime.engine.messages import LaneReply, Outcome, ReaderReply
 from kneec_runtime.engine.recorder import Recorder
 from kneec_runtime.engine.transport import Buffer, BufferPool
+from kneec_runtime.engine.window_counts import packed
 from kneec_runtime.engine.worker_process import CallFailed, Launch, WorkerLost
 from kneec_runtime.engine.workers import Worker
 from kneec_runtime.inputs.tables import StudyRef
@@ -168,6 +169,7 @@ def _add_prediction(outcome: Outcome, reply: LaneReply) -> None:
         outcome.failed = f"not finite even in fp32: {', '.join(broken)}"
     else:
         outcome.probabilities = {name: values.tolist() for name, values in predicted.items()}
+        outcome.by_count = {name: packed(values) for name, values in reply.prediction.by_count.items()}
         outcome.windows, outcome.steps = reply.prediction.windows, list(reply.prediction.steps)
         if blank := reply.prediction.blank:
             outcome.blank += blank

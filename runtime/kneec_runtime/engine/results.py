@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kneec_runtime.engine.messages import Outcome
+from kneec_runtime.engine.window_counts import CountResults
 from kneec_runtime.errors import RunError
 from kneec_runtime.plan import Family, Plan
 
@@ -25,6 +26,9 @@ class Results:
         """NaN for a failed study, a member that was not given it, and the findings that a member lacks."""
         self._finding_columns = {m.name: plan.columns_of(f) for f in plan.families for m in f.members}
         self.folds = dict(plan.task.folds)
+        self.by_count = {
+            f.name: CountResults(f, plan.findings_of(f)) for f in plan.families if f.window_counts
+        }
         self._columns = {uid: index for index, uid in enumerate(studies)}
         self._rows = {name: index for index, name in enumerate(self.members)}
         self._checksums = {group.name: np.zeros(len(studies), np.int64) for group in plan.decode_groups}
@@ -57,6 +61,8 @@ class Results:
         column = self._columns[outcome.uid]
         for name, values in outcome.probabilities.items():
             self.predictions[self._rows[name], column, self._finding_columns[name]] = values
+        for family in self.by_count.values():
+            family.add(outcome)
         for group, checksum in outcome.checksums.items():
             self._checksums[group][column] = checksum
 

@@ -25,6 +25,7 @@ from kneec_runtime.models.routes.ladder import Choice
 from kneec_runtime.models.runners import NO_ENCODER, BuiltinRunner, Output, PluginRunner, Ready, Runner
 from kneec_runtime.models.study import Study
 from kneec_runtime.models.user_models import run_step
+from kneec_runtime.models.windows import passes_by_count
 from kneec_runtime.plan import Family, Part, Plan, Route
 from kneec_runtime.plan.receipt import RouteRecord
 from kneec_runtime.plan.routes import even_batch_size, padded_images
@@ -158,7 +159,7 @@ class Lane:
         studies = {name: Study(settings[name], volume, self._device) for name, volume in volumes.items()}
         routes = {member.name: member.choice.route for member in self._members}
         outputs: dict[str, Output] = {}
-        probabilities = {}
+        probabilities, by_count = {}, {}
         for runner in self._runners.values():
             if chosen := [member for member in runner.members if members is None or member.name in members]:
                 family = chosen[0].family
@@ -168,7 +169,12 @@ class Lane:
                 )
                 for member in chosen:
                     passes = _probabilities(outputs[member.name].logits)[:, member.columns]
-                    probabilities[member.name] = pool(member.family, passes)
+                    if counts := member.family.window_counts:
+                        pooled = [pool(member.family, passes[own]) for own in passes_by_count(member.family)]
+                        by_count[member.name] = torch.stack(pooled)
+                        probabilities[member.name] = pooled[counts.index(member.family.windows)]
+                    else:
+                        probabilities[member.name] = pool(member.family, passes)
         seconds = stopwatch.seconds()
         for member in self._members:
             if (output := outputs.get(member.name)) and output.encoded:
@@ -183,6 +189,7 @@ class Lane:
             {family: sum(seconds[name] for name in own) for family, own in ran.items() if own},
             tuple(member for step in self._plan.steps for member in ran[step.name]),
             tuple(group.name for group in made if is_blank(studies[group.name].arrays)),
+            {name: values.cpu().numpy() for name, values in by_count.items()},
         )
 
     def _run_steps(self, family: Family, studies: dict[str, Study], stopwatch: Stopwatch) -> None:

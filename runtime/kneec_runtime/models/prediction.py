@@ -1,6 +1,6 @@
 """What a lane makes of one study. Free of torch, so that it can cross to a process that has none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,3 +18,5 @@ class Prediction:
     """The member of each learned step that ran."""
     blank: tuple[str, ...] = ()
     """The groups for which such a step made no image."""
+    by_count: dict[str, NDArray[np.float32]] = field(default_factory=dict)
+    """For each member of a family with `window_counts`, its probabilities as [count, finding]."""

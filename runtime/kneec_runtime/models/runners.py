@@ -68,7 +68,7 @@ class BuiltinRunner(Runner):
 
     def run(self, members: Sequence[Ready], study: Study, stopwatch: Stopwatch) -> dict[str, Output]:
         family, upload = members[0].family, study.device.upload
-        layout = lay_out(family, study.settings, study.volume)
+        layout = lay_out(family, study.settings, study.volume, family.window_counts)
         needed = needs_encoding(family, torch.from_numpy(layout.mask)).numpy()
         distinct, rows = distinct_images(layout, study.copies, needed)
         row_of, mask = upload(rows), upload(layout.mask)

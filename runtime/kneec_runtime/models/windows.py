@@ -1,5 +1,6 @@
 """Which slices of a volume make each image that a family is given."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,18 +27,26 @@ class Layout:
     """Whether the head attends to the image."""
 
 
-def lay_out(family: Family, settings: Input, volume: Volume) -> Layout:
-    sizes = settings.slot_sizes
+def lay_out(family: Family, settings: Input, volume: Volume, counts: Sequence[int] = ()) -> Layout:
+    """The images at the family's own window count, or at each of `counts`, which ascend.
+
+    A bag head then gets one pass for each count, padded with masked items. A slot head gets the passes of the
+    largest count, since those of a smaller one are among them.
+    """
+    sizes, counts = settings.slot_sizes, counts or [family.windows]
     slot_of = np.repeat(np.arange(len(sizes)), sizes)
     feed = family.model.feed
     if feed == "token":
-        centres = np.arange(len(slot_of))[None]
+        passes = [np.arange(len(slot_of))]
     elif feed == "slot":
-        centres = _slot_centres(sizes, family.windows).T
+        passes = list(_slot_centres(sizes, counts[-1]).T)
     elif settings.windows_per_slot:
-        centres = _slot_centres(sizes, family.windows).reshape(1, -1)
+        passes = [_slot_centres(sizes, count).ravel() for count in counts]
     else:
-        centres = _stack_centres(volume.pixels, family.windows)[None]
+        passes = _stack_centres(volume.pixels, counts)
+    is_item = np.arange(len(passes[-1])) < np.array([len(each) for each in passes])[:, None]
+    centres = np.zeros(is_item.shape, np.int64)
+    centres[is_item] = np.concatenate(passes)
     slices = (centres[..., None] + _NEIGHBOURS * (feed != "token")).clip(0, len(slot_of) - 1)
     slots = slot_of[slices[..., 1]]
 
@@ -50,13 +59,13 @@ def lay_out(family: Family, settings: Input, volume: Volume) -> Layout:
     if family.view == "mirrored":
         backwards = (np.array(settings.planes) == "sagittal")[slots]
         flipped = ~backwards
-    return Layout(np.where(backwards[..., None], slices[..., ::-1], slices), flipped, mask)
+    return Layout(np.where(backwards[..., None], slices[..., ::-1], slices), flipped, mask & is_item)
 
 
-def _stack_centres(pixels: NDArray[np.uint8], count: int) -> Indices:
+def _stack_centres(pixels: NDArray[np.uint8], counts: Sequence[int]) -> list[Indices]:
     filled = np.flatnonzero(pixels.max(axis=(1, 2)))
     centres = np.arange(filled[0] + 1, filled[-1]) if len(filled) >= 3 else np.array([1])
-    return centres[np.linspace(0, len(centres) - 1, count).round().astype(np.int64)]
+    return [centres[np.linspace(0, len(centres) - 1, count).round().astype(np.int64)] for count in counts]
 
 
 def _slot_centres(sizes: tuple[int, ...], count: int) -> Indices:
@@ -68,7 +77,16 @@ def _slot_centres(sizes: tuple[int, ...], count: int) -> Indices:
 
 def windows_given(family: Family, settings: Input, passes: int, items: int) -> int:
     """The shape of a head's input, in the unit of `Family.windows`."""
-    return passes * items * family.windows // family.images(settings)
+    images = items if family.model.feed == "bag" else passes * items
+    return images * family.windows // family.images(settings)
+
+
+def passes_by_count(family: Family) -> list[slice]:
+    """For each of `family.window_counts`, the passes of their common layout that make its prediction."""
+    counts = family.window_counts
+    if family.model.feed == "bag":
+        return [slice(index, index + 1) for index in range(len(counts))]
+    return [slice((counts[-1] - count) // 2, (counts[-1] + count) // 2) for count in counts]
 
 
 def first_copies(pixels: NDArray[np.uint8]) -> Indices:

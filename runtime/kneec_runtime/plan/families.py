@@ -164,6 +164,8 @@ class Family(Frozen):
     """The model's outputs, in their order. Empty stands for all the competition's findings."""
     measured: Annotated[StudyCompute | None, NotHashed] = None
     """In place of `compute`, for a model that takes arrays."""
+    window_counts: Annotated[tuple[int, ...], NotHashed] = ()
+    """In an OOF run, all the counts at which the family is predicted: in ascending order, with `windows`."""
 
     @property
     def is_step(self) -> bool:
@@ -183,12 +185,17 @@ class Family(Frozen):
         own = (member.checkpoint, *(part for _, part in member.extra_files))
         return (self.encoder_weights, *own) if self.encoder_weights else own
 
+    @property
+    def encoded_windows(self) -> int:
+        """The windows whose images go through the encoder. Those of a smaller count are among them."""
+        return max(self.window_counts, default=self.windows)
+
     def images(self, settings: Input) -> int:
         """Images that one member is given for a study with every slot present."""
         if self.takes_arrays:
             return (self.measured and self.measured.images) or 1
         each_slot = self.model.feed != "bag" or settings.windows_per_slot
-        return self.windows * (len(settings.slot_sizes) if each_slot else 1)
+        return self.encoded_windows * (len(settings.slot_sizes) if each_slot else 1)
 
     @property
     def images_key(self) -> tuple[str, Feed, int, int, View]:

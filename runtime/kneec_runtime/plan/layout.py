@@ -14,6 +14,11 @@ def oof_file(family: str) -> str:
     return f"oof_{family}.csv"
 
 
+def counts_file(table: Path) -> Path:
+    """The file beside an OOF table that holds its predictions at every window count."""
+    return table.with_suffix(".windows.npz")
+
+
 def competition_folder(root: Path, slug: str) -> Path:
     return root / "competitions" / slug
 

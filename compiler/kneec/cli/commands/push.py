@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from kneec.cli.following import show_result
-from kneec.cli.options import PATH, format_option, note
+from kneec.cli.options import PATH, format_option, note, window_counts_option
 from kneec.cli.views.push import echo_dry_run, print_dry_run
 from kneec.ledger import Ledger
 from kneec.render.builds import DEFAULT_OUTPUT, Build, compile_spec
@@ -23,6 +23,7 @@ from kneec_runtime.plan import Plan
 @click.option("--submit", is_flag=True, help="Wait for the run, and submit it if its receipt passes.")
 @click.option("--rehearse", metavar="N", type=click.IntRange(1, 100_000), help="Run on N training studies.")
 @click.option("--oof", is_flag=True, help="Write OOF tables, of all training studies or the first N.")
+@window_counts_option
 @click.option("--again", is_flag=True, help="Run an unchanged build once more, or replace a stalled run.")
 @click.option("--image", help="Pin Kaggle's Docker image, as gcr.io/...@sha256:...")
 @click.option(
@@ -42,6 +43,7 @@ def command(
     submit: bool,
     rehearse: int | None,
     oof: bool,
+    window_counts: bool,
     again: bool,
     image: str | None,
     output: Path,
@@ -61,7 +63,7 @@ def command(
         raise click.UsageError("a run on training studies cannot be submitted; leave out --submit")
     spec = load_spec(path or only_built_spec(output))
     ledger = Ledger(spec.catalog.path)
-    plan = _plan(spec, ledger, rehearse, oof, force)
+    plan = _plan(spec, ledger, rehearse, oof, window_counts, force)
     if dry_run:
         _show(with_image(compile_spec(spec, plan), image), submit, output_format)
         return
@@ -81,10 +83,12 @@ def command(
     show_result(kaggle, ledger, entry, output_format, force=force, save_oof_again=oof)
 
 
-def _plan(spec: Spec, ledger: Ledger, rehearse: int | None, oof: bool, force: bool) -> Plan:
+def _plan(
+    spec: Spec, ledger: Ledger, rehearse: int | None, oof: bool, every_count: bool, force: bool
+) -> Plan:
     if not oof:
         return task_plan(spec, "rehearse", rehearse) if rehearse else spec.plan()
-    plan = task_plan(spec, "oof", rehearse)
+    plan = task_plan(spec, "oof", rehearse, every_count=every_count)
     check_oof_targets(spec, force=force or tables_are_from_plan(spec, ledger, plan.sha256))
     return plan
 

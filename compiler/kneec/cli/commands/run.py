@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from kneec.base.text import counted
-from kneec.cli.options import PATH, devices_option, force_option, note
+from kneec.cli.options import PATH, devices_option, force_option, note, window_counts_option
 from kneec.cli.views.progress import kernel_progress
 from kneec.spec.spec import Spec, load_spec
 from kneec.workflows.run.local import Phantoms, preview, run
@@ -23,6 +23,7 @@ COUNT = click.IntRange(1, 10_000)
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="For the phantoms.")
 @click.option("--rehearse", type=COUNT, metavar="N", help="Predict N training studies, not the test set.")
 @click.option("--oof", is_flag=True, help="Write each family's OOF table. Resumes if interrupted.")
+@window_counts_option
 @click.option(
     "--preview", "draw", is_flag=True, help="Only save a contact sheet of every input for one study."
 )
@@ -37,6 +38,7 @@ def command(
     seed: int,
     rehearse: int | None,
     oof: bool,
+    window_counts: bool,
     draw: bool,
     study: str | None,
     output: Path | None,
@@ -58,7 +60,10 @@ def command(
     if study and not draw:
         raise click.UsageError("--study goes with --preview")
     spec = load_spec(path)
-    plan = task_plan(spec, "oof" if oof else "rehearse", rehearse) if oof or rehearse else spec.plan()
+    if oof or rehearse:
+        plan = task_plan(spec, "oof" if oof else "rehearse", rehearse, every_count=window_counts)
+    else:
+        plan = spec.plan()
     output = output or RUNS / (plan.name + "-synthetic" * bool(synthetic))
     if draw:
         picture = output / f"{plan.name}-preview.png"

@@ -15,7 +15,7 @@ from kneec.kaggle.waiting import WAITS, polls
 from kneec.ledger import Entry
 from kneec.render.kernel import PLAN
 from kneec_runtime.plan import Plan
-from kneec_runtime.plan.layout import MEMBERS, RECEIPT, SUBMISSION, oof_file
+from kneec_runtime.plan.layout import MEMBERS, RECEIPT, SUBMISSION, counts_file, oof_file
 
 LOG = "log.txt"
 _RECENT_VERSIONS = 4
@@ -59,6 +59,7 @@ def pushed_plan(kaggle: Kaggle, entry: Entry) -> Plan:
 def results_of(plan: Plan) -> list[str]:
     """The files that a successful run of the plan leaves."""
     tables = [oof_file(family.name) for family in plan.families] if plan.task.kind == "oof" else []
+    tables += [counts_file(Path(oof_file(f.name))).name for f in plan.families if f.window_counts]
     return [RECEIPT, MEMBERS, *tables, *([SUBMISSION] if plan.task.kind == "submit" else [])]
 
 

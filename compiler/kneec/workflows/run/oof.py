@@ -10,7 +10,7 @@ from kneec.oof.lock_records import provenance_of, read_split, record_new_tables
 from kneec.spec.provenance import Provenance
 from kneec.spec.spec import Spec
 from kneec_runtime.plan import Family, Plan
-from kneec_runtime.plan.layout import oof_file
+from kneec_runtime.plan.layout import counts_file, oof_file
 
 
 def held_out_folds(spec: Spec, plan: Plan) -> dict[str, int]:
@@ -52,7 +52,7 @@ def _leaks(spec: Spec, family: Family, folds: Mapping[str, int], provenance: Pro
     if family.windows != catalog.families[name].windows:
         place = spec.document.place(("windows", name))
         message = f"{name}'s OOF table stands for its own {catalog.families[name].windows} windows"
-        yield Problem(message, place, "take this line out, or declare a family `like` it with these windows")
+        yield Problem(message, place, "take this line out: the run predicts a built-in head at every count")
 
 
 def check_oof_targets(spec: Spec, *, force: bool) -> None:
@@ -72,6 +72,10 @@ def check_oof_targets(spec: Spec, *, force: bool) -> None:
                 )
             if path.exists() and not force:
                 raise refuse_overwrite(path, f"it is {family}'s OOF table")
+            if counts_file(path).exists() and not force:
+                from kneec.oof.bank.window_counts import check_replaceable  # It loads numpy.
+
+                check_replaceable(counts_file(path))
         if problem := provenance.sharing_problem(family):
             raise InputError(problem)
 
@@ -101,6 +105,23 @@ def save_oof(spec: Spec, output_folder: Path, *, force: bool) -> dict[str, list[
             continue
         for path, fold in targets.items():
             write_file(path, header + "".join(rows_by_fold[fold]))
+        if counts_file(made).is_file():
+            _save_counts(family, counts_file(made), len(rows), targets)
         saved[family] = list(targets) or [made]
     record_new_tables(spec.catalog, spec.family_names)
     return saved
+
+
+def _save_counts(family: str, made: Path, studies: int, tables: Mapping[Path, int | None]) -> None:
+    """Puts the predictions at every window count beside each of the family's tables."""
+    from kneec.oof.bank.window_counts import open_counts, save_counts  # It loads numpy.
+
+    counts = open_counts(made, str(made))
+    if lacking := studies - len(counts.studies):
+        note(
+            f"Skipped the window counts of {family}: {lacking:,} of its studies lack them, as those do that "
+            "were resumed from a run without counts. Run it again with --force to get them."
+        )
+        return
+    for table, fold in tables.items():
+        save_counts(counts, counts_file(table), fold)

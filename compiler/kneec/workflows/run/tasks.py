@@ -3,19 +3,34 @@
 from typing import Literal
 
 from kneec.spec.spec import Spec
+from kneec.spec.windows import window_counts
 from kneec.workflows.run.oof import held_out_folds
 from kneec_runtime.plan import Plan, Task, digest
 
 _LONGEST_SLUG = 50
 
 
-def task_plan(spec: Spec, kind: Literal["rehearse", "oof", "calibrate"], limit: int | None = None) -> Plan:
-    """Under its own slug, so that it can never take the place of the kernel that is submitted."""
+def task_plan(
+    spec: Spec,
+    kind: Literal["rehearse", "oof", "calibrate"],
+    limit: int | None = None,
+    *,
+    every_count: bool = True,
+) -> Plan:
+    """Under its own slug, so that it can never take the place of the kernel that is submitted.
+
+    With `every_count`, an OOF run predicts each built-in family at all its window counts.
+    """
     plan = spec.plan()
     folds = tuple(held_out_folds(spec, plan).items())[:limit] if kind == "oof" else ()
     families = plan.families
     if kind == "calibrate":
         families = tuple(family.model_copy(update={"compiled": False}) for family in families)
+    if kind == "oof" and every_count:
+        families = tuple(
+            family.model_copy(update={"window_counts": window_counts(family, plan.group_of(family).input)})
+            for family in families
+        )
     task = Task(kind=kind, limit=limit, folds=folds)
     return plan.model_copy(update={"name": suffixed(plan.name, kind), "task": task, "families": families})
 
