@@ -83,7 +83,7 @@ def compiled_bytes(stage, values):
     with (
         patch("torch._inductor.graph.GraphLowering.compile_to_module", stop_after_fusion),
         torch._inductor.config.patch(fx_graph_cache=False),
-        Compiler().trial("count", pinned=True),
+        Compiler().trial("count"),
     ):
         try:
             stage.run(values, compiled=True)

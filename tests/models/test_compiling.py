@@ -77,7 +77,7 @@ def test_the_fused_form_really_compiles_to_the_same_features():
     settings = MaxxVitConvCfg(pre_norm_act=True, act_layer="silu")
     block, maps = MbConvBlock(16, 16, cfg=settings).eval(), torch.randn(2, 16, 8, 8)
     expected = block(maps)
-    with compiler.Compiler().trial("block", pinned=True):
+    with compiler.Compiler().trial("block"):
         found = Stage(block, half=False).fusable.run(maps, compiled=True)
     torch.compiler.reset()
     torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-4)

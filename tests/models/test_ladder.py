@@ -153,3 +153,16 @@ def test_planned_work_counts_a_frozen_encoder_once_and_one_fold_of_an_oof_run():
     assert [planned_images(small.plan(each), [each], 10) for each in (folds, frozen)] == [160, 80]
     folds = changed(folds, members=tuple(changed(m, fold=fold) for fold, m in enumerate(folds.members)))
     assert planned_images(changed(small.plan(folds), task=Task(kind="oof")), [folds], 10) == 80
+
+
+@pytest.mark.parametrize(
+    ("eager_seconds", "pinned", "limit"),
+    [(400, None, 300), (6000, None, 600), (30_000, None, 900), (math.inf, None, 900), (1, "compiled", 1800)],
+)
+def test_the_compiler_gets_longer_the_more_it_can_save(eager_seconds, pinned, limit, monkeypatch, tmp_path):
+    limits = []
+    monkeypatch.setattr("faulthandler.dump_traceback_later", lambda seconds, exit: limits.append(seconds))
+    chooser = new_ladder(images=eager_seconds)
+    chooser.compiler = Compiler(tmp_path / "history")
+    choose(chooser, pinned)
+    assert limits == pytest.approx([limit, limit])

@@ -50,12 +50,11 @@ def plant(faults_by_resolution, streaming):
             return torch.where(flat & ~dark, torch.nan, result)
         return result * torch.nan if "studies overflow" in planted and streaming else result
 
-    def impatient_trial(self, name, **options):
+    def impatient_trial(self, name, limit_seconds):
         """Only the compilation that will hang gets a short limit."""
         resolution = name.partition("@")[2].split()[0]
         hangs = f"compiler hangs in {lane}" in faults_by_resolution.get(resolution, ())
-        compiler.TIME_LIMIT_SECONDS = 0.5 if hangs else 600
-        return trial(self, name, **options)
+        return trial(self, name, 0.5 if hangs else limit_seconds)
 
     torch.compile = lambda *_, **__: compiled
     ladder.best_seconds, Stage.run, compiler.Compiler.trial = best_seconds, faulty_run, impatient_trial

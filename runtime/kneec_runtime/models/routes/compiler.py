@@ -13,10 +13,11 @@ import torch
 from torch import Tensor
 
 from kneec_runtime.models.device import is_out_of_memory
+from kneec_runtime.plan.routes import EXPECTED_COMPILE_SPEEDUP
 
-TIME_LIMIT_SECONDS = 300
 PINNED_TIME_LIMIT_SECONDS = 1800
-"""For one form of one encoder. A pinned route gets longer, since a CPU builds C++ for minutes."""
+"""For one form of one encoder. It is long because a CPU builds C++ for minutes."""
+_MIN_TIME_LIMIT_SECONDS, _MAX_TIME_LIMIT_SECONDS = 300, 900
 # Two lanes and their readers share two cores, so a pool of compiler processes would only add its own imports.
 INDUCTOR_OPTIONS: dict[str, Any] = {"compile_threads": 1}
 
@@ -37,6 +38,15 @@ def call_compiled(function: Callable[[Tensor], Any], images: Tensor) -> Any:
         if is_out_of_memory(error):
             raise
         raise CompiledRouteError(first_line(error)) from error
+
+
+def time_limit(eager_seconds: float) -> float:
+    """The seconds allowed for one form of an encoder that has `eager_seconds` of work ahead on this lane.
+
+    Cutting a slow but healthy compilation forfeits its whole gain, so it may use up half of that gain.
+    """
+    half_of_gain = eager_seconds * (1 - 1 / EXPECTED_COMPILE_SPEEDUP) / 2
+    return min(max(half_of_gain, _MIN_TIME_LIMIT_SECONDS), _MAX_TIME_LIMIT_SECONDS)
 
 
 def first_line(error: Exception) -> str:
@@ -84,12 +94,11 @@ class Compiler:
         return None
 
     @contextmanager
-    def trial(self, name: str, *, pinned: bool) -> Iterator[None]:
+    def trial(self, name: str, limit_seconds: float = PINNED_TIME_LIMIT_SECONDS) -> Iterator[None]:
         self._record(f"{_TRYING} {name}")
         start, token = time.perf_counter(), _in_trial.set(True)
         if self._history:
-            limit = PINNED_TIME_LIMIT_SECONDS if pinned else TIME_LIMIT_SECONDS
-            faulthandler.dump_traceback_later(limit, exit=True)
+            faulthandler.dump_traceback_later(limit_seconds, exit=True)
         try:
             yield
         finally:

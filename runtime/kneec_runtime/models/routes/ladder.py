@@ -12,7 +12,7 @@ from torch import Tensor
 from kneec_runtime.models.batching import Batching
 from kneec_runtime.models.device import Device, is_out_of_memory
 from kneec_runtime.models.routes.agreement import TOLERANCE, Probe
-from kneec_runtime.models.routes.compiler import Compiler, first_line
+from kneec_runtime.models.routes.compiler import PINNED_TIME_LIMIT_SECONDS, Compiler, first_line, time_limit
 from kneec_runtime.models.routes.overflow import OverflowHistory
 from kneec_runtime.plan import Route
 from kneec_runtime.plan.routes import compiling_repays
@@ -117,11 +117,12 @@ class Ladder:
     ) -> Choice[Forward]:
         """The rival that agrees and clearly beats `seconds` an image, or else `choice`."""
         best, pinned = choice, seconds == math.inf
+        limit = PINNED_TIME_LIMIT_SECONDS if pinned else time_limit(seconds * self.planned_images)
         if not pinned:
             notes.append(f"{choice.route} took {seconds * 1000:.3g} ms an image")
         for rival in rivals:
             known_slower = self._seconds.get(rival.name, 0) * _CLEAR_GAIN >= seconds
-            forward = None if known_slower else self._tried(rival, probe, notes, pinned=pinned)
+            forward = None if known_slower else self._tried(rival, probe, notes, limit)
             if forward is not None or known_slower:
                 notes.append(f"{rival.name} took {self._seconds[rival.name] * 1000:.3g} ms an image")
             if forward is not None and self._seconds[rival.name] * _CLEAR_GAIN < seconds:
@@ -130,14 +131,14 @@ class Ladder:
         return best
 
     def _tried(
-        self, rival: Candidate[Forward], probe: Probe, notes: list[str], *, pinned: bool
+        self, rival: Candidate[Forward], probe: Probe, notes: list[str], limit_seconds: float
     ) -> Forward | None:
         """Checks and times a form that the run can do without, so that no failure of it ends the run."""
         name, compiles = f"{self.name} {rival.name}", rival.route == "compiled"
         failure = self._failures.get(rival.name) or (self.compiler.refusal(name) if compiles else None)
         if not failure:
             try:
-                with self.compiler.trial(name, pinned=pinned) if compiles else nullcontext():
+                with self.compiler.trial(name, limit_seconds) if compiles else nullcontext():
                     if (forward := self._agreeing(rival, probe, notes)) is not None:
                         self._seconds_per_image(rival, forward, probe)
                     return forward
