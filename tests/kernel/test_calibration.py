@@ -6,10 +6,12 @@ import pytest
 import yaml
 
 from kneec.cost.estimate import estimate, plan_charges
+from kneec.spec.profile_schema import Profile
 from kneec.spec.spec import load_spec
 from kneec.workflows.calibrate.calibration import calibrated
-from kneec.workflows.calibrate.runs import Run
+from kneec.workflows.calibrate.runs import Run, calibration_plan
 from kneec.workflows.run.tasks import task_plan
+from kneec_runtime.models.routes.workload import planned_images
 from kneec_runtime.plan.receipt import LaneRecord, Receipt, RouteRecord, Seconds
 from tests.support.kernels import kneec
 
@@ -149,3 +151,13 @@ def test_calibrating_here_measures_every_encoder_and_input(zoo):
         catalog.write("profile: profile.yaml\n")
     priced = load_spec(spec)
     assert all(line.measured for line in estimate(priced.plan(), priced.catalog.profile).lines)
+
+
+def test_no_compile_leaves_the_compiler_out_of_a_run_of_any_length(monkeypatch):
+    monkeypatch.setattr(Profile, "compiles", lambda profile, family: True)
+    spec = load_spec(PAIR.path)
+    assert {family.pinned_route for family in spec.plan().families} == {"compiled"}
+    for try_compile in (True, False):
+        plan = calibration_plan(spec, 10_000, try_compile=try_compile)
+        assert {family.pinned_route for family in plan.families} == {None}
+        assert (planned_images(plan, plan.families, 10_000) > 0) == try_compile

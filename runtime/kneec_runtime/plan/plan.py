@@ -37,6 +37,8 @@ class Task(Frozen):
     """For `oof`: the studies to predict, each with the fold that held it out."""
     samples: tuple[Sample, ...] = ()
     """For `verify`."""
+    may_compile: bool = True
+    """If false, only a family that is pinned to the compiled route compiles, however long the run is."""
 
     @property
     def runs_every_member(self) -> bool:

@@ -15,9 +15,9 @@ from kneec.workflows.calibrate.profile_file import (
     read_run,
     write_profile,
 )
-from kneec.workflows.calibrate.runs import Run
+from kneec.workflows.calibrate.runs import Run, calibration_plan
 from kneec.workflows.run.local import Phantoms, run
-from kneec.workflows.run.tasks import task_plan, with_first_members
+from kneec.workflows.run.tasks import with_first_members
 from kneec.workflows.run.workspace import default_devices
 
 LOCAL_STUDIES, KAGGLE_STUDIES = 8, 24
@@ -38,7 +38,7 @@ LOCAL_STUDIES, KAGGLE_STUDIES = 8, 24
     "--compile/--no-compile",
     "try_compile",
     default=None,
-    help="Try torch.compile even where this short run would not repay it; default: on GPUs.",
+    help="Try torch.compile however short the run is, or only where the catalog pins it. Default: on GPUs.",
 )
 @click.option("-o", "--output", type=PATH, help="Default: profile.yaml beside the catalog.")
 @devices_option
@@ -99,13 +99,11 @@ def _on_kaggle(spec: Spec, studies: int, try_compile: bool) -> Run:
     # Imported late, so that a local run need not wait for Kaggle's client.
     from kneec.workflows.follow.finishing import rehearse
 
-    return read_run(
-        rehearse(spec, task_plan(spec, "calibrate" if try_compile else "rehearse", studies)), spec
-    )
+    return read_run(rehearse(spec, calibration_plan(spec, studies, try_compile=try_compile)), spec)
 
 
 def _here(spec: Spec, data: Path | None, studies: int, devices: str, try_compile: bool) -> Run:
-    plan = with_first_members(task_plan(spec, "calibrate" if try_compile else "rehearse", studies), 2)
+    plan = with_first_members(calibration_plan(spec, studies, try_compile=try_compile), 2)
     with tempfile.TemporaryDirectory(prefix="kneec-") as folder, kernel_progress() as listener:
         run(spec, data or Phantoms(studies), Path(folder), plan=plan, devices=devices, listener=listener)
         return read_run(Path(folder), spec)

@@ -1,12 +1,22 @@
-"""Reads steady rates out of a finished run's receipt."""
+"""The plan of a calibration run, and the steady rates in a finished run's receipt."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 from kneec.spec.profile_schema import machine_name
-from kneec_runtime.plan import Family, Plan, Route
+from kneec.spec.spec import Spec
+from kneec.workflows.run.tasks import task_plan
+from kneec_runtime.plan import Family, Plan, Route, Task
 from kneec_runtime.plan.host import MAX_READERS
 from kneec_runtime.plan.receipt import Receipt
+
+
+def calibration_plan(spec: Spec, studies: int, *, try_compile: bool) -> Plan:
+    """Either way, an earlier profile's pins are dropped and the catalog's are kept."""
+    plan = task_plan(spec, "calibrate", studies)
+    if try_compile:
+        return plan
+    return plan.model_copy(update={"task": Task(kind="rehearse", limit=studies, may_compile=False)})
 
 
 @dataclass(frozen=True)

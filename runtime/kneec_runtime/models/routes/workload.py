@@ -7,7 +7,9 @@ from kneec_runtime.plan.routes import padded_images
 
 
 def planned_images(plan: Plan, families: Iterable[Family], studies: float) -> float:
-    """The whole encoder passes that `families` make over `studies`. A shared stage is counted once."""
+    """The whole encoder passes over `studies` that compiling could speed up. A shared stage counts once."""
+    if not plan.task.may_compile:
+        return 0
     passes: dict[Hashable, float] = {}
     for family in families:
         images = padded_images(family, plan.group_of(family).input, cuda=True)
