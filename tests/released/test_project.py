@@ -10,6 +10,7 @@ import yaml
 from sklearn.metrics import roc_auc_score
 
 import kneec
+from kneec import load_catalog
 from kneec.ledger import read_ledger
 from kneec.render.builds import built_specs
 from kneec_runtime.plan import Plan, digest
@@ -62,6 +63,13 @@ def test_plan_uses_the_profiles_timings():
     minutes = json.loads(succeeds("plan scored.yaml --format json").stdout)["minutes"]
     planned = read_ledger(Path("catalog.yaml"))[0].planned_terms
     assert minutes["gpu"] == pytest.approx(planned["gpu"], abs=1e-3)
+
+
+def test_only_what_the_user_timed_counts_as_measured():
+    profile = load_catalog(Path("catalog.yaml")).profile
+    copied = (profile.slow_day, profile.weights_mb_per_second, profile.host_gib, profile.gpu_gib)
+    assert {figure.basis for figure in copied} == {"published"} and profile.slow_day.value == 1.34
+    assert profile.start_seconds.basis == "measured"
 
 
 def test_calibrate_reads_the_receipt_and_adds_to_the_profile():

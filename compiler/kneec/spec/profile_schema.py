@@ -28,11 +28,33 @@ estimated: a model or a guess.
 Seconds = Annotated[float, Field(strict=True, ge=0)]
 Count = Annotated[int, Field(strict=True, ge=1)]
 
+# Version 0.1.0 labelled these built-in figures `measured`, and calibration copied them into users' profiles.
+_COPIED_SOURCES = (
+    "the same code took 5.6 to 7.5 s a study in three full runs (TianK003/RSNA-KneeMRI-kaggle-competition)",
+    "cold imports took 21 to 59 s (claverru/knee-abnormality); this is the middle",
+    "attached weights came at 10 to 35 MB/s when cold (justweb-s/rsna-knee-efficiency)",
+    "72% of the 2.03 s of loading a cold study went on headers (claverru/knee-abnormality)",
+    "42.9 windows a second on one T4, in one competitor's log; it may include decoding",
+    "Kaggle's machine has about 30 GB",
+    "a T4 on Kaggle shows 15 GiB",
+)
+
 
 class Figure(Frozen):
     value: Annotated[float, Field(strict=True, ge=0)]
     basis: CostBasis
     source: Annotated[str, Field(pattern=r"\S")]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _relabel_copied_figure(cls, data: Any) -> Any:
+        if (
+            isinstance(data, dict)
+            and data.get("basis") == "measured"
+            and data.get("source") in _COPIED_SOURCES
+        ):
+            return data | {"basis": "published"}
+        return data
 
 
 class Rate(Figure):
