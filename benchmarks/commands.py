@@ -1,15 +1,17 @@
 """Wall time of the compiler's commands as whole processes, beside a Python that does nothing.
 
-    python -m benchmarks.commands [--families 83] [--repeats 15] [--quick]
+    python -m benchmarks.commands [--other PATH] [--families 83] [--repeats 15] [--quick]
 
 The large project has five locked members a family, each with a hash and stage digests, and is a git
 repository with one family added since `main`. Its OOF tables are locked but absent, as in a pull request.
 The busy project is the same with every checkpoint retrained, a weight for each family in each finding,
-and ten more specs that the new lock affects.
+and ten more specs that the new lock affects. With `--other`, another checkout of kneec, such as the last
+release, takes turns with this one on the same files.
 """
 
 import argparse
 import os
+import resource
 import shutil
 import statistics
 import subprocess
@@ -24,7 +26,7 @@ from kneec.spec.catalog import load_catalog
 from kneec.spec.lock_schema import Lock, LockedFamily, Pin, geometry_of, model_digest, part_name
 from kneec_runtime.plan import Compute, digest
 
-EXAMPLES = Path(__file__).parents[1] / "specs"
+HERE = Path(__file__).resolve().parents[1]
 KNEEC = [sys.executable, "-m", "kneec"]
 STAGES = 14
 OTHER_SPECS = 10
@@ -107,28 +109,35 @@ def made_up_lock(catalog, salt=""):
     return Lock(families=locked)
 
 
-def seconds(command, folder):
+def seconds(checkout, command, folder):
     """Wall and CPU."""
-    before, start = os.times(), time.perf_counter()
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    wall, after = time.perf_counter() - start, os.times()
-    return wall, after.children_user + after.children_system - before.children_user - before.children_system
+    paths = os.pathsep.join(str(checkout / part) for part in ("compiler", "runtime", "templates"))
+    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    subprocess.run(
+        command, cwd=folder, env=os.environ | {"PYTHONPATH": paths}, check=True, capture_output=True
+    )
+    wall, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+    for written in (folder / "build", folder.with_name("new")):
+        shutil.rmtree(written, ignore_errors=True)
+    return wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--other", type=Path, help="another checkout of kneec, such as the last release")
     parser.add_argument("--families", type=int, default=83)
     parser.add_argument("--repeats", type=int, default=15)
     parser.add_argument("--quick", action="store_true", help="a smoke run, whose figures mean nothing")
     options = parser.parse_args()
     if options.quick:
         options.families, options.repeats = 4, 1
+    checkouts = [HERE, options.other.resolve()] if options.other else [HERE]
     with tempfile.TemporaryDirectory() as scratch:
         # An installed package has its bytecode, whatever this shell says of writing it.
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.environ["PYTHONPYCACHEPREFIX"] = str(Path(scratch, "bytecode"))
         pair, large, busy = (Path(scratch, name) for name in ("pair", "large", "busy"))
-        shutil.copytree(EXAMPLES, pair)
+        shutil.copytree(checkouts[-1] / "specs", pair)  # A later kneec reads an earlier one's examples.
         large.mkdir()
         write_large_project(large, options.families)
         make_busy(shutil.copytree(large, busy))
@@ -148,20 +157,24 @@ def main():
             "busy: diff --base": ([*KNEEC, "diff", "--base", "main", "--format", "markdown"], busy),
         }
         # In turns, so that a busy moment falls on all alike; the first round warms the caches.
-        rounds = []
+        times = {(name, checkout): [] for name in cases for checkout in checkouts}
         for _ in range(options.repeats + 1):
-            rounds.append([seconds(*case) for case in cases.values()])
-            shutil.rmtree(Path(scratch, "new"))
-    medians = [
-        [statistics.median(kind) for kind in zip(*case, strict=True)]
-        for case in zip(*rounds[1:], strict=True)
-    ]
-    print(f"{f'median of {options.repeats}':32}{'wall, s':>9}{'CPU, s':>9}{'× Python':>10}")
-    for name, (wall, cpu) in zip(cases, medians, strict=True):
-        verdict = f"  {'under' if wall < TARGET_SECONDS else 'OVER'} {TARGET_SECONDS} s" * name.startswith(
-            size
-        )
-        print(f"{name:32}{wall:9.3f}{cpu:9.3f}{wall / medians[0][0]:10.1f}{verdict}")
+            for (name, checkout), own in times.items():
+                own.append(seconds(checkout, *cases[name]))
+    medians = {
+        key: [statistics.median(kind) for kind in zip(*own[1:], strict=True)] for key, own in times.items()
+    }
+    heading = f"{f'median of {options.repeats}':32}{'wall, s':>9}{'CPU, s':>9}{'× Python':>10}"
+    print(heading + (f"{'wall ÷ other':>14}{'CPU ÷ other':>13}" if options.other else ""))
+    for name in cases:
+        wall, cpu = medians[name, HERE]
+        row = f"{name:32}{wall:9.3f}{cpu:9.3f}{wall / medians['python -c pass', HERE][0]:10.1f}"
+        if options.other:
+            other_wall, other_cpu = medians[name, checkouts[-1]]
+            row += f"{wall / other_wall:14.2f}{cpu / other_cpu:13.2f}"
+        if name.startswith(size):
+            row += f"  {'under' if wall < TARGET_SECONDS else 'OVER'} {TARGET_SECONDS} s"
+        print(row)
 
 
 if __name__ == "__main__":

@@ -64,4 +64,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-    kneec(prog_name="kneec")
+    try:
+        kneec(prog_name="kneec")
+    finally:
+        gc.freeze()  # Otherwise Python searches all objects for garbage several times as it exits.

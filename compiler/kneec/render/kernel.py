@@ -1,6 +1,7 @@
 """Renders the kernel script and its metadata."""
 
 import json
+import os
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -115,9 +116,13 @@ def _literal(text: str) -> str:
 
 def _runtime_sources() -> dict[str, str]:
     package = Path(kneec_runtime.__file__).parent
-    names = sorted(file.relative_to(package).as_posix() for file in package.rglob("*.py"))
-    return {
-        f"{package.name}/{name}": (package / name).read_text(encoding="utf-8")
-        for name in names
-        if not name.startswith("local/")
-    }
+    sources = {}
+    # Walked by hand, because `rglob` and `relative_to` take longer than reading the files.
+    for folder, subfolders, names in os.walk(package):
+        subfolders[:] = [name for name in subfolders if name != "__pycache__"]
+        path = Path(folder)
+        prefix = path.relative_to(package.parent).as_posix()
+        for name in names:
+            if name.endswith(".py") and not f"{prefix}/".startswith(f"{package.name}/local/"):
+                sources[f"{prefix}/{name}"] = (path / name).read_text(encoding="utf-8")
+    return dict(sorted(sources.items()))

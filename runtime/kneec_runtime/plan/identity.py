@@ -57,7 +57,8 @@ def _excluded(value: Any) -> dict[Any, Any]:
         children, own = enumerate(value), {}
     else:
         return {}
-    return {key: inner for key, child in children if (inner := _excluded(child))} | own
+    nested = ((key, child) for key, child in children if child and type(child) not in (str, int, float))
+    return {key: inner for key, child in nested if (inner := _excluded(child))} | own
 
 
 @cache
