@@ -8,15 +8,17 @@ from kneec import load_catalog, load_spec
 from kneec.base.errors import CheckError
 from kneec.cost.estimate import estimate
 from kneec.spec.calculation import calculation_fingerprint
+from kneec_runtime.inputs.tables import list_studies
 from kneec_runtime.local import phantom
+from kneec_runtime.local.samples import TYPICAL_PHANTOM_SEED
 from tests.support.pipeline_project import STEP, Pipeline
 from tests.support.small_catalog import command
 
 
 @pytest.fixture
 def team(tmp_path, jobs, monkeypatch):
-    def small_phantoms(*arguments):
-        return phantom.write_phantoms(*arguments, scale=0.1)
+    def small_phantoms(*arguments, seed):
+        return phantom.write_phantoms(*arguments, seed=seed, scale=0.1)
 
     monkeypatch.setattr("kneec_runtime.local.samples.write_phantoms", small_phantoms)
     (tmp_path / "new").mkdir()
@@ -52,6 +54,14 @@ def test_a_pipeline_without_a_price_builds_once_it_is_locked(team, jobs):
     assert whole.measured.peak_values >= images * 22 * 22 * 6
     assert team.plan().unpinned == ()
     assert team.lock().output.count("unchanged") == 3 and len(jobs) == 1
+
+
+def test_the_phantom_is_an_average_study(tmp_path):
+    competition = Pipeline(tmp_path).plan().competition
+    phantom.write_phantoms(tmp_path, competition, 1, seed=TYPICAL_PHANTOM_SEED)
+    (study,) = list_studies(tmp_path, competition, "test")
+    assert len(list(study.folder.glob("*/*"))) == pytest.approx(186, rel=0.03)
+    assert len({(row.plane, row.fat_suppressed) for row in study.series}) == 6
 
 
 def test_real_studies_replace_the_phantom_and_leave_the_plan_s_hash_alone(team):

@@ -27,12 +27,16 @@ def lane_host_bytes(charges: Collection[Charge], profile: Profile) -> float:
     """The host memory that the plan adds to one lane. Every lane holds all members."""
     weights, working, file = _held_bytes(charges)
     # One file is in use and two are read ahead. On a CPU their tensors become the weights.
-    return weights + max(working, file) if profile.device == "cpu" else 3 * file
+    return _copy_bytes(charges) + (weights + max(working, file) if profile.device == "cpu" else 3 * file)
 
 
 def reader_host_bytes(charges: Collection[Charge]) -> float:
     """The host memory that the plan adds to one reader."""
-    return min(sum(charge.frame_bytes for charge in charges), FRAME_CACHE_BYTES)
+    return min(sum(charge.frame_bytes for charge in charges), FRAME_CACHE_BYTES) + _copy_bytes(charges)
+
+
+def _copy_bytes(charges: Collection[Charge]) -> float:
+    return sum(charge.copy_bytes for charge in charges)
 
 
 def _held_bytes(charges: Collection[Charge]) -> tuple[float, float, float]:

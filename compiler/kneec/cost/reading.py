@@ -14,7 +14,7 @@ HEADERS = ("headers",)
 _TYPICAL_SERIES_FILES = 30  # the median of the training set
 _FRAME_BYTES = 768 * 768 * 2  # a large study's, since it sets a reader's peak
 # For arrays that `lock` has not measured: every file of an average study, in float32 at 384 px.
-_UNMEASURED = InputSize(real_studies=0, mean_bytes=100_000_000, max_bytes=200_000_000, files=170)
+_UNMEASURED = InputSize(real_studies=0, mean_bytes=100_000_000, max_bytes=200_000_000, files=186)
 
 
 def input_size(group: Group) -> InputSize:
@@ -23,6 +23,11 @@ def input_size(group: Group) -> InputSize:
         return group.measured or _UNMEASURED
     size = slices * group.input.size**2
     return InputSize(real_studies=0, mean_bytes=size, max_bytes=size, files=slices)
+
+
+def _copy_bytes(group: Group) -> int:
+    """A recipe's result is copied once it is checked, and a lane's once it is pinned. Volumes are small."""
+    return 0 if group.input.slot_sizes else 2 * input_size(group).max_bytes
 
 
 def reading_charges(group: Group, profile: Profile) -> Charges:
@@ -40,6 +45,7 @@ def reading_charges(group: Group, profile: Profile) -> Charges:
         reading_seconds=seconds,
         volume_bytes=size.max_bytes,
         frame_bytes=size.files * _FRAME_BYTES,
+        copy_bytes=_copy_bytes(group),
     )
     shared = _shared_charges(group, profile.read_seconds_per_study, profile.read_seconds_per_file)
     return {group.input: own, **shared}

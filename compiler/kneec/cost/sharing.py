@@ -43,6 +43,8 @@ class Charge(NamedTuple):
     volume_bytes: float = 0
     frame_bytes: float = 0
     """Held by a reader while it makes the volume."""
+    copy_bytes: float = 0
+    """Held by each reader and each lane beside the study's buffer."""
 
 
 Charges = dict[Hashable, Charge]

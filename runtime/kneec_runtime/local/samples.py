@@ -20,6 +20,9 @@ from kneec_runtime.models.study import Study
 from kneec_runtime.plan import Competition, Group
 from kneec_runtime.plan.measurements import InputSize
 
+TYPICAL_PHANTOM_SEED = 105
+"""Its study is as long as an average real one, and has each plane with and without fat suppression."""
+
 _recordings: list[set[str]] = []
 
 
@@ -73,7 +76,7 @@ class Samples:
         competition = self._competition
         if self.is_phantom:
             self._scratch = tempfile.TemporaryDirectory(prefix="kneec-phantom-")
-            write_phantoms(Path(self._scratch.name), competition, 1)
+            write_phantoms(Path(self._scratch.name), competition, 1, seed=TYPICAL_PHANTOM_SEED)
             return list_studies(Path(self._scratch.name), competition, "test")
         tables: dict[Literal["train", "test"], str] = {
             "train": competition.train.series,
