@@ -15,6 +15,7 @@ from kneec.spec.windows import all_windows
 from kneec_runtime.plan import Family
 
 _ONLY_OOF = "only OOF, so it cannot be built"
+_STEP_DIGESTS = ("step_input", "step_model", "step_weights")
 _PRICES = ("compute", "measured", "seconds_per_study")
 
 
@@ -85,7 +86,7 @@ class Roster:
         for was, name in self.kept_groups.items():
             old, new = self.old.groups[was], self.new.groups[name]
             if old.step and new.step:
-                yield from field_changes("group", name, old.input, new.input, ("origin", "model", "weights"))
+                yield from field_changes("group", name, old.input, new.input, _STEP_DIGESTS)
                 changes = self._model(old.step, new.step, self._comparer.compare(old.step, new.step))
                 yield from (replace(change, scope="group", subject=name) for change in changes)
             else:

@@ -120,7 +120,7 @@ def _digests(step: Family, origin: Input, hash_of: HashOf) -> dict[str, Any]:
     given = {key: value for key, value in geometry_of(origin, 0).items() if key not in ("code", "planes")}
     files = [[hash_of(step, p) or [p.source, p.file], p.key] for p in step.parts(step.members[0])]
     return {
-        "origin": json_digest(given),
-        "model": json_digest([model_fingerprint(step), step.route]),
-        "weights": json_digest(files),
+        "step_input": json_digest(given),
+        "step_model": json_digest([model_fingerprint(step), step.route]),
+        "step_weights": json_digest(files),
     }

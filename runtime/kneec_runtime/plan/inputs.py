@@ -189,10 +189,10 @@ class StepInput(RecipeSettings):
     windows_per_slot = False
 
     recipe: Literal["step"] = "step"
-    origin: str
+    step_input: str
     """A digest of the input that the step is given."""
-    model: str
-    weights: str
+    step_model: str
+    step_weights: str
     slices: tuple[int, ...] = ()
     """Empty, and `size` is 0, unless the step returns a volume."""
     size: int = 0
