@@ -43,6 +43,8 @@ class Reading:
     """The groups that got no image at all."""
     irregular: tuple[str, ...] = ()
     """What is unusual about the study's rows or series, such as `plane_from_orientation` or `localiser`."""
+    dcmread_files: int = 0
+    """How many files the user's own pydicom calls asked for."""
 
 
 class StudyReader:
@@ -94,6 +96,7 @@ class StudyReader:
             seconds=seconds,
             blank=blank,
             irregular=irregular,
+            dcmread_files=len(shared.dcmread_files),
         )
 
     def close(self) -> None:

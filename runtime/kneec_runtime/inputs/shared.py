@@ -21,6 +21,8 @@ class Shared:
     """By series and file, whether each slice that the running recipe asked for has given an image."""
     unreadable_series: set[str] = field(default_factory=set)
     """The series that a recipe needed, and most of whose headers could not be read."""
+    dcmread_files: set[tuple[str, str]] = field(default_factory=set)
+    """The series and name of each file that a user's code has passed to `pydicom.dcmread`."""
     retries: Retries = field(default_factory=Retries)
     _reserved: int = 0
     _decoded: dict[Callable[[], None], int] = field(default_factory=dict)

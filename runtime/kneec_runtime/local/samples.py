@@ -64,8 +64,9 @@ class Samples:
                     reading = reader.read(study)
                 if not (reason := reading.failed):
                     found.append(reading.volumes[group.name])
+                    # What is read ahead for pydicom depends on timing, so its calls are counted instead.
+                    own = reading.dcmread_files or sum(study.uid in path for path in opened)
                     # A library that opens files from C, such as SimpleITK, is taken to read them all.
-                    own = sum(study.uid in path for path in opened)
                     files.append(own or len(list(study.folder.glob("*/*"))))
         if not found:
             raise PluginError(f"input {group.name} has {reason}")

@@ -66,6 +66,7 @@ class StudyFiles:
 
     def close(self) -> None:
         self._ahead.close()
+        self._shared.dcmread_files.update(self._headers)
         for name, reason in (self._undecodable | self._unreadable).items():
             self._shared.damaged.setdefault("/".join(name), reason)
 
