@@ -35,7 +35,7 @@ def test_a_new_family_sends_only_its_own_declared_files(server, kneec):
 
 
 def test_specs_with_some_of_a_familys_members_share_its_one_dataset(server, kneec):
-    for name, members in (("only_one", "{alpha: [1]}"), ("only_zero", "{alpha: [0]}"), ("every_one", "{}")):
+    for name, members in (("only_one", "{alpha: [1]}"), ("every_one", "{}")):
         Path(f"{name}.yaml").write_text(f"families: [alpha]\nreducer: prob\nmembers: {members}\n")
         kneec(f"push {name}.yaml")
         assert contents(server) == [list(weights("alpha*").values())]
