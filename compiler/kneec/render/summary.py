@@ -53,7 +53,8 @@ def describe_family(family: Family) -> str:
     given = "the arrays" if family.takes_arrays else windows
     view = "" if family.view == "plain" else f", {family.view}"
     members = counted(len(family.members), "member")
-    return f"{members}, {describe_model(family)}, {given} of {family.group}{view}"
+    outputs = f"; predicts {', '.join(family.findings)}" if family.findings else ""
+    return f"{members}, {describe_model(family)}, {given} of {family.group}{view}{outputs}"
 
 
 def describe_blend(blend: Blend) -> str:
