@@ -64,7 +64,14 @@ def test_unnamed_sets_are_told_apart_where_one_holds_hard_labels():
 
 
 @pytest.mark.parametrize(
-    ("first", "second"), [("{}", "{}_ema"), ("pred_{}", "pred_tta_{}"), ("a_{}", "b_{}")]
+    ("first", "second"),
+    [
+        ("{}", "{}_ema"),
+        ("pred_{}", "pred_tta_{}"),
+        ("a_{}", "b_{}"),
+        ("{}", "teacher_prob_{}"),
+        ("{}", "llm_score_{}"),
+    ],
 )
 def test_unclear_sets_are_listed_with_the_line_that_settles_it(first, second):
     data = saved("csv", {first: OTHER, second: VALUES})
@@ -93,6 +100,30 @@ def test_labels_do_not_stand_in_for_predictions_that_lack_a_column():
     data = saved("csv", {"{}": SOFT, "pred_{}": VALUES}).replace(b"pred_MCL", b"pred_MLC")
     with pytest.raises(InputError, match="missing column pred_MCL"):
         predictions(data, "a.csv")
+
+
+def with_columns(data, columns):
+    cells = [list(columns), *zip(*columns.values(), strict=True)]
+    rows = zip(data.decode().splitlines(), cells, strict=True)
+    return "\n".join(",".join([line, *map(str, more)]) for line, more in rows).encode()
+
+
+def test_a_lone_column_with_a_telling_name_is_a_note_unless_the_rest_may_be_labels():
+    note = {"Fracture_score": OTHER[:, 0]}
+    assert np.array_equal(
+        predictions(with_columns(saved("csv", {"{}": VALUES}), note), "a.csv").values, VALUES
+    )
+    with pytest.raises(InputError, match="missing column ACL_score"):
+        predictions(with_columns(saved("csv", {"{}": SOFT}), note), "a.csv")
+
+
+@pytest.mark.parametrize("labels", [HARD, SOFT, OTHER])
+def test_labels_do_not_stand_in_for_numbered_predictions(labels):
+    numbered = {f"pred_{index}": cells for index, cells in enumerate(VALUES.T)}
+    data = with_columns(saved("csv", {"{}": labels}), numbered)
+    with pytest.raises(InputError, match=r"columns: \[pred_0, "):
+        predictions(data, "a.csv")
+    assert np.array_equal(predictions(data, "a.csv", columns=list(numbered)).values, VALUES)
 
 
 def test_logits_get_their_sigmoid_once():
@@ -146,6 +177,11 @@ def test_the_arrays_of_an_archive_are_known_by_their_contents(arrays, columns):
     ("arrays", "cause"),
     [
         (BACKWARDS | {"classes": np.array(FINDINGS[::-1], object)}, "classes is an object array"),
+        (BACKWARDS | {"cfg": {"targets": list(np.array(FINDINGS[::-1]))}}, "cfg is an object array"),
+        (
+            BACKWARDS | {"y": np.array([f.replace(" ", "_") for f in FINDINGS[::-1]], object)},
+            "y is an object",
+        ),
         (BACKWARDS | {"names": [f"c{index}" for index in range(12)]}, "names its columns under names"),
         (BACKWARDS | {"names": [*FINDINGS[:0:-1], "cruciate"]}, "missing column pred[ACL]"),
         (BACKWARDS | {"a": FINDINGS, "b": FINDINGS[::-1]}, "in different ways under a and b"),
@@ -174,3 +210,8 @@ def test_training_reads_the_labels_that_scoring_reads(tmp_path):
     data = saved("txt", {"label_{}": SOFT, "pred_{}": VALUES}).replace(b";0.", b";0,")
     (tmp_path / "labels.csv").write_bytes(b"Labels, second pass\n" + data)
     assert read_labels(tmp_path / "labels.csv", COMPETITION) == dict(zip(IDS, map(tuple, SOFT), strict=True))
+
+
+def test_training_takes_the_cells_that_a_short_row_lacks_as_blank(tmp_path):
+    (path := tmp_path / "labels.csv").write_text(",".join(["StudyInstanceUID", *FINDINGS]) + "\na,1,0\nb\n")
+    np.testing.assert_equal(read_labels(path, COMPETITION), {"a": (1, 0, *[np.nan] * 10)})

@@ -123,7 +123,8 @@ def test_tables_outside_git_are_found_by_their_locked_hash_or_are_unavailable(ro
     (root / "oof/f0_before.csv").unlink()
     data, text = changed(root)
     assert (data["auc"], data["oof"]["status"]) == (None, "unavailable")
-    assert "oof/f0.csv is not the table that was locked" in text, data["oof"]
+    assert "oof/f0.csv is not the table that was locked" in str(data["oof"])
+    assert "OOF unavailable: " in text
     shutil.rmtree(root / "labels")
     assert "OOF unavailable: the labels labels/gpt.csv are not here" in changed(root)[1]
 

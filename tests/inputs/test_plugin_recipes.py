@@ -53,6 +53,7 @@ def test_a_plugin_shares_the_reading_and_the_failure_policy(scene, monkeypatch):
     "errors", [[OSError(errno.ESTALE, "Stale")] * files.IMMEDIATE_ATTEMPTS, [MemoryError()]]
 )
 def test_a_passing_fault_of_the_machine_is_not_the_plugins(scene, monkeypatch, errors):
+    monkeypatch.setattr(files, "MAX_WAIT_SECONDS", 0)
     (path,) = scene.add(count=1)
     opens = [*errors, files.open_slice(path), files.open_slice(path)]
     monkeypatch.setattr(files, "open_slice", Mock(side_effect=opens))

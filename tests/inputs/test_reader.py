@@ -191,7 +191,7 @@ def test_frames_past_the_budget_are_forgotten_and_read_again(scene, monkeypatch)
 
 @pytest.mark.parametrize("number", [errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ESTALE])
 @pytest.mark.parametrize("place", ["kneec_runtime.inputs.files.open_slice", "os.scandir"])
-def test_a_machine_that_runs_short_is_not_damage(scene, monkeypatch, number, place):
+def test_a_machine_that_runs_short_is_not_damage(scene, monkeypatch, pauses, number, place):
     scene.add()
     with monkeypatch.context() as patch, pytest.raises(RunError, match="the machine could not read"):
         patch.setattr(place, raising(OSError(number, os.strerror(number))))

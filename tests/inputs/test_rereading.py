@@ -43,10 +43,20 @@ def test_two_of_every_three_opens_and_listings_may_fail(scene, monkeypatch, paus
     assert not pauses
 
 
-def test_an_outage_of_a_second_is_waited_for(scene, monkeypatch, pauses):
+@pytest.mark.parametrize("parity", [0, 1])
+def test_a_damaged_file_on_a_faltering_mount_costs_only_itself(scene, monkeypatch, pauses, parity):
+    make_empty(scene.add()[2])
+    expected = scene.read(STACK)
+    every_other = failing(files.open_slice, errno.ESTALE, lambda count: count % 2 == parity)
+    monkeypatch.setattr(files, "open_slice", every_other)
+    assert scene.read(STACK).damaged == expected.damaged != ()
+
+
+@pytest.mark.parametrize("number", [errno.EIO, errno.ESTALE])
+def test_an_outage_of_a_second_is_waited_for(scene, monkeypatch, pauses, number):
     scene.add(count=1)
     sound = scene.read(STACK)
-    monkeypatch.setattr(files, "open_slice", failing(files.open_slice, errno.EIO, lambda _: sum(pauses) < 1))
+    monkeypatch.setattr(files, "open_slice", failing(files.open_slice, number, lambda _: sum(pauses) < 1))
     assert_unharmed(scene.read(STACK), sound)
 
 

@@ -110,6 +110,11 @@ def test_a_repeated_oof_push_writes_its_table_again_but_over_no_other(server, kn
     assert path.read_bytes() == written and len(server.kernels.versions) == 1
     assert "will not overwrite" in kneec(f"push {SPEC} --rehearse 2 --oof", 2).stderr
 
+    # The folds are drawn again after the table was recorded with them.
+    edit("folds.csv", ",0\n", ",1\n")
+    assert "is not the split that alpha's weights were locked with" in kneec(f"{command} --force", 2).stderr
+    assert len(server.kernels.versions) == 1
+
 
 def test_a_calibration_that_failed_can_be_run_again(server, kneec, ledger):
     server.kernels.edit = lambda run: replace(run, state="ERROR")

@@ -125,6 +125,7 @@ def test_each_fault_ends_as_the_policy_says(zoo):
     assert run.receipt.restarts == sum(readers.values()) + sum(map(len, lost.values()))
     assert len(run.notes("faltered")) > 100
     assert (damage.irregular["odd_table_row"], damage.irregular["plane_from_orientation"]) == (3, 2)
+    assert damage.irregular["row_without_study"] == 1
     counts = Counter(expected.values())
     assert (
         f"damaged files: {damage.slices}; degraded studies: {counts['degraded']}; "

@@ -8,6 +8,7 @@ import pytest
 from kneec_runtime.engine import workers
 from kneec_runtime.engine.worker_process import CallFailed, Launch
 from kneec_runtime.engine.workers import Worker
+from kneec_runtime.errors import RunError
 
 TIMEOUT = 1.0
 
@@ -21,8 +22,10 @@ def worker(monkeypatch):
         monkeypatch.delenv(variable)
     made = []
 
-    def make(*arguments, timeout=TIMEOUT):
-        made.append(Worker("lane", Launch("tests.kernel.services:Service", arguments, 1, timeout, True)))
+    def make(*arguments, timeout=TIMEOUT, on_restart=None):
+        made.append(
+            Worker("lane", Launch("tests.kernel.services:Service", arguments, 1, timeout, True), on_restart)
+        )
         return made[-1]
 
     yield make
@@ -79,3 +82,13 @@ def test_a_programming_error_is_reported_with_its_line_and_not_tried_again(worke
 
 def test_idle_openmp_threads_sleep(worker):
     assert worker(timeout=300).call("variable", "OMP_WAIT_POLICY") == "PASSIVE"
+
+
+def test_a_replacement_that_is_refused_ends_the_call(worker):
+    def refuse(pid):
+        raise RunError(f"process {pid} loaded other files")
+
+    lane = worker(on_restart=refuse)
+    os.kill(lane.start(), signal.SIGKILL)
+    with pytest.raises(RunError, match="loaded other files"):
+        lane.call("answer", None, None)

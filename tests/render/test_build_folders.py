@@ -48,8 +48,10 @@ def test_one_bad_spec_stops_them_all(folder):
     assert "unknown key 'cpa'" in result.stderr
 
 
-def test_a_glob_may_name_the_catalog_too(folder):
+def test_a_glob_may_name_the_catalog_and_other_settings_too(folder):
     folder.spec(ALPHA)
+    (folder.path / "training.yaml").write_text("epochs: 3")
+    assert command("build", folder.spec_path, folder.path / "absent.yaml", "-o", folder.output).exit_code == 2
     assert command("build", *sorted(folder.path.glob("*.yaml")), "-o", folder.output).exit_code == 0
     assert list(built_specs(folder.output)) == ["my-spec"]
     folder.catalog_path.write_text("families: {}")

@@ -13,6 +13,7 @@ from kneec.render.buildable import check_build
 from kneec.render.kernel import KERNEL, SIGNATURE, render
 from kneec.spec.catalog import Catalog
 from kneec.spec.spec import Spec, load_spec
+from kneec.spec.spec_files import has_spec_suffix, is_spec
 from kneec_runtime.plan import Plan
 
 DEFAULT_OUTPUT = Path("build")
@@ -47,9 +48,11 @@ def build(*specs: Path | str, output: Path | str = DEFAULT_OUTPUT, force: bool =
                 raise InputError(f"{first.spec.path} and {path} are both {new.plan.name}", help="set `name`")
         except KneecError as error:
             failures[resolved] = error
-    # `specs/*.yaml` names the specs' own catalog too.
-    used = {new.spec.catalog.path.resolve() for new in builds.values()}
-    if errors := [error for path, error in failures.items() if path not in used]:
+    # `specs/*.yaml` also names files that are not specs, such as the catalog and a profile.
+    others = {
+        path for path in failures if builds and has_spec_suffix(path) and path.is_file() and not is_spec(path)
+    }
+    if errors := [error for path, error in failures.items() if path not in others]:
         worst = max(errors, key=lambda error: error.exit_code)
         raise type(worst)(*(problem for error in errors for problem in error.problems))
     write_builds(builds.values(), Path(output), force=force)

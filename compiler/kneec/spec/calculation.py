@@ -18,10 +18,9 @@ from kneec.spec.lock_schema import (
     settings_of,
 )
 from kneec_runtime.plan import Family, Member, Part
+from kneec_runtime.plan.repeats import NOT_SETTINGS
 
 _LFS_POINTER = b"version https://git-lfs"
-_NOT_SETTINGS = {"name", "compute", "measured", "seconds_per_study", "compiled", "route", "window_counts"}
-"""The fields of a Family that cannot change a prediction. Any field that is added later counts."""
 _IN_OTHER_ASPECTS = {"group", "resolution", "model", "members", "encoder_weights", "rename", "ignore"}
 
 
@@ -59,7 +58,7 @@ def identifiers(settings: dict[str, Any]) -> list[str]:
 def _settings(catalog: Catalog, family: Family, *, as_locked: bool = True) -> Calculation:
     group = catalog.groups[family.group]
     settings = group.input if as_locked else input_with_hashes(group, lambda _, p: current_sha256(catalog, p))
-    left_out = {"windows", "view", *_NOT_SETTINGS, *_IN_OTHER_ASPECTS}
+    left_out = {"windows", "view", *NOT_SETTINGS, *_IN_OTHER_ASPECTS}
     others = family.model_dump(mode="json", exclude=left_out, exclude_defaults=True)
     return {
         "geometry": identifiers(geometry_of(settings, family.resolution)),

@@ -19,10 +19,11 @@ from kneec_runtime.engine.recorder import Recorder, library_versions, new_receip
 from kneec_runtime.engine.results import Results
 from kneec_runtime.engine.route_log import log_rates, log_route_changes
 from kneec_runtime.errors import RunError
-from kneec_runtime.inputs.tables import StudyRef, list_studies
+from kneec_runtime.inputs.tables import StudyRef, count_rows_without_study, list_studies
 from kneec_runtime.plan import Plan
 from kneec_runtime.plan.host import reader_count
 from kneec_runtime.plan.layout import JOURNAL, MEMBERS, RECEIPT, SUBMISSION, counts_file, oof_file
+from kneec_runtime.plan.repeats import refuse_repeated_members
 from kneec_runtime.plugins.setup import user_code_installed
 
 
@@ -61,6 +62,8 @@ class _Run:
             studies, self.receipt.sides = choose_studies(data, plan)
         else:
             studies = _task_studies(data, plan)
+            if rows := count_rows_without_study(data, plan.competition, plan.task.split):
+                self.receipt.damage.irregular["row_without_study"] = rows
         self.receipt.studies = len(studies)
         results = Results(plan, [study.uid for study in studies])
         recorder = Recorder(self.receipt, machine, reader_count(plan, machine.cores, len(machine.devices)))
@@ -78,6 +81,7 @@ class _Run:
             if read_early:
                 pipeline.read(studies)
             pipeline.wait_until_ready()
+            refuse_repeated_members(plan, self.receipt.members)
             log("lanes: " + ", ".join(f"{x.device} ({x.name}, {x.precision})" for x in self.receipt.lanes))
             for index, lane in enumerate(self.receipt.lanes):
                 log_route_changes(index, {}, lane.routes)

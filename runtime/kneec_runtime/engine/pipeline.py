@@ -52,6 +52,7 @@ class Pipeline:
                     TIMEOUT_SECONDS,
                     heartbeats=True,
                 ),
+                on_restart=recorder.check_files,
             )
             for index in range(len(machine.devices))
         ]

@@ -53,9 +53,9 @@ class Recorder:
 
     def lanes_ready(self, lanes: Sequence[LaneReady]) -> None:
         hashes = lanes[0].hashes
-        if differing := [name for name in hashes if any(lane.hashes[name] != hashes[name] for lane in lanes)]:
-            raise RunError(f"the files of {', '.join(differing)} changed while the lanes loaded them")
         self._members = {name: MemberRecord(name=name, hashes=files) for name, files in hashes.items()}
+        for lane in lanes:
+            self.check_files(lane)
         for name, record in self._members.items():
             (self.receipt.steps if name.startswith(STEP_PREFIX) else self.receipt.members).append(record)
         slowest = max(lanes, key=lambda x: sum([*x.loading_seconds.values(), *x.compiling_seconds.values()]))
@@ -72,6 +72,13 @@ class Recorder:
             )
             for device, lane in zip(self._machine.devices, lanes, strict=True)
         ]
+
+    def check_files(self, lane: LaneReady) -> None:
+        """Raises unless a lane, which may be a replacement, loaded the very files that the receipt names."""
+        if differing := [
+            name for name, record in self._members.items() if lane.hashes[name] != record.hashes
+        ]:
+            raise RunError(f"the files of {', '.join(differing)} changed while the lanes loaded them")
 
     def study_read(self, reader: int, reply: ReaderReply) -> None:
         with self._lock:

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -30,8 +31,10 @@ _WORKER_ENVIRONMENT = {
 class Worker:
     """Calls the methods of a service that lives in another process."""
 
-    def __init__(self, name: str, launch: Launch) -> None:
+    def __init__(self, name: str, launch: Launch, on_restart: Callable[[Any], None] | None = None) -> None:
+        """`on_restart` is given the `ready()` of each replacement, and may refuse it by raising."""
         self.name = name
+        self._on_restart = on_restart
         self.restarts = 0
         self._launch = launch
         self._process: _Process | None = None
@@ -58,7 +61,9 @@ class Worker:
         """Redoes the call in a new process if it has to; raises WorkerLost after `ATTEMPTS` tries."""
         for _ in range(ATTEMPTS):
             if self._process is None:
-                self.start()
+                ready = self.start()
+                if self._on_restart:
+                    self._on_restart(ready)
             assert self._process
             try:
                 return self._process.request((method, arguments))

@@ -1,7 +1,6 @@
 """Access to the image folders, which tells a fault of a file from a fault of the machine."""
 
 import errno
-import itertools
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -37,14 +36,23 @@ class Retries:
         self._deadline: float | None = None
 
     def call(self, read: Callable[..., T], *arguments: Any) -> T:
-        """Repeats a failed read at once and then, if the file was unavailable, after growing pauses."""
-        attempts = itertools.count(1)
+        """Repeats a failed read at once and then, if the file was not delivered, after growing pauses.
+
+        The file's faults and the mount's are counted apart, so that a damaged file on a faltering mount is
+        still found to be damaged.
+        """
+        damaged = undelivered = 0
         while True:
             try:
                 return read(*arguments)
-            except (Damaged, MachineError) as error:
-                pauses = next(attempts) - IMMEDIATE_ATTEMPTS
-                if pauses >= 0 and not (isinstance(error, Unavailable) and self._pause(0.05 * 2**pauses)):
+            except (Unavailable, MachineError):
+                undelivered += 1
+                pauses = undelivered - IMMEDIATE_ATTEMPTS
+                if pauses >= 0 and not self._pause(0.05 * 2**pauses):
+                    raise
+            except Damaged:
+                damaged, undelivered = damaged + 1, 0
+                if damaged == IMMEDIATE_ATTEMPTS:
                     raise
 
     def _pause(self, seconds: float) -> bool:

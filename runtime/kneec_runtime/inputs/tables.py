@@ -59,14 +59,25 @@ def list_studies(root: Path, competition: Competition, split: Literal["test", "t
         with suppress(TableError):  # The sample gives nothing but an order.
             sample = _study_uids(root / competition.sample_submission, column)
             uids = {uid: None for uid in sample if uid in uids} | uids
-    columns = competition.columns
-    names = [columns.study, columns.series, columns.plane, columns.fluid, columns.fat_suppressed]
-    table = read_csv(root / files.series, names, strict=False)
+    table, names = _series_table(root / files.series, competition)
     (series, odd), rows = _series_by_study(table, names), _rows_by_study(table, column)
     return [
         StudyRef(uid, root / files.images / uid, tuple(series[uid].values()), uid in odd, tuple(rows[uid]))
         for uid in uids
     ]
+
+
+def count_rows_without_study(root: Path, competition: Competition, split: Literal["test", "train"]) -> int:
+    """The series rows whose study id is blank. Some study is read without each of these series."""
+    table, _ = _series_table(root / getattr(competition, split).series, competition)
+    return sum(uid.lower() in _BLANKS for uid in table.column(competition.columns.study))
+
+
+def _series_table(path: Path, competition: Competition) -> tuple[Table, list[str]]:
+    """The table, and the names of the columns that describe a series."""
+    columns = competition.columns
+    names = [columns.study, columns.series, columns.plane, columns.fluid, columns.fat_suppressed]
+    return read_csv(path, names, strict=False), names
 
 
 def _study_uids(path: Path, column: str) -> dict[str, None]:

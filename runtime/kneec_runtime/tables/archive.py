@@ -1,6 +1,7 @@
 """Reads an NPZ file as a table. Its arrays are known by their shapes and contents, and never unpickled."""
 
 import io
+import re
 import zipfile
 import zlib
 from collections.abc import Collection, Mapping, Sequence
@@ -40,7 +41,8 @@ def parse_npz(
     has_text = any(array.dtype.kind in "SU" and array.ndim for array in arrays.values())
     order_is_declared = not isinstance(columns, str | None)
     for name, content in pickled.items():
-        may_list_findings = 2 * sum(f.lower().encode() in content.lower() for f in outputs) > len(outputs)
+        letters = re.sub(rb"[\W_]", b"", content.lower())
+        may_list_findings = 2 * sum(finding_key(f).encode() in letters for f in outputs) > len(outputs)
         if (may_list_findings and not order_is_declared) or not (has_text or may_list_findings):
             raise TableError(
                 f"{label}: {name} is an object array, which only pickle can read, and pickle can run code",

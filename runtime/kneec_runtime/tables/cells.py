@@ -18,7 +18,10 @@ MAX_FOLDS = 100
 Folds = NDArray[np.int64]
 Values = NDArray[np.float64]
 
-FOLD_NAMES = ("fold", "folds", "kfold", "fold_id", "fold_idx", "fold_index", "cv_fold", "val_fold")
+FOLD_NAMES = (
+    *("fold", "folds", "kfold", "fold_id", "fold_idx", "fold_index", "fold_num", "fold_number"),
+    *("cv_fold", "val_fold", "valid_fold", "validation_fold", "oof_fold"),
+)
 ID_NAMES = (
     "study_uids",
     "study_uid",

@@ -34,12 +34,14 @@ def parse_csv(
     expected: Collection[str],
     *,
     strict: bool = True,
+    pad: bool = False,
     is_numeric: Callable[[str], bool] | None = None,
 ) -> Table:
     """Parses UTF-8 CSV, skipping title lines, blank rows, repeated headers and closing totals.
 
     The `expected` column names tell which line is the header and what the delimiter is. Without `strict`, a
     malformed row is no error: missing cells are blank, extra ones are dropped, and an unclosed quote is text.
+    With `pad`, missing cells are blank even under `strict`.
     `is_numeric` says by a column's name that it should hold numbers, which are then parsed much faster.
     """
     check_size(label, size=len(data))
@@ -50,7 +52,7 @@ def parse_csv(
     table = None
     if is_numeric and top and not skipped:
         table = _parse_regular(data, label, _split(top[:1], delimiter)[0], delimiter, is_numeric)
-    table = table or _parse_any(data, label, skipped, delimiter, expected, strict)
+    table = table or _parse_any(data, label, skipped, delimiter, expected, strict, pad)
     check_size(label, rows=len(table.rows))
     return table
 
@@ -108,7 +110,7 @@ def _has_stray_quotes(rows: list[list[str]], expected: Collection[str]) -> bool:
 
 
 def _parse_any(
-    data: bytes, label: str, skipped: int, delimiter: str, expected: Collection[str], strict: bool
+    data: bytes, label: str, skipped: int, delimiter: str, expected: Collection[str], strict: bool, pad: bool
 ) -> Table:
     rows = _split(itertools.islice(_lines(data), skipped, None), delimiter)
     check_size(label, rows=len(rows) - 2)
@@ -126,7 +128,7 @@ def _parse_any(
         kept.pop()
     width = max((position + 1 for position, name in enumerate(header) if name.strip()), default=0)
     for number, row in kept:
-        if strict and (len(row) < width or any(map(str.strip, row[len(header) :]))):
+        if strict and ((len(row) < width and not pad) or any(map(str.strip, row[len(header) :]))):
             help = "complete the row or take it out; a cell that holds the delimiter needs quotes"
             raise TableError(f"{label}, row {number}: {len(row)} cells under {width} columns", help)
         row += [""] * (width - len(row))

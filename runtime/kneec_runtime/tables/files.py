@@ -17,17 +17,26 @@ from kneec_runtime.tables.table import Cells, EmptyTableError, Table, TableError
 def read_labels(
     path: str | Path, competition: Competition, findings: Sequence[str] = ()
 ) -> dict[str, tuple[float, ...]]:
-    """Each labelled study's labels in these findings, by default in all. A blank is NaN."""
-    table = parse_table(read_bytes(Path(path)), str(path), competition)
+    """Each labelled study's labels in these findings, by default in all. A blank or missing cell is NaN."""
+    table = parse_table(read_bytes(Path(path)), str(path), competition, pad=True)
     labels = label_columns(table, findings or competition.findings).values
     rows = zip(study_ids(table, competition), labels, strict=True)
     return {study: tuple(row.tolist()) for study, row in rows if not np.isnan(row).all()}
 
 
 def parse_table(
-    data: bytes, label: str, competition: Competition, columns: Columns = None, outputs: Sequence[str] = ()
+    data: bytes,
+    label: str,
+    competition: Competition,
+    columns: Columns = None,
+    outputs: Sequence[str] = (),
+    *,
+    pad: bool = False,
 ) -> Table:
-    """Parses a table in the format that the end of `label` names. Only NPZ needs `columns` and `outputs`."""
+    """Parses a table in the format that the end of `label` names.
+
+    Only NPZ needs `columns` and `outputs`. With `pad`, the cells that a short CSV row lacks are blank.
+    """
     check_size(label, size=len(data))
     if is_npz(label):
         table = parse_npz(data, label, competition.findings, columns, outputs)
@@ -36,7 +45,11 @@ def parse_table(
     else:
         expected = (competition.columns.study, *competition.findings, *ID_NAMES, *FOLD_NAMES)
         table = parse_csv(
-            data, label, expected, is_numeric=lambda name: bool(finding_sets([name], competition.findings))
+            data,
+            label,
+            expected,
+            pad=pad,
+            is_numeric=lambda name: bool(finding_sets([name], competition.findings)),
         )
     check_size(label, rows=len(table.rows))
     if not table.rows:

@@ -20,6 +20,7 @@ _PREDICTION = re.compile("pred|prob|oof|score|logit|output|sigmoid|hat$|^p$")
 _LABEL = re.compile(
     "true|truth|target|label|gold|actual|tgt|^gts?|gts?$|^(val|valid|oof)?ys?(val|valid|oof)?$"
 )
+_ANNOTATOR = re.compile("teacher|pseudo|llm|gpt|report|weak|soft(?!max)")
 _COMPANION = re.compile("conf|std|var$|variance|weight$|weights$|mask|uncert|error|loss|entropy|thresh")
 
 
@@ -52,7 +53,8 @@ class ColumnSet:
         if _LABEL.search(self.affix):
             # `oof_true` holds labels, but `label_prob` may hold either.
             return None if _PREDICTION.search(self.affix.replace("oof", "")) else "labels"
-        return "predictions" if _PREDICTION.search(self.affix) else None
+        # `teacher_prob` and `llm_score` may be what the model was trained on.
+        return "predictions" if _PREDICTION.search(self.affix) and not _ANNOTATOR.search(self.affix) else None
 
     @property
     def pattern(self) -> str:
@@ -99,11 +101,16 @@ def prediction_columns(
     sets = _column_sets(table, findings)
     complete = [each for each in sets if each.is_complete]
     named = [each for each in sets if each.named_as == "predictions"]
+    unnamed = [each for each in complete if each.named_as is None]
     if named and not named[0].is_complete:
-        return named[0]  # reading it names the missing column, where another set would be the wrong one
+        # A lone `ACL_score` is a note, if another set plainly holds a model's outputs.
+        if 4 * len(named[0].positions) > len(findings) or all(map(_may_be_labels, unnamed)):
+            return named[0]  # reading it names the missing column, where another set would be the wrong one
+        named = []
     if not complete:
         return sets[0]
-    unnamed = [each for each in complete if each.named_as is None]
+    if not named:
+        _refuse_numbered_predictions(table, findings)
     candidates = [each for each in named or unnamed if each.is_complete and not each.holds_hard_labels()]
     if named:
         candidates = [each for each in candidates if ("logit" in each.affix) == logits] or candidates
@@ -113,6 +120,20 @@ def prediction_columns(
         choices = [each.pattern for each in complete if not each.holds_hard_labels()]
         raise UnclearColumnsError(f"{table.label} holds only labels, and no predictions", choices)
     raise _unclear(table, "predictions", complete, candidates)
+
+
+def _refuse_numbered_predictions(table: Table, findings: Sequence[str]) -> None:
+    """Beside `pred_0` to `pred_11`, the columns that are named after findings are most likely labels."""
+    stems: dict[str, list[str]] = {}
+    for name in table.header:
+        if _PREDICTION.search(stem := re.sub(r"\d+", "", finding_key(name))):
+            stems.setdefault(stem, []).append(name)
+    for names in stems.values():
+        if len(names) == len(findings) > 1 and not finding_sets(names, findings):
+            raise TableError(
+                f"{table.label} does not show which finding each of {names[0]} to {names[-1]} predicts",
+                f"list them in the findings' order, as in `oof: {{file: FILE, columns: [{names[0]}, ...]}}`",
+            )
 
 
 def label_columns(table: Table, findings: Sequence[str], columns: Columns = None) -> ColumnSet:

@@ -109,14 +109,14 @@ def stale_mount(module, opens):
 
 @after_importing("inputs.files")
 def faltering_mount(module, numbers):
-    """One file in ten gives one of these errors at its first or second open."""
+    """One file in ten gives one of these errors at every other open."""
     opens = collections.Counter()
 
     @around(module, "open_slice")
     def _(open_slice, path):
         opens[path] += 1
         place = zlib.crc32(path.partition("_series/")[2].encode())
-        if place % 10 == 0 and opens[path] == 1 + place // 10 % 2:
+        if place % 10 == 0 and opens[path] % 2 == place // 10 % 2:
             note("faltered", path)
             number = numbers[place % len(numbers)]
             raise OSError(number, os.strerror(number))
