@@ -37,11 +37,9 @@ def seconds(work, *arguments, **options):
 
 
 def locked_spec(folder, families):
-    catalog = yaml.safe_load((folder / "catalog.yaml").read_text())
-    catalog["families"] = {name: catalog["families"][name] for name in families}
-    (folder / "catalog.yaml").write_text(yaml.safe_dump(catalog))
     (folder / "timed.yaml").write_text(yaml.safe_dump({"families": families, "reducer": "prob"}))
-    assert not lock(load_spec(folder / "timed.yaml").catalog).problems
+    problems = lock(load_spec(folder / "timed.yaml").catalog, families).problems
+    assert not problems, problems
     return load_spec(folder / "timed.yaml")
 
 
