@@ -11,13 +11,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pydicom
 import pytest
 
-from kneec_runtime.errors import MachineError
-from kneec_runtime.inputs import files, pydicom_hooks
+from kneec_runtime.errors import MachineError, RunError
+from kneec_runtime.inputs import codecs, files, pydicom_hooks
 from kneec_runtime.inputs.pydicom_hooks import parsing, read_ahead
 from kneec_runtime.inputs.reader import StudyReader
 from kneec_runtime.plan import ArraysInput, Plugin
@@ -138,6 +139,22 @@ def test_pixel_array_decodes_every_syntax_exactly(scene, run, encoding, dtype):
     found = []
     run(lambda dcmread, paths: found.append(dcmread(paths[0]).pixel_array))
     assert found[0].dtype == dtype and np.array_equal(found[0], pixels)
+
+
+def test_pixel_array_decodes_jpeg_ls_from_another_encoder():
+    pydicom_hooks.install_hooks()
+    samples = Path(pydicom.__file__).parent / "data" / "test_files"
+    compressed, plain = (plain_dcmread(samples / f"MR_small{end}.dcm") for end in ("_jpeg_ls_lossless", ""))
+    assert np.array_equal(compressed.pixel_array, plain.pixel_array)
+
+
+def test_a_decoder_without_disk_space_is_not_taken_for_damage(scene, run, monkeypatch):
+    dicom_files.reencode(scene.add(count=1)[0], "jpeg_lossless")
+    monkeypatch.setattr(
+        codecs.tempfile, "TemporaryDirectory", Mock(side_effect=OSError(errno.ENOSPC, "full"))
+    )
+    with pytest.raises(RunError, match="this machine cannot decode"):
+        run(decode_what_can_be)
 
 
 def test_files_are_opened_together_and_once_and_parsed_once(scene, run, opened, monkeypatch):
