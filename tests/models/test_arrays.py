@@ -8,6 +8,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from kneec_runtime.errors import PluginError, RunError
+from kneec_runtime.inputs.volume import Volume
 from kneec_runtime.models.device import host
 from kneec_runtime.models.lane import Lane
 from kneec_runtime.training import StudyDataset, build_network, collate
@@ -44,6 +45,21 @@ def test_a_step_stays_in_fp32_where_models_run_in_fp16(team, capsys, keys, dtype
     team.inputs["joint"] |= keys
     lane(team, replace(host(), half=True)).predict(ARRAYS)
     assert capsys.readouterr().out.split() == [f"torch.{dtype}"]
+
+
+def test_a_step_on_a_built_in_input_gets_its_volume_as_a_dictionary(team):
+    team.inputs["theirs"] = {"recipe": "stack", "slices": [1] * 5, "span": [0, 1], "crop_mm": 140, "size": 24}
+    del team.families["whole"]
+    given = '{"images": arrays["pixels"][:, None] / 255, "planes": arrays["present"].long()}'
+    team.edit(
+        "team/locate.py", "        return arrays |", f"        arrays = {given}\n        return arrays |"
+    )
+    pixels, running = torch.randint(255, (5, 24, 24), dtype=torch.uint8).numpy(), lane(team)
+    first, second = (
+        running.predict({"theirs": Volume(pixels, (flag,) * 5)}).probabilities["cropped/0"]
+        for flag in (True, False)
+    )
+    assert first.shape == (12,) and (first != second).all()
 
 
 def test_logits_may_have_a_study_axis(team):

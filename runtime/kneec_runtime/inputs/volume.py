@@ -27,7 +27,7 @@ class Volume(Mapping[str, NDArray[Any]]):
         return cls(arrays["pixels"], tuple(map(bool, arrays["present"])))
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        return np.asarray({key: getattr(self, key) for key in _KEYS}[name])
+        return {"pixels": self.pixels, "present": np.array(self.present, bool)}[name]
 
     def __iter__(self) -> Iterator[str]:
         return iter(_KEYS)
