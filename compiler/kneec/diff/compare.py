@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from kneec.base.errors import Problem
@@ -17,6 +17,7 @@ from kneec.diff.sides import Side, read_pair
 from kneec.diff.stored_files import stored_file_changes
 from kneec.diff.weights import Blends
 from kneec.render.buildable import BuildCheck
+from kneec.spec.verified import Status, verification_status
 
 _COMPARED_ELSEWHERE = ("name", "groups", "families", "blends", "wheels", "code_archive")
 
@@ -36,6 +37,9 @@ class Diff:
     build_check: BuildCheck | None
     """What `build` makes of the new side, or None if that is absent or invalid."""
     oof: Oof | None
+    old_verification: Mapping[str, Status] = field(default_factory=dict)
+    new_verification: Mapping[str, Status] = field(default_factory=dict)
+    """For each family of a side, whether `kneec verify` has passed it as it is there."""
 
     @property
     def refusals(self) -> tuple[Problem, ...]:
@@ -97,7 +101,13 @@ def compare(old: Side, new: Side, *, oof: bool = True) -> Diff:
         plugins=plugin_edits(roster),
         build_check=check,
         oof=measure(roster, changes) if oof else None,
+        old_verification=_verification(old),
+        new_verification=_verification(new),
     )
+
+
+def _verification(side: Side) -> dict[str, Status]:
+    return verification_status(side.catalog, side.families.values()) if side.spec else {}
 
 
 def _check_build(side: Side, budget: Budget | None) -> BuildCheck | None:

@@ -35,6 +35,13 @@ def inspect(job: Job) -> JobResult:
     return JobResult(inspections=inspections, errors=errors, failed_on_phantom=on_phantom)
 
 
+def find_other_weights(job: Job) -> JobResult:
+    from kneec_runtime.local.other_weights import other_weights
+
+    paths = dict(job.paths)
+    return JobResult(other_weights={f.name: other_weights(job.plan, f, paths) for f in job.plan.families})
+
+
 def synthesize(job: Job) -> JobResult:
     from kneec_runtime.local.phantom import write_phantoms
 
@@ -70,11 +77,19 @@ def _step_runner(job: Job) -> Callable[[Group, Any], Any] | None:
     return partial(apply_step, load=step_loader(job.plan, dict(job.paths)))
 
 
+_JOBS = {
+    "inspect": inspect,
+    "other_weights": find_other_weights,
+    "synthesize": synthesize,
+    "preview": preview,
+}
+
+
 def main(request: str, answer: str) -> None:
     job = Job.model_validate_json(Path(request).read_bytes())
     try:
         with user_code_installed(job.plan, dict(job.wheels)):
-            result = {"inspect": inspect, "synthesize": synthesize, "preview": preview}[job.kind](job)
+            result = _JOBS[job.kind](job)
     except RunError as error:
         result = JobResult(errors={job.kind: explain(error)})
     Path(answer).write_bytes(result.model_dump_json().encode())

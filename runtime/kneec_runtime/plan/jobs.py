@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from kneec_runtime.plan.base import Frozen
-from kneec_runtime.plan.families import Compute, Part
+from kneec_runtime.plan.families import Compute, Family, Part
 from kneec_runtime.plan.measurements import InputSize, StudyCompute
 from kneec_runtime.plan.plan import Plan
 
@@ -15,9 +15,10 @@ class Job(Frozen):
                 `data`, or on a phantom if that is 0.
     synthesize: writes stand-in weights at `paths`, and `count` phantom studies into `data`.
     preview:    draws one study of `data` into `picture`. `paths` has the learned steps' files.
+    other_weights: looks in each family's files for further sets of weights that fit its model.
     """
 
-    kind: Literal["inspect", "synthesize", "preview"]
+    kind: Literal["inspect", "synthesize", "preview", "other_weights"]
     plan: Plan
     paths: tuple[tuple[Part, Path], ...] = ()
     real: tuple[tuple[Part, Path], ...] = ()
@@ -48,6 +49,8 @@ class Inspection(Frozen):
 
 class JobResult(Frozen):
     inspections: dict[str, Inspection] = {}
+    other_weights: dict[str, tuple[Family, ...]] = {}
+    """Each family as it would be with each of those sets."""
     errors: dict[str, str] = {}
     """By family, or under the job's kind if it failed as a whole."""
     failed_on_phantom: set[str] = set()

@@ -8,6 +8,7 @@ from kneec.cost.estimate import estimate
 from kneec.render.buildable import check_build
 from kneec.render.summary import unpinned_note
 from kneec.spec.spec import load_spec
+from kneec.spec.verified import verification_status
 
 
 @click.command("plan")
@@ -28,10 +29,11 @@ def command(path: Path, studies: int | None, output_format: str) -> None:
     on_kaggle = estimate(plan, spec.catalog.kaggle_profile, studies)
     profile = spec.catalog.profile
     cost = on_kaggle if profile.accelerator else estimate(plan, profile, studies)
+    statuses = verification_status(spec.catalog, plan.families)
     if output_format == "json":
-        echo_json(plan_json(plan, cost, on_kaggle))
+        echo_json(plan_json(plan, cost, on_kaggle, statuses))
     else:
-        print_plan(plan, cost, on_kaggle)
+        print_plan(plan, cost, on_kaggle, statuses)
     if unpinned := unpinned_note(plan):
         note(f"note: {unpinned}")
     check_build(spec, plan, on_kaggle).require()

@@ -1,5 +1,6 @@
 """A plan and its cost, as tables and as JSON."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 
 from rich.table import Table
@@ -9,10 +10,11 @@ from kneec.cli.views.tables import console, table
 from kneec.cost.basis import describe_basis
 from kneec.cost.estimate import Cost
 from kneec.render.summary import describe_blend, describe_family, describe_group, headline
+from kneec.spec.verified import Status, describe_status, status_json
 from kneec_runtime.plan import Plan, family_shares
 
 
-def plan_json(plan: Plan, cost: Cost, on_kaggle: Cost) -> dict[str, object]:
+def plan_json(plan: Plan, cost: Cost, on_kaggle: Cost, statuses: Mapping[str, Status]) -> dict[str, object]:
     """`cost` is by the catalog's profile. The limits apply to `on_kaggle`, which is usually the same."""
     return {
         "format": 1,
@@ -22,6 +24,7 @@ def plan_json(plan: Plan, cost: Cost, on_kaggle: Cost) -> dict[str, object]:
         "trial": plan.trial,
         "members": [member.name for member in plan.members],
         "unpinned": plan.unpinned,
+        "verification": status_json(statuses),
         "groups": [
             {
                 "name": group.name,
@@ -44,7 +47,7 @@ def plan_json(plan: Plan, cost: Cost, on_kaggle: Cost) -> dict[str, object]:
     }
 
 
-def print_plan(plan: Plan, cost: Cost, on_kaggle: Cost) -> None:
+def print_plan(plan: Plan, cost: Cost, on_kaggle: Cost, statuses: Mapping[str, Status]) -> None:
     out = console()
     out.print("; ".join([f"{plan.name}: {headline(plan)}", *plan.warnings]), style="bold")
     lines = [
@@ -54,6 +57,7 @@ def print_plan(plan: Plan, cost: Cost, on_kaggle: Cost) -> None:
     ]
     out.print("", *(f"  {printable(line)}" for line in lines), "", sep="\n", soft_wrap=True)
     out.print(_membership(plan), "", _minutes(cost), "", *_totals(plan, cost, on_kaggle), sep="\n")
+    out.print(printable(f"verified  {describe_status(statuses)}"), soft_wrap=True)
 
 
 def _membership(plan: Plan) -> Table:

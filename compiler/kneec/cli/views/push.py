@@ -11,6 +11,7 @@ from kneec.cli.views.tables import console, table
 from kneec.render.builds import Build
 from kneec.render.kernel import KERNEL, UNKNOWN_OWNER
 from kneec.render.summary import headline
+from kneec.spec.verified import describe_status, status_json, verification_status
 from kneec.workflows.push.contents import gpu_minutes, local_path, metadata, mounted_files
 
 
@@ -30,6 +31,7 @@ def echo_dry_run(build: Build, *, submit: bool) -> None:
     sent = {"metadata": metadata(build), "script_bytes": len(build.files[KERNEL])}
     about = {"name": build.plan.name, "plan": build.plan.sha256, "trial": build.plan.trial, "submit": submit}
     code = [{"file": file, "size": size} for file, size in _code_files(build).items()]
+    about["verification"] = status_json(verification_status(build.spec.catalog, build.plan.families))
     echo_json({"format": 1, **about, **sent, "files": files, "code": code, "gpu_minutes": gpu_minutes(build)})
 
 
@@ -43,6 +45,7 @@ def print_dry_run(build: Build, *, submit: bool) -> None:
         f"image    {metadata(build).get('docker_image', 'as Kaggle chooses')}",
         f"data     {plan.competition.slug}, {plan.task.split} studies",
         f"quota    up to {gpu_minutes(build):.1f} GPU minutes (estimated)",
+        f"verified {describe_status(verification_status(build.spec.catalog, plan.families))}",
         f"submit   {'yes, if the receipt passes' if submit else 'no'}",
     ]
     files = table("source", "file", ">size", "sent from, unless Kaggle has it")

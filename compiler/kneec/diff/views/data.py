@@ -7,6 +7,7 @@ from kneec.base.errors import Problem
 from kneec.diff.compare import Diff
 from kneec.diff.minutes import Budget, Cause, change_basis
 from kneec.diff.sides import Side
+from kneec.spec.verified import status_json
 
 
 def branch_json(diffs: Sequence[Diff], unchanged: Sequence[str]) -> dict[str, object]:
@@ -41,6 +42,10 @@ def diff_json(diff: Diff) -> dict[str, object]:
         },
         "plugins": [asdict(edit) for edit in diff.plugins],
         "refusals": [_problem(problem) for problem in diff.refusals],
+        "verification": {
+            "old": status_json(diff.old_verification),
+            "new": status_json(diff.new_verification),
+        },
         **_oof(diff),
     }
 

@@ -62,7 +62,8 @@ def _page(diff: Diff, *, detailed: bool, one_of_many: bool) -> Iterator[str]:
         blocks = [
             *_fenced("diff", _change_lines(abridged(rows, _LINES_IN_VIEW)) if is_long else lines),
             *([f"Members: {wording.roster(diff)}."] if is_long else []),
-            *_oof(diff),
+            *_titled("OOF", wording.oof_lines(diff)),
+            *_titled("verified", wording.verified_lines(diff)),
             *(_details(diff, lines if is_long else []) if detailed else ()),
         ]
         yield from _fold("Changes", blocks) if one_of_many and len(lines) > _MAX_UNFOLDED else blocks
@@ -73,9 +74,9 @@ def _change_lines(groups: Sequence[list[Row]]) -> list[str]:
     return [*direct, *(["", f"# {wording.KNOCK_ON}", *knock_on] if knock_on else [])]
 
 
-def _oof(diff: Diff) -> Iterator[str]:
-    lines = [f"{'' if index else 'OOF':4} {line}" for index, line in enumerate(wording.oof_lines(diff))]
-    return _fenced("text", lines)
+def _titled(title: str, lines: Sequence[str]) -> Iterator[str]:
+    margins = (f"{'' if index else title:{len(title) + 2}}" for index in range(len(lines)))
+    return _fenced("text", [margin + line for margin, line in zip(margins, lines, strict=True)])
 
 
 def _details(diff: Diff, all_changes: list[str]) -> Iterator[str]:

@@ -31,6 +31,7 @@ def _page(diff: Diff, *, in_branch: bool) -> Iterator[str]:
         yield ""
         yield from (click.style(f"  {line}", fg="red") for line in alerts)
     if not diff.changes:
+        yield from _titled({"verified": wording.verified_lines(diff)})
         return
     direct, knock_on = lay_out(*sections(diff))
     for heading, rows in (((), direct), ((f"  {wording.KNOCK_ON}",), knock_on)):
@@ -55,7 +56,12 @@ def _figures(diff: Diff) -> Iterator[str]:
         "minutes": _minutes(diff),
         "headroom": [wording.headroom(diff)],
         "memory": [wording.memory(diff)],
+        "verified": wording.verified_lines(diff),
     }
+    return _titled(figures)
+
+
+def _titled(figures: dict[str, list[str]]) -> Iterator[str]:
     for title, lines in figures.items():
         yield from (f"  {'' if index else title:9} {printable(line)}" for index, line in enumerate(lines))
 

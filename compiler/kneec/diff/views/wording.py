@@ -14,6 +14,7 @@ from kneec.diff.oof import Oof
 from kneec.diff.plugins import PluginEdit
 from kneec.diff.sides import Side
 from kneec.diff.views.rows import signed, wrapped
+from kneec.spec.verified import describe_status
 
 if TYPE_CHECKING:
     from kneec.oof.scoring.bootstrap import Interval
@@ -164,6 +165,16 @@ def studies(diff: Diff) -> str:
     side = diff.new_budget or diff.old_budget
     assert side
     return counted(side.cost.studies, "study", "studies")
+
+
+def verified_lines(diff: Diff) -> list[str]:
+    """Which families of the new side are verified. Empty if none of either side has ever passed."""
+    old, new = diff.old_verification, diff.new_verification
+    if not new or not any(status.verified or status.reason for status in (*old.values(), *new.values())):
+        return []
+    lost = [name for name in new if name in old and old[name].verified and not new[name].verified]
+    lines = [describe_status(new), *([f"no longer verified: {', '.join(lost)}"] if lost else [])]
+    return [part for line in lines for part in wrapped(line, _WIDEST)]
 
 
 def plugin_title(edit: PluginEdit) -> str:

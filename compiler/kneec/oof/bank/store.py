@@ -68,8 +68,14 @@ class Store:
 
     def predictions_in(self, pattern: str, files: Mapping[Path, int | None]) -> Predictions:
         """Predictions that are not in the catalog: one file, or one for each fold."""
+        return self.unchecked_predictions(pattern, pattern, OofEntry(file=pattern), files)
+
+    def unchecked_predictions(
+        self, name: str, label: str, entry: OofEntry, files: Mapping[Path, int | None]
+    ) -> Predictions:
+        """The files as they are on disk, whatever the lock says that they stand for."""
         readers = [(path, fold, partial(read_bytes, path)) for path, fold in files.items()]
-        return self._joined(pattern, pattern, OofEntry(file=pattern), readers)
+        return self._joined(name, label, entry, readers)
 
     def bank(
         self, tables: Collection[Predictions], primary: Sequence[str] = (), fold: int | None = None

@@ -31,6 +31,9 @@ def read_run(path: Path, spec: Spec) -> Run:
         raise InputError(f"{beside} is not a plan: {failure.errors()[0]['msg']}") from None
     if receipt.plan != plan.sha256:
         raise InputError(f"{path} is from another plan", help=f"put that run's {PLAN} beside it")
+    if plan.task.kind == "verify":
+        message = f"{path} is from a run of `kneec verify`, which cannot be priced"
+        raise InputError(message, help="take the receipt of a submission's run or of a rehearsal")
     run = Run(plan, receipt)
     if receipt.status != "ok" or not run.predicted:
         raise InputError(f"{path} is from a run that did not finish, or that predicted nothing anew")

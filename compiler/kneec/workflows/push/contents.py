@@ -40,8 +40,8 @@ def mounted_files(build: Build, mount: Mount) -> dict[str, Part]:
     An uploaded dataset holds its whole family, whichever members run, so that all specs can share it.
     """
     plan = build.plan
-    if mount.upload and (partial := build.spec.partial_families):
-        whole = tuple(build.spec.catalog.families[f.name] if f.name in partial else f for f in plan.families)
+    if mount.upload:
+        whole = tuple(build.spec.catalog.families.get(family.name, family) for family in plan.families)
         plan = plan.model_copy(update={"families": whole})
     files: dict[str, Part] = {}
     for part in plan.attached:

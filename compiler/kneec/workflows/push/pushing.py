@@ -15,6 +15,7 @@ from kneec.render.builds import DEFAULT_OUTPUT, Build, compile_spec, write_build
 from kneec.render.kernel import KERNEL, METADATA
 from kneec.spec.lock_schema import lock_path
 from kneec.spec.spec import Spec
+from kneec.spec.verified import describe_status, verification_status
 from kneec.workflows.push import checks
 from kneec.workflows.push.contents import metadata, pin_problems, with_image
 from kneec.workflows.push.sending import find_lost_push, send_push
@@ -45,6 +46,8 @@ def push(
         problems += error.problems
     if problems:
         raise CheckError(*problems)
+    if plan.task.kind == "submit":
+        note(f"verified: {describe_status(verification_status(spec.catalog, plan.families))}")
     build = with_image(compile_spec(spec, plan, user), image)
     write_builds([build], output, force=force)
     checks.version_to_replace(kaggle, build, force=force)

@@ -29,7 +29,7 @@ def obtain_all(catalog: Catalog, plan: Plan) -> dict[Part, Path]:
             f"{family.name}'s files are listed in a manifest that is not read yet", help="run `kneec lock`"
         )
         for family in plan.families
-        if catalog.awaits_manifest(family.name)
+        if family.name in catalog.families and catalog.awaits_manifest(family.name)
     ]
     problems = problems or [
         Problem(f"{', '.join(users)}: no file {catalog.local_file(part)}")

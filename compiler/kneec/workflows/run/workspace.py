@@ -37,8 +37,7 @@ class Workspace:
         return competition_folder(self.root / "input", plan.competition.slug)
 
     def mount_data(self, plan: Plan, given: Path) -> None:
-        split = plan.competition.test if plan.task.split == "test" else plan.competition.train
-        _link(self.data(plan), find_data(given, plan.competition, split.series))
+        _link(self.data(plan), find_data(given, plan.competition, *plan.series_tables))
 
     def mount_weights(self, paths: Mapping[Part, Path]) -> None:
         for link, path in {self.mounted(part): path for part, path in paths.items()}.items():
