@@ -99,7 +99,7 @@ def roster(diff: Diff) -> str:
     moved = {"added": members.added, "removed": members.removed, "changed": members.changed}
     detail = ", ".join(f"{len(names)} {what}" for what, names in moved.items() if names)
     families = _both(*(str(len(side.shares)) for side in sides))
-    groups = _both(*(str(len(side.inputs)) for side in sides))
+    groups = _both(*(str(len(side.plan.decode_groups) if side.plan else 0) for side in sides))
     count = _both(*map(_member_count, sides))
     return f"{count}{f' ({detail})' if detail else ''}; families {families}; decode groups {groups}"
 
