@@ -7,6 +7,7 @@ import pytest
 from kneec import InputError, estimate, load_catalog, load_spec
 from kneec.spec.profile_schema import Figure, Profile
 from kneec_runtime.plan import Compute, Task
+from kneec_runtime.plan.host import reader_count
 from tests.cost.round_profile import FROZEN, NET, PAIR, cost, figure, with_profile
 from tests.support.small_catalog import STACK, command
 
@@ -161,6 +162,22 @@ def test_memory_stops_growing_once_the_queue_of_read_studies_is_full(folder):
     few, many = (cost(with_profile(folder), studies=count) for count in (128, 10_000))
     assert (few.host_gib, few.gpu_gib) == (many.host_gib, many.gpu_gib)
     assert 2 * 2 + 2 * 1 < few.host_gib < 7
+
+
+@pytest.mark.parametrize(
+    ("seconds", "kind", "readers"), [(0.01, "submit", 2), (1, "submit", 1), (1, "oof", 2)]
+)
+def test_memory_is_priced_for_the_readers_that_the_kernel_starts(folder, seconds, kind, readers):
+    def host_gib(reader_gib):
+        with_profile(folder, reader_host_gib=reader_gib).family(
+            seconds_per_study=seconds, checkpoints=["a.pt", "b.pt"]
+        )
+        spec = load_spec(folder.spec(NET))
+        plan = spec.plan().model_copy(update={"task": Task(kind=kind)})
+        assert reader_count(plan, cores=2, lanes=2) == readers
+        return estimate(plan, spec.catalog.profile).host_gib
+
+    assert host_gib(2) - host_gib(1) == pytest.approx(readers)
 
 
 def test_a_line_has_the_weakest_basis_of_its_figures(folder):

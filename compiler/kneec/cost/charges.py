@@ -1,6 +1,6 @@
 """Breaks a family's cost into charges. To price new work, yield a Charge under a key that identifies it."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 from kneec.cost.encoders import (
     encoder_timing,
@@ -15,6 +15,7 @@ from kneec.cost.reading import input_size, reading_charges
 from kneec.cost.sharing import Charge, Charges, Compilation
 from kneec.spec.profile_schema import Profile, encoder_key
 from kneec_runtime.plan import BuiltinModel, Compute, Family, Group
+from kneec_runtime.plan.host import assumed_lane_seconds
 from kneec_runtime.plan.routes import even_batch_size, padded_images
 
 _HEAD_BYTES = 13_000_000  # token_attention, the largest
@@ -66,6 +67,7 @@ def _loading(family: Family, group: Group, compute: Compute, profile: Profile) -
             (timed or load).basis,
             setup_seconds=count * ((timed.load_seconds or 0) if timed else load.value),
             members=count,
+            assumed_lane_seconds=assumed_lane_seconds(family, group.input),
             weight_bytes=count * _HEAD_BYTES,
             working_bytes=4 * values + (encoder_bytes if profile.device == "cuda" else 0),
         ),
@@ -85,14 +87,13 @@ def _encoding(family: Family, group: Group, compute: Compute, profile: Profile) 
     value_bytes = 2 if cuda and has_half_weights(family) else 4
     images = padded_images(family, group.input, cuda=cuda)
     inputs = (family.images_key, family.route)
-    for weights, share, parameters in _stages(family, compute, stage_seconds):
-        yield ("weights", weights, family.route), Charge(name, weight_bytes=parameters * value_bytes)
-        if family.seconds_per_study is None:
-            passes = images * share
-            yield (
-                (inputs, weights),
-                Charge(name, basis, compilation, lane_seconds=passes * seconds, images=passes),
-            )
+    for identities, share, parameters in _stages(family, compute, stage_seconds):
+        held, passes = Charge(name, weight_bytes=parameters * value_bytes), images * share
+        run = Charge(name, basis, compilation, lane_seconds=passes * seconds, images=passes)
+        for weights in identities:
+            yield ("weights", weights, family.route), held
+            if family.seconds_per_study is None:
+                yield (inputs, weights), run
     each = family.seconds_per_study or (0 if encoder_timing(family, profile) else profile.head_seconds.value)
     if family.seconds_per_study and family.window_counts:
         each *= family.encoded_windows / family.windows
@@ -115,14 +116,15 @@ def _compilation(family: Family, group: Group, profile: Profile) -> tuple[Compil
     return Compilation(key, profile.compile_seconds.value, profile.compile_seconds.basis), is_certain
 
 
-def _stages(family: Family, compute: Compute, seconds: list[float]) -> Iterator[tuple[Hashable, float, int]]:
-    """The identity, share of the encoder's time and size of each stage of each member's encoder."""
+def _stages(
+    family: Family, compute: Compute, seconds: list[float]
+) -> Iterator[tuple[Iterable[Hashable], float, int]]:
+    """For each stage: its identity in each member, its share of the encoder's time, and its size."""
     total = sum(seconds)
     shares = [time / total if total else 1 / len(seconds) for time in seconds]
-    for member in family.members:
-        if len(member.stages) == len(shares):
-            yield from zip(member.stages, shares, compute.stage_parameters, strict=True)
-        else:
-            frozen = family.encoder_weights
-            whole = (frozen.source, frozen.file, frozen.key, encoder_key(family)) if frozen else member.name
-            yield whole, 1, sum(compute.stage_parameters)
+    if staged := [member.stages for member in family.members if len(member.stages) == len(shares)]:
+        yield from zip(zip(*staged, strict=True), shares, compute.stage_parameters, strict=True)
+    if whole := [member.name for member in family.members if len(member.stages) != len(shares)]:
+        frozen = family.encoder_weights
+        identities = [(frozen.source, frozen.file, frozen.key, encoder_key(family))] if frozen else whole
+        yield identities, 1, sum(compute.stage_parameters)

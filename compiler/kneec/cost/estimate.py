@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -10,9 +10,10 @@ from kneec.base.errors import InputError, Problem
 from kneec.cost.basis import BasisShares, basis_shares, weakest
 from kneec.cost.charges import family_charges
 from kneec.cost.memory import memory_gib
-from kneec.cost.sharing import Charge, Charges, merge_charges
+from kneec.cost.sharing import Charge, Charges, Compilation, add_charges, merge_charges
 from kneec.spec.profile_schema import CostBasis, Profile
 from kneec_runtime.plan import Family, Group, Member, Plan
+from kneec_runtime.plan.host import assumed_lane_seconds
 from kneec_runtime.plan.routes import compiling_repays
 
 CostTerm = Literal["setup", "decode", "gpu", "aggregation"]
@@ -133,8 +134,10 @@ def _held_out(charges: Charges, family: Family, group: Group, profile: Profile) 
     for member in family.members:
         folds[member.fold] += (member,)
     each = [family_charges(family.model_copy(update={"members": m}), group, profile) for m in folds.values()]
+    assumed = assumed_lane_seconds(family, group.input, is_oof=True)
     return {
         key: charge._replace(
+            assumed_lane_seconds=charge.assumed_lane_seconds and assumed,
             lane_seconds=sum(fold[key].lane_seconds for fold in each if key in fold) / len(each),
             images=sum(fold[key].images for fold in each if key in fold) / len(each),
         )
@@ -146,47 +149,58 @@ def price(
     charges: Collection[Charge], profile: Profile, studies: int, compile_for: int | None = None
 ) -> Cost:
     """Prices merged charges. `compile_for` is the number of studies by which compiling is decided."""
+    charges = [*charges, *_repaid_compilations(charges, (compile_for or studies) / profile.lanes)]
+    total = add_charges(charges)
+    _, decode, _, aggregation = _term_seconds(total, profile, studies)
     on_slower_lane = math.ceil(studies / profile.lanes)
-    start, closing = profile.start_seconds, profile.aggregation_seconds
-    compiling = _repaid_compilations(charges, (compile_for or studies) / profile.lanes)
-    charges = [Charge(START, start.basis, setup_seconds=start.value), *charges, *compiling]
-
-    setup = sum(charge.setup_seconds for charge in charges)
-    lane = on_slower_lane * sum(charge.lane_seconds for charge in charges)
-    reading_one = sum(charge.reading_seconds for charge in charges)
-    # Each reader's first study is read while the lanes start, and the others while they compute.
-    reading = max(studies / profile.readers - 1, 0) * reading_one
-    exposed = max(reading_one - setup, 0) + max(reading - lane, 0)
-    exposed += profile.reading_drag.value * min(reading, lane)
 
     parts: dict[tuple[CostTerm, str], list[tuple[float, CostBasis]]] = defaultdict(list)
+    if (start := profile.start_seconds).value:
+        parts["setup", START].append((start.value, start.basis))
     for charge in charges:
         if charge.setup_seconds:
             parts["setup", charge.cause].append((charge.setup_seconds, charge.basis))
         if charge.reading_seconds:
-            parts["decode", charge.cause].append(
-                (exposed * charge.reading_seconds / reading_one, charge.basis)
-            )
+            share = charge.reading_seconds / total.reading_seconds
+            parts["decode", charge.cause].append((decode * share, charge.basis))
         if charge.lane_seconds:
             parts["gpu", charge.cause].append((on_slower_lane * charge.lane_seconds, charge.basis))
-    blending = profile.aggregation_seconds_per_member.value * sum(charge.members for charge in charges)
-    parts["aggregation", BLEND].append((closing.value + blending, closing.basis))
-    lines = tuple(
-        Line(term, cause, sum(seconds for seconds, _ in own) / 60, weakest({basis for _, basis in own}))
-        for (term, cause), own in parts.items()
-    )
-    return Cost(lines, *memory_gib(charges, profile, studies), studies, profile)
+    parts["aggregation", BLEND].append((aggregation, profile.aggregation_seconds.basis))
+    lines = []
+    for (term, cause), own in parts.items():
+        seconds, bases = zip(*own, strict=True)
+        lines.append(Line(term, cause, sum(seconds) / 60, weakest(set(bases))))
+    return Cost(tuple(lines), *memory_gib(total, profile, studies), studies, profile)
+
+
+def price_totals(charges: Collection[Charge], profile: Profile, studies: int) -> Cost:
+    """The totals of `price`, with one line for each term. It is for a search that prices many sets."""
+    total = add_charges([*charges, *_repaid_compilations(charges, studies / profile.lanes)])
+    terms = zip(TERMS, _term_seconds(total, profile, studies), strict=True)
+    lines = tuple([Line(term, "", seconds / 60, "estimated") for term, seconds in terms])
+    return Cost(lines, *memory_gib(total, profile, studies), studies, profile)
+
+
+def _term_seconds(total: Charge, profile: Profile, studies: int) -> tuple[float, float, float, float]:
+    """The seconds of each of `TERMS`."""
+    setup = profile.start_seconds.value + total.setup_seconds
+    lane = math.ceil(studies / profile.lanes) * total.lane_seconds
+    # Each reader's first study is read while the lanes start, and the others while they compute.
+    reading = max(studies / profile.readers - 1, 0) * total.reading_seconds
+    decode = max(total.reading_seconds - setup, 0) + max(reading - lane, 0)
+    decode += profile.reading_drag.value * min(reading, lane)
+    blending = profile.aggregation_seconds_per_member.value * total.members
+    return setup, decode, lane, profile.aggregation_seconds.value + blending
 
 
 def _repaid_compilations(charges: Collection[Charge], studies_a_lane: float) -> Iterator[Charge]:
     """Charges for the compilations that a kernel will choose to make. Their speed-up gets no credit."""
-    lane_seconds: dict[Hashable, float] = defaultdict(float)
-    costs: Charges = {}
+    lane_seconds: dict[Compilation, float] = {}
+    causes: dict[Compilation, str] = {}
     for charge in charges:
         if (compilation := charge.compilation) and charge.lane_seconds:
-            if compilation.key not in costs:
-                costs[compilation.key] = Charge(
-                    charge.cause, compilation.basis, setup_seconds=compilation.seconds
-                )
-            lane_seconds[compilation.key] += charge.lane_seconds
-    return (cost for key, cost in costs.items() if compiling_repays(studies_a_lane * lane_seconds[key]))
+            lane_seconds[compilation] = lane_seconds.get(compilation, 0) + charge.lane_seconds
+            causes.setdefault(compilation, charge.cause)
+    for compilation, seconds in lane_seconds.items():
+        if compiling_repays(studies_a_lane * seconds):
+            yield Charge(causes[compilation], compilation.basis, setup_seconds=compilation.seconds)

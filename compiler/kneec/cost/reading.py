@@ -7,6 +7,7 @@ from kneec.cost.basis import weakest
 from kneec.cost.sharing import Charge, Charges
 from kneec.spec.profile_schema import Figure, Profile, input_key
 from kneec_runtime.plan import Group, SlotsInput, StackInput
+from kneec_runtime.plan.host import assumed_reading_seconds
 from kneec_runtime.plan.measurements import InputSize
 
 HEADERS = ("headers",)
@@ -46,6 +47,7 @@ def reading_charges(group: Group, profile: Profile) -> Charges:
         volume_bytes=size.max_bytes,
         frame_bytes=size.files * _FRAME_BYTES,
         copy_bytes=_copy_bytes(group),
+        assumed_reading_seconds=assumed_reading_seconds(group.input),
     )
     shared = _shared_charges(group, profile.read_seconds_per_study, profile.read_seconds_per_file)
     return {group.input: own, **shared}

@@ -5,7 +5,8 @@ Each piece of work has a key, and families that need the same work use the same 
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Sequence
+from operator import call
 from typing import NamedTuple
 
 from kneec.spec.profile_schema import CostBasis
@@ -43,6 +44,9 @@ class Charge(NamedTuple):
     volume_bytes: float = 0
     frame_bytes: float = 0
     """Held by a reader while it makes the volume."""
+    assumed_reading_seconds: float = 0
+    assumed_lane_seconds: float = 0
+    """A kernel has no profile, and chooses its number of readers by these two."""
     copy_bytes: float = 0
     """Held by each reader and each lane beside the study's buffer."""
 
@@ -87,23 +91,12 @@ def bundle_charges(families: Sequence[Charges]) -> list[Charges]:
         bundles: dict[Hashable, list[Charge]] = defaultdict(list)
         for key, charge in charges.items():
             bundles[bundle_of[key]].append(charge)
-        bundled.append({key: _added(bundle) for key, bundle in bundles.items()})
+        bundled.append({key: add_charges(bundle) for key, bundle in bundles.items()})
     return bundled
 
 
-def add_charges(charges: Iterable[Charge]) -> list[Charge]:
-    """Adds charges up to one for each compilation. Totals are kept; causes and bases are not."""
-    by_compilation: dict[Compilation | None, list[Charge]] = defaultdict(list)
-    for charge in charges:
-        by_compilation[charge.compilation].append(charge)
-    return [_added(group) for group in by_compilation.values()]
-
-
-def _added(charges: Sequence[Charge]) -> Charge:
-    """The sum of charges that have at most one compilation among them."""
-    if len(charges) == 1:
-        return charges[0]
-    columns = list(zip(*charges, strict=True))
+def add_charges(charges: Collection[Charge]) -> Charge:
+    """The total of each amount. Causes and bases are lost, and only the first compilation is kept."""
+    columns = list(zip(*charges or [Charge("")], strict=True))
     compilation = next(filter(None, columns[_FIRST_AMOUNT - 1]), None)
-    amounts = [combine(column) for combine, column in zip(_COMBINE, columns[_FIRST_AMOUNT:], strict=True)]
-    return Charge("", "estimated", compilation, *amounts)
+    return Charge._make(("", "estimated", compilation, *map(call, _COMBINE, columns[_FIRST_AMOUNT:])))

@@ -2,6 +2,8 @@
 
 import math
 
+from kneec_runtime.plan.families import Family
+from kneec_runtime.plan.inputs import Input
 from kneec_runtime.plan.plan import Plan
 
 MAX_READERS = 8
@@ -16,25 +18,29 @@ _READING_SECONDS_PER_GROUP = 1.0
 
 
 def reader_count(plan: Plan, cores: int, lanes: int) -> int:
-    """The number of reader processes: enough to keep the lanes busy, and at most one for each core.
-
-    A plan with a plug-in recipe gets the maximum, because the time that the recipe takes is unknown.
-    """
-    limit = min(cores, MAX_READERS)
-    model_seconds = _model_seconds(plan)
-    groups = plan.decode_groups
-    if not model_seconds or any(hasattr(group.input, "code") for group in groups):
-        return limit
-    return min(math.ceil(lanes * len(groups) * _READING_SECONDS_PER_GROUP / model_seconds), limit)
+    """The number of reader processes that a kernel starts."""
+    reading = sum(assumed_reading_seconds(group.input) for group in plan.decode_groups)
+    is_oof = plan.task.kind == "oof"
+    lane = sum(assumed_lane_seconds(f, plan.group_of(f).input, is_oof=is_oof) for f in plan.families)
+    return readers_needed(reading, lane, cores, lanes)
 
 
-def _model_seconds(plan: Plan) -> float:
-    """A low estimate of a lane's time for one study. A family whose cost is unknown counts as free."""
-    total = 0.0
-    for family in plan.families:
-        gmac = sum(family.compute.stage_gmac) if family.compute else 0
-        images = family.images(plan.group_of(family).input)
-        # In an OOF run one member predicts each study, and a frozen encoder runs once for all members.
-        passes = 1 if plan.task.kind == "oof" or family.encoder_weights else len(family.members)
-        total += passes * (family.seconds_per_study or images * gmac / _T4_GMAC_PER_SECOND)
-    return total
+def readers_needed(reading_seconds: float, lane_seconds: float, cores: int, lanes: int) -> int:
+    """Enough readers to keep the lanes busy, and at most one for each core. The times are for one study."""
+    wanted = lanes * reading_seconds / lane_seconds if lane_seconds else math.inf
+    return math.ceil(min(wanted, cores, MAX_READERS))
+
+
+def assumed_reading_seconds(settings: Input) -> float:
+    """A high estimate for one study. A plug-in recipe's time is unknown, so it gets all the readers."""
+    return math.inf if hasattr(settings, "code") else _READING_SECONDS_PER_GROUP
+
+
+def assumed_lane_seconds(family: Family, settings: Input, *, is_oof: bool = False) -> float:
+    """A low estimate for one study. A family whose cost is unknown counts as free, and so does a step."""
+    if family.is_step:
+        return 0
+    gmac = sum(family.compute.stage_gmac) if family.compute else 0
+    # In an OOF run one member predicts each study, and a frozen encoder runs once for all members.
+    passes = 1 if is_oof or family.encoder_weights else len(family.members)
+    return passes * (family.seconds_per_study or family.images(settings) * gmac / _T4_GMAC_PER_SECOND)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from kneec.cost.charges import family_charges
-from kneec.cost.estimate import Cost, Line, price
-from kneec.cost.sharing import Charge, add_charges, bundle_charges, merge_charges
+from kneec.cost.estimate import Cost, Line, price, price_totals
+from kneec.cost.sharing import Charge, bundle_charges, merge_charges
 from kneec.render.buildable import check_build
 from kneec.render.kernel import KERNEL_LIMIT, plan_size_bound, runtime_size_bound
 from kneec.spec.catalog import Catalog
@@ -56,7 +56,7 @@ class Prices:
     def _quick(self, chosen: Families) -> Cost:
         """The same totals but for rounding, without a line for each cause."""
         merged = merge_charges([self._bundles[family] for family in sorted(chosen)])
-        return self._price(add_charges(merged.values()))
+        return price_totals(merged.values(), self._profile, self._catalog.competition.hidden_studies)
 
     def _refusals(self, chosen: Families) -> list[str]:
         """Why families that can each be built cannot be built together, time and memory aside."""

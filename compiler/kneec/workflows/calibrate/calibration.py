@@ -10,7 +10,7 @@ from kneec.cost.encoders import known_compute, modelled_stage_seconds
 from kneec.cost.estimate import plan_charges
 from kneec.cost.memory import GIB, lane_host_bytes, reader_host_bytes
 from kneec.cost.reading import input_size
-from kneec.cost.sharing import Charges
+from kneec.cost.sharing import Charges, add_charges
 from kneec.spec.catalog import built_in_profile
 from kneec.spec.profile_schema import (
     EncoderTiming,
@@ -180,7 +180,7 @@ def _general_encoder_rates(runs: Sequence[Run], timings: dict[str, EncoderTiming
 
 def _reader_base_gib(run: Run, profile: Profile) -> float:
     """A reader's peak, less what the cost model charges to the plan."""
-    charged = reader_host_bytes(_charges(run.plan, profile).values())
+    charged = reader_host_bytes(add_charges(_charges(run.plan, profile).values()))
     return (run.receipt.reader_peak_host_bytes - charged) / GIB
 
 
@@ -189,4 +189,4 @@ def _lane_base_gib(run: Run, profile: Profile) -> float:
     receipt = run.receipt
     # The kernel's own process is small, and is spread over the lanes.
     peak = (receipt.peak_host_bytes - receipt.readers * receipt.reader_peak_host_bytes) / len(receipt.lanes)
-    return (peak - lane_host_bytes(_charges(run.plan, profile).values(), profile)) / GIB
+    return (peak - lane_host_bytes(add_charges(_charges(run.plan, profile).values()), profile)) / GIB
