@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+import yaml
 
 from kneec_runtime.errors import RunError
 from kneec_runtime.models.lane import Lane
@@ -193,6 +194,42 @@ def test_an_average_that_would_not_load_is_not_passed_over(average, state, tmp_p
         run({"model": state, "ema": average(other(state))}, tmp_path)
 
 
+def parameters(state):
+    return {key: t for key, t in state.items() if not re.search("running_|num_batches", key)}
+
+
+AVERAGES = {
+    "by name": lambda raw, ema: {"model": raw, "ema": prefixed("module.", parameters(ema))},
+    "without the frozen": lambda raw, ema: {"model": raw, "ema": {"shadow": {"clsb": ema["clsb"]}}},
+    "torch_ema": lambda raw, ema: {
+        "state_dict": prefixed("net.", raw),
+        "ema": {"decay": 0.99, "shadow_params": list(parameters(ema).values()), "collected_params": None},
+    },
+    "flat and without dots": lambda raw, ema: {
+        "state_dict": prefixed("model.", raw) | prefixed("ema.", replaced(".", "", parameters(ema)))
+    },
+}
+
+
+@pytest.mark.parametrize("form", AVERAGES)
+def test_an_average_without_buffers_takes_those_of_the_raw_weights(form, reference, tmp_path):
+    state, expected = reference
+    assert gap(run(AVERAGES[form](other(state), state), tmp_path, key="ema"), expected) < 1e-5
+
+
+def test_an_average_is_completed_only_where_that_is_unambiguous(reference, tmp_path):
+    state, expected = reference
+    shifted = {key: t + 1 if key.endswith("running_mean") else t for key, t in state.items()}
+    listed = list(parameters(state).values())
+    folds = [{"model": shifted}, {"model": other(state), "ema": listed}]
+    assert gap(run(folds, tmp_path, key="1.ema"), expected) < 1e-5
+    with pytest.raises(RunError, match="several sets that could supply them"):
+        run({"last": state, "best": shifted, "ema": listed}, tmp_path, key="ema")
+    for key, incomplete in (("ema", listed[1:]), ("fold1", {"clsb": state["clsb"]})):
+        with pytest.raises(RunError, match="does not fit"):
+            run({"model": state, key: incomplete}, tmp_path, key=key)
+
+
 def test_the_outer_of_two_nested_sets_is_chosen_with_ignore(reference, tmp_path):
     state, expected = reference
     content = state | prefixed("ema.", other(state))
@@ -211,6 +248,12 @@ ROLLED = [str(name) for name in np.roll(FINDINGS, 1)]
         {"cfg": Namespace(data={"target_cols": tuple(ROLLED)})},
         {"meta": json.dumps({"label2id": {name: ROLLED.index(name) for name in FINDINGS}})},
         {"lab": ROLLED, "hardest_first": sorted(ROLLED)},
+        {"cfg": yaml.dump({"lr": 0.1, "targets": ROLLED, "weight": dict.fromkeys(FINDINGS, 1.0)})},
+        {"args": repr(Namespace(lr=0.1, targets=ROLLED, rare=ROLLED[:3]))},
+        {"columns": ["StudyInstanceUID", *ROLLED, "fold"]},
+        {"buffer": "".join(ROLLED).encode()},
+        {"classes": {name: number for number, name in enumerate(ROLLED, 1)}},
+        {"tasks": [{"name": name} for name in ROLLED], "best": [(name, 0.9) for name in sorted(ROLLED)]},
     ],
 )
 def test_a_list_of_findings_is_known_by_its_contents(beside, reference, tmp_path):
@@ -224,6 +267,13 @@ def test_safetensors_metadata_may_list_the_findings(text, reference, tmp_path):
     safetensors.torch.save_file(state, tmp_path / "net.safetensors", {"about": text})
     found = small.predict(family(parts=[part("net.safetensors")]), tmp_path, VOLUMES)
     assert gap(found, np.roll(expected, -1)) < 1e-5
+
+
+def test_a_list_in_the_wrapper_of_another_set_applies_unless_it_is_ignored(reference, tmp_path):
+    state, expected = reference
+    content = {"model": {"state_dict": other(state), "labels": ROLLED}, "ema": {"state_dict": state}}
+    assert gap(run(content, tmp_path, key="ema"), np.roll(expected, -1)) < 1e-5
+    assert gap(run(content, tmp_path, key="ema", ignore=("model.labels",)), expected) < 1e-5
 
 
 def test_each_member_of_a_file_has_its_own_list(reference, tmp_path):
@@ -259,6 +309,7 @@ CONTRADICTIONS = {
     "backbone": {"backbone": "convnext_tiny.fb_in22k"},
     "cfg.crop_mm": {"cfg": {"crop_mm": 160}},
     "mean": {"mean": [0.1, 0.2, 0.3]},
+    "cfg.mean": {"cfg": {"mean": 0.91, "std": 0.01}},
     "age.mean": {"age": {"mean": 40.0, "std": 12.0}},
     "names": {"labels": list(FINDINGS), "names": ROLLED},
     "targets": {"targets": [*FINDINGS[:-2], "Bruise", "Break"]},
@@ -277,6 +328,7 @@ def test_a_contradiction_names_the_line_that_settles_it(path, reference, tmp_pat
 def test_settings_that_agree_change_nothing(reference, tmp_path):
     state, expected = reference
     config = {"input_size": (3, 64, 64), "data": {"img_size": 48}, "model": "my net", "batch_size": 8}
+    config |= {"val": {"image_size": 0, "res": 0.93}}
     pretraining = {"input_size": (3, 160, 160), "mean": (0.5,) * 3, "std": (0.5,) * 3}
     assert gap(run({"model": state, "cfg": config, "pretrained_cfg": pretraining}, tmp_path), expected) < 1e-5
 

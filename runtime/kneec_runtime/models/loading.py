@@ -111,7 +111,7 @@ def _load(
             contents[part], hashes[part] = files.take(part)
     with _naming(label):
         checkpoint = select(contents[member.checkpoint], member.checkpoint.key)
-        settings = SavedSettings(checkpoint.saved, family.ignore)
+        settings = SavedSettings(checkpoint, family.ignore)
         if not family.takes_arrays:  # The catalog then declares no size that could be contradicted.
             settings.check(family, plan.group_of(family).input)
         columns = (

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -40,6 +40,10 @@ def listed_findings(value: object, findings: Sequence[str]) -> list[str | None] 
     exactly one finding's name is a list too.
     """
     names = _as_names(value)
+    if len(names) == 1:
+        # Without separators, as in the buffer behind a pandas Index of text.
+        pieces = re.split(f"({'|'.join(map(finding_key, findings))})", finding_key(names[0]))
+        names = list(filter(None, pieces)) if len(pieces) > 2 * len(findings) else names
     pattern, named = next(iter(finding_sets(names, findings).items()), ("", {}))
     is_one_finding = len(names) == 1 and pattern == "{finding}" and not isinstance(value, str)
     if len(named) < 2 and not is_one_finding:
@@ -65,14 +69,28 @@ def _as_names(value: object) -> list[str]:
     if isinstance(value, Mapping):
         for pairs in (value.items(), [(name, position) for position, name in value.items()]):
             by_position = {str(position): name for position, name in pairs if isinstance(position, int | str)}
-            if by_position.keys() == set(map(str, range(len(value)))):
-                return _as_names([by_position[str(position)] for position in range(len(value))])
+            positions = [str(position + ("0" not in by_position)) for position in range(len(value))]
+            if by_position.keys() == set(positions):
+                return _as_names([by_position[position] for position in positions])
+    if isinstance(value, bytes):
+        value = value[:20_000].decode(errors="replace")
     if isinstance(value, str):
-        value = [name for name in re.split(r"[,;|\n]", value[:10_000]) if finding_key(name)]
+        # The text may be a whole configuration, in which only what follows a key is an entry.
+        entries = filter(finding_key, re.split(r"[,;|\n\[\]]", value[:20_000]))
+        value = [re.split("[:=]", entry)[-1] for entry in entries]
     if not isinstance(value, list | tuple) or len(value) > 1000:
         return []
-    names = [name.decode(errors="replace") if isinstance(name, bytes) else name for name in value]
+    names = list(map(_as_name, value))
     return names if all(isinstance(name, str) for name in names) else []
+
+
+def _as_name(entry: Any) -> Any:
+    """The name in an entry such as `(0, "ACL")` or `{"name": "ACL"}`. One that has a score names nothing."""
+    parts = list(dict.values(entry)) if isinstance(entry, dict) else entry
+    if isinstance(parts, list | tuple) and all(isinstance(part, str | int) for part in parts):
+        texts = [part for part in parts if isinstance(part, str)]
+        return texts[0] if len(texts) == 1 else None
+    return entry.decode(errors="replace") if isinstance(entry, bytes) else entry
 
 
 def _distinct(findings: tuple[str, ...]) -> tuple[str, ...]:

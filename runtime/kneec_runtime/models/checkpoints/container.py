@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 import safetensors.torch
@@ -24,6 +24,10 @@ class Checkpoint:
     """Each dictionary or list of tensors under the member's `key`, by its dotted path in the file."""
     saved: dict[str, Any]
     """The other values of the dictionaries around the weights. An inner one replaces an outer of its name."""
+    others: dict[str, Any] = field(default_factory=dict)
+    """Like `saved`, but with the wrappers of the file's other sets of weights."""
+    outside: dict[str, State] = field(default_factory=dict)
+    """Like `states`, for the rest of the file."""
 
 
 def is_safetensors(file: str) -> bool:
@@ -88,7 +92,17 @@ def select(content: object, key: str | None) -> Checkpoint:
     largest = [path for path, size in sizes.items() if 4 * size >= max(sizes.values())]
     paths = [path.split(".") if path else [] for path in largest]
     around = paths[0][: min(common_length(paths[0], path) for path in paths)]
-    return Checkpoint(states, _saved(top, around, {tuple(states[path]) for path in largest}))
+    saved = _saved(top, around, {tuple(states[path]) for path in largest})
+    outside = {path: state for path, state in states_in(top if key else {}).items() if path not in states}
+    return Checkpoint(states, saved, _beside(top, around), outside)
+
+
+def _beside(level: dict[str, Any], path: list[str]) -> dict[str, Any]:
+    """The dictionaries and lists that `path` passes by."""
+    if not path:
+        return {}
+    passed = {name: value for name, value in level.items() if name != path[0] and children(value)}
+    return passed | _beside(_step(level, path[0]) or {}, path[1:])
 
 
 def _tensors(value: object) -> State:

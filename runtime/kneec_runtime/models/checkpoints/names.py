@@ -47,18 +47,18 @@ def _substitute(state: State, rules: Sequence[tuple[str, str]]) -> State:
     return _rekey(state, new_name)
 
 
-def _unwrap(key: str) -> str:
+def unwrap(key: str) -> str:
     """Without what torch.compile, DataParallel and AveragedModel put into a key."""
     return re.sub(r"(?:^|(?<=\.))(?:(?:module|_orig_mod)\.)+", "", key)
 
 
 def unwrapped(state: State) -> State:
-    return _rekey({key: tensor for key, tensor in state.items() if key != "n_averaged"}, _unwrap)
+    return _rekey({key: tensor for key, tensor in state.items() if key != "n_averaged"}, unwrap)
 
 
 def is_ignored(path: str, ignore: Sequence[str]) -> bool:
     """Whether a saved name starts with one of the prefixes, with or without wrappers such as `module.`."""
-    return bool(ignore) and any(f"{name}.".startswith(tuple(ignore)) for name in (path, _unwrap(path)))
+    return bool(ignore) and any(f"{name}.".startswith(tuple(ignore)) for name in (path, unwrap(path)))
 
 
 def without_prefixes(state: State, ignore: Sequence[str]) -> State:
@@ -67,7 +67,7 @@ def without_prefixes(state: State, ignore: Sequence[str]) -> State:
 
 def renamed(state: State, rules: Sequence[tuple[str, str]]) -> State:
     """Each key with its longest prefix among the rules replaced, once."""
-    replacements = {"": ""} | {_unwrap(old): new for old, new in rules}
+    replacements = {"": ""} | {unwrap(old): new for old, new in rules}
 
     def new_name(key: str) -> str:
         old = max(filter(key.startswith, replacements), key=len)

@@ -4,14 +4,17 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from torch import Tensor, nn
 
 from kneec_runtime.errors import RunError
+from kneec_runtime.models.checkpoints.averages import copied_into
 from kneec_runtime.models.checkpoints.container import Checkpoint, State, dotted, some
 from kneec_runtime.models.checkpoints.names import is_ignored, without_prefixes
 from kneec_runtime.models.checkpoints.strict import fitted
+from kneec_runtime.models.prefixes import common_length
 
 Matcher = Callable[[State], tuple[State, State]]
 """Gives saved tensors the model's names, and returns them with the model's `state_dict(keep_vars=True)`."""
@@ -40,10 +43,54 @@ class _Candidate(NamedTuple):
 
 
 def choose_weights(checkpoint: Checkpoint, match: Matcher, ignore: Sequence[str], entry: str) -> Weights:
-    """Raises unless exactly one set fits. `entry` is the file's catalog line, with KEY in place of a key.
+    """Raises unless exactly one set fits. `entry` is the file's catalog line, with KEY in place of a key."""
+    try:
+        return _choose(checkpoint, match, ignore, entry)
+    except RunError:
+        if not (averages := _completed_averages(checkpoint, match, ignore)):
+            raise
+    return _choose(replace(checkpoint, states=averages), match, ignore, entry)
 
-    A set counts as a rival as soon as it has all the model's parameters, whatever else it has or lacks.
-    """
+
+def _completed_averages(checkpoint: Checkpoint, match: Matcher, ignore: Sequence[str]) -> dict[str, State]:
+    """Each average under the member's key, completed from the raw weights that lie nearest in the file."""
+    enough = sum(isinstance(tensor, nn.Parameter) for tensor in match({})[1].values()) / 2
+    found: dict[str, list[tuple[int, State]]] = {}
+    for path, state in checkpoint.outside.items():
+        kept = without_prefixes(state, ignore)
+        for raw in _candidates(path, kept, match, ignore, enough) if len(kept) >= enough else ():
+            if (buffers := _buffers(raw, match)) is None:
+                continue
+            # Ignored parameters have their places in a list too.
+            whole = {n.removeprefix(raw.prefix): t for n, t in state.items() if n.startswith(raw.prefix)}
+            for where, average in checkpoint.states.items():
+                if completed := copied_into(whole, raw.prefix, buffers, average, where):
+                    nearness = common_length(where.split("."), raw.key.split("."))
+                    used = {n: t for n, t in completed.items() if n in raw.state or n not in whole}
+                    found.setdefault(where, []).append((nearness, used))
+    averages = {}
+    for where, completions in found.items():
+        nearest = max(nearness for nearness, _ in completions)
+        first, *rest = (state for nearness, state in completions if nearness == nearest)
+        for other in rest:
+            if first.keys() != other.keys() or not all(is_among(first[n], [other[n]]) for n in first):
+                raise RunError("holds an average without buffers, and several sets that could supply them")
+        averages[where] = first
+    return averages
+
+
+def _buffers(raw: _Candidate, match: Matcher) -> set[int] | None:
+    """The `id`s of the set's tensors that are the model's buffers. None unless it is the whole model."""
+    if not raw.is_complete:
+        return None
+    named, wanted = match(raw.state)
+    if any(name not in named and not name.endswith("num_batches_tracked") for name in wanted):
+        return None
+    return {id(named[n]) for n in wanted if n in named and not isinstance(wanted[n], nn.Parameter)}
+
+
+def _choose(checkpoint: Checkpoint, match: Matcher, ignore: Sequence[str], entry: str) -> Weights:
+    """A set counts as a rival as soon as it has all the model's parameters, whatever else it has or lacks."""
     if not checkpoint.states:
         raise RunError(f"holds no state dictionary here, but {some(list(checkpoint.saved))}")
     # Ignoring a saved setting called `backbone` must not drop the weights under `backbone.`.

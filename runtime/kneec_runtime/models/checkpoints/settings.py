@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import timm
 from torch import Tensor
 
 from kneec_runtime.errors import RunError
-from kneec_runtime.models.checkpoints.container import children, dotted, walk
+from kneec_runtime.models.checkpoints.container import Checkpoint, children, dotted, walk
 from kneec_runtime.models.checkpoints.names import is_ignored
 from kneec_runtime.models.images import Normalisation
 from kneec_runtime.plan import Family, Input, finding_key
@@ -24,24 +25,24 @@ _STATISTIC = re.compile(rf"({_IMAGE}*(?:default)?)(mean|std)s?({_IMAGE}*)")
 _ENCODER = re.compile(r"(?:timm)?(?:arch|architecture|backbone|encoder|model)(?:name|arch)?")
 _CONFIG = re.compile(rf"cfg|conf|arg|param|opt|setting|meta|preproc|transform|{_IMAGE}")
 _SCORES = re.compile(r"auc|score|metric|loss|history|result|(?:^|[._])(?:cv|oof|logs?)(?:$|[._])", re.I)
+_MIN_IMAGE_STD = 0.05
+"""Pixels vary more than this, and the scores of a model's folds less."""
 _PRETRAINING = re.compile(r"(?:^|\.)(?:pretrained|default)_cfg\.")
 
 
 class SavedSettings:
     """The values beside one member's weights, at any depth, but for those that the family ignores."""
 
-    def __init__(self, saved: dict[str, Any], ignore: Sequence[str]) -> None:
-        self._values = {
-            path: children(value) if isinstance(value, dict) else value
-            for path, value in _with_json(saved)
-            if value is not None and not is_ignored(path, ignore) and not _PRETRAINING.search(path)
-        }
+    def __init__(self, checkpoint: Checkpoint, ignore: Sequence[str]) -> None:
+        self._values, self._others = (_by_path(v, ignore) for v in (checkpoint.saved, checkpoint.others))
 
     def check(self, family: Family, settings: Input) -> None:
         """Raises if a saved encoder, image size or crop contradicts the catalog."""
         if family.model.kind == "builtin":
             self._check_encoder(family.model.encoder)
-        sizes = {path: set(found[-2:]) for path, value in self._named(_SIZE) if (found := _numbers(value))}
+        named = {path: _numbers(value)[-2:] for path, value in self._named(_SIZE)}
+        # 0 and -1 stand for "not set", and a `res` below 1 is a result.
+        sizes = {path: set(found) for path, found in named.items() if min(found, default=0) > 1}
         # A configuration may hold the size of the cached volumes beside that of the encoder's images.
         allowed = [{family.resolution}, *([{settings.size}] if {family.resolution} in sizes.values() else [])]
         for path, size in sizes.items():
@@ -59,15 +60,8 @@ class SavedSettings:
 
     def listed_findings(self, findings: Sequence[str], count: int) -> dict[str, list[str | None]]:
         """By path, the saved lists that may name the outputs of a model that has `count` of them."""
-        lists = {path: listed_findings(value, findings) or [] for path, value in self._values.items()}
-        if "lab" in lists:  # the public checkpoints' own name for the order of their outputs
-            return {"lab": lists["lab"]}
-        # A list of another length is about something else, such as the rare findings.
-        return {
-            path: found
-            for path, found in lists.items()
-            if len(found) == count and 3 * len(set(found) - {None}) >= count
-        }
+        # A list may be saved only once, in the wrapper of the raw weights or of the first fold.
+        return _lists(self._values, findings, count) or _lists(self._others, findings, count)
 
     def finding_columns(self, findings: Sequence[str], declared: Sequence[str] = ()) -> list[int]:
         """For each of the family's findings, the model's output that holds it.
@@ -122,9 +116,9 @@ class SavedSettings:
                 raise self._contradiction(paths["mean"], "normalising needs both a mean and a std")
             mean, std = (np.array(_numbers(self._values[paths[name]])) for name in ("mean", "std"))
             is_clear = len(mean) == 3 or qualifier or not parent or _CONFIG.search(parent.lower())
-            if not is_clear or not (std > 0).all():
-                raise self._contradiction(paths["mean"], "it is not clear that this normalises the images")
             scale = 255 if std.min() > 1 else 1  # given in grey levels
+            if not is_clear or std.min() / scale < _MIN_IMAGE_STD:
+                raise self._contradiction(paths["mean"], "it is not clear that this normalises the images")
             yield (
                 paths["mean"],
                 Normalisation(*(tuple(np.resize(v / scale, 3).tolist()) for v in (mean, std))),
@@ -136,12 +130,38 @@ class SavedSettings:
                 yield path, value
 
     def _contradiction(self, path: str, reason: str) -> RunError:
-        value = self._values[path]
+        value = (self._others | self._values)[path]
         shown = value.tolist() if isinstance(value, np.ndarray | np.generic | Tensor) else value
         return RunError(
             f"was saved with {path} {shown!r}, but {reason}\n  help: correct the catalog or, if that value "
             f"does not apply or your own model handles it, add `ignore: [{path}]` to the family"
         )
+
+
+def _by_path(saved: dict[str, Any], ignore: Sequence[str]) -> dict[str, Any]:
+    return {
+        path: children(value) if isinstance(value, dict) else value
+        for path, value in _with_json(saved)
+        if value is not None and not is_ignored(path, ignore) and not _PRETRAINING.search(path)
+    }
+
+
+def _lists(values: dict[str, Any], findings: Sequence[str], count: int) -> dict[str, list[str | None]]:
+    lists = {path: listed_findings(value, findings) or [] for path, value in values.items()}
+    if "lab" in lists:  # the public checkpoints' own name for the order of their outputs
+        return {"lab": lists["lab"]}
+    for path, found in lists.items():
+        if len(found) > count and not _SCORES.search(path):
+            # A table's header, or a configuration that was saved as text, has other entries around them.
+            runs = (tuple(run) for is_finding, run in groupby(found, bool) if is_finding)
+            if len(whole := {run for run in runs if len(run) == count == len(findings)}) == 1:
+                lists[path] = list(whole.pop())
+    # A list of another length is about something else, such as the rare findings.
+    return {
+        path: found
+        for path, found in lists.items()
+        if len(found) == count and 3 * len(set(found) - {None}) >= count
+    }
 
 
 def _with_json(value: object, path: str = "") -> Iterator[tuple[str, Any]]:

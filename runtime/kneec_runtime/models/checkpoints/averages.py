@@ -1,0 +1,37 @@
+"""Completes a moving average that was saved without the model's buffers, as torch_ema saves one."""
+
+import re
+from collections.abc import Collection
+
+from kneec_runtime.models.checkpoints.container import State
+from kneec_runtime.models.checkpoints.names import unwrap
+
+_AVERAGE = re.compile("ema|shadow|swa|avg|average", re.I)
+_NORM_BUFFERS = ("running_mean", "running_var", "num_batches_tracked")
+
+
+def copied_into(raw: State, prefix: str, buffers: Collection[int], average: State, path: str) -> State | None:
+    """The raw weights with the average in place of their parameters. None if it is no average of them.
+
+    `raw` was saved under `prefix`, and `buffers` are the `id`s of its tensors that are not parameters.
+    """
+    parameters = [
+        name for name, tensor in raw.items() if id(tensor) not in buffers and not name.endswith(_NORM_BUFFERS)
+    ]
+    if list(average) == list(map(str, range(len(average)))):
+        # A list follows `model.parameters()`, which has the order of the state dictionary.
+        if [raw[name].shape for name in parameters] != [tensor.shape for tensor in average.values()]:
+            return None
+        return raw | dict(zip(parameters, average.values(), strict=True))
+    names = {_spelling(start + name): name for name in raw for start in (prefix, "")}
+    named = {names.get(_spelling(name), name): tensor for name, tensor in average.items()}
+    shared = named.keys() & raw.keys()
+    # An average leaves frozen parameters out, but only its name tells it from a set that is incomplete.
+    if not shared or not shared.issubset(parameters):
+        return None
+    return raw | named if len(shared) == len(parameters) or _AVERAGE.search(path) else None
+
+
+def _spelling(name: str) -> str:
+    """An average that is held in a module's buffers cannot have dots in its names."""
+    return re.sub(r"[._]", "", unwrap(name))
