@@ -9,7 +9,7 @@ import torch
 
 from kneec import InputError, load_catalog, load_spec
 from kneec.spec.calculation import calculation_fingerprint
-from kneec.workflows.run.oof import save_oof
+from kneec.workflows.run.oof import check_oof_targets, save_oof
 from kneec.workflows.run.tasks import task_plan
 from tests.models.small import FINDINGS
 from tests.support.small_catalog import STACK, command
@@ -258,3 +258,19 @@ def test_a_comment_in_a_recipe_is_not_geometry(project):
     plugin.write_text("def read(study, settings):\n    return 2\n")
     assert "change of geometry" in refusal(project)
     assert "geometry: code" in project.lock().stderr
+
+
+def test_a_run_that_saved_no_table_leaves_the_old_one_stale(project):
+    project.lock()
+    project.retrain("net_f0.pt")
+    (project.path / "out").mkdir()
+    write(project.path / "out/oof_net.csv", FINDINGS, TRUTH, order=())
+    assert save_oof(load_spec(project.spec_path), project.path / "out", force=True) == {}
+    assert "is stale" in refusal(project)
+
+
+@pytest.mark.parametrize("leftover", [{"logits": True}, {"columns": "pred_{finding}"}])
+def test_a_run_does_not_start_if_its_table_would_be_read_as_another_kind(project, leftover):
+    project.family(**NET | {"oof": {"file": "new.csv", **leftover}})
+    with pytest.raises(InputError, match="take `columns` and `logits` out"):
+        check_oof_targets(load_spec(project.spec_path), force=False)

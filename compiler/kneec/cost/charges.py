@@ -94,7 +94,7 @@ def _encoding(family: Family, group: Group, compute: Compute, profile: Profile) 
             yield ("weights", weights, family.route), held
             if family.seconds_per_study is None:
                 yield (inputs, weights), run
-    each = family.seconds_per_study or (0 if encoder_timing(family, profile) else profile.head_seconds.value)
+    each = family.declared_seconds or (0 if encoder_timing(family, profile) else profile.head_seconds.value)
     if family.seconds_per_study and family.window_counts:
         each *= family.encoded_windows / family.windows
     yield ("heads", name), Charge(name, "estimated", compilation, lane_seconds=each * len(family.members))

@@ -16,7 +16,7 @@ from kneec_runtime.plan import Family
 
 _ONLY_OOF = "only OOF, so it cannot be built"
 _STEP_DIGESTS = ("step_input", "step_model", "step_weights")
-_PRICES = ("compute", "measured", "seconds_per_study")
+_PRICES = ("compute", "measured", "seconds_per_study", "seconds_scale")
 
 
 class Roster:
@@ -170,7 +170,7 @@ def _is_default(field: str, side: Side, family: Family) -> bool:
 
 
 def _prices(old: Family, new: Family) -> Iterator[Change]:
-    was, now = old.seconds_per_study, new.seconds_per_study
+    was, now = old.declared_seconds, new.declared_seconds
     if not equal(was or 0, now or 0):
         scaled = was and now and old.windows and new.windows and equal(was / old.windows, now / new.windows)
         text = f"seconds_per_study {arrow(was and round(was, 6), now and round(now, 6))}"

@@ -200,9 +200,13 @@ def read_catalog(
     resolved = [family for name in sorted(declared) if (family := resolve(declared[name], inputs.settings))]
     group_of = inputs.groups(resolved, lock)
 
+    windows = {family.name: family.windows for family in resolved}
+
     def in_its_group(family: Family) -> Family:
-        group = group_of[family.group].name
-        return family.model_copy(update={"group": group, "compiled": profile.compiles(family)})
+        priced = declared[family.name].typed_in.get("seconds_per_study") if family.name in declared else None
+        scale = family.windows / windows[priced] if priced and family.windows and windows.get(priced) else 1.0
+        group, compiled = group_of[family.group].name, profile.compiles(family)
+        return family.model_copy(update={"group": group, "compiled": compiled, "seconds_scale": scale})
 
     return Catalog(
         document,

@@ -166,6 +166,13 @@ class Family(Frozen):
     """In place of `compute`, for a model that takes arrays."""
     window_counts: Annotated[tuple[int, ...], NotHashed] = ()
     """In an OOF run, all the counts at which the family is predicted: in ascending order, with `windows`."""
+    seconds_scale: Annotated[float, NotHashed] = 1.0
+    """For a `seconds_per_study` that `like` copied: the family's windows over the original's."""
+
+    @property
+    def declared_seconds(self) -> float | None:
+        """The user's own price for one member, at this family's windows."""
+        return self.seconds_per_study and self.seconds_per_study * self.seconds_scale
 
     @property
     def is_step(self) -> bool:

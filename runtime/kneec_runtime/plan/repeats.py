@@ -6,7 +6,16 @@ from kneec_runtime.errors import RunError
 from kneec_runtime.plan.plan import Plan
 from kneec_runtime.plan.receipt import MemberRecord
 
-NOT_SETTINGS = {"name", "compute", "measured", "seconds_per_study", "compiled", "route", "window_counts"}
+NOT_SETTINGS = {
+    "name",
+    "compute",
+    "measured",
+    "seconds_per_study",
+    "seconds_scale",
+    "compiled",
+    "route",
+    "window_counts",
+}
 """The fields of a Family that cannot change a prediction. Any field that is added later counts."""
 
 

@@ -61,6 +61,12 @@ def check_oof_targets(spec: Spec, *, force: bool) -> None:
     writers: dict[Path, str] = {}
     provenance = provenance_of(catalog)
     for family in spec.family_names:
+        if (oof := catalog.oof(family)) and (oof.logits or oof.columns not in (None, "{finding}")):
+            message = (
+                f"{family}'s OOF is written as probabilities, in columns that are named after the findings"
+            )
+            place = catalog.document.place(catalog.declared[family].keys("oof"))
+            raise InputError(Problem(message, place, "take `columns` and `logits` out of its `oof`"))
         for path in map(catalog.locate, catalog.oof_files(family)):
             if path.suffix.lower() != ".csv":
                 raise InputError(
@@ -108,7 +114,7 @@ def save_oof(spec: Spec, output_folder: Path, *, force: bool) -> dict[str, list[
         if counts_file(made).is_file():
             _save_counts(family, counts_file(made), len(rows), targets)
         saved[family] = list(targets) or [made]
-    record_new_tables(spec.catalog, spec.family_names)
+    record_new_tables(spec.catalog, saved)
     return saved
 
 
