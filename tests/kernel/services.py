@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import threading
 import time
 from pathlib import Path
@@ -70,3 +71,16 @@ class Service:
 
     def variable(self, name):
         return os.environ[name]
+
+
+class Compiling:
+    """Starts a process that never ends, as a hung C compiler does, and then dies or goes on."""
+
+    def ready(self):
+        pass
+
+    def start_child(self, pid_file, dies):
+        if not pid_file.exists():
+            pid_file.write_text(str(subprocess.Popen(["sleep", "60"]).pid))
+            if dies:
+                os._exit(1)

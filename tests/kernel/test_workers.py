@@ -2,7 +2,10 @@
 
 import os
 import signal
+import time
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from kneec_runtime.engine import workers
@@ -22,9 +25,11 @@ def worker(monkeypatch):
         monkeypatch.delenv(variable)
     made = []
 
-    def make(*arguments, timeout=TIMEOUT, on_restart=None):
+    def make(*arguments, timeout=TIMEOUT, on_restart=None, service="Service"):
         made.append(
-            Worker("lane", Launch("tests.kernel.services:Service", arguments, 1, timeout, True), on_restart)
+            Worker(
+                "lane", Launch(f"tests.kernel.services:{service}", arguments, 1, timeout, True), on_restart
+            )
         )
         return made[-1]
 
@@ -92,3 +97,16 @@ def test_a_replacement_that_is_refused_ends_the_call(worker):
     os.kill(lane.start(), signal.SIGKILL)
     with pytest.raises(RunError, match="loaded other files"):
         lane.call("answer", None, None)
+
+
+@pytest.mark.parametrize("dies", [True, False])
+def test_what_a_worker_started_ends_with_it(worker, tmp_path, dies):
+    lane = worker(service="Compiling", timeout=60)
+    lane.call("start_child", tmp_path / "pid", dies)
+    if not dies:
+        lane.stop()
+    with suppress(psutil.NoSuchProcess):
+        child, deadline = psutil.Process(int((tmp_path / "pid").read_text())), time.monotonic() + 20
+        while child.status() != psutil.STATUS_ZOMBIE:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)

@@ -50,6 +50,8 @@ class Reply(NamedTuple):
 def serve(pipe: Connection) -> None:
     """Receives a `Launch` and replies with the service's `ready()`; then replies to each call."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if hasattr(os, "setpgid"):
+        os.setpgid(0, 0)  # Its own group lets `kill_process_group` find whatever it starts.
     threading.Thread(target=_follow_parent, daemon=True).start()
     sending, busy = threading.Lock(), threading.Event()
     service: Any = None
@@ -81,7 +83,19 @@ def serve(pipe: Connection) -> None:
         while True:
             method, arguments = pipe.recv()
             answer(getattr(service, method), *arguments)
-    os._exit(0)
+    _exit_with_children()
+
+
+def kill_process_group(worker_pid: int) -> None:
+    """Kills a worker and whatever it started, such as a C compiler, even if the worker has already died."""
+    if hasattr(os, "killpg"):
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(worker_pid, signal.SIGKILL)
+
+
+def _exit_with_children() -> None:
+    kill_process_group(os.getpid())
+    os._exit(1)
 
 
 def _import_service(name: str) -> Any:
@@ -116,4 +130,4 @@ def _follow_parent() -> None:
     """An orphaned lane would hold its GPU until the end of its study."""
     if parent := multiprocessing.parent_process():
         parent.join()
-        os._exit(1)
+        _exit_with_children()

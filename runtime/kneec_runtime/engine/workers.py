@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from kneec_runtime.engine.log import log
-from kneec_runtime.engine.worker_process import Launch, Reply, WorkerLost, serve
+from kneec_runtime.engine.worker_process import Launch, Reply, WorkerLost, kill_process_group, serve
 from kneec_runtime.errors import RunError
 
 ATTEMPTS = 3
@@ -127,6 +127,8 @@ class _Process:
     def kill(self) -> None:
         self._killed.set()
         self._process.kill()
+        assert self._process.pid
+        kill_process_group(self._process.pid)
         # A process that is stuck in a driver or on a mount may never end.
         self._process.join(_EXIT_SECONDS)
 
