@@ -10,6 +10,7 @@ from kneec_runtime.models.encoders.encoder import Stage
 from kneec_runtime.models.routes import compiler, ladder
 from kneec_runtime.plan import Task
 from tests.models import small
+from tests.models.own_modules import own_family, untouched
 from tests.models.small import changed, family, gap, part
 
 TWO_FOLDS = family("test_vit", parts=[part("a.pt"), part("b.pt")], route="compiled")
@@ -52,6 +53,21 @@ def test_one_compilation_serves_every_block_fold_family_and_study(graphs, tmp_pa
         assert_right(lane, from_profile, tmp_path, volumes)
     assert routes(lane) == ["compiled"] * 3
     assert len(graphs) == 3  # the embedding, a block and the readout
+
+
+@pytest.mark.parametrize(
+    ("encoder", "stages"), [("'test_vit', img_size=64", 3), ("'test_byobnet'", 1)], ids=["in stages", "whole"]
+)
+def test_one_compilation_serves_every_fold_and_study_of_a_users_module(encoder, stages, graphs, tmp_path):
+    call = "torch.inference_mode()(lambda: net.forward_features(x * 1))()"
+    tested = own_family(f"new({encoder})", call, parts=[part("a.pt"), part("b.pt")], route="compiled")
+    plan = small.plan(tested)
+    lane = small.Lane(plan, small.stand_ins(plan, tmp_path), small.device())
+    for volumes in (small.volumes(), small.volumes(1)):
+        found = lane.predict(volumes).probabilities
+        assert all(gap(found[name], each) < 1e-5 for name, each in untouched(plan, tmp_path, volumes).items())
+    assert routes(lane) == ["compiled"] * 2, lane.routes
+    assert stages <= len(graphs) <= stages + (stages == 1)  # a whole encoder also has a fused form
 
 
 def test_nothing_is_compiled_after_start_up(graphs, tmp_path):

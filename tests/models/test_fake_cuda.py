@@ -1,24 +1,29 @@
 """A lane's CUDA routes, traced on fake CUDA tensors, so that a stray CPU tensor or a wrong dtype fails."""
 
+from contextlib import nullcontext
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from benchmarks import encoder_bytes
 from benchmarks.pretend_t4 import CARD, compiled_bytes, on_card, pretend_t4
+from kneec_runtime.models import accelerated, members, runner
 from kneec_runtime.models import lane as lanes
-from kneec_runtime.models import runners
 from kneec_runtime.models.device import Device
+from kneec_runtime.models.encoders import store
 from kneec_runtime.models.encoders.encoder import Stage
 from kneec_runtime.models.images import default_normalisation
 from kneec_runtime.models.loading import Loaded
-from kneec_runtime.models.network import Network
+from kneec_runtime.models.network import Network, build_model
 from kneec_runtime.models.rewrites import position_bias
 from kneec_runtime.models.routes.agreement import Probe
+from kneec_runtime.models.study import Study
 from tests.models import small
+from tests.models.own_modules import CALLERS
 
 _PRODUCTS = {"convolution", "mm", "addmm", "bmm", "baddbmm", "baddbmm_"}
 
@@ -38,13 +43,26 @@ class Products(TorchDispatchMode):
         return func(*args, **(kwargs or {}))
 
 
+def shapes(output):
+    return [leaf.shape for leaf in tree_leaves(output)]
+
+
 @pytest.fixture(autouse=True)
 def without_values(monkeypatch):
     """Replaces only the steps that read a value back or ask the driver. Every member overflows once."""
-    monkeypatch.setattr(Probe, "error", lambda probe, found: float(found.shape != probe.expected.shape))
-    monkeypatch.setattr(runners, "_not_finite", lambda features: [[0, 0]])
+    monkeypatch.setattr(Probe, "error", lambda probe, found: float(shapes(found) != shapes(probe.expected)))
     monkeypatch.setattr(
-        runners, "needs_encoding", lambda _, mask: Mock(numpy=lambda: np.ones(mask.shape, bool))
+        runner, "_are_finite", lambda totals: [[False] + [True] * (len(own) - 1) for own in totals]
+    )
+    for module in (runner, accelerated):
+        monkeypatch.setattr(module, "is_finite", lambda output: True)
+    monkeypatch.setattr(
+        accelerated, "outputs_agree", lambda found, expected, _: found.shape == expected.shape
+    )
+    monkeypatch.setattr(store, "identity", lambda stage: str(id(stage)))
+    monkeypatch.setattr(torch.random, "fork_rng", nullcontext)
+    monkeypatch.setattr(
+        members, "needs_encoding", lambda _, mask: Mock(numpy=lambda: np.ones(mask.shape, bool))
     )
     monkeypatch.setattr(Device, "upload", lambda _, array: torch.empty_like(torch.tensor(array), device=CARD))
     monkeypatch.setattr(torch.cuda, "synchronize", Mock())
@@ -55,20 +73,22 @@ def without_values(monkeypatch):
 def trace(tested, monkeypatch):
     """Loads the family on the card and runs one study. Returns the logits and the dtypes of the products."""
     plan = small.plan(tested)
-    network, member = Network(plan, tested, empty=True).eval(), tested.members[0]
+    built_in, member = tested.model.kind == "builtin", tested.members[0]
+    network = (Network(plan, tested, empty=True) if built_in else build_model(plan, tested)).eval()
     with pretend_t4(), torch.no_grad():
         hashes = dict.fromkeys(tested.parts(member), "any")
         normalisation = default_normalisation(tested.model.feed)
         loaded = Loaded(tested, member, on_card(network), normalisation, list(range(12)), hashes)
         monkeypatch.setattr(lanes, "load_members", lambda *_, **__: [loaded])
         lane = lanes.Lane(plan, {}, Device(CARD, "Tesla T4", half=True, fixed_batches=True))
-        (runner,) = lane._runners.values()
+        held = list(lane._members.values())
         settings = small.INPUTS[tested.group]
-        study = runners.Study(settings, small.volume(settings, absent=(1,)), lane._device)
+        study = Study(settings, small.volume(settings, absent=(1,)), lane._device)
+        held[0].prepare(study, runner.SharedWork())
         with Products() as products:
-            output = runner.run(runner.members, study, Mock())[member.name]
+            output = runner.Runner(held, lane._device, Mock()).run(held, study)[member.name]
         assert lane.routes[member.name].route == tested.route, lane.routes
-        return lanes.pool(tested, output.logits), products.dtypes
+        return lanes.pool(tested, output.value), products.dtypes
 
 
 @pytest.mark.parametrize("route", ["eager", "autocast", "fp32"])
@@ -78,6 +98,16 @@ def test_a_study_stays_on_the_card_in_the_routes_precision(name, route, monkeypa
     assert (logits.device, logits.dtype, logits.shape) == (CARD, torch.float32, (12,))
     assert dtypes[0] == (torch.float32 if route == "fp32" else torch.float16)
     assert torch.bfloat16 not in dtypes
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in CALLERS if "chunks" not in name and "subclass" not in name]
+)
+def test_a_users_module_stays_on_the_card_with_its_encoders_in_fp16(name, monkeypatch):
+    logits, dtypes = trace(small.changed(CALLERS[name], route="eager"), monkeypatch)
+    assert (logits.device, logits.dtype, logits.shape) == (CARD, torch.float32, (12,))
+    assert dtypes[0] == dtypes[-1] == torch.float16 and torch.bfloat16 not in dtypes
+    assert torch.float32 in dtypes  # the batch that overflowed
 
 
 @pytest.mark.parametrize("spoil", [torch.Tensor.cpu, torch.Tensor.double], ids=["CPU tensor", "wrong dtype"])

@@ -11,7 +11,7 @@ def log_route_changes(lane: int, before: Mapping[str, RouteRecord], now: Mapping
     """Names each route that is new, with its reason. Members that fared alike share a line."""
     members: dict[str, list[str]] = {}
     for name, record in now.items():
-        if name not in before or before[name].route != record.route:
+        if name not in before or (before[name].route, before[name].reason) != (record.route, record.reason):
             text = f"route {record.route} in batches of {record.batch_size} ({record.reason})"
             members.setdefault(text, []).append(name)
     for text, names in members.items():

@@ -21,9 +21,8 @@ from kneec_runtime.models.host_steps import step_loader
 from kneec_runtime.models.images import default_normalisation
 from kneec_runtime.models.loading import Loaded, load_members
 from kneec_runtime.models.network import Network
-from kneec_runtime.models.runners import Ready, call_plugin
 from kneec_runtime.models.study import Study
-from kneec_runtime.models.user_models import call_module, run_step
+from kneec_runtime.models.user_models import call_module, run_step, untouched_logits
 from kneec_runtime.plan import Compute, Family, Part, Plan, batch_size
 from kneec_runtime.plan.jobs import Inspection
 from kneec_runtime.plan.routes import even_batch_size
@@ -116,15 +115,14 @@ def count_stages(stages: Sequence[nn.Module], image: Tensor) -> Compute:
 def _measure_arrays(plan: Plan, loaded: Loaded, samples: Samples) -> dict[str, Any]:
     """The Inspection's fields for a model that takes arrays."""
     family, model = loaded.family, loaded.model
-    member = Ready(loaded.member.name, family, torch.tensor(loaded.columns), model)
 
     def run(study: Study) -> None:
         if made := next((g for g in plan.all_groups if g.step and g.step.name == family.name), None):
             run_step(made, model, study)
         elif family.is_step:  # It repeats another step, whose result is checked.
             call_module(f"the learned step {family.name}", model, study.tensors, half=False)
-        elif not call_plugin(member, study.tensors, half=False).isfinite().all():
-            raise PluginError(f"member {member.name}: its plug-in model returned NaN or infinity")
+        elif not untouched_logits(loaded, study.tensors).isfinite().all():
+            raise PluginError(f"member {loaded.member.name}: its plug-in model returned NaN or infinity")
 
     group = plan.group_of(family)
     try:
@@ -138,9 +136,8 @@ def _measure_arrays(plan: Plan, loaded: Loaded, samples: Samples) -> dict[str, A
 
 def _count_plugin(plan: Plan, loaded: Loaded, at_once: int) -> Compute:
     batch = seeded_batch(plan, loaded.family)
-    member = Ready(loaded.member.name, loaded.family, torch.tensor(loaded.columns), loaded.model)
     with PeakCounter() as peak, TrafficCounter(batch) as moved, flop_counter() as flops:
-        call_plugin(member, batch, half=False)
+        untouched_logits(loaded, batch)
     images = batch.images.shape[1]
     return Compute(
         stage_gmac=(round(flops.get_total_flops() / 2e9 / images, 6),),

@@ -11,11 +11,18 @@ from torch.utils._pytree import tree_map
 Output = TypeVar("Output")
 
 
-@dataclass
+@dataclass(eq=False)
 class Batching:
     size: int | None = None
     """None for everything in one call, as in training. A lane halves it when memory runs out."""
     padded: bool = False
+
+    def halve(self) -> bool:
+        """Returns False if the batches cannot be made smaller."""
+        if not self.size or self.size == 1:
+            return False
+        self.size = (self.size + 1) // 2
+        return True
 
     def split(self, rows: Tensor) -> Iterator[tuple[Tensor, int]]:
         """Each batch, with the number of its rows that are not padding."""

@@ -10,10 +10,13 @@ from kneec_runtime.errors import PluginError
 from kneec_runtime.inputs.arrays import InvalidArrays
 from kneec_runtime.inputs.volume import as_declared
 from kneec_runtime.models.batch import study_batch
-from kneec_runtime.models.device import is_out_of_memory
+from kneec_runtime.models.device import Device, is_out_of_memory
+from kneec_runtime.models.loading import Loaded
 from kneec_runtime.models.plugin import Batch
 from kneec_runtime.models.study import Study
 from kneec_runtime.plan import Family, Group
+from kneec_runtime.plan.competition import findings_help
+from kneec_runtime.plan.families import STEP_PREFIX
 
 ModelInput = Batch | dict[str, Tensor]
 
@@ -36,18 +39,46 @@ def call_module(subject: str, module: nn.Module, given: ModelInput, *, half: boo
         raise PluginError(f"{subject} failed: {error!r}") from error
 
 
-def run_step(group: Group, module: nn.Module, origin: Study) -> Study:
-    """Makes the group's arrays from those of its origin, under the same rules as a recipe's."""
+def subject_of(family: Family, member: str) -> str:
+    """How a message about the member's module starts."""
+    if family.is_step:
+        return f"the learned step of input {family.name.removeprefix(STEP_PREFIX)}"
+    return f"member {member}: its plug-in model"
+
+
+def as_logits(subject: str, family: Family, count: int, returned: Any) -> Tensor:
+    """What a model with `count` outputs returned, as float32 logits [1, count]."""
+    wanted = [[count], [1, count]] if family.takes_arrays else [[1, count]]
+    found = list(returned.shape) if isinstance(returned, Tensor) else type(returned).__name__
+    if not isinstance(returned, Tensor) or found not in wanted:
+        outputs = returned.shape[-1] if isinstance(returned, Tensor) and returned.ndim else count
+        help = f"\n  help: {findings_help(outputs)}" if 0 < outputs < count else ""
+        raise PluginError(f"{subject} returned {found}, not logits {' or '.join(map(str, wanted))}{help}")
+    return returned.float().reshape(1, count)
+
+
+def untouched_logits(loaded: Loaded, given: ModelInput) -> Tensor:
+    """A plug-in model's logits in fp32, outside a lane."""
+    subject = subject_of(loaded.family, loaded.member.name)
+    returned = call_module(subject, loaded.model, given, half=False)
+    return as_logits(subject, loaded.family, len(loaded.columns), returned)
+
+
+def as_study(group: Group, returned: Any, device: Device) -> Study:
+    """What the group's learned step returned, under the same rules as a recipe's arrays."""
     assert group.step
-    subject = f"the learned step of input {group.name}"
-    half = origin.device.half and group.step.route != "fp32"
-    returned = call_module(subject, module, origin.tensors, half=half)
-    if half and not all(leaf.isfinite().all() for leaf in tree_leaves(returned) if isinstance(leaf, Tensor)):
-        returned = call_module(subject, module, origin.tensors, half=False)
+    subject = subject_of(group.step, group.name)
     try:
         arrays = as_declared(returned, group.input)
     except InvalidArrays as fault:
         raise PluginError(f"{subject} returned {fault}") from None
     if not arrays:
         raise PluginError(f"{subject} returned nothing")
-    return Study(group.input, arrays, origin.device)
+    return Study(group.input, arrays, device)
+
+
+def run_step(group: Group, module: nn.Module, origin: Study) -> Study:
+    """Makes the group's arrays from those of its origin, in fp32 and outside a lane."""
+    assert group.step
+    returned = call_module(subject_of(group.step, group.name), module, origin.tensors, half=False)
+    return as_study(group, returned, origin.device)

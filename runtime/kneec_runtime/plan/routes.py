@@ -15,9 +15,12 @@ def even_batch_size(family: Family, settings: Input, *, cuda: bool) -> int:
     """The batch size that cuts a full study into the fewest batches with the least padding."""
     if family.takes_arrays:  # Its studies differ in length.
         return batch_size((family.measured and family.measured.resolution) or _USUAL_RESOLUTION, cuda=cuda)
-    images = family.images(settings)
-    batches = math.ceil(images / batch_size(family.resolution, cuda=cuda))
-    return math.ceil(images / batches)
+    return even_size(family.images(settings), batch_size(family.resolution, cuda=cuda))
+
+
+def even_size(images: int, largest: int) -> int:
+    """The smallest batch size that needs no more batches for `images` than `largest` does."""
+    return math.ceil(images / math.ceil(images / largest))
 
 
 def padded_images(family: Family, settings: Input, *, cuda: bool) -> int:

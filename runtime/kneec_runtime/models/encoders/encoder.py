@@ -1,11 +1,10 @@
 """An encoder in the form that a lane runs."""
 
 import copy
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -74,38 +73,79 @@ def _fit_in_fp16(tensors: Sequence[Tensor]) -> bool:
     return not largest > torch.finfo(torch.float16).max
 
 
+Finish = Callable[[list[Tensor], tuple[int, ...]], list[Tensor]]
+"""Makes an encoder's results from its tapped outputs and the height and width of its images."""
+
+
+@dataclass(frozen=True)
+class PlainEncoder:
+    """An encoder as modules that run one after another, before anything is rewritten."""
+
+    modules: Sequence[nn.Module]
+    taps: tuple[int, ...] = ()
+    """The stages, counted from 1, whose outputs are returned in a list. Without any, the last one's is."""
+    finish: Finish | None = None
+
+
 @dataclass(frozen=True)
 class Encoder:
+    """One form of a `PlainEncoder`."""
+
     stages: tuple[Stage, ...]
     compiled: bool = False
+    taps: tuple[int, ...] = ()
+    finish: Finish | None = None
 
-    def __call__(self, images: Tensor) -> Tensor:
-        return next(encode([self], images))
+    @property
+    def keys(self) -> list[Hashable]:
+        """Names each stage's output. Only members on the compiled route get compiled code's results."""
+        return [(stage, self.compiled) for stage in self.stages]
+
+    def __call__(self, images: Tensor) -> Any:
+        return self.run(channels_last(images), {})
+
+    def run(self, images: Tensor, kept: dict[Hashable, Any], keep: Container[int] = ()) -> Any:
+        """Starts from the outputs that others `kept` for these images, and adds those at depths `keep`."""
+        keys = self.keys
+        outputs = {0: images} | {depth: kept[key] for depth, key in enumerate(keys, 1) if key in kept}
+        start = max(depth for depth in outputs if all(tap in outputs for tap in self.taps if tap < depth))
+        values = outputs[start]
+        for depth, stage in enumerate(self.stages[start:], start + 1):
+            values = stage.run(values, compiled=self.compiled)
+            if depth in self.taps:
+                outputs[depth] = values
+            if depth in keep:
+                kept[keys[depth - 1]] = values
+        return self._results(values, outputs, images)
 
     @untuned()
-    def in_fp32(self, images: Tensor) -> Tensor:
+    def in_fp32(self, images: Tensor) -> Any:
         """Widens one stage at a time, so that no second copy of the weights has to be kept."""
-        for stage in self.stages:
-            images = stage.widened().run(images, compiled=False)
-        return images
+        values, outputs = images, {}
+        for depth, stage in enumerate(self.stages, 1):
+            values = stage.widened().run(values, compiled=False)
+            if depth in self.taps:
+                outputs[depth] = values
+        return self._results(values, outputs, images)
+
+    def _results(self, last: Any, outputs: Mapping[int, Tensor], images: Tensor) -> Any:
+        if not self.taps:
+            return last
+        tapped = [outputs[depth] for depth in self.taps]
+        return self.finish(tapped, images.shape[2:]) if self.finish else tapped
 
     def widened(self) -> "Encoder":
-        return Encoder(tuple(stage.widened() for stage in self.stages))
+        return replace(self, stages=tuple(stage.widened() for stage in self.stages), compiled=False)
+
+    def depths_needed_by(self, others: Iterable["Encoder"]) -> set[int]:
+        """The stages whose outputs spare `others` everything that they have in common with this encoder."""
+        depths: set[int] = set()
+        for other in others:
+            if other.compiled == self.compiled and (common := common_length(self.stages, other.stages)):
+                depths |= {common, *(tap for tap in other.taps if tap < common)}
+        return depths
 
 
-def encode(encoders: Sequence[Encoder], images: Tensor) -> Iterator[Tensor]:
-    """Each encoder's features. The stages that it has in common with the one before are not run again."""
-    starts = [0, *(_shared_stages(one, other) for one, other in pairwise(encoders))]
-    kept = {0: images.contiguous(memory_format=torch.channels_last)}
-    for encoder, start in zip(encoders, starts, strict=True):
-        values = kept[start]
-        for depth, stage in enumerate(encoder.stages[start:], start + 1):
-            values = stage.run(values, compiled=encoder.compiled)
-            if depth in starts:
-                kept[depth] = values
-        yield values
-
-
-def _shared_stages(one: Encoder, other: Encoder) -> int:
-    """A member that is not on the compiled route must not be given compiled code's results."""
-    return common_length(one.stages, other.stages) if one.compiled == other.compiled else 0
+def channels_last(images: Tensor) -> Tensor:
+    """Always a copy, so that compiled code meets the same strides whatever the images were a view of."""
+    return images.clone(memory_format=torch.channels_last)

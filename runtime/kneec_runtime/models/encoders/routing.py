@@ -1,4 +1,4 @@
-"""Puts each built-in member's encoder on its route."""
+"""Puts each encoder on its route, whether it is a built-in family's or was found in a user's module."""
 
 import math
 from collections.abc import Callable, Hashable, Sequence
@@ -10,17 +10,19 @@ from filelock import FileLock
 from kneec_runtime.models.batching import Batching
 from kneec_runtime.models.device import Device
 from kneec_runtime.models.encoders.checks import plain_features
-from kneec_runtime.models.encoders.encoder import Encoder
-from kneec_runtime.models.encoders.store import Store, origin
+from kneec_runtime.models.encoders.encoder import Encoder, PlainEncoder
+from kneec_runtime.models.encoders.store import Store
+from kneec_runtime.models.encoders.survey import EncoderCall, Survey
 from kneec_runtime.models.images import Preparation
 from kneec_runtime.models.loading import Loaded
 from kneec_runtime.models.network import Network
+from kneec_runtime.models.prefixes import common_length
 from kneec_runtime.models.routes.agreement import Probe, probe_windows
 from kneec_runtime.models.routes.compiler import Compiler
 from kneec_runtime.models.routes.ladder import Candidate, Choice, Ladder
 from kneec_runtime.models.routes.workload import planned_images
-from kneec_runtime.plan import BuiltinModel, Family, Plan, digest
-from kneec_runtime.plan.routes import even_batch_size
+from kneec_runtime.plan import BuiltinModel, Family, Member, Plan, batch_size, digest
+from kneec_runtime.plan.routes import even_batch_size, even_size
 
 
 class Router:
@@ -29,16 +31,19 @@ class Router:
     ) -> None:
         self._plan, self._device, self._compiler, self._studies = plan, device, compiler, studies
         self._scratch = scratch
-        self._store = Store(plan, half=device.half)
+        self._store = Store(half=device.half)
         self._ladders: dict[Hashable, Ladder] = {}
         self._choices: dict[Hashable, Choice[Encoder]] = {}
+        self._batchings: dict[Hashable, Batching] = {}
 
     def choose(self, loaded: Loaded, network: Network, batching: Batching) -> Choice[Encoder]:
         """Members with the very same encoder, such as heads on a frozen one, are checked once."""
         family = loaded.family
-        key = origin(loaded, network), loaded.normalisation, family.pinned_route, batching.size
+        source = _origin(loaded, network)
+        key = source, loaded.normalisation, family.pinned_route, batching.size
         if key not in self._choices:
-            candidates = self._store.candidates(loaded, network)
+            plain = PlainEncoder(network.stages())
+            candidates = self._store.candidates(plain, source, self._stages_to_compare(loaded, plain))
             check = partial(self._checked, loaded, network, batching, candidates)
             if self._scratch and self._shares_verdicts(family):
                 self._choices[key] = _checked_once(self._scratch / digest(repr(key)), check, candidates)
@@ -53,30 +58,81 @@ class Router:
         prepare = Preparation(family.resolution, loaded.normalisation)
         images = prepare(probe_windows(family.resolution, self._device)).to(self._device.target)
         probe = Probe(images, plain_features(network, images))
-        return self._ladder(network, batching).choose(candidates, probe, family.pinned_route)
+        architecture = network.architecture
+        name = f"{architecture.untagged}@{architecture.resolution} {architecture.readout}"
+        return self._ladder(name, family, batching).choose(candidates, probe, family.pinned_route)
+
+    def _stages_to_compare(self, loaded: Loaded, plain: PlainEncoder) -> int:
+        """The lock only says how far to look. What is shared is decided by the weights that were loaded.
+
+        A member with the very same encoder is left out: it is shared without hashing its stages.
+        """
+        families, mine = self._plan.steps_and_families, _declared(loaded.family, loaded.member)
+        if loaded.family.encoder_weights and any(family.model.kind == "plugin" for family in families):
+            return len(plain.modules)  # A user's module may hold this frozen encoder too.
+        others = [m for family in families for m in family.members if _declared(family, m) != mine]
+        return max((common_length(loaded.member.stages, m.stages) for m in others), default=0)
+
+    def batching_for(self, family: Family, call: EncoderCall) -> Batching:
+        size = even_size(max(call.lengths), batch_size(call.resolution, cuda=self._device.fixed_batches))
+        padded = pads_batches(self._plan, family, self._device)
+        # Members can only share work on batches of one size, so they halve it together.
+        return self._batchings.setdefault((call.probe_images.shape, size, padded), Batching(size, padded))
+
+    def choose_for_call(
+        self, family: Family, call: EncoderCall, survey: Survey, batching: Batching
+    ) -> Choice[Encoder]:
+        """For one of the calls that `survey` found in a user's module."""
+        plain, probe = call.as_stages()
+        shapes = [weight.shape for module in plain.modules for weight in module.parameters()]
+        structure = digest(repr((call.method, call.probe_images.shape, shapes)))
+        name = f"{type(call.encoder.plain).__name__}@{call.resolution} {structure}"
+        # The plan's count of images is the same whichever study comes first, so every run takes one route.
+        share = call.pixels / sum(other.pixels for other in survey.calls.values())
+        if family.takes_arrays and not family.measured:
+            share = sum(call.lengths)  # Without a lock, the plan counts one image a study.
+        ladder = self._ladder(name, family, batching, share)
+        return ladder.choose(self._store.candidates(plain), probe, family.pinned_route)
 
     def _shares_verdicts(self, family: Family) -> bool:
         """A check takes a CPU seconds. A GPU, or a compiler, needs it in every lane as a warm-up."""
         eager = family.pinned_route in (None, "eager") and self._plan.task.kind != "calibrate"
         return eager and not self._device.half
 
-    def _ladder(self, network: Network, batching: Batching) -> Ladder:
-        architecture = network.architecture
-        name = f"{architecture.untagged}@{architecture.resolution} {architecture.readout} x{batching.size}"
+    def _ladder(self, encoder: str, family: Family, batching: Batching, share: float = 1) -> Ladder:
+        """`share` is how many images the encoder takes for each one that the plan counts."""
+        name = f"{encoder} x{batching.size}"
         if (key := (name, batching.padded)) not in self._ladders:
-            kind = self._compilation(network.family)
-            alike = [f for f in self._plan.families if self._compilation(f) == kind and not f.pinned_route]
+            kind, models = self._compilation(family), self._plan.steps_and_families
+            alike = [other for other in models if self._compilation(other) == kind and not other.pinned_route]
             calibrating = self._plan.task.kind == "calibrate"
-            images = math.inf if calibrating else planned_images(self._plan, alike, self._studies)
+            images = math.inf if calibrating else share * planned_images(self._plan, alike, self._studies)
             own = Batching(batching.size, batching.padded)  # the lane may halve its own later
             self._ladders[key] = Ladder(name, self._device, own, self._compiler, images)
         return self._ladders[key]
 
     def _compilation(self, family: Family) -> Hashable:
         """Equal for families that one compilation serves."""
-        encoder = family.model.encoder.partition(".")[0] if isinstance(family.model, BuiltinModel) else None
+        model = family.model
+        encoder = model.encoder.partition(".")[0] if isinstance(model, BuiltinModel) else model.code
         size = even_batch_size(family, self._plan.group_of(family).input, cuda=self._device.fixed_batches)
         return encoder, family.resolution, size
+
+
+def pads_batches(plan: Plan, family: Family, device: Device) -> bool:
+    """A CPU pads only for the compiler, which would compile each new shape anew."""
+    return device.fixed_batches or family.pinned_route == "compiled" or plan.task.kind == "calibrate"
+
+
+def _origin(loaded: Loaded, network: Network) -> Hashable:
+    """Equal for members whose encoders were loaded from the same bytes in the same way."""
+    family = loaded.family
+    part = family.encoder_weights or loaded.member.checkpoint
+    return loaded.hashes[part], part.key, family.rename, family.ignore, network.architecture
+
+
+def _declared(family: Family, member: Member) -> Hashable:
+    return family.parts(member)[0], family.rename, member.stages
 
 
 def _checked_once(

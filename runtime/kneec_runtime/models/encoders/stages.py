@@ -2,24 +2,37 @@
 
 import copy
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any
 
 import torch
 from timm.models import ConvNeXt, EfficientNet, MaxxVit, ResNet, VisionTransformer
+from timm.models._features import FeatureDictNet, FeatureListNet
+from timm.models.efficientnet import EfficientNetFeatures
 from torch import Tensor, nn
 
 from kneec_runtime.models.encoders.architecture import Architecture, Backbone, Readout, read_tokens
+from kneec_runtime.models.encoders.finding import timm_class
+
+_SETTING_TYPES = (bool, int, float, str, tuple, type(None))
 
 
 class Whole(nn.Module):
-    """An encoder whose layout is not known here."""
+    """An encoder whose layout is not known here, and the function that reads its features."""
 
-    def __init__(self, architecture: Architecture, backbone: Backbone) -> None:
+    def __init__(self, backbone: Backbone, read: Callable[[Backbone, Tensor], Any]) -> None:
         super().__init__()
-        self.architecture, self.backbone = architecture, backbone
+        self.backbone, self.read, self.description = backbone, read, repr(read)
 
-    def forward(self, images: Tensor) -> Tensor:
-        return self.architecture.features(self.backbone, images)
+    def forward(self, images: Tensor) -> Any:
+        return self.read(self.backbone, images)
+
+
+def _with_only(transformer: Backbone, names: Collection[str]) -> Backbone:
+    """A copy of the transformer in which every submodule that is not named does nothing."""
+    part = copy.copy(transformer)
+    part._modules = {name: child if name in names else nn.Identity() for name, child in part._modules.items()}
+    return part
 
 
 class _Embedding(nn.Module):
@@ -27,12 +40,22 @@ class _Embedding(nn.Module):
 
     def __init__(self, backbone: Backbone) -> None:
         super().__init__()
-        self.front = copy.copy(backbone)
-        self.front._modules = {**backbone._modules, "blocks": nn.Identity(), "norm": nn.Identity()}
+        self.front = _with_only(backbone, ("patch_embed", "pos_drop", "patch_drop", "norm_pre"))
 
     def forward(self, images: Tensor) -> Tensor:
-        tokens: Tensor = self.front.forward_features(images)
-        return tokens
+        return VisionTransformer.forward_features(self.front, images)
+
+
+class _TokenHead(nn.Module):
+    """A vision transformer's own pooling and classifier."""
+
+    def __init__(self, backbone: Backbone) -> None:
+        super().__init__()
+        self.back = _with_only(backbone, ("attn_pool", "fc_norm", "head_drop", "head"))
+        self.back._parameters = {}
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return VisionTransformer.forward_head(self.back, tokens)
 
 
 class _TokenReadout(nn.Module):
@@ -45,23 +68,52 @@ class _TokenReadout(nn.Module):
         return read_tokens(self.norm(tokens), self.prefix, self.readout)
 
 
-def split(architecture: Architecture, net: Backbone) -> list[nn.Module]:
-    """Modules that, one after another, give the encoder's features. An unknown layout is one stage."""
-    kind, chain = type(net), nn.Sequential
-    if kind is VisionTransformer and net.global_pool == "token" and isinstance(net.fc_norm, nn.Identity):
-        return [_Embedding(net), *net.blocks, _TokenReadout(net, architecture.readout)]
+def layers_by_stage(net: Backbone) -> list[list[nn.Module]]:
+    """The layers that `net.forward` runs one after another, grouped into stages. Empty if unknown."""
+    kind = timm_class(net)
+    if kind is VisionTransformer:
+        return [[_Embedding(net)], *([block] for block in net.blocks), [net.norm, _TokenHead(net)]]
     if kind is MaxxVit:
-        return [net.stem, *net.stages, chain(net.norm, net.head)]
+        return [[net.stem], *([stage] for stage in net.stages), [net.norm, net.head]]
     if kind is ConvNeXt:
-        return [net.stem, *net.stages, chain(net.norm_pre, net.head)]
+        return [[net.stem], *([stage] for stage in net.stages), [net.norm_pre, net.head]]
     if kind is ResNet:
         # A deep stem is opened up, so that its last convolution is seen next to its norm.
         convolutions = net.conv1 if type(net.conv1) is nn.Sequential else [net.conv1]
-        stem = chain(*convolutions, net.bn1, net.act1, net.maxpool)
-        return [stem, net.layer1, net.layer2, net.layer3, chain(net.layer4, net.global_pool)]
-    if kind is EfficientNet:
-        return [chain(net.conv_stem, net.bn1), *net.blocks, chain(net.conv_head, net.bn2, net.global_pool)]
-    return [Whole(architecture, net)]
+        stem = [*convolutions, net.bn1, net.act1, net.maxpool]
+        return [stem, [net.layer1], [net.layer2], [net.layer3], [net.layer4, net.global_pool, net.fc]]
+    if kind is EfficientNet or kind is EfficientNetFeatures:
+        trunk = [[net.conv_stem, net.bn1], *([blocks] for blocks in net.blocks)]
+        if kind is EfficientNetFeatures:
+            return trunk
+        return [*trunk, [net.conv_head, net.bn2, net.global_pool, net.classifier]]
+    if kind is FeatureDictNet or kind is FeatureListNet:
+        ends = {level["module"].replace(".", "_") for level in net.feature_info.info}
+        stages: list[list[nn.Module]] = [[]]
+        for name, layer in net.items():
+            stages[-1].append(layer)
+            if name in ends:
+                stages.append([])
+        return [layers for layers in stages if layers]
+    return []
+
+
+def as_stage(layers: Sequence[nn.Module]) -> nn.Module:
+    return layers[0] if len(layers) == 1 else nn.Sequential(*layers)
+
+
+def split(architecture: Architecture, net: Backbone) -> list[nn.Module]:
+    """A built-in family's encoder as modules that run one after another. An unknown layout is one stage."""
+    stages = [as_stage(layers) for layers in layers_by_stage(net)]
+    if type(net) is not VisionTransformer:
+        return stages or [Whole(net, architecture.features)]
+    if net.global_pool == "token" and isinstance(net.fc_norm, nn.Identity):
+        return [*stages[:-1], _TokenReadout(net, architecture.readout)]
+    return [Whole(net, architecture.features)]
+
+
+def _bytes_of(tensor: Tensor) -> memoryview:
+    return tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data
 
 
 def digests(stages: Sequence[nn.Module], context: str, readout: str = "") -> Iterator[str]:
@@ -70,6 +122,15 @@ def digests(stages: Sequence[nn.Module], context: str, readout: str = "") -> Ite
     for stage in stages:
         for name, tensor in stage.state_dict().items():
             if not name.endswith("num_batches_tracked"):
-                running.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+                running.update(_bytes_of(tensor))
         running.update(readout.encode() if stage is stages[-1] else b"")
         yield running.hexdigest()[:12]
+
+
+def identity(stage: nn.Module) -> str:
+    """Equal, within one process, for stages with the same weights, classes and settings such as strides."""
+    settings = [
+        (id(type(layer)), [item for item in vars(layer).items() if isinstance(item[1], _SETTING_TYPES)])
+        for layer in stage.modules()
+    ]
+    return next(digests([stage], repr(settings)))

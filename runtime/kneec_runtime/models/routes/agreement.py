@@ -13,6 +13,8 @@ from kneec_runtime.models.images import seeded_windows
 
 TOLERANCE = {"fp32": 1e-3, "fp16": 5e-2}
 """The error allowed, as a share of the length of an image's features. Rounding stays far below it."""
+OUTPUT_TOLERANCE = {"fp32": 2e-4, "fp16": 2e-2}
+"""The error allowed in any value that a whole model returns, as a share of the largest, or of 1."""
 _SMALLEST_SCALE = 0.1
 """A blank window's features can be near zero, so its error is measured against this share of the longest."""
 
@@ -55,3 +57,20 @@ def _largest_error(found: Tensor, expected: Tensor) -> float:
     lengths = expected.norm(dim=1)
     errors = (found - expected).norm(dim=1) / lengths.clamp(min=_SMALLEST_SCALE * lengths.max() + 1e-12)
     return float(errors.max()) if errors.isfinite().all() else math.inf
+
+
+def is_finite(output: Any) -> bool:
+    return all(leaf.isfinite().all() for leaf in tree_leaves(output) if isinstance(leaf, Tensor))
+
+
+def outputs_agree(found: Any, expected: Any, precision: str) -> bool:
+    """Compares what a whole model returned, in any containers. Whole numbers must be equal."""
+    given, wanted = (list(map(torch.as_tensor, tree_leaves(output))) for output in (found, expected))
+    if [tensor.shape for tensor in given] != [tensor.shape for tensor in wanted]:
+        return False
+    return all(
+        torch.equal(one, other)
+        if not other.is_floating_point() or not other.numel()
+        else (one.float() - other).abs().max() <= OUTPUT_TOLERANCE[precision] * other.abs().max().clamp(min=1)
+        for one, other in zip(given, wanted, strict=True)
+    )

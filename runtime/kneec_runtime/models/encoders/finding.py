@@ -1,0 +1,143 @@
+"""Finds the timm encoders inside a user's module, and intercepts the calls that give them images."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from timm.models._features import FeatureGetterNet
+from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
+
+_IMAGE_METHODS = ("forward", "forward_features", "forward_intermediates")
+
+
+class UnsuitableEncoderError(Exception):
+    """A faster copy of an encoder could not stand in for it."""
+
+
+def timm_class(module: nn.Module) -> type | None:
+    """The class from `timm.models` that the module is, or that its own class extends."""
+    return next((kind for kind in type(module).__mro__ if kind.__module__.startswith("timm.models")), None)
+
+
+@dataclass(frozen=True)
+class Method:
+    """timm's own version of a method, with every argument except the encoder and the images."""
+
+    owner: type
+    name: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    def __call__(self, encoder: nn.Module, images: Tensor) -> Any:
+        return getattr(self.owner, self.name)(encoder, images, *self.args, **self.kwargs)
+
+
+Handler = Callable[["FoundEncoder", Method, Tensor], Any]
+"""Answers a call in the encoder's place."""
+
+
+class FoundEncoder:
+    """A timm encoder at `path` in a user's module.
+
+    While it is intercepted, its class is a subclass of the real one. Its attributes, its submodules and
+    `isinstance` are therefore unaffected, and so is a user's subclass that calls `super()`.
+    """
+
+    def __init__(self, path: str, module: nn.Module, owner: type) -> None:
+        self.path, self._module, self._owner = path, module, owner
+        self._layers = list(module.modules())[1:]
+        self._handler: Handler | None = None
+        self.plain = object.__new__(own := type(module))
+        """The same encoder, with the very same attributes, under a class that is never intercepted."""
+        self.plain.__dict__ = module.__dict__
+        methods = {name: self._interceptor(name) for name in _IMAGE_METHODS if self._can_answer(name)}
+        below = type(own.__name__, (owner,), methods)
+        self._intercepting_class = below if own is owner else type(own.__name__, (own, below), {})
+
+    def require_suitable(self) -> None:
+        """Raises if, at this moment, a faster copy of the encoder would behave differently."""
+        if self._module.training or any(layer.training for layer in self._layers):
+            raise UnsuitableEncoderError(f"encoder {self.path} is in training mode")
+        if any(layer._forward_hooks or layer._forward_pre_hooks for layer in self._layers):
+            raise UnsuitableEncoderError(f"encoder {self.path} has hooks")
+        if any("forward" in vars(layer) for layer in self._layers):
+            raise UnsuitableEncoderError(f"encoder {self.path} has a layer whose `forward` was replaced")
+
+    def _can_answer(self, name: str) -> bool:
+        """timm's `forward` is left to call the parts of it that a user has overridden."""
+        parts = ("forward_features", "forward_head") if name == "forward" else ()
+        own, attributes = type(self._module), vars(self._module)
+        return hasattr(self._owner, name) and all(
+            part not in attributes and getattr(own, part, None) is getattr(self._owner, part, None)
+            for part in parts
+        )
+
+    def _interceptor(self, name: str) -> Callable[..., Any]:
+        def intercept(module: nn.Module, *args: Any, **kwargs: Any) -> Any:
+            if not args and "x" in kwargs:
+                args = (kwargs.pop("x"),)
+            # Copies of the encoder, gradients and a user's own `torch.compile` all need the real layers.
+            real = torch.compiler.is_compiling() or module is not self._module or torch.is_grad_enabled()
+            if real or not self._handler or not _only_images(args, kwargs):
+                return getattr(self._owner, name)(module, *args, **kwargs)
+            return self._handler(self, Method(self._owner, name, args[1:], kwargs), args[0])
+
+        return intercept
+
+    def intercept(self, handler: Handler | None) -> None:
+        self._handler = handler
+        self._module.__class__ = self._intercepting_class if handler else type(self.plain)
+
+
+def _only_images(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    """Any second tensor, such as an attention mask, would have to be cut into batches in an unknown way."""
+    if not args or not isinstance(images := args[0], Tensor):
+        return False
+    others = any(isinstance(value, Tensor) for value in tree_leaves((args[1:], kwargs)))
+    return images.ndim == 4 and images.is_floating_point() and len(images) > 0 and not others
+
+
+def find_encoders(module: nn.Module) -> list[FoundEncoder]:
+    """The outermost timm encoders at any depth. One that is held under two names is listed once."""
+    found: list[FoundEncoder] = []
+    inside: set[nn.Module] = set()
+    for path, child in module.named_modules():
+        owner = timm_class(child)
+        # This wrapper only calls `forward_intermediates` on the encoder that it holds.
+        if owner is None or owner is FeatureGetterNet or child in inside:
+            continue
+        if hasattr(owner, "forward_features") or hasattr(child, "feature_info"):
+            found.append(FoundEncoder(path or "self", child, owner))
+            inside.update(child.modules())
+    return found
+
+
+@contextmanager
+def intercepted(encoders: Sequence[FoundEncoder], handler: Handler) -> Iterator[None]:
+    """Outside this context the user's module is exactly as it was built.
+
+    An error of the handler's leaves the context as it is, even if the user's code has caught it.
+    """
+    errors: list[Exception] = []
+
+    def answer(encoder: FoundEncoder, method: Method, images: Tensor) -> Any:
+        try:
+            # Compiled code would have to be compiled again for tensors that were made in inference mode.
+            with torch.inference_mode(False), torch.no_grad():
+                return handler(encoder, method, images)
+        except Exception as error:
+            errors[:] = [error]
+            raise
+
+    for encoder in encoders:
+        encoder.intercept(answer)
+    try:
+        yield
+    finally:
+        for encoder in encoders:
+            encoder.intercept(None)
+        if errors:
+            raise errors.pop()

@@ -1,0 +1,128 @@
+"""Encodes a study's images for one member after another, and runs the stages that they share only once."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves
+
+from kneec_runtime.models.batching import Batching
+from kneec_runtime.models.encoders.encoder import Encoder, channels_last
+from kneec_runtime.models.routes.ladder import Choice
+
+Value = TypeVar("Value")
+
+KEPT_BYTES_LIMIT = 2**30
+"""The most that a study's shared outputs may hold. Past it, later members run those stages themselves."""
+
+
+@dataclass(frozen=True)
+class RoutedEncoder:
+    choice: Choice[Encoder]
+    batching: Batching
+
+
+class ImageBatches:
+    """Images in the batches that an encoder takes, and what stages have made of each batch."""
+
+    def __init__(self, batches: Iterable[tuple[Tensor, int]], member: str | None = None) -> None:
+        """`member` is the one whose own code made the images. None means that they are a family's windows."""
+        copies = [(channels_last(images), count) for images, count in batches]
+        self.images, self.counts = [images for images, _ in copies], [count for _, count in copies]
+        self.member = member
+        self.kept: list[dict[Hashable, Any]] = [{} for _ in copies]
+        self.kept_bytes = sum(images.nbytes for images in self.images) if member else 0
+
+    def same_images(self, other: "ImageBatches") -> bool:
+        """Waits for the device, once."""
+        mine, theirs = ((each.counts, each.images[0].shape, each.images[0].dtype) for each in (self, other))
+        pairs = zip(self.images, other.images, strict=True)
+        return mine == theirs and bool(torch.stack([(one == two).all() for one, two in pairs]).all())
+
+
+class SharedWork:
+    """What the members that have run on a study leave for those that follow."""
+
+    def __init__(self) -> None:
+        self.batches: list[ImageBatches] = []
+        self._inputs: dict[Hashable, Any] = {}
+
+    def once(self, key: Hashable, build: Callable[[], Value]) -> Value:
+        """A model's input, such as its windows, which only the first member that needs it builds."""
+        if key not in self._inputs:
+            self._inputs[key] = build()
+        value: Value = self._inputs[key]
+        return value
+
+    def drop_inputs(self) -> None:
+        self._inputs.clear()
+        self.batches = [batches for batches in self.batches if batches.member]
+
+    @property
+    def has_room(self) -> bool:
+        return sum(batches.kept_bytes for batches in self.batches) < KEPT_BYTES_LIMIT
+
+
+class EncodedBatch(NamedTuple):
+    choice: Choice[Encoder]
+    total: Tensor
+    """The sum of its outputs, which is finite unless fp16 overflowed. It stays on the device."""
+
+
+@dataclass
+class Encoding:
+    """One member's calls of its encoders on one study. Nothing here waits to see whether fp16 overflowed."""
+
+    member: str
+    shared: SharedWork
+    later: Sequence[Encoder] = ()
+    """The encoders of the members that have yet to run."""
+    half: bool = False
+    redo: Collection[int] = ()
+    """The places in `encoded` of the batches that overflowed in an earlier try, and now run in fp32."""
+    encoded: list[EncodedBatch] = field(default_factory=list)
+    fp32_batches: int = 0
+
+    def batches_of(self, images: Tensor, routed: RoutedEncoder) -> ImageBatches:
+        """Another member's batches if they hold equal images and outputs that this encoder can start from."""
+        own, encoder = ImageBatches(routed.batching.split(images), self.member), routed.choice.forward
+        for other in self.shared.batches:
+            useful = other.member != self.member and any(key in other.kept[0] for key in encoder.keys)
+            if useful and own.same_images(other):
+                # Members make their calls in the same order, so the next match will be at the front.
+                self.shared.batches.remove(other)
+                self.shared.batches.append(other)
+                return other
+        if encoder.depths_needed_by(self.later) and self.shared.has_room:
+            self.shared.batches.append(own)
+        return own
+
+    def encode(self, batches: ImageBatches, routed: RoutedEncoder) -> list[list[Tensor]]:
+        """For each batch the encoder's outputs, without the rows of padding. They must not be written to."""
+        encoder = routed.choice.forward
+        depths = encoder.depths_needed_by(self.later) if batches in self.shared.batches else set()
+        # A built-in family's features are small, and keeping them makes a second try nearly free.
+        always = set() if batches.member else {len(encoder.stages)}
+        results = []
+        for images, count, kept in zip(batches.images, batches.counts, batches.kept, strict=True):
+            known = len(kept)
+            checked = self.half and routed.choice.route != "fp32"
+            if not (checked and len(self.encoded) in self.redo):
+                output = encoder.run(images, kept, depths | always if self.shared.has_room else always)
+            else:
+                if encoder not in kept:
+                    kept[encoder] = encoder.in_fp32(images)
+                    self.fp32_batches += 1
+                output = kept[encoder]
+            batches.kept_bytes += sum(leaf.nbytes for leaf in tree_leaves(list(kept.values())[known:]))
+            results.append([leaf[:count] for leaf in tree_leaves(output)])
+            if checked:
+                self.encoded.append(EncodedBatch(routed.choice, total_of(results[-1])))
+        return results
+
+
+def total_of(tensors: Sequence[Tensor]) -> Tensor:
+    first, *others = (tensor.sum(dtype=torch.float32) for tensor in tensors)
+    return sum(others, first)

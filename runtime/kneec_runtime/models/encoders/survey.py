@@ -1,0 +1,146 @@
+"""Records how a user's module calls its encoders, by running it on a cut of a study.
+
+Nothing says which axes of a user's arrays belong together, so the cut is made at the encoder: it is given a
+few of each call's images, and its outputs are repeated to the full length. All other code runs in full.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from math import isqrt, prod
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import TreeSpec, tree_flatten, tree_leaves, tree_unflatten
+
+from kneec_runtime.models.device import untuned
+from kneec_runtime.models.encoders.encoder import PlainEncoder
+from kneec_runtime.models.encoders.finding import FoundEncoder, Method, UnsuitableEncoderError
+from kneec_runtime.models.encoders.methods import staged
+from kneec_runtime.models.routes.agreement import TOLERANCE, Probe
+
+CUT_IMAGES = {"fp32": 2, "fp16": 8}
+"""The images kept of each call. A GPU pads its batches, so more cost it nothing."""
+
+
+class CallKey(NamedTuple):
+    use: Hashable
+    """The encoder, its method and arguments, and the layout of the images in memory."""
+    shape: tuple[int, ...]
+    """Of one image."""
+
+
+def call_key(encoder: FoundEncoder, method: Method, images: Tensor) -> CallKey:
+    return CallKey((encoder, repr(method), _axis_order(images)), tuple(images.shape[1:]))
+
+
+def _axis_order(tensor: Tensor) -> tuple[int, ...]:
+    """The axes from outermost to innermost in memory. An axis of length 1 has no place, and goes first."""
+    inner = sorted(range(1, tensor.ndim), key=lambda axis: (tensor.shape[axis] > 1, -tensor.stride()[axis]))
+    return (0, *inner)
+
+
+@dataclass(frozen=True)
+class OutputForm:
+    """The containers, dtypes and memory layouts in which the untouched encoder returns its outputs."""
+
+    containers: TreeSpec
+    dtypes: tuple[torch.dtype, ...]
+    axis_orders: tuple[tuple[int, ...], ...]
+
+    @classmethod
+    def of(cls, output: Any) -> "OutputForm":
+        leaves, containers = tree_flatten(output)
+        return cls(containers, tuple(leaf.dtype for leaf in leaves), tuple(map(_axis_order, leaves)))
+
+    def join(self, batches: Sequence[Sequence[Tensor]], images: Tensor) -> Any:
+        """The batches' outputs for `images`, in new tensors of this form."""
+        autocast, joined = torch.is_autocast_enabled(images.device.type), []
+        for parts, dtype, order in zip(
+            zip(*batches, strict=True), self.dtypes, self.axis_orders, strict=True
+        ):
+            whole = torch.empty_permuted(
+                (len(images), *parts[0].shape[1:]),
+                order,
+                dtype=dtype if autocast else images.dtype,
+                device=images.device,
+            )
+            for rows, part in zip(whole.split([len(part) for part in parts]), parts, strict=True):
+                rows.copy_(part)
+            joined.append(whole)
+        return tree_unflatten(joined, self.containers)
+
+
+def cut(images: Tensor, count: int) -> Tensor:
+    """At most `count` evenly spaced images."""
+    step = max(len(images) // count, 1)
+    return images[step // 2 :: step][:count].clone()
+
+
+def repeated(outputs: Sequence[Tensor], length: int) -> list[list[Tensor]]:
+    """The outputs for a cut, as one batch with `length` rows."""
+    rows = torch.arange(length, device=outputs[0].device) % len(outputs[0])
+    return [[output.index_select(0, rows) for output in outputs]]
+
+
+@dataclass
+class EncoderCall:
+    """The calls of one method of one encoder on images of one shape."""
+
+    encoder: FoundEncoder
+    method: Method
+    form: OutputForm
+    probe_images: Tensor
+    """In fp32: the darkest value throughout, one of the study's own images, and the brightest value."""
+    lengths: list[int] = field(default_factory=list)
+    """The number of images in each call."""
+
+    @property
+    def resolution(self) -> int:
+        """The side of a square with as many pixels as one image."""
+        return isqrt(prod(self.probe_images.shape[2:]))
+
+    @property
+    def pixels(self) -> int:
+        return sum(self.lengths) * self.resolution**2
+
+    @property
+    def label(self) -> str:
+        height, width = self.probe_images.shape[2:]
+        return f"{self.encoder.path}.{self.method.name} at {height} x {width}"
+
+    @untuned()
+    def as_stages(self) -> tuple[PlainEncoder, Probe]:
+        """The method as stages, and what the encoder itself makes of the probe. Call it without autocast."""
+        net, images = self.encoder.plain, self.probe_images
+        together = tree_leaves(self.method(net, images))
+        plain, alone = staged(net, self.method, images[1:2].clone())
+        if Probe(images[1:2], [output[1:2] for output in together]).error(alone) > TOLERANCE["fp32"]:
+            raise UnsuitableEncoderError(f"encoder {self.encoder.path} mixes the images of a batch")
+        return plain, Probe(images, together)
+
+
+@dataclass
+class Survey:
+    """Answers intercepted calls with the untouched encoder, on a cut of `count` images, and records them."""
+
+    count: int
+    calls: dict[CallKey, EncoderCall] = field(default_factory=dict)
+
+    @untuned()
+    def __call__(self, encoder: FoundEncoder, method: Method, images: Tensor) -> Any:
+        encoder.require_suitable()
+        sample = cut(images, self.count)
+        output = method(encoder.plain, sample)
+        leaves = tree_leaves(output)
+        if not leaves or not all(
+            isinstance(leaf, Tensor) and leaf.shape[:1] == sample.shape[:1] for leaf in leaves
+        ):
+            raise UnsuitableEncoderError(f"encoder {encoder.path} does not return one row for each image")
+        form = OutputForm.of(output)
+        if (key := call_key(encoder, method, images)) not in self.calls:
+            low, high = (limit(images, (0, 2, 3), keepdim=True) for limit in (torch.amin, torch.amax))
+            probe = torch.cat(torch.broadcast_tensors(low, sample[-1:], high)).float()
+            self.calls[key] = EncoderCall(encoder, method, form, probe)
+        self.calls[key].lengths.append(len(images))
+        return output if len(sample) == len(images) else form.join(repeated(leaves, len(images)), images)

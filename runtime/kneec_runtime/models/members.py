@@ -1,0 +1,166 @@
+"""A member as a lane holds it: a function from a study's arrays to its output."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from kneec_runtime.models.accelerated import AcceleratedModule
+from kneec_runtime.models.batching import Batching
+from kneec_runtime.models.device import Device
+from kneec_runtime.models.encoders.routing import Router
+from kneec_runtime.models.encoders.sharing import Encoding, ImageBatches, RoutedEncoder, SharedWork
+from kneec_runtime.models.images import Preparation, gather
+from kneec_runtime.models.loading import Loaded
+from kneec_runtime.models.network import Network, needs_encoding
+from kneec_runtime.models.plugin import Batch
+from kneec_runtime.models.routes.overflow import OverflowHistory
+from kneec_runtime.models.study import Study
+from kneec_runtime.models.user_models import ModelInput, as_logits, model_input, subject_of
+from kneec_runtime.models.windows import distinct_images, lay_out, windows_given
+from kneec_runtime.plan import Route
+
+
+@dataclass(frozen=True)
+class Output:
+    value: Any
+    """Logits [passes, findings] in the model's own order, or whatever a learned step returned."""
+    windows: int
+    encoded: int
+    """The images that its encoder was given, padding included."""
+
+
+class LaneMember(ABC):
+    def __init__(self, loaded: Loaded, batching: Batching, device: Device) -> None:
+        self.name, self.family, self.batching = loaded.member.name, loaded.family, batching
+        self.columns = torch.tensor(loaded.columns, dtype=torch.int64, device=device.target)
+        self.input_key = (self.family.images_key, self.family.window_counts, loaded.normalisation)
+        """Equal for members that are given the same input."""
+
+    @property
+    @abstractmethod
+    def encoders(self) -> list[RoutedEncoder]: ...
+
+    @property
+    @abstractmethod
+    def route(self) -> tuple[Route, str]:
+        """The route as it is now, and the reason for it."""
+
+    @abstractmethod
+    def __call__(self, study: Study, encoding: Encoding, *, autocast: bool) -> Output: ...
+
+    @property
+    def batchings(self) -> list[Batching]:
+        """All that the lane halves when this member runs out of memory."""
+        return [self.batching]
+
+    @property
+    def autocast(self) -> bool:
+        """Whether the layers around the encoders run under autocast, and so may overflow too."""
+        return False
+
+    def note_overflow(self, overflowed: bool) -> None:  # noqa: B027
+        """Is told after each study under autocast whether those layers overflowed."""
+
+    def prepare(self, study: Study, shared: SharedWork) -> None:  # noqa: B027
+        """Does any part of the start-up that needs a study."""
+
+
+@dataclass(frozen=True)
+class _Windows:
+    distinct: ImageBatches
+    rows: Tensor
+    """For each of the head's items, its place among the distinct windows. A masked one has the next place."""
+    mask: Tensor
+
+
+class BuiltinMember(LaneMember):
+    """A head over one encoder, which is given each different window once and masked windows never."""
+
+    def __init__(self, loaded: Loaded, batching: Batching, device: Device, router: Router) -> None:
+        super().__init__(loaded, batching, device)
+        network = loaded.model
+        assert isinstance(network, Network)
+        self._encoder = RoutedEncoder(router.choose(loaded, network, batching), batching)
+        self._head, self._width = network.head, network.shape.width
+        self._prepare = Preparation(self.family.resolution, loaded.normalisation).to(device.target)
+
+    @property
+    def encoders(self) -> list[RoutedEncoder]:
+        return [self._encoder]
+
+    @property
+    def route(self) -> tuple[Route, str]:
+        return self._encoder.choice.route, self._encoder.choice.reason
+
+    def __call__(self, study: Study, encoding: Encoding, *, autocast: bool) -> Output:
+        windows = encoding.shared.once(_Windows, partial(self._windows, study, encoding.shared))
+        features = [batch.float() for (batch,) in encoding.encode(windows.distinct, self._encoder)]
+        blank = torch.zeros(1, self._width, device=study.device.target)
+        given = torch.cat([*features, blank])[windows.rows]
+        count = windows_given(self.family, study.settings, *given.shape[:2])
+        return Output(self._head(given, windows.mask), count, sum(map(len, windows.distinct.images)))
+
+    def _windows(self, study: Study, shared: SharedWork) -> _Windows:
+        layout = lay_out(self.family, study.settings, study.volume, self.family.window_counts)
+        upload = study.device.upload
+        needed = needs_encoding(self.family, torch.from_numpy(layout.mask)).numpy()
+        distinct, rows = distinct_images(layout, study.copies, needed)
+        mirrored = self.family.view == "mirrored"
+        batches = ImageBatches(
+            (self._prepare(gather(study.pixels, batch[:, :3], batch[:, 3] if mirrored else None)), count)
+            for batch, count in (self.batching.split(upload(distinct)) if len(distinct) else ())
+        )
+        if batches.images:
+            shared.batches.append(batches)
+        return _Windows(batches, upload(rows), upload(layout.mask))
+
+
+class ModuleMember(LaneMember):
+    """A user's module: a model that takes a `Batch` or any arrays, or a learned step."""
+
+    def __init__(self, loaded: Loaded, batching: Batching, device: Device, router: Router) -> None:
+        super().__init__(loaded, batching, device)
+        self._subject = subject_of(self.family, self.name)
+        self._module = AcceleratedModule(self._subject, loaded.model, self.family, router, device)
+        self._overflows = OverflowHistory()
+
+    @property
+    def encoders(self) -> list[RoutedEncoder]:
+        return self._module.routed
+
+    @property
+    def route(self) -> tuple[Route, str]:
+        return self._module.route
+
+    @property
+    def batchings(self) -> list[Batching]:
+        return [self.batching, *self._module.batchings]
+
+    @property
+    def autocast(self) -> bool:
+        return self._module.autocast
+
+    def note_overflow(self, overflowed: bool) -> None:
+        self._overflows.add_study(overflowed, 1)
+        if self._overflows.recurs:
+            self._module.leave_autocast("fp16 overflowed in several studies")
+
+    def prepare(self, study: Study, shared: SharedWork) -> None:
+        if self._module.needs_proof:
+            self._module.prove(self._input(study, shared))
+
+    def __call__(self, study: Study, encoding: Encoding, *, autocast: bool) -> Output:
+        family, given = self.family, self._input(study, encoding.shared)
+        value = self._module(given, encoding, half=autocast)
+        images = given.images.shape[1] if isinstance(given, Batch) else family.images(study.settings)
+        if family.is_step:
+            return Output(value, 0, images)
+        logits = as_logits(self._subject, family, len(self.columns), value)
+        return Output(logits, windows_given(family, study.settings, 1, images), images)
+
+    def _input(self, study: Study, shared: SharedWork) -> ModelInput:
+        return shared.once(ModuleMember, partial(model_input, self.family, study))
