@@ -79,6 +79,25 @@ def test_a_member_a_family_and_the_submission_are_compared_on_either_split(proje
     assert project.status() == {"first": True, "second": True}
 
 
+def test_the_tables_of_several_members_share_one_run(project, plans):
+    test = project.studies.test
+    members = sigmoid(project.logits(project.family("net"), test))
+    options = []
+    for index, values in enumerate([*members[:2], members[2][::-1], members.mean(axis=0)]):
+        subject = f"net/{index}" if index < 3 else "submission"
+        options += ["--against", project.write(f"{index}.csv", values, uids=test), "--as", subject]
+    verdicts = {name: result["verdict"] for name, result in project.report(*options).items()}
+    assert verdicts == {"net/0": "pass", "net/1": "pass", "net/2": "mismatch", "submission": "pass"}
+    assert len(plans) == 1
+
+
+def test_members_without_folds_may_have_written_their_mean(project, plans):
+    weights = project.family("net", checkpoints=["net0.safetensors", "net1.safetensors"], folds=None)
+    project.write("net.csv", sigmoid(project.logits(weights[:2], project.studies.train)).mean(axis=0))
+    assert project.verify().exit_code == 0
+    assert project.status() == {"net": True}
+
+
 def test_a_family_that_counts_too_little_is_not_verified_by_the_submission(project, plans):
     test = project.studies.test
     project.family("light")
@@ -142,6 +161,7 @@ def test_a_study_that_the_kernel_fails_is_a_mismatch(project, plans, monkeypatch
         (["--as", "net"], "go with --against"),
         (["--against", "absent.csv"], "does not exist"),
         (["--against", "absent.csv", "--as", "net/3"], "no family or member 'net/3'"),
+        (["--against", "a.csv", "--against", "b.csv"], "one --as for each"),
         (["--kaggle"], "either --data DIR or --kaggle"),
         (["--tolerance", "nan"], "--tolerance"),
     ],

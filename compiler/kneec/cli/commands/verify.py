@@ -8,8 +8,8 @@ from kneec.cli.views.verify import print_report, report_json
 from kneec.oof.bank.store import Store
 from kneec.spec.spec import load_spec
 from kneec.workflows.verify.running import KaggleRunner, LocalRunner
-from kneec.workflows.verify.targets import oof_targets, table_target
-from kneec.workflows.verify.verifying import STUDIES, TOLERANCE, verify
+from kneec.workflows.verify.targets import SUBMISSION, oof_targets, table_target
+from kneec.workflows.verify.verifying import MAX_STUDIES, STUDIES, TOLERANCE, verify
 
 
 @click.command("verify")
@@ -18,18 +18,26 @@ from kneec.workflows.verify.verifying import STUDIES, TOLERANCE, verify
 @click.option("--kaggle", is_flag=True, help="Run on Kaggle. Spends GPU quota, but no submission.")
 @click.option(
     "--studies",
-    type=click.IntRange(1, 500),
+    type=click.IntRange(1, MAX_STUDIES),
     help=f"How many studies to compare for each table; default: {STUDIES}, and twice that for ranks.",
 )
 @click.option(
     "--family", "families", metavar="FAMILY", multiple=True, help="Verify only this one. Repeatable."
 )
-@click.option("--against", metavar="TABLE", type=PATH, help="Compare with your own script's predictions.")
+@click.option(
+    "--against",
+    "tables",
+    metavar="TABLE",
+    type=PATH,
+    multiple=True,
+    help="Compare with your own script's predictions. Repeatable, with --as for each.",
+)
 @click.option(
     "--as",
-    "subject",
-    metavar="FAMILY|MEMBER",
-    help="Whose predictions TABLE holds, such as coupled64/0; default: the submission's.",
+    "subjects",
+    metavar="NAME",
+    multiple=True,
+    help=f"Whose predictions TABLE holds: a family, a member such as net/0, or by default `{SUBMISSION}`.",
 )
 @click.option(
     "--columns", metavar="PATTERN", help="Which columns of TABLE to read, such as 'pred_{finding}'."
@@ -50,8 +58,8 @@ def command(
     kaggle: bool,
     studies: int | None,
     families: tuple[str, ...],
-    against: Path | None,
-    subject: str | None,
+    tables: tuple[Path, ...],
+    subjects: tuple[str, ...],
     columns: str | None,
     tolerance: float,
     details: bool,
@@ -70,23 +78,28 @@ def command(
     """
     if kaggle == bool(data):
         raise click.UsageError("give either --data DIR or --kaggle")
-    if (subject or columns) and not against:
+    if (subjects or columns) and not tables:
         raise click.UsageError("--as and --columns go with --against")
-    if families and against:
+    if families and tables:
         raise click.UsageError("with --against, name the family with --as")
+    if len(tables) != len(subjects) and (subjects or len(tables) > 1):
+        raise click.UsageError("give one --as for each --against, in the same order")
     if not tolerance >= 0:
         raise click.UsageError("--tolerance must be a number")
     spec = load_spec(path)
     store = Store(spec.catalog)
-    if against:
-        targets, skipped = [table_target(store, spec, against, subject, columns)], dict[str, str]()
-    else:
-        targets, skipped = oof_targets(store, spec, families)
+    targets, skipped = ([], {}) if tables else oof_targets(store, spec, families)
+    for table, subject in zip(tables, subjects or [SUBMISSION], strict=False):
+        targets.append(table_target(store, spec, table, subject, columns))
+    given = {"--family": families, "--against": tables, "--as": subjects, "--columns": [columns]}
+    options = tuple(
+        word
+        for name, values in {**given, "--studies": [studies]}.items()
+        for value in filter(None, values)
+        for word in (name, str(value))
+    )
     with kernel_progress() as listener:
-        given = {"--studies": studies, "--against": against, "--as": subject, "--columns": columns}
-        options = [word for name, value in given.items() if value for word in (name, str(value))]
-        options += [word for name in families for word in ("--family", name)]
-        runner = LocalRunner(spec, data, devices, listener) if data else KaggleRunner(spec, tuple(options))
+        runner = LocalRunner(spec, data, devices, listener) if data else KaggleRunner(spec, options)
         report = verify(spec, runner, targets, studies=studies, tolerance=tolerance)
     if output_format == "json":
         echo_json(report_json(spec, report, skipped))

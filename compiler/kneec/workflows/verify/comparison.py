@@ -121,8 +121,9 @@ def compare(target: Target, output: KernelOutput, tolerance: float) -> Compariso
     for row, study in enumerate(() if target.blend else studies):
         values = output.of(members[row], [study])[:, 0]
         if target.takes_closest:
-            closest = int(np.nanmax(np.abs(values - expected[row]), axis=1).argmin())
-            members[row], values = (members[row][closest],), values[[closest]]
+            errors = np.nanmax(np.abs([*values, values.mean(axis=0)] - expected[row]), axis=1)
+            if (closest := int(errors.argmin())) < len(values):
+                members[row], values = (members[row][closest],), values[[closest]]
         kernel[row] = values.mean(axis=0)
     folds = np.array([target.folds.get(study, NO_FOLD) for study in studies], np.int64)
     kernel, expected = kernel[:, target.findings], expected[:, target.findings]

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from kneec.base.errors import KneecError
+from kneec.kaggle.progress import note
 from kneec.spec.catalog import Catalog
 from kneec.spec.spec import Spec
 from kneec.spec.windows import windows_problem
@@ -37,10 +39,13 @@ def gather_evidence(spec: Spec, runner: Runner, diagnoses: Sequence[Diagnosis]) 
     """Tries the alternatives of several mismatches, each of one family, in one run."""
     catalog = spec.catalog
     families = {diagnosis: _family_to_try(catalog, diagnosis.target) for diagnosis in diagnoses}
-    other_weights = _other_weights(spec, list(families.values()))
+    other_weights = _other_weights(spec, list(dict.fromkeys(families.values())))
     variants, requests, to_run = {}, {}, []
     for diagnosis, family in families.items():
-        found = [*_by_weights(catalog, family, other_weights[family.name]), *_by_windows(spec, family)]
+        found = [
+            *_by_weights(catalog, family, other_weights.get(family.name, ())),
+            *_by_windows(spec, family),
+        ]
         variants[diagnosis] = [_renamed(variant, index) for index, variant in enumerate(found, 1)]
         if found or _may_have_other_folds(diagnosis.target, family):
             requests[diagnosis] = _request(diagnosis, family, variants[diagnosis], runner)
@@ -133,9 +138,13 @@ def _other_folds(diagnosis: Diagnosis, family: Family, request: Target, output: 
 
 def _other_weights(spec: Spec, families: Sequence[Family]) -> dict[str, tuple[Family, ...]]:
     plan = with_families(spec.catalog, spec.plan(), families)
-    paths = tuple(obtain_all(spec.catalog, plan).items())
-    job = Job(kind="other_weights", plan=plan, paths=paths, wheels=obtain_wheels(spec.catalog))
-    return run_job(job).other_weights
+    try:
+        paths = tuple(obtain_all(spec.catalog, plan).items())
+        job = Job(kind="other_weights", plan=plan, paths=paths, wheels=obtain_wheels(spec.catalog))
+        return run_job(job).other_weights
+    except KneecError as error:  # With --kaggle, this machine may have neither the weights nor torch.
+        note(f"note: the checkpoints were not searched for other weights: {error.problems[0].message}")
+        return {}
 
 
 def _by_weights(catalog: Catalog, family: Family, others: Sequence[Family]) -> Iterator[_Variant]:

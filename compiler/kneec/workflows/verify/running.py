@@ -19,7 +19,7 @@ from kneec.workflows.run.workspace import Listener, find_data
 from kneec.workflows.verify.sampling import draw_samples
 from kneec.workflows.verify.targets import Target, with_families
 from kneec_runtime.blend import Scores
-from kneec_runtime.plan import Family, Plan, Task
+from kneec_runtime.plan import Family, Member, Plan, Task
 from kneec_runtime.plan.layout import MEMBERS
 from kneec_runtime.plan.receipt import Receipt
 from kneec_runtime.tables.csv_file import read_csv
@@ -96,10 +96,14 @@ def run_samples(
     """Runs each target's members on its count of studies, in a kernel whose name ends in `suffix`."""
     samples = draw_samples(counts, runner.available)
     needed = {name for sample in samples for name in sample.members}
+    # Several targets may each bring some members of one family.
+    members: dict[str, dict[str, Member]] = {}
+    for family in families:
+        members.setdefault(family.name, {}).update({m.name: m for m in family.members if m.name in needed})
     families = [
-        family.model_copy(update={"members": members})
-        for family in families
-        if (members := tuple(member for member in family.members if member.name in needed))
+        family.model_copy(update={"members": tuple(members[name].values())})
+        for name, family in {family.name: family for family in families}.items()
+        if members[name]
     ]
     task = Task(kind="verify", limit=sum(sample.count for sample in samples), samples=samples)
     # A study that fails is reported beside the others' results, and need not end the run.

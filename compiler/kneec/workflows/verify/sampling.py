@@ -44,7 +44,7 @@ def draw_samples(counts: Mapping[Target, int], available: Container[str] | None)
 
 
 def _sample(roles: tuple[_Role, ...], studies: list[str], count: int) -> Sample:
-    members = tuple(name for target, _ in roles for name in target.members_of[studies[0]])
+    members = tuple(dict.fromkeys(name for target, _ in roles for name in target.members_of[studies[0]]))
     return Sample(
         members=members, candidates=tuple(studies[: count * _CANDIDATES_FOR_EACH_STUDY]), count=count
     )

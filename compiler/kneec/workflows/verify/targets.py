@@ -42,7 +42,7 @@ class Target:
     blend: Plan | None = None
     """The plan whose submission the table holds. Without one, it holds the mean of `members_of`."""
     takes_closest: bool = False
-    """Nothing says which member held a study out, so it is compared with the member that comes closest."""
+    """Nothing says which member held a study out, so it takes the closest member, or the mean of all."""
     causes: tuple[Cause, ...] = ()
     """The faults that the table shows before anything is run."""
 
@@ -122,17 +122,15 @@ def _oof_target(store: Store, family: Family) -> Target:
     return target
 
 
-def table_target(store: Store, spec: Spec, path: Path, subject: str | None, columns: str | None) -> Target:
-    """A member, a family or by default the submission, against a table that the user's own script wrote."""
-    name, plan = subject or SUBMISSION, spec.plan()
-    if not subject:
-        spec.require_coverage()
+def table_target(store: Store, spec: Spec, path: Path, subject: str, columns: str | None) -> Target:
+    """A member, a family or the submission, against a table that the user's own script wrote."""
+    plan = spec.plan()
     family = next((f for f in plan.families if subject in (f.name, *(m.name for m in f.members))), None)
-    if subject and not family:
-        choices = [*(f.name for f in plan.families), *(member.name for member in plan.members)]
+    if not family and subject != SUBMISSION:
+        choices = [SUBMISSION, *(f.name for f in plan.families), *(member.name for member in plan.members)]
         raise InputError(f"the spec has no family or member {subject!r}", help=suggest(subject, choices))
     entry = OofEntry(file=str(path), columns=columns)
-    table, _ = _read(store, family.name if family else name, DISK.label(path), entry, {path: None})
+    table, _ = _read(store, family.name if family else subject, DISK.label(path), entry, {path: None})
     file = Path(os.path.relpath(path, store.catalog.path.parent)).as_posix()
     if family and family.name == subject and (table.folds != NO_FOLD).any():
         return _held_out_target(store, family, table, file)
@@ -140,8 +138,10 @@ def table_target(store: Store, spec: Spec, path: Path, subject: str | None, colu
         members = tuple(member for member in family.members if subject in (family.name, member.name))
         alone = family.model_copy(update={"members": members})
         plan = with_families(store.catalog, plan, [alone], _member_reducer(plan, family))
+    else:
+        spec.require_coverage()
     everyone = tuple(member.name for member in plan.members)
-    return Target(name, table, file, plan.families, dict.fromkeys(table.studies, everyone), {}, blend=plan)
+    return Target(subject, table, file, plan.families, dict.fromkeys(table.studies, everyone), {}, blend=plan)
 
 
 def with_families(catalog: Catalog, plan: Plan, families: Sequence[Family], reducer: str = "prob") -> Plan:

@@ -16,7 +16,7 @@ from kneec.workflows.verify.running import KaggleRunner, KernelOutput, Runner, r
 from kneec.workflows.verify.targets import Target
 from kneec_runtime.plan.receipt import Side
 
-STUDIES = 10
+STUDIES, MAX_STUDIES = 10, 500
 TOLERANCE = 0.005
 """Twice the largest published difference between fp16 and fp32 predictions."""
 _MAX_RANKED_STUDIES = 50
@@ -86,7 +86,8 @@ def _study_count(target: Target, asked: int | None, available: Container[str] | 
     if count > (asked or _MAX_RANKED_STUDIES):
         raise InputError(
             f"the spec blends ranks, so the kernel must run on all {count:,} studies of {target.table.label}",
-            help=f"pass `--studies {count}`, or have your script predict about {STUDIES} studies",
+            help=f"have your script predict about {STUDIES} studies"
+            + (f", or pass `--studies {count}`" if count <= MAX_STUDIES else ""),
         )
     return count
 
@@ -125,6 +126,6 @@ def _find_causes(spec: Spec, runner: Runner, diagnoses: Sequence[Diagnosis]) -> 
         try:
             found |= gather_evidence(spec, runner, unexplained)
         except KneecError as error:
-            note(f"note: other folds and weights could not be tried: {error.problems[0].message}")
+            note(f"note: the second run failed: {error.problems[0].message}")
     patterns = (diagnosis for diagnosis in diagnoses if diagnosis.target not in found)
     return found | {diagnosis.target: cause for diagnosis in patterns if (cause := diagnosis.pattern())}
