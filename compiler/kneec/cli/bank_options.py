@@ -1,4 +1,4 @@
-"""Options of the commands that read the OOF bank."""
+"""Options of the commands that read out-of-fold predictions."""
 
 import math
 import re
@@ -15,7 +15,7 @@ def _split(values: tuple[str, ...]) -> list[str]:
 
 
 def names_option(*names: str, metavar: str, help: str) -> Callable[[Command], Command]:
-    """Takes a list with commas, or the option several times."""
+    """An option that takes several names, either separated by commas or by being repeated."""
     return click.option(
         *names,
         metavar=f"{metavar},...",
@@ -42,25 +42,30 @@ def caps_option(help: str) -> Callable[[Command], Command]:
 catalog_option = click.option(
     "--catalog",
     type=PATH,
-    help="The catalog with the labels. Default: the first spec's, else catalog.yaml or specs/catalog.yaml.",
+    help="Take the labels from this catalog. The default is the first spec's catalog, or else "
+    "catalog.yaml or specs/catalog.yaml.",
 )
 reference_option = names_option(
-    "--reference", "references", metavar="NAME", help="Make the primary score the mean over these references."
+    "--reference",
+    "references",
+    metavar="NAME",
+    help="Score against these references, and average the results. The default is the catalog's "
+    "`primary` list, or else all of its references.",
 )
 reducer_option = click.option(
     "--reducer",
     type=click.Choice(reducer_names()),
     default="prob",
     show_default=True,
-    help="How the selected families are averaged.",
+    help="Average the chosen families as probabilities, as ranks or as logits.",
 )
 resamples_option = click.option(
     "--resamples",
     type=click.IntRange(100, 100_000),
     default=2000,
     show_default=True,
-    help="Number of bootstrap resamples for each interval.",
+    help="Use this many bootstrap resamples for each confidence interval.",
 )
 seed_option = click.option(
-    "--seed", type=click.IntRange(min=0), default=0, help="Random seed for the bootstrap."
+    "--seed", type=click.IntRange(min=0), default=0, help="Use this random seed for the bootstrap."
 )

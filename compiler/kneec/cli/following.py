@@ -1,12 +1,12 @@
 """What `push`, `status` and `submit` share: finding the ledger, and showing the result."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from kneec.base.errors import InputError
+from kneec.base.portable import relative_path
 from kneec.cli.options import PATH, find_catalog
 from kneec.cli.views.status import PassedRun, echo_entry, print_entry
 from kneec.ledger import Entry, Ledger
@@ -19,9 +19,16 @@ if TYPE_CHECKING:
 
 target_argument = click.argument("target", metavar="[SPEC|NAME]", required=False)
 version_option = click.option(
-    "--version", type=click.IntRange(min=1), help="Use this version of the kernel instead of the last push."
+    "--version",
+    type=click.IntRange(min=1),
+    help="Use this version number of the kernel. The default is the last one that you pushed.",
 )
-catalog_option = click.option("--catalog", type=PATH, help="Use the ledger beside this catalog.")
+catalog_option = click.option(
+    "--catalog",
+    type=PATH,
+    help="Use the ledger beside this catalog. The default is the spec's catalog, or else catalog.yaml or "
+    "specs/catalog.yaml.",
+)
 
 
 def find_ledger(target: str | None, catalog: Path | None) -> Ledger:
@@ -35,13 +42,15 @@ def find_ledger(target: str | None, catalog: Path | None) -> Ledger:
     ledgers = {}
     for spec in specs:
         try:
-            ledger = Ledger(os.path.relpath(load_spec(spec).catalog.path))
+            ledger = Ledger(relative_path(load_spec(spec).catalog.path))
         except InputError:
-            ledger = Ledger(os.path.relpath(spec))
+            ledger = Ledger(relative_path(spec))
         if ledger.path.exists():
             ledgers[ledger.path] = ledger
     if len(ledgers) > 1:
-        raise InputError(f"there are several ledgers: {', '.join(map(str, ledgers))}", help="pass --catalog")
+        raise InputError(
+            f"there are several ledgers: {', '.join(map(str, ledgers))}", help="choose one with --catalog"
+        )
     return next(iter(ledgers.values()), None) or Ledger(find_catalog(None))
 
 

@@ -12,33 +12,42 @@ from kneec.base.errors import InputError, printable
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path)
-force_option = click.option("--force", is_flag=True, help="Overwrite what kneec did not write.")
+force_option = click.option(
+    "--force", is_flag=True, help="Overwrite output files even if kneec did not write them."
+)
+detail_option = click.option("--detail", is_flag=True, help="Show the full breakdown after the summary.")
 devices_option = click.option(
     "--devices",
     envvar="KNEEC_DEVICES",
-    help="One for each lane, such as cuda:0,cuda:1; default: up to two GPUs, else cpu,cpu.",
+    help="Run one lane on each of these devices, such as cuda:0,cuda:1. The default is up to two GPUs, "
+    "or cpu,cpu on a machine without one.",
 )
 
 
 def format_option(*others: str) -> Callable[[Command], Command]:
+    """The `--format` option, which offers text, JSON and the `others`."""
     choices = click.Choice(["text", *others, "json"])
     return click.option(
-        "--format", "output_format", type=choices, default="text", help="The output's format."
+        "--format", "output_format", type=choices, default="text", help="Print the result in this format."
     )
 
 
 def find_catalog(given: Path | None) -> Path:
-    """The CATALOG argument, which may be left out or name its folder."""
+    """Returns the catalog file that the user means, who may have named the file, its folder or nothing."""
     if given and not given.is_dir():
         return given
     folder = given or Path()
     for candidate in (folder / "catalog.yaml", folder / "specs" / "catalog.yaml"):
         if candidate.is_file():
             return candidate
-    raise InputError(f"no catalog.yaml or specs/catalog.yaml in {folder.resolve()}", help="name the catalog")
+    raise InputError(
+        f"there is no catalog.yaml or specs/catalog.yaml in {folder.resolve()}",
+        help="name the catalog on the command line, or start a project with `kneec init`",
+    )
 
 
 def note(text: str) -> None:
+    """Prints a line to stderr, so that stdout holds only the result."""
     click.echo(printable(text), err=True)
 
 
@@ -49,5 +58,6 @@ def echo_json(value: object) -> None:
 window_counts_option = click.option(
     "--window-counts/--no-window-counts",
     default=True,
-    help="With --oof, also predict at every window count, which encodes all the windows of each input.",
+    help="With --oof, also predict with every possible number of windows, so that `kneec select` can "
+    "tune that number. This makes the run slower.",
 )

@@ -1,1 +1,1 @@
-"""One file a subcommand, each with a click command named `command`."""
+"""The subcommands. Each file defines one, as a click command named `command`."""

@@ -10,13 +10,20 @@ from kneec.render.summary import headline, unpinned_note
 @click.command("build")
 @click.argument("specs", metavar="SPEC...", nargs=-1, required=True, type=PATH)
 @click.option(
-    "-o", "--output", type=PATH, default=DEFAULT_OUTPUT, show_default=True, help="Where NAME/ goes."
+    "-o",
+    "--output",
+    type=PATH,
+    default=DEFAULT_OUTPUT,
+    show_default=True,
+    help="Write each kernel to a subfolder of this folder, named after its spec.",
 )
 @force_option
 def command(specs: tuple[Path, ...], output: Path, force: bool) -> None:
-    """Write each spec's kernel, metadata and plan.
+    """Write a Kaggle kernel for each spec, with its metadata and its plan.
 
-    Needs no weights, account or torch. If any spec is wrong or does not fit, nothing is written.
+    Use it to read the kernel or to upload it by hand; `kneec push` builds for itself. It needs no
+    weights, Kaggle account or torch. If any spec has a mistake, or would exceed its cap or Kaggle's
+    limits, nothing is written.
 
     \b
     Example:

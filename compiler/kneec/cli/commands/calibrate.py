@@ -1,9 +1,9 @@
-import os
 import tempfile
 from pathlib import Path
 
 import click
 
+from kneec.base.portable import relative_path
 from kneec.cli.options import PATH, devices_option, force_option, note
 from kneec.cli.views.progress import kernel_progress
 from kneec.cost.estimate import estimate
@@ -26,21 +26,39 @@ LOCAL_STUDIES, KAGGLE_STUDIES = 8, 24
 @click.command("calibrate")
 @click.argument("path", metavar="SPEC", type=PATH)
 @click.argument("receipts", metavar="[--from RECEIPT...]", nargs=-1, type=PATH)
-@click.option("--from", "from_receipts", is_flag=True, help="Use the receipts of finished runs; run nothing.")
-@click.option("--data", type=PATH, help="Time training studies from this folder, not phantoms.")
-@click.option("--kaggle", is_flag=True, help="Time it on Kaggle. Spends GPU quota, but no submission.")
+@click.option(
+    "--from",
+    "from_receipts",
+    is_flag=True,
+    help="Take the timings from the receipts of finished runs, named after this option, and run nothing.",
+)
+@click.option(
+    "--data",
+    type=PATH,
+    help="Time training studies from the competition's data in this folder. The default is to time phantoms.",
+)
+@click.option(
+    "--kaggle", is_flag=True, help="Time the models on Kaggle. This spends GPU quota, but no submission."
+)
 @click.option(
     "--studies",
     type=click.IntRange(1, 10_000),
-    help=f"How many to time; default: {LOCAL_STUDIES} here, {KAGGLE_STUDIES} on Kaggle.",
+    help=f" Time this many studies. The default is {LOCAL_STUDIES} on this machine and {KAGGLE_STUDIES} "
+    "on Kaggle.",
 )
 @click.option(
     "--compile/--no-compile",
     "try_compile",
     default=None,
-    help="Try torch.compile however short the run is, or only where the catalog pins it. Default: on GPUs.",
+    help="Try torch.compile on every model and keep it where it is faster, or use it only where the "
+    "catalog asks for it. The default is to try it on GPUs.",
 )
-@click.option("-o", "--output", type=PATH, help="Default: profile.yaml beside the catalog.")
+@click.option(
+    "-o",
+    "--output",
+    type=PATH,
+    help="Write the profile to this file. The default is profile.yaml beside the catalog.",
+)
 @devices_option
 @force_option
 def command(
@@ -55,9 +73,12 @@ def command(
     devices: str | None,
     force: bool,
 ) -> None:
-    """Time each encoder, input and start-up step, and write a profile.
+    """Measure how long a spec's models take, and save the timings as a profile.
 
-    Calibrating again on the same machine adds to the profile.
+    Until you calibrate, run times are estimated from published timings and model sizes. Use --kaggle or
+    --from before you submit an ensemble that is close to the time limit, because only Kaggle's own
+    machine counts for a submission. Without them it times this machine. Calibrating again on the same
+    machine adds to the profile.
 
     \b
     Examples:
@@ -65,7 +86,7 @@ def command(
       kneec calibrate specs/pair_prob.yaml --from runs/pair-prob/receipt.json
     """
     if from_receipts != bool(receipts):
-        raise click.UsageError("receipts follow --from")
+        raise click.UsageError("name the receipts after --from, as in --from runs/NAME/receipt.json")
     if from_receipts + kaggle + bool(data) > 1:
         raise click.UsageError("give only one of --from, --data and --kaggle")
     spec = load_spec(path)
@@ -91,8 +112,8 @@ def command(
         note("note: `kneec plan` can show these timings, but a submission is priced for Kaggle's machine")
     named = spec.catalog.file.profile
     if not (named and spec.catalog.locate(named).resolve() == output.resolve()):
-        relative = os.path.relpath(output, spec.catalog.path.parent)
-        note(f"to use it, add to {spec.catalog.path}: profile: {relative}")
+        relative = relative_path(output, spec.catalog.path.parent)
+        note(f"To use these timings, add this line to {spec.catalog.path}: profile: {relative}")
 
 
 def _on_kaggle(spec: Spec, studies: int, try_compile: bool) -> Run:

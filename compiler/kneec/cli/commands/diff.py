@@ -16,16 +16,24 @@ from kneec.diff.views.text import render_text
 
 @click.command("diff")
 @click.argument("specs", metavar="OLD NEW | --base REV [SPEC...]", nargs=-1)
-@click.option("--base", metavar="REV", help="Compare the working tree with where it left this branch.")
+@click.option(
+    "--base", metavar="REV", help="Compare the working tree with the commit at which it branched from REV."
+)
 @format_option("markdown")
 @click.option(
     "--fail-on",
     type=click.Choice(["change", "over-cap", "unbuildable"]),
     multiple=True,
-    help="Exit 1 on this. May be repeated.",
+    help="Exit with status 1 if anything changed, if a spec is over its time limit, or if a spec cannot "
+    "be built. You can repeat this option.",
 )
-@click.option("--max-added-minutes", type=float, metavar="N", help="Exit 1 if a spec gains more minutes.")
-@click.option("--no-oof", is_flag=True, help="Do not score the change on OOF predictions.")
+@click.option(
+    "--max-added-minutes",
+    type=float,
+    metavar="N",
+    help="Exit with status 1 if a spec's run time grows by more than N minutes.",
+)
+@click.option("--no-oof", is_flag=True, help="Skip scoring the change on the OOF predictions.")
 def command(
     specs: tuple[str, ...],
     base: str | None,
@@ -34,10 +42,11 @@ def command(
     max_added_minutes: float | None,
     no_oof: bool,
 ) -> None:
-    """Show who joins or leaves, what changes in the calculation, and what it costs.
+    """Show what changes between two specs: the models, their weights, the run time and the OOF score.
 
-    Compares resolved plans, not text. OLD and NEW are paths, or REV:path for a spec and its catalog as
-    a git revision has them. With --base, covers every spec that the branch affects.
+    Use it to review an edit or a pull request. It compares what the two kernels would do, not the text of
+    the files. OLD and NEW are paths; write REV:path for a spec and its catalog as they are in a git
+    revision. With --base, it compares every spec that your branch affects.
 
     \b
     Example:

@@ -1,24 +1,31 @@
-import shlex
 from pathlib import Path
 
 import click
 
 from kneec.base.errors import printable
+from kneec.base.portable import command_line
 from kneec.cli.options import PATH, force_option, note
 
 
 @click.command("init")
 @click.argument("folder", metavar="[DIR]", type=PATH, default=".")
 @click.option(
-    "--install", metavar="URL", help="Where the workflow gets kneec; default: where this copy came from."
+    "--install",
+    metavar="URL",
+    help="Make the GitHub workflow install from this pip URL. The default is the address that this copy "
+    "was installed from.",
 )
-@click.option("--no-bank", is_flag=True, help="Leave out the synthetic OOF tables and labels.")
-@click.option("--schemas-only", is_flag=True, help="Only refresh the editor schemas, after an upgrade.")
+@click.option("--no-bank", is_flag=True, help="Leave out the made-up OOF predictions and labels.")
+@click.option(
+    "--schemas-only", is_flag=True, help="Update only the editor schemas. Use this after an upgrade."
+)
 @force_option
 def command(folder: Path, install: str | None, no_bank: bool, schemas_only: bool, force: bool) -> None:
-    """Start a project: a catalog, specs, editor schemas and a pull-request workflow.
+    """Start a project in DIR, which is the current folder by default.
 
-    Writes nothing if that would replace a file of yours. An existing .gitignore gains the rules it lacks.
+    It writes an example catalog, example specs, made-up predictions to try the commands on, schemas for
+    your editor, and a GitHub workflow that comments on pull requests. It writes nothing if that would
+    replace one of your files, except that it adds its rules to an existing .gitignore.
 
     \b
     Example:
@@ -42,14 +49,17 @@ def command(folder: Path, install: str | None, no_bank: bool, schemas_only: bool
         if not (folder / ".git").exists() and any((up / ".git").exists() for up in folder.resolve().parents):
             note("note: GitHub reads workflows only at a repository's root; move .github there")
     if not started.written:
-        note("nothing to write: all is up to date")
+        note("There is nothing to write: every file is up to date.")
     elif not schemas_only:
-        enter = "" if folder == Path() else f"cd {shlex.quote(str(folder))} && "
+        enter = "" if folder == Path() else f"cd {command_line(folder)} && "
         note(f"next: {enter}kneec build specs/pair_prob.yaml")
 
 
 def _install_note(source: str | None, typed: str | None) -> str:
     if source is None:
-        return "GitHub cannot reach this copy of kneec; set the repository variable KNEEC_INSTALL to its URL"
+        return (
+            "the GitHub workflow cannot install this copy of kneec, which has no public address; "
+            "to use the workflow, set the repository variable KNEEC_INSTALL to a URL that pip can install"
+        )
     stripped = "; credentials are left out, so put the whole URL in the secret KNEEC_INSTALL"
     return f"the workflow installs kneec from {source}{stripped if typed not in (None, source) else ''}"

@@ -16,39 +16,55 @@ from kneec.workflows.run.workspace import find_data
 
 @click.command("lock")
 @click.argument("path", metavar="[CATALOG|SPEC]", type=PATH, required=False)
-@click.option("--family", "families", metavar="FAMILY", multiple=True, help="Lock only this one. Repeatable.")
+@click.option(
+    "--family",
+    "families",
+    metavar="FAMILY",
+    multiple=True,
+    help="Lock only this family. You can repeat this option.",
+)
 @click.option(
     "--accept-geometry",
     metavar="FAMILY",
     multiple=True,
-    help="Accept a changed crop, slice count or resolution for FAMILY's existing weights. Repeatable.",
+    help="Accept a changed crop, slice count or resolution for FAMILY's existing weights. You can repeat "
+    "this option.",
 )
 @click.option(
     "--accept-split",
     metavar="FAMILY",
     multiple=True,
-    help="Accept a changed `trained_on` table for FAMILY's existing weights. Repeatable.",
+    help="Accept a changed `trained_on` table of folds for FAMILY's existing weights. You can repeat "
+    "this option.",
 )
 @click.option(
     "--accept-oof",
     metavar="FAMILY",
     multiple=True,
-    help="Accept FAMILY's existing OOF table for its present weights and settings. Repeatable.",
+    help="Accept FAMILY's existing OOF table although its weights or settings have changed. You can "
+    "repeat this option.",
 )
-@click.option("--data", type=PATH, help="Measure pipelines of any arrays on real studies, not on a phantom.")
+@click.option(
+    "--data",
+    type=PATH,
+    help="Measure the size and cost of your own pipelines on the competition's data in this folder. The "
+    "default is to measure them on a phantom.",
+)
 @click.option(
     "--studies",
     type=click.IntRange(1, 100),
     default=4,
     show_default=True,
-    help="How many studies of --data to measure.",
+    help="Measure this many studies from --data.",
 )
 def command(
     path: Path | None, families: tuple[str, ...], data: Path | None, studies: int, **accepted: tuple[str, ...]
 ) -> None:
-    """Pin checkpoints, and prove that each loads into its declared model.
+    """Check that every checkpoint loads into its model, and record the files' hashes in catalog.lock.
 
-    Given a spec, it locks only that spec's families. Sources on Kaggle are downloaded. Commit the lock.
+    Run it after you add or change a model, and commit the lock. A kernel then refuses any other weights.
+    Given a spec, it locks only that spec's families; by default it locks the whole catalog. It needs
+    torch, and it downloads any weights that are only on Kaggle.
 
     \b
     Example:

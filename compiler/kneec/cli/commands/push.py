@@ -18,22 +18,51 @@ from kneec_runtime.plan import Plan
 
 @click.command("push")
 @click.argument("path", metavar="[SPEC]", type=PATH, required=False)
-@click.option("--dry-run", is_flag=True, help="Show what would be sent. Needs no account.")
-@click.option("--wait", is_flag=True, help="Wait for the run and, with --submit, for the score.")
-@click.option("--submit", is_flag=True, help="Wait for the run, and submit it if its receipt passes.")
-@click.option("--rehearse", metavar="N", type=click.IntRange(1, 100_000), help="Run on N training studies.")
-@click.option("--oof", is_flag=True, help="Write OOF tables, of all training studies or the first N.")
-@window_counts_option
-@click.option("--again", is_flag=True, help="Run an unchanged build once more, or replace a stalled run.")
-@click.option("--image", help="Pin Kaggle's Docker image, as gcr.io/...@sha256:...")
 @click.option(
-    "-o", "--output", type=PATH, default=DEFAULT_OUTPUT, show_default=True, help="The build folder."
+    "--dry-run", is_flag=True, help="Show what would be sent, and send nothing. This needs no Kaggle account."
+)
+@click.option("--wait", is_flag=True, help="Wait for the run to finish and, with --submit, for its score.")
+@click.option(
+    "--submit",
+    is_flag=True,
+    help="Wait for the run, and submit it to the competition if its receipt passes the checks.",
+)
+@click.option(
+    "--rehearse",
+    metavar="N",
+    type=click.IntRange(1, 100_000),
+    help="Run on N training studies instead of the test set, to try the kernel at a larger size.",
+)
+@click.option(
+    "--oof",
+    is_flag=True,
+    help="Predict the training studies and save each family's OOF table. With --rehearse, predict only "
+    "the first N.",
+)
+@window_counts_option
+@click.option(
+    "--again",
+    is_flag=True,
+    help="Run the kernel again although it is unchanged, or replace a run that has stalled.",
+)
+@click.option(
+    "--image",
+    help="Run on this Docker image, written as gcr.io/...@sha256:... By default Kaggle chooses the image.",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=PATH,
+    default=DEFAULT_OUTPUT,
+    show_default=True,
+    help="Write the kernel to a subfolder of this folder, named after its spec.",
 )
 @click.option(
     "--force",
     is_flag=True,
-    help="Overwrite what kneec did not write. With --again, replace an unfinished run. "
-    "With --submit, submit even if the measured rates are too slow.",
+    help="Overwrite files and kernels even if kneec did not write them. With --again, also replace an "
+    "unfinished run. With --submit, also submit a run whose measured speed is too slow for the time "
+    "limit.",
 )
 @format_option()
 def command(
@@ -50,10 +79,11 @@ def command(
     force: bool,
     output_format: str,
 ) -> None:
-    """Build and check a spec, upload its weights, and run it on Kaggle.
+    """Build a spec's kernel, upload its weights, and run it on Kaggle.
 
-    Without SPEC it takes the only build. An unchanged build is not sent again, so after an interruption
-    just repeat the command. Only --submit spends one of the day's submissions.
+    You can leave out SPEC if you have built only one. An unchanged kernel is not sent again, so after an
+    interruption just repeat the command. A run spends GPU quota, but only --submit spends one of the
+    day's submissions.
 
     \b
     Example:

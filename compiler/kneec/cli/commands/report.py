@@ -12,12 +12,20 @@ from kneec.cli.options import PATH, find_catalog, force_option, note
 
 @click.command("report")
 @click.argument("specs", metavar="[SPEC... | CATALOG]", nargs=-1, type=PATH)
-@click.option("-o", "--output", type=PATH, default="report.html", show_default=True, help="The page.")
+@click.option(
+    "-o", "--output", type=PATH, default="report.html", show_default=True, help="Write the page to this file."
+)
 @catalog_option
-@caps_option("The caps of the sweep; default: six, up to Kaggle's limit.")
-@click.option("--no-sweep", is_flag=True, help="Leave out the sweep, which takes most of the time.")
+@caps_option("Find the best ensemble at each of these caps. The default is six, up to Kaggle's limit.")
+@click.option(
+    "--no-sweep",
+    is_flag=True,
+    help="Leave out the search for the best ensemble at each cap, which takes most of the time.",
+)
 @reducer_option
-@click.option("--baseline", metavar="SPEC", help="Give the sweep's gains over this.")
+@click.option(
+    "--baseline", metavar="SPEC", help="Show how much the best ensemble at each cap gains over this spec."
+)
 @reference_option
 @force_option
 def command(
@@ -28,10 +36,11 @@ def command(
     no_sweep: bool,
     **options: Any,
 ) -> None:
-    """Write one self-contained HTML page of figures.
+    """Write one self-contained HTML page that compares your ensembles.
 
-    Shows membership, minutes, family correlations, the cap sweep and the ledger's scores, for the specs
-    that are named or else for all beside the catalog, which may be named by its folder.
+    The page shows each spec's weights, run time and OOF score, how alike the families are, the best score
+    that each cap allows, and the leaderboard scores in the ledger. It covers the specs that you name, or
+    else every spec beside the catalog. You can name the catalog by its folder.
 
     \b
     Example:

@@ -18,17 +18,40 @@ COUNT = click.IntRange(1, 10_000)
 
 @click.command("run")
 @click.argument("path", metavar="SPEC", type=PATH)
-@click.option("--data", type=PATH, help="The competition's folder.")
-@click.option("--synthetic", type=COUNT, metavar="N", help="Make N phantom studies, and any absent weights.")
-@click.option("--seed", type=click.IntRange(min=0), default=0, help="For the phantoms.")
-@click.option("--rehearse", type=COUNT, metavar="N", help="Predict N training studies, not the test set.")
-@click.option("--oof", is_flag=True, help="Write each family's OOF table. Resumes if interrupted.")
+@click.option("--data", type=PATH, help="Read the studies from the competition's data in this folder.")
+@click.option(
+    "--synthetic",
+    type=COUNT,
+    metavar="N",
+    help="Run on N phantoms, with random weights in place of any checkpoints that are missing.",
+)
+@click.option("--seed", type=click.IntRange(min=0), default=0, help="Use this random seed for the phantoms.")
+@click.option(
+    "--rehearse", type=COUNT, metavar="N", help="Predict N training studies instead of the test set."
+)
+@click.option(
+    "--oof",
+    is_flag=True,
+    help="Predict the training studies and save each family's OOF table. If the run is interrupted, "
+    "repeat the command to resume it.",
+)
 @window_counts_option
 @click.option(
-    "--preview", "draw", is_flag=True, help="Only save a contact sheet of every input for one study."
+    "--preview",
+    "draw",
+    is_flag=True,
+    help="Save a picture of the slices that the models are given for one study, and predict nothing.",
 )
-@click.option("--study", metavar="UID", help="The study to preview; default: the first.")
-@click.option("-o", "--output", type=PATH, envvar="KNEEC_OUTPUT", help="Default: runs/NAME.")
+@click.option(
+    "--study", metavar="UID", help="Draw this study with --preview. The default is the first study."
+)
+@click.option(
+    "-o",
+    "--output",
+    type=PATH,
+    envvar="KNEEC_OUTPUT",
+    help="Write the results to this folder. The default is runs/NAME, where NAME is the spec's name.",
+)
 @devices_option
 @force_option
 def command(
@@ -45,7 +68,10 @@ def command(
     devices: str | None,
     force: bool,
 ) -> None:
-    """Run a spec's kernel on this machine.
+    """Run a spec's kernel on this machine. It needs torch.
+
+    Use --synthetic to try a spec without any data, --data to predict real studies, and --oof to make the
+    tables that `kneec score` and `kneec select` read.
 
     \b
     Examples:
@@ -56,9 +82,9 @@ def command(
     if source is None or (data and synthetic):
         raise click.UsageError("give either --data DIR or --synthetic N")
     if oof and (synthetic or draw):
-        raise click.UsageError("--oof goes with neither --synthetic nor --preview")
+        raise click.UsageError("--oof cannot be combined with --synthetic or --preview")
     if study and not draw:
-        raise click.UsageError("--study goes with --preview")
+        raise click.UsageError("--study works only with --preview")
     spec = load_spec(path)
     if oof or rehearse:
         plan = task_plan(spec, "oof" if oof else "rehearse", rehearse, every_count=window_counts)

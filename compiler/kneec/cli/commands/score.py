@@ -12,22 +12,34 @@ from kneec.cli.options import echo_json, find_catalog, format_option, note
 @click.argument("targets", metavar="SPEC...", nargs=-1)
 @catalog_option
 @reference_option
-@click.option("--fold", type=click.IntRange(min=0), metavar="K", help="Score only this fold's studies.")
+@click.option(
+    "--fold",
+    type=click.IntRange(min=0),
+    metavar="K",
+    help="Score only the studies of fold K. The default is all folds.",
+)
 @click.option(
     "--against",
     metavar="SPEC",
-    help="Correlate each family with this spec, and try a single family as a part of it.",
+    help="Show how each family correlates with this spec, and what a single family would add to it.",
 )
 @click.option(
-    "--contrast", "contrasts", metavar="SUM", multiple=True, help="A signed sum, such as 'a - b'. Repeatable."
+    "--contrast",
+    "contrasts",
+    metavar="SUM",
+    multiple=True,
+    help="Report a difference of scores, such as 'a - b' or 'a - b - c + d', with its confidence "
+    "interval. You can repeat this option.",
 )
 @resamples_option
 @seed_option
 @format_option()
 def command(targets: tuple[str, ...], catalog: Path | None, output_format: str, **options: Any) -> None:
-    """Score specs, families or files of predictions on the OOF bank.
+    """Score ensembles on their OOF predictions, without running any model.
 
-    All are scored on the studies that they share, by the kernel's own blend. The cap is ignored.
+    Use it to compare specs, or to judge a new model. Each SPEC can also be a family's name or a file of
+    predictions. All are scored on the studies that they share, and are averaged exactly as the kernel
+    would. Run time is ignored.
 
     \b
     Example:

@@ -11,11 +11,19 @@ from kneec.workflows.follow import targets
 
 @click.command("status")
 @target_argument
-@click.option("--wait", is_flag=True, help="Wait until the run, or its scoring, has ended.")
-@click.option("--all", "everything", is_flag=True, help="List the ledger. Needs no account.")
+@click.option(
+    "--wait",
+    is_flag=True,
+    help="Wait until the run has finished or, if it was submitted, until it has a score.",
+)
+@click.option(
+    "--all", "everything", is_flag=True, help="List every push in the ledger. This needs no Kaggle account."
+)
 @version_option
 @catalog_option
-@click.option("--force", is_flag=True, help="Save an OOF run's tables, even over existing ones.")
+@click.option(
+    "--force", is_flag=True, help="Save the tables of an OOF run even if that overwrites existing ones."
+)
 @format_option()
 def command(
     target: str | None,
@@ -26,16 +34,17 @@ def command(
     force: bool,
     output_format: str,
 ) -> None:
-    """Follow the last push: fetch its files, check its receipt, show its score.
+    """Show how your last push went: download its files, check its receipt and show its score.
 
-    Exits 1 if the run, its receipt or its scoring failed.
+    Name a spec or a kernel to see its last push instead. The exit status is 1 if the run, the check of
+    its receipt or its scoring failed.
 
     \b
     Example:
       kneec status --wait
     """
     if everything and (wait or version):
-        raise click.UsageError("--all lists the ledger as it is; leave out --wait and --version")
+        raise click.UsageError("--all cannot be combined with --wait or --version")
     ledger = find_ledger(target, catalog)
     if everything:
         _list(ledger, target, output_format)

@@ -9,20 +9,25 @@ from kneec.workflows.follow import targets
 
 @click.command("submit")
 @target_argument
-@click.option("--wait", is_flag=True, help="Wait for the run if need be, and for the score.")
-@click.option("--force", is_flag=True, help="Submit even if the measured rates are too slow for the limit.")
+@click.option(
+    "--wait", is_flag=True, help="Wait for the run to finish if it has not, and then for its score."
+)
+@click.option(
+    "--force", is_flag=True, help="Submit even if the measured speed is too slow for the time limit."
+)
 @version_option
 @catalog_option
 @format_option()
 def command(
     target: str | None, wait: bool, force: bool, version: int | None, catalog: Path | None, output_format: str
 ) -> None:
-    """Submit the last push, if it passed its checks.
+    """Submit your last push to the competition, if it passed its checks.
 
-    Its receipt must have passed, its sources must be unchanged, and the rates that it measured must not put
-    the hidden set clearly past the time limit.
+    Its receipt must have passed, its datasets on Kaggle must be unchanged, and its measured speed must
+    not put the hidden test set clearly over the time limit. Name a spec or a kernel to submit its last
+    push instead.
 
-    This spends one of the day's five submissions. A version is never submitted twice.
+    This spends one of the day's five submissions. The same version is never submitted twice.
 
     \b
     Example:

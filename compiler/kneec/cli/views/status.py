@@ -1,12 +1,12 @@
 """One entry of the ledger with its receipt, and the ledger as a whole."""
 
-import shlex
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from rich.table import Table
 
 from kneec.base.errors import printable
+from kneec.base.portable import command_line
 from kneec.base.text import counted
 from kneec.cli.options import echo_json
 from kneec.cli.views.tables import console, table
@@ -111,7 +111,7 @@ def _next_step(ledger: Ledger, entry: Entry, folder: Path | None, run: PassedRun
     if entry.task == "submit" and not is_too_slow:
         return entry_command("submit", ledger, entry, "--wait")
     spec = str(ledger.spec_of(entry))
-    return shlex.join(["kneec", "calibrate", spec, "--from", str(folder / RECEIPT)]) if folder else None
+    return command_line("kneec", "calibrate", spec, "--from", folder / RECEIPT) if folder else None
 
 
 def _minutes(planned: dict[str, float], studies: int, receipt: Receipt) -> Table:
