@@ -6,7 +6,7 @@ import time
 import pytest
 
 from kneec.base import file_hashes
-from kneec.base.file_hashes import remembered_sha256
+from kneec.base.file_hashes import cached_sha256
 from kneec.base.files import file_sha256
 
 
@@ -22,18 +22,18 @@ def test_an_untouched_file_is_read_once_and_one_replaced_under_its_old_time_agai
 ):
     monkeypatch.setattr(file_hashes, "SETTLING_SECONDS", -1)
     (path := tmp_path / "a.pt").write_bytes(b"first")
-    assert remembered_sha256(path) == remembered_sha256(path) == file_sha256(path)
+    assert cached_sha256(path) == cached_sha256(path) == file_sha256(path)
     assert len(reads) == 1
     before = path.stat()
     while path.stat().st_ctime_ns == before.st_ctime_ns:
         time.sleep(0.005)
         path.write_bytes(b"other")
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert remembered_sha256(path) == file_sha256(path)
+    assert cached_sha256(path) == file_sha256(path)
 
 
 def test_a_file_that_was_just_written_is_not_remembered(tmp_path, reads, monkeypatch):
     monkeypatch.setattr(file_hashes, "SETTLING_SECONDS", 3600)
     (path := tmp_path / "a.pt").write_bytes(b"first")
-    assert remembered_sha256(path) == remembered_sha256(path)
+    assert cached_sha256(path) == cached_sha256(path)
     assert len(reads) == 2

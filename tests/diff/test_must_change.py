@@ -8,7 +8,7 @@ import pytest
 
 from kneec.spec.catalog_schema import FamilyEntry
 from kneec.spec.input_schema import PluginInputEntry
-from kneec.spec.spec_schema import Roster
+from kneec.spec.spec_schema import BlendEntry
 from kneec_runtime.blend import blend_members
 from kneec_runtime.plan import SlotsInput, StackInput
 from tests.diff.projects import CATALOG, PAIR, diff, project, random_project, said
@@ -70,7 +70,7 @@ def test_those_edits_cover_every_key_that_reaches_a_prediction():
     assert FamilyEntry.model_fields.keys() - edited("families") == {"oof", "trained_on", "seconds_per_study"}
     for model in StackInput, SlotsInput, PluginInputEntry:
         assert model.model_fields.keys() <= edited("inputs")
-    assert Roster.model_fields.keys() == {"families", "reducer", "fold_reducer", "weights", "per_finding"}
+    assert BlendEntry.model_fields.keys() == {"families", "reducer", "fold_reducer", "weights", "per_finding"}
 
 
 def submission(side):

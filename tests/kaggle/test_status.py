@@ -10,7 +10,7 @@ import pytest
 
 from kneec.kaggle.waiting import WAITS
 from kneec.spec.spec import load_spec
-from kneec.workflows.results.verification import discrepancies
+from kneec.workflows.results.discrepancies import discrepancies
 from tests.kaggle.project import KERNEL, OUTPUT, SPEC, edit, editing_receipt, write_spec
 from tests.support.kaggle_server.wire import answer, lose_request, refuse
 

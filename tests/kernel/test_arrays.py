@@ -14,8 +14,8 @@ from kneec.cost.estimate import estimate
 from kneec.spec.catalog import built_in_profile
 from kneec.workflows.calibrate.calibration import calibrated
 from kneec.workflows.calibrate.runs import Run
+from kneec.workflows.results.discrepancies import discrepancies
 from kneec.workflows.results.receipts import read_receipt
-from kneec.workflows.results.verification import discrepancies
 from kneec_runtime.local import __main__ as local
 from kneec_runtime.local import phantom
 from tests.support.pipeline_project import VOLUME_STEP, Pipeline

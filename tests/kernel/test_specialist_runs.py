@@ -5,7 +5,7 @@ import pytest
 
 from kneec import load_catalog
 from kneec.oof.bank.store import Store
-from kneec.workflows.results.verification import discrepancies
+from kneec.workflows.results.discrepancies import discrepancies
 from kneec_runtime.engine import outputs
 from kneec_runtime.engine.messages import Outcome
 from kneec_runtime.engine.results import Results

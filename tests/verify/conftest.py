@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kneec.workflows.run.weights import obtain_all
+from kneec.workflows.run.weights import locate_or_download_all
 from kneec.workflows.verify import evidence
 from kneec.workflows.verify.running import KernelOutput, LocalRunner
 from kneec_runtime.engine.recorder import new_receipt
@@ -29,7 +29,7 @@ def plans(project, monkeypatch):
 
     def run(runner, plan):
         ran.append(plan)
-        receipt, paths = new_receipt(plan), obtain_all(runner.spec.catalog, plan)
+        receipt, paths = new_receipt(plan), locate_or_download_all(runner.spec.catalog, plan)
         chosen, receipt.sides = choose_studies(runner.data, plan)
         uids, predictions = [study.uid for study in chosen], {}
         for family in plan.families:

@@ -82,7 +82,7 @@ class CheckError(KneecError):
     """A failed check, gate or run."""
 
 
-def nearest(word: str, choices: Iterable[str]) -> str | None:
+def closest_match(word: str, choices: Iterable[str]) -> str | None:
     """The choice that `word` may be a misspelling or the beginning of."""
     typed = unicodedata.normalize("NFKC", word[:200]).casefold()
     folded = {choice.casefold(): choice for choice in sorted(choices)}
@@ -94,7 +94,7 @@ def nearest(word: str, choices: Iterable[str]) -> str | None:
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The nearest choice, or a list of them."""
     names = sorted(set(choices))
-    if near := nearest(word, names):
+    if near := closest_match(word, names):
         return f"did you mean {near!r}?"
     if not names:
         return "none is defined"

@@ -13,7 +13,7 @@ SETTLING_SECONDS = 2.0
 """File systems round timestamps, so a file younger than this could change again and keep its own."""
 
 
-def remembered_sha256(path: Path) -> str:
+def cached_sha256(path: Path) -> str:
     """The file's SHA-256, read from the user's cache if its size, inode and timestamps are as they were."""
     from platformdirs import user_cache_path  # Commands that hash nothing need not wait for it.
 

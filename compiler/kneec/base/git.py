@@ -17,7 +17,7 @@ MAX_LINKS = 40
 _SUBMODULE = 0o160000
 
 Result = TypeVar("Result")
-Entry = tuple[int, str]
+TreeEntry = tuple[int, str]
 """A tree entry's mode and object id."""
 
 
@@ -68,7 +68,7 @@ class Repository(ExitStack):
         listing = ("--cached", "--others", "--exclude-standard", f"--with-tree={revision.commit}")
         return {self.root / name for name in git(self.root, "ls-files", "-z", *listing).split("\0") if name}
 
-    def tree(self, name: str) -> dict[str, Entry]:
+    def tree(self, name: str) -> dict[str, TreeEntry]:
         """The entries of one folder, by file name."""
         lines = (line.partition("\t") for line in git(self.root, "ls-tree", "-z", name).split("\0") if line)
         return {file: (int(about.split()[0], 8), about.split()[2]) for about, _, file in lines}
@@ -107,7 +107,7 @@ class Revision:
         self.name = name
         self.commit = commit
         self.outside: list[Path] = []
-        self._trees: dict[str, dict[str, Entry]] = {}
+        self._trees: dict[str, dict[str, TreeEntry]] = {}
 
     def label(self, path: Path) -> str:
         whole = path.parent.resolve() / path.name
@@ -124,7 +124,7 @@ class Revision:
         except OSError:
             return {}
 
-    def _read(self, path: Path, entry: Entry | None) -> bytes:
+    def _read(self, path: Path, entry: TreeEntry | None) -> bytes:
         if entry is None:
             data = DISK.read(path)
             self.outside.append(path)
@@ -133,7 +133,7 @@ class Revision:
             raise _error(errno.EISDIR, path)
         return self.repository.read_blob(entry[1])
 
-    def _entries(self, folder: Path, entry: Entry | None) -> dict[str, bool]:
+    def _entries(self, folder: Path, entry: TreeEntry | None) -> dict[str, bool]:
         if entry is None:
             return DISK.entries(folder)
         return {
@@ -141,12 +141,12 @@ class Revision:
             for name, (mode, _) in self._tree(entry).items()
         }
 
-    def _visit(self, path: Path, action: "Callable[[Revision, Path, Entry | None], Result]") -> Result:
+    def _visit(self, path: Path, action: "Callable[[Revision, Path, TreeEntry | None], Result]") -> Result:
         """Calls `action` with what `path` leads to: an entry of a commit, or None outside the repository."""
         # Walked a step at a time, because a link, and so a `..` after it, may differ from the disk's.
         # `git cat-file --follow-symlinks` cannot do this: it fails on a link whose target starts with `./`.
         steps, here, links = list(path.absolute().parts[::-1]), Path(), 0
-        inside: dict[Path, Entry] = {self.repository.root: (stat.S_IFDIR, f"{self.commit}^{{tree}}")}
+        inside: dict[Path, TreeEntry] = {self.repository.root: (stat.S_IFDIR, f"{self.commit}^{{tree}}")}
         while steps:
             step = steps.pop()
             there = here.parent if step == ".." else here / step
@@ -162,18 +162,18 @@ class Revision:
                 steps += target.parts[::-1]
         return action(self, here, inside.get(here))
 
-    def _link(self, path: Path, entry: Entry | None) -> Path | None:
+    def _link(self, path: Path, entry: TreeEntry | None) -> Path | None:
         if entry is None:
             return path.readlink() if path.is_symlink() else None
         return Path(os.fsdecode(self.repository.read_blob(entry[1]))) if stat.S_ISLNK(entry[0]) else None
 
-    def _tree(self, folder: Entry) -> dict[str, Entry]:
+    def _tree(self, folder: TreeEntry) -> dict[str, TreeEntry]:
         mode, tree = folder
         if stat.S_ISDIR(mode) and tree not in self._trees:
             self._trees[tree] = self.repository.tree(tree)
         return self._trees.get(tree, {})
 
-    def _entry(self, folder: Entry, path: Path) -> Entry:
+    def _entry(self, folder: TreeEntry, path: Path) -> TreeEntry:
         if path.name not in self._tree(folder):
             raise _error(errno.ENOENT, path)
         return self._tree(folder)[path.name]
@@ -183,7 +183,7 @@ class Revision:
         folder: Path,
         commit: str,
         path: Path,
-        action: "Callable[[Revision, Path, Entry | None], Result]",
+        action: "Callable[[Revision, Path, TreeEntry | None], Result]",
     ) -> Result:
         if not Path(os.path.normpath(path)).is_relative_to(folder):
             return self._visit(Path(os.path.normpath(path)), action)

@@ -6,7 +6,7 @@ from typing import Any, get_args
 from pydantic import BaseModel
 from pydantic_core import ErrorDetails
 
-from kneec.base.errors import nearest, suggest
+from kneec.base.errors import closest_match, suggest
 from kneec_runtime.plan.inputs import BUILTIN_RECIPES
 
 _EXPECTED = {
@@ -29,14 +29,16 @@ _EXPECTED = {
 _LENGTHS = {"too_short": "at least {min_length}", "too_long": "at most {max_length}"}
 
 
-def without_echoes(errors: list[ErrorDetails], root: type[BaseModel]) -> list[ErrorDetails]:
+def without_follow_on_errors(errors: list[ErrorDetails], root: type[BaseModel]) -> list[ErrorDetails]:
     """Leaves out a key that is missing because it is misspelt, and a list that is short of its bad items."""
     echoes = set()
     for error in errors:
         *holder, key = error["loc"] or ("",)
         echoes |= {("too_short", tuple(holder[:length])) for length in range(len(holder) + 1)}
         if error["type"] == "extra_forbidden":
-            echoes.add(("missing", (*holder, nearest(str(key), _fields(root, _steps(error)[:-1])) or "")))
+            echoes.add(
+                ("missing", (*holder, closest_match(str(key), _fields(root, _steps(error)[:-1])) or ""))
+            )
     return [error for error in errors if (error["type"], error["loc"]) not in echoes]
 
 
@@ -45,7 +47,7 @@ def _steps(error: ErrorDetails) -> list[str]:
     return [step for step in error["loc"] if isinstance(step, str) and not step.startswith(("<", "["))]
 
 
-def explain(error: ErrorDetails, root: type[BaseModel]) -> tuple[str, str | None, bool]:
+def explain_validation_error(error: ErrorDetails, root: type[BaseModel]) -> tuple[str, str | None, bool]:
     """The message, the fix, and whether the key is at fault rather than its value."""
     kind, value, context = error["type"], error["input"], error.get("ctx", {})
     steps = _steps(error)

@@ -12,9 +12,9 @@ from pydantic import BaseModel, ValidationError
 from kneec.base import yaml_nodes
 from kneec.base.errors import MAX_SHOWN, InputError, Place, Problem, suggest
 from kneec.base.files import Files, read_limited
-from kneec.base.validation_messages import explain, without_echoes
+from kneec.base.validation_messages import explain_validation_error, without_follow_on_errors
 
-Keys = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
 _MAX_PROBLEMS = 10 * MAX_SHOWN
 """A file with more is given up on: finding a suggestion for each would take long."""
@@ -28,7 +28,7 @@ class Document:
         self.files = files
         self.label = files.label(path)
         self.problems: list[Problem] = []
-        self._faulty: set[Keys] = set()
+        self._faulty: set[KeyPath] = set()
         text = self._read(named_at)
         self._lines = re.split("\r\n|[\n\r\x85\u2028\u2029]", text)
         self._root = self._parse(text)
@@ -42,7 +42,7 @@ class Document:
             line = error.object.count(b"\n", 0, error.start) + 1
             raise InputError(f"{self.label}:{line}: not UTF-8 text", help="save the file as UTF-8") from None
 
-    def _parse(self, text: str) -> yaml_nodes.Node:
+    def _parse(self, text: str) -> yaml_nodes.YamlNode:
         def report(event: yaml.Event, message: str, help: str) -> None:
             self.problems.append(Problem(message, self._span(event.start_mark, event.end_mark), help))
 
@@ -65,9 +65,9 @@ class Document:
         width = (end.column if end.line == start.line else len(text)) - start.column
         return Place(self.label, start.line + 1, start.column + 1, width, text)
 
-    def _follow(self, keys: Keys) -> tuple[Keys, yaml.Event, yaml.Event]:
+    def _follow(self, keys: KeyPath) -> tuple[KeyPath, yaml.Event, yaml.Event]:
         """The keys that exist (pydantic puts union tags among them), the last one, and its value."""
-        found: Keys = ()
+        found: KeyPath = ()
         node, key = self._root, self._root.event
         for step in keys:
             if step in node.children:
@@ -76,21 +76,23 @@ class Document:
         is_written = isinstance(node.event, yaml.ScalarEvent) and node.event.value
         return found, key, node.event if is_written else key
 
-    def place(self, keys: Keys, *, at_key: bool = False) -> Place:
+    def place(self, keys: KeyPath, *, at_key: bool = False) -> Place:
         _, key, value = self._follow(keys)
         event = key if at_key else value
         return self._span(event.start_mark, event.end_mark)
 
-    def report(self, keys: Keys, message: str, help: str | None = None, *, at_key: bool = False) -> None:
+    def report(self, keys: KeyPath, message: str, help: str | None = None, *, at_key: bool = False) -> None:
         self.problems.append(Problem(message, self.place(keys, at_key=at_key), help))
         self._mark_faulty(keys)
         if len(self.problems) > _MAX_PROBLEMS:
             raise InputError(*self.problems)
 
-    def _mark_faulty(self, keys: Keys) -> None:
+    def _mark_faulty(self, keys: KeyPath) -> None:
         self._faulty.update(keys[:length] for length in range(len(keys) + 1))
 
-    def known(self, keys: Keys, kind: str, name: str, names: Iterable[str], *, at_key: bool = False) -> bool:
+    def known(
+        self, keys: KeyPath, kind: str, name: str, names: Iterable[str], *, at_key: bool = False
+    ) -> bool:
         """Whether `name` is among `names`; reports it, with the nearest, if not."""
         if name not in names:
             self.report(keys, f"unknown {kind} {name!r}", suggest(name, names), at_key=at_key)
@@ -120,8 +122,10 @@ class Document:
                 data = copy.deepcopy(data)
                 errors = failure.errors(include_url=False)
                 # Later attempts fail only on what was pruned.
-                for error in without_echoes(errors[: 2 * _MAX_PROBLEMS], model) if attempt == 0 else ():
-                    message, help, at_key = explain(error, model)
+                for error in (
+                    without_follow_on_errors(errors[: 2 * _MAX_PROBLEMS], model) if attempt == 0 else ()
+                ):
+                    message, help, at_key = explain_validation_error(error, model)
                     self.report(self._follow(error["loc"])[0], message, help, at_key=at_key)
                 for error in errors:
                     missing = error["loc"][-1] if error["type"] == "missing" else None
@@ -156,7 +160,7 @@ def _syntax_fix(error: yaml.MarkedYAMLError, place: Place, lines: list[str]) -> 
     )
 
 
-def _prune(data: Any, keys: Keys, missing: str | int | None, placeholders: Mapping[str, Any]) -> None:
+def _prune(data: Any, keys: KeyPath, missing: str | int | None, placeholders: Mapping[str, Any]) -> None:
     holder = last = None
     for key in keys:
         if isinstance(data, dict):

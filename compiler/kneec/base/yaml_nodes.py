@@ -19,20 +19,20 @@ _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)(e[-+]?[0-9]+)?|[-+]?\.in
 
 
 @dataclass(slots=True)
-class Node:
+class YamlNode:
     value: Any
     """Plain data. That of a list or a mapping holds its children's."""
     event: yaml.Event
-    children: dict[str | int, "Node"] = field(default_factory=dict)
+    children: dict[str | int, "YamlNode"] = field(default_factory=dict)
     keys: dict[str | int, yaml.Event] = field(default_factory=dict)
     size: int = 1
     """Values in it with aliases spelled out."""
 
 
-Report = Callable[[yaml.Event, str, str], None]
+ProblemCallback = Callable[[yaml.Event, str, str], None]
 
 
-def parse(text: str, report: Report) -> Node | None:
+def parse(text: str, report: ProblemCallback) -> YamlNode | None:
     """None for an empty file. Raises `yaml.YAMLError` where parsing cannot go on, and reports the rest."""
     events = yaml.parse(text, Loader=yaml.CSafeLoader)
     composer = _Composer(events, report)
@@ -65,13 +65,13 @@ def _scalar(event: yaml.ScalarEvent) -> Any:
 
 
 class _Composer:
-    def __init__(self, events: Iterator[yaml.Event], report: Report) -> None:
+    def __init__(self, events: Iterator[yaml.Event], report: ProblemCallback) -> None:
         self.events = events
         self.report = report
-        self.anchors: dict[str | None, Node] = {}
+        self.anchors: dict[str | None, YamlNode] = {}
         self.values = 0
 
-    def node(self, event: yaml.Event, depth: int) -> Node:
+    def node(self, event: yaml.Event, depth: int) -> YamlNode:
         assert isinstance(event, yaml.NodeEvent)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
@@ -85,10 +85,10 @@ class _Composer:
         before = self.values
         self._count(event, 1)
         if isinstance(event, yaml.ScalarEvent):
-            node = Node(_scalar(event), event)
+            node = YamlNode(_scalar(event), event)
         elif isinstance(event, yaml.SequenceStartEvent):
             items = list(self._items(depth))
-            node = Node([item.value for item in items], event, dict(enumerate(items)))
+            node = YamlNode([item.value for item in items], event, dict(enumerate(items)))
         else:
             node = self._mapping(event, depth)
         node.size = self.values - before
@@ -100,12 +100,12 @@ class _Composer:
         if self.values > MAX_VALUES:
             raise _fatal(event, f"more than {MAX_VALUES:,} values once aliases are expanded")
 
-    def _items(self, depth: int) -> Iterator[Node]:
+    def _items(self, depth: int) -> Iterator[YamlNode]:
         while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
             yield self.node(event, depth + 1)
 
-    def _mapping(self, start: yaml.Event, depth: int) -> Node:
-        node = Node(None, start)
+    def _mapping(self, start: yaml.Event, depth: int) -> YamlNode:
+        node = YamlNode(None, start)
         items = self._items(depth)
         for key, child in zip(items, items, strict=True):
             if not isinstance(key.event, yaml.ScalarEvent):

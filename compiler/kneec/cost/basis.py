@@ -9,7 +9,7 @@ BASES: tuple[CostBasis, ...] = get_args(CostBasis)
 BasisShares = Mapping[CostBasis, float]
 
 
-def weakest(bases: Iterable[CostBasis]) -> CostBasis:
+def least_reliable(bases: Iterable[CostBasis]) -> CostBasis:
     """The basis of a figure that is made of figures with these bases."""
     return max(bases, key=BASES.index)
 
@@ -25,7 +25,7 @@ def basis_shares(parts: Iterable[tuple[float, CostBasis]]) -> BasisShares:
 
 def limited_to(best: CostBasis, shares: BasisShares) -> BasisShares:
     """The shares of a figure once it is multiplied by a factor whose basis is `best`."""
-    return basis_shares((share, weakest([basis, best])) for basis, share in shares.items())
+    return basis_shares((share, least_reliable([basis, best])) for basis, share in shares.items())
 
 
 def describe_basis(shares: BasisShares) -> str:

@@ -4,7 +4,7 @@ import json
 from functools import cache
 from typing import Any
 
-from kneec.base.errors import InputError, nearest
+from kneec.base.errors import InputError, closest_match
 from kneec.base.files import DATA
 from kneec.spec.profile_schema import CostBasis, EncoderTiming, Profile, encoder_key, encoder_name
 from kneec_runtime.plan import BuiltinModel, Compute, Family, Route
@@ -62,7 +62,7 @@ def priced_compute(family: Family, profile: Profile) -> Compute:
     if compute is None:
         help = "run `kneec lock` to count its compute, or set the family's `seconds_per_study`"
         if isinstance(family.model, BuiltinModel) and (
-            near := nearest(family.model.encoder, _listed_encoders())
+            near := closest_match(family.model.encoder, _listed_encoders())
         ):
             help += f"; or did you mean {near!r}?"
         name = encoder_name(family)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from kneec.base.errors import InputError, Problem
-from kneec.cost.basis import BasisShares, basis_shares, weakest
+from kneec.cost.basis import BasisShares, basis_shares, least_reliable
 from kneec.cost.charges import family_charges
 from kneec.cost.memory import memory_gib
 from kneec.cost.sharing import Charge, Charges, Compilation, add_charges, merge_charges
@@ -124,11 +124,11 @@ def charges_by_family(
             continue
         if known is not None:
             known[work] = own
-        by_family[family.name] = _held_out(own, *work, profile) if plan.task.kind == "oof" else own
+        by_family[family.name] = _oof_charges(own, *work, profile) if plan.task.kind == "oof" else own
     return by_family, problems
 
 
-def _held_out(charges: Charges, family: Family, group: Group, profile: Profile) -> Charges:
+def _oof_charges(charges: Charges, family: Family, group: Group, profile: Profile) -> Charges:
     """A lane holds every member, but a study goes through one fold's, and through whatever folds share."""
     folds: dict[int | None, tuple[Member, ...]] = defaultdict(tuple)
     for member in family.members:
@@ -149,7 +149,7 @@ def price(
     charges: Collection[Charge], profile: Profile, studies: int, compile_for: int | None = None
 ) -> Cost:
     """Prices merged charges. `compile_for` is the number of studies by which compiling is decided."""
-    charges = [*charges, *_repaid_compilations(charges, (compile_for or studies) / profile.lanes)]
+    charges = [*charges, *_worthwhile_compilations(charges, (compile_for or studies) / profile.lanes)]
     total = add_charges(charges)
     _, decode, _, aggregation = _term_seconds(total, profile, studies)
     on_slower_lane = math.ceil(studies / profile.lanes)
@@ -169,13 +169,13 @@ def price(
     lines = []
     for (term, cause), own in parts.items():
         seconds, bases = zip(*own, strict=True)
-        lines.append(Line(term, cause, sum(seconds) / 60, weakest(set(bases))))
+        lines.append(Line(term, cause, sum(seconds) / 60, least_reliable(set(bases))))
     return Cost(tuple(lines), *memory_gib(total, profile, studies), studies, profile)
 
 
 def price_totals(charges: Collection[Charge], profile: Profile, studies: int) -> Cost:
     """The totals of `price`, with one line for each term. It is for a search that prices many sets."""
-    total = add_charges([*charges, *_repaid_compilations(charges, studies / profile.lanes)])
+    total = add_charges([*charges, *_worthwhile_compilations(charges, studies / profile.lanes)])
     terms = zip(TERMS, _term_seconds(total, profile, studies), strict=True)
     lines = tuple([Line(term, "", seconds / 60, "estimated") for term, seconds in terms])
     return Cost(lines, *memory_gib(total, profile, studies), studies, profile)
@@ -193,7 +193,7 @@ def _term_seconds(total: Charge, profile: Profile, studies: int) -> tuple[float,
     return setup, decode, lane, profile.aggregation_seconds.value + blending
 
 
-def _repaid_compilations(charges: Collection[Charge], studies_a_lane: float) -> Iterator[Charge]:
+def _worthwhile_compilations(charges: Collection[Charge], studies_a_lane: float) -> Iterator[Charge]:
     """Charges for the compilations that a kernel will choose to make. Their speed-up gets no credit."""
     lane_seconds: dict[Compilation, float] = {}
     causes: dict[Compilation, str] = {}

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator
 from functools import lru_cache
 
-from kneec.cost.basis import weakest
+from kneec.cost.basis import least_reliable
 from kneec.cost.sharing import Charge, Charges
 from kneec.spec.profile_schema import Figure, Profile, input_key
 from kneec_runtime.plan import Group, SlotsInput, StackInput
@@ -39,7 +39,7 @@ def reading_charges(group: Group, profile: Profile) -> Charges:
     else:
         per_group, per_slice = profile.read_seconds_per_group, profile.read_seconds_per_slice
         seconds = per_group.value + size.files * per_slice.value
-        basis = weakest([per_group.basis, per_slice.basis]) if group.input.slot_sizes else "estimated"
+        basis = least_reliable([per_group.basis, per_slice.basis]) if group.input.slot_sizes else "estimated"
     own = Charge(
         group.name,
         basis,

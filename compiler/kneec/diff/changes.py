@@ -46,10 +46,10 @@ def equal(old: float, new: float) -> bool:
 
 
 def arrow(old: Any, new: Any) -> str:
-    return f"{shown(old)} → {shown(new)}"
+    return f"{format_value(old)} → {format_value(new)}"
 
 
-def shown(value: Any) -> str:
+def format_value(value: Any) -> str:
     if value is None:
         return "none"
     if isinstance(value, float):
@@ -66,6 +66,6 @@ def weight_text(old: float, new: float, between: str = " → ") -> str:
     return between.join(dict.fromkeys(texts))
 
 
-def former(name: str, taken: bool) -> str:
+def removed_name(name: str, taken: bool) -> str:
     """The name of something removed, which something else may now bear."""
     return f"{name} (old)" if taken else name

@@ -9,15 +9,15 @@ from kneec.base.errors import Problem
 from kneec.diff.changes import PROFILE, SPEC, Change, arrow, equal
 from kneec.diff.fields import field_changes
 from kneec.diff.members import MemberDiff
-from kneec.diff.minutes import Budget, Cause, budgets, split_by_cause
+from kneec.diff.minutes import CostChange, SideCost, price_sides, split_by_cause
 from kneec.diff.oof import Oof, measure
 from kneec.diff.plugins import PluginEdit, plugin_edits
 from kneec.diff.roster import Roster
 from kneec.diff.sides import Side, read_pair
 from kneec.diff.stored_files import stored_file_changes
-from kneec.diff.weights import Blends
+from kneec.diff.weights import BlendComparer
 from kneec.render.buildable import BuildCheck
-from kneec.spec.verified import Status, verification_status
+from kneec.spec.verified import VerificationStatus, verification_status
 
 _COMPARED_ELSEWHERE = ("name", "groups", "families", "blends", "wheels", "code_archive")
 
@@ -30,15 +30,15 @@ class Diff:
     members: MemberDiff
     weights: Mapping[str, Mapping[str, tuple[float, float]]]
     """By finding, each family whose weight in the submission moved, before and after."""
-    old_budget: Budget | None
-    new_budget: Budget | None
-    causes: tuple[Cause, ...]
+    old_budget: SideCost | None
+    new_budget: SideCost | None
+    causes: tuple[CostChange, ...]
     plugins: tuple[PluginEdit, ...]
     build_check: BuildCheck | None
     """What `build` makes of the new side, or None if that is absent or invalid."""
     oof: Oof | None
-    old_verification: Mapping[str, Status] = field(default_factory=dict)
-    new_verification: Mapping[str, Status] = field(default_factory=dict)
+    old_verification: Mapping[str, VerificationStatus] = field(default_factory=dict)
+    new_verification: Mapping[str, VerificationStatus] = field(default_factory=dict)
     """For each family of a side, whether `kneec verify` has passed it as it is there."""
 
     @property
@@ -68,10 +68,10 @@ def diff_specs(old: Path | str, new: Path | str, *, oof: bool = True) -> Diff:
 
 def compare(old: Side, new: Side, *, oof: bool = True) -> Diff:
     if new.errors:
-        return Diff(old, new, (), MemberDiff(), {}, *budgets(old, new, {}), (), (), None, None)
+        return Diff(old, new, (), MemberDiff(), {}, *price_sides(old, new, {}), (), (), None, None)
     roster = Roster(old, new)
-    blends = Blends(old, new, roster.kept_families)
-    before, after = budgets(old, new, roster.kept_families)
+    blends = BlendComparer(old, new, roster.kept_families)
+    before, after = price_sides(old, new, roster.kept_families)
     check = _check_build(new, after)
     changes = [*roster.changes(), *blends.changes(), *_settings(old, new)]
     if before and after:
@@ -106,11 +106,11 @@ def compare(old: Side, new: Side, *, oof: bool = True) -> Diff:
     )
 
 
-def _verification(side: Side) -> dict[str, Status]:
+def _verification(side: Side) -> dict[str, VerificationStatus]:
     return verification_status(side.catalog, side.families.values()) if side.spec else {}
 
 
-def _check_build(side: Side, budget: Budget | None) -> BuildCheck | None:
+def _check_build(side: Side, budget: SideCost | None) -> BuildCheck | None:
     return side.check_build(budget.cost if budget and not budget.unpriced else None)
 
 
@@ -128,7 +128,7 @@ def _settings(old: Side, new: Side) -> Iterator[Change]:
     yield from field_changes("plan", SPEC, old.plan, new.plan, skip=_COMPARED_ELSEWHERE)
 
 
-def _prices(old: Side, new: Side, before: Budget, after: Budget, *, explained: bool) -> list[Change]:
+def _prices(old: Side, new: Side, before: SideCost, after: SideCost, *, explained: bool) -> list[Change]:
     """The profile is no part of a Plan, and counts only where it moves this plan's figures."""
     same_figures = all(map(equal, before.figures, after.figures)) and before.unpriced == after.unpriced
     was, now = old.catalog.kaggle_profile, new.catalog.kaggle_profile

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-from kneec.cost.basis import BasisShares, basis_shares, weakest
+from kneec.cost.basis import BasisShares, basis_shares, least_reliable
 from kneec.cost.estimate import BLEND, START, TERMS, Cost, CostTerm, charges_by_family, price
 from kneec.cost.sharing import Charges, merge_charges
 from kneec.diff.changes import Scope, equal
@@ -18,7 +18,7 @@ _Priced = dict[tuple[Family, Group], Charges]
 
 
 @dataclass(frozen=True)
-class Budget:
+class SideCost:
     """One side's cost against its limits."""
 
     plan: Plan
@@ -42,7 +42,7 @@ class Budget:
 
 
 @dataclass(frozen=True)
-class Cause:
+class CostChange:
     """The minutes that one family or group adds, by term. All causes add up to the total change."""
 
     scope: Scope
@@ -56,7 +56,7 @@ class Cause:
         return math.fsum(self.terms.values())
 
 
-def change_basis(causes: Iterable[Cause], terms: Collection[CostTerm] = TERMS) -> BasisShares:
+def change_basis(causes: Iterable[CostChange], terms: Collection[CostTerm] = TERMS) -> BasisShares:
     """How much of what these causes move, up or down, is measured, published and estimated."""
     return basis_shares(
         (abs(minutes), cause.bases[term])
@@ -66,24 +66,26 @@ def change_basis(causes: Iterable[Cause], terms: Collection[CostTerm] = TERMS) -
     )
 
 
-def budgets(old: Side, new: Side, kept: Mapping[str, str]) -> tuple[Budget | None, Budget | None]:
+def price_sides(old: Side, new: Side, kept: Mapping[str, str]) -> tuple[SideCost | None, SideCost | None]:
     """The kept families pay for shared work, so a newcomer costs what it adds, and a leaver what it saves."""
     priced: _Priced = {}
     one_profile = old.spec and new.spec and old.catalog.kaggle_profile == new.catalog.kaggle_profile
-    return _budget(old, kept.keys(), priced), _budget(new, kept.values(), priced if one_profile else {})
+    return _price_side(old, kept.keys(), priced), _price_side(
+        new, kept.values(), priced if one_profile else {}
+    )
 
 
-def _budget(side: Side, payers: Collection[str], priced: _Priced) -> Budget | None:
+def _price_side(side: Side, payers: Collection[str], priced: _Priced) -> SideCost | None:
     if side.plan is None:
         return None
     profile = side.catalog.kaggle_profile
     own, _ = charges_by_family(side.plan, profile, priced)
     charges = merge_charges(list(own.values()), [own[name] for name in payers if name in own])
     cost = price(charges.values(), profile, side.plan.competition.hidden_studies)
-    return Budget(side.plan, cost, tuple(name for name in side.shares if name not in own))
+    return SideCost(side.plan, cost, tuple(name for name in side.shares if name not in own))
 
 
-def split_by_cause(old: Budget | None, new: Budget | None, roster: Roster) -> tuple[Cause, ...]:
+def split_by_cause(old: SideCost | None, new: SideCost | None, roster: Roster) -> tuple[CostChange, ...]:
     """The largest first."""
     sums: dict[tuple[Scope, str], dict[CostTerm, list[float]]] = {}
     bases: dict[tuple[tuple[Scope, str], CostTerm], list[CostBasis]] = {}
@@ -104,5 +106,5 @@ def split_by_cause(old: Budget | None, new: Budget | None, roster: Roster) -> tu
     causes = []
     for key, terms in sums.items():
         if moved := {term: now - was for term, (was, now) in terms.items() if not equal(was, now)}:
-            causes.append(Cause(*key, moved, {term: weakest(bases[key, term]) for term in moved}))
+            causes.append(CostChange(*key, moved, {term: least_reliable(bases[key, term]) for term in moved}))
     return tuple(sorted(causes, key=lambda cause: (-round(abs(cause.minutes), 6), cause.subject)))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
-from kneec.diff.changes import Change, Effect, arrow, equal, former
+from kneec.diff.changes import Change, Effect, arrow, equal, removed_name
 from kneec.diff.fields import field_changes
 from kneec.diff.members import MemberComparer, MemberDiff
 from kneec.diff.pairing import pair_up
@@ -61,7 +61,7 @@ class Roster:
         return whole
 
     def group_now(self, was: str) -> str:
-        return self.kept_groups.get(was) or former(was, was in self.new.inputs)
+        return self.kept_groups.get(was) or removed_name(was, was in self.new.inputs)
 
     def _is_renamed(self, was: str, name: str) -> bool:
         old, new = self.old.families.get(was), self.new.families.get(name)

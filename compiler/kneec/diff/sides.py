@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from kneec.base.errors import InputError, Problem, nearest
+from kneec.base.errors import InputError, Problem, closest_match
 from kneec.base.files import DISK, Files, exists
 from kneec.base.git import Repository, Revision
 from kneec.cost.estimate import Cost
@@ -19,7 +19,7 @@ from kneec_runtime.plan import Blend, Family, Group, Input, Plan, family_shares
 # A revision may hold a colon only in braces, as in `main@{yesterday 18:00}`.
 _AT_REVISION = re.compile(r"((?:[^:{]|\{[^}]*\})+):(.+)", re.DOTALL)
 
-Weights = dict[str, float]
+FindingWeights = dict[str, float]
 """By finding, without the zeros."""
 
 
@@ -59,12 +59,12 @@ class Side:
         return {blend.name: blend for blend in self.plan.blends} if self.plan else {}
 
     @cached_property
-    def shares(self) -> dict[str, Weights]:
+    def shares(self) -> dict[str, FindingWeights]:
         """Every family's weight in the submission."""
         shares = family_shares(self.plan.blends) if self.plan else {}
         return {name: self.by_finding(weights) for name, weights in shares.items()}
 
-    def by_finding(self, weights: tuple[float, ...]) -> Weights:
+    def by_finding(self, weights: tuple[float, ...]) -> FindingWeights:
         return {finding: weight for finding, weight in zip(self.findings, weights, strict=True) if weight}
 
     @property
@@ -99,7 +99,7 @@ def no_such_spec(side: Side) -> Problem:
     """Suggests a neighbour on disk, or a spec in `specs/` for a bare name."""
     folders = (side.path.parent, side.path.parent / "specs")
     specs = {path.stem: path for folder in reversed(folders) for path in specs_in(folder)}
-    near = nearest(side.path.stem, specs)
+    near = closest_match(side.path.stem, specs)
     help = f"did you mean {DISK.label(specs[near])}?" if near else None
     return Problem(f"there is no spec {side.label}", help=help)
 
@@ -125,10 +125,10 @@ def _locate(typed: str, closing: ExitStack) -> tuple[Path, Files]:
     revision = closing.enter_context(Repository(from_here.parent)).revision(match[1])
     if match[2].startswith(("./", "../", "~/")):
         return from_here, revision
-    return _meant(match[2], revision), revision
+    return _resolve_revision_path(match[2], revision), revision
 
 
-def _meant(typed: str, revision: Revision) -> Path:
+def _resolve_revision_path(typed: str, revision: Revision) -> Path:
     """Git counts from the repository's root, and people in a subfolder from where they are."""
     readings = list(dict.fromkeys([revision.repository.root / typed, Path.cwd() / typed]))
     found = [path for path in readings if exists(path, revision) or exists(path, DISK)]

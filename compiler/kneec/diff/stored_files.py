@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kneec.base.file_hashes import remembered_sha256
+from kneec.base.file_hashes import cached_sha256
 from kneec.base.files import DISK, read_limited
 from kneec.base.git import Revision
 from kneec.base.text import counted
@@ -38,7 +38,7 @@ class _StoredFile:
 
     @property
     def sha256(self) -> str | None:
-        return remembered_sha256(self.local) if self.local and self.is_on_disk else self.part.sha256
+        return cached_sha256(self.local) if self.local and self.is_on_disk else self.part.sha256
 
 
 def stored_file_changes(roster: Roster) -> Iterator[Change]:

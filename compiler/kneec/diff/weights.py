@@ -4,22 +4,22 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 
 from kneec.base.text import counted
-from kneec.diff.changes import Change, Scope, equal, former, weight_text
+from kneec.diff.changes import Change, Scope, equal, removed_name, weight_text
 from kneec.diff.fields import field_changes
 from kneec.diff.pairing import pair_up
-from kneec.diff.sides import Side, Weights
+from kneec.diff.sides import FindingWeights, Side
 from kneec_runtime.plan import ROOT, Blend, source_shares
 
-Source = tuple[Scope, str]
-Column = dict[Source, float]
+BlendSource = tuple[Scope, str]
+FindingColumn = dict[BlendSource, float]
 """One blend's weights in one finding."""
-Move = tuple[float, float, str | None]
+WeightChange = tuple[float, float, str | None]
 """A weight before and after, and what that follows from."""
 
 SUBMISSION = "(submission)"
 
 
-class _Tree:
+class _BlendTree:
     """`families` and `blends` give the names under which sources are compared and shown."""
 
     def __init__(self, side: Side, families: Mapping[str, str]) -> None:
@@ -44,11 +44,11 @@ class _Tree:
         self.contents[name] = hash((blend.reducer, blend.fold_reducer, frozenset(terms)))
         self.leaves[name] = leaves
 
-    def columns(self, name: str | None) -> dict[str, Column]:
+    def columns(self, name: str | None) -> dict[str, FindingColumn]:
         """Only for the findings in which the blend counts: its other weights reach no prediction."""
         if name is None or name not in self.blends:
             return {}
-        columns: dict[str, Column] = {finding: {} for finding in self.shares[name]}
+        columns: dict[str, FindingColumn] = {finding: {} for finding in self.shares[name]}
         for term in self.side.blends[name].terms:
             source = self._source(term.source)
             for finding, weight in self.side.by_finding(term.weights).items():
@@ -56,22 +56,22 @@ class _Tree:
                     columns[finding][source] = weight
         return columns
 
-    def _source(self, name: str) -> Source:
+    def _source(self, name: str) -> BlendSource:
         return (
             ("blend", self.blends[name]) if name in self.blends else ("family", self.families.get(name, name))
         )
 
-    def member_counts(self) -> dict[Source, int]:
+    def member_counts(self) -> dict[BlendSource, int]:
         return {self._source(name): len(family.members) for name, family in self.side.families.items()}
 
 
-def _rounded(weights: Weights) -> Hashable:
+def _rounded(weights: FindingWeights) -> Hashable:
     return frozenset((finding, round(weight, 9)) for finding, weight in weights.items())
 
 
-class Blends:
+class BlendComparer:
     def __init__(self, old: Side, new: Side, kept_families: Mapping[str, str]) -> None:
-        self.old, self.new = was, now = _Tree(old, kept_families), _Tree(new, {})
+        self.old, self.new = was, now = _BlendTree(old, kept_families), _BlendTree(new, {})
         self.findings = tuple(dict.fromkeys(new.findings + old.findings))
         self._nested = {leaf for t in (was, now) for name, own in t.leaves.items() if name for leaf in own}
         before, after = was.member_counts(), now.member_counts()
@@ -89,7 +89,7 @@ class Blends:
             lambda a, b: a == b or was.leaves[a] & now.leaves[b],
         )
         self._pairs = [(ROOT, ROOT), *pairs]
-        was.blends |= dict(pairs) | {name: former(name, name in now.blends) for name in self._removed}
+        was.blends |= dict(pairs) | {name: removed_name(name, name in now.blends) for name in self._removed}
 
     def changes(self) -> Iterator[Change]:
         old, new = self.old.side.blends, self.new.side.blends
@@ -124,7 +124,7 @@ class Blends:
 
     def _weights(self, was: str | None, name: str | None, shown: str) -> Iterator[Change]:
         before, after = self.old.columns(was), self.new.columns(name)
-        moves: dict[tuple[Source, Move], list[str]] = {}
+        moves: dict[tuple[BlendSource, WeightChange], list[str]] = {}
         for finding in self.findings:
             # Where a kept blend starts or stops counting, its own weight says so.
             if was and name and not (finding in before and finding in after):
@@ -148,7 +148,9 @@ class Blends:
             move = was, now, "the blends above it"
             yield self._change(("family", name), "share", "overall weight", move, findings)
 
-    def _change(self, source: Source, field: str, what: str, move: Move, findings: list[str]) -> Change:
+    def _change(
+        self, source: BlendSource, field: str, what: str, move: WeightChange, findings: list[str]
+    ) -> Change:
         was, now, because = move
         text = f"{what} {weight_text(was, now)} in {in_findings(findings, self.findings)}"
         return Change(*source, field, text, "blend", was, now, because, tuple(findings), weight=what)
@@ -167,7 +169,9 @@ def _whole(name: str, blend: Blend, field: str) -> Change:
     return Change("blend", name, field, text, "blend")
 
 
-def _moves(old: Column, new: Column, growth: Mapping[Source, float]) -> Iterator[tuple[Source, Move]]:
+def _moves(
+    old: FindingColumn, new: FindingColumn, growth: Mapping[BlendSource, float]
+) -> Iterator[tuple[BlendSource, WeightChange]]:
     ratios = {source: new[source] / old[source] for source in old if source in new}
     causes = [
         f"{verb} {next(iter(sources))[1] if len(sources) == 1 else f'{len(sources)} others'}"
@@ -188,9 +192,9 @@ def _moves(old: Column, new: Column, growth: Mapping[Source, float]) -> Iterator
             yield source, (was, now, " and ".join(causes) or None if source in rescaled else None)
 
 
-def _largest_alike(ratios: Mapping[Source, float]) -> set[Source]:
+def _largest_alike(ratios: Mapping[BlendSource, float]) -> set[BlendSource]:
     """The sources that kept their proportions to each other, if one such set is larger than any other."""
-    sets: list[set[Source]] = []
+    sets: list[set[BlendSource]] = []
     last = 0.0
     for source, ratio in sorted(ratios.items(), key=lambda item: item[1]):
         if not sets or not equal(ratio, last):

@@ -14,14 +14,14 @@ import requests
 
 from kneec.base.errors import CheckError
 from kneec.kaggle.account import SIGN_IN, Account, sign_in, with_timeouts
-from kneec.kaggle.failures import Refused, explain, http_status, retry_after
+from kneec.kaggle.failures import RequestRefused, explain_failure, http_status, retry_after
 from kneec.kaggle.waiting import WAITS
 
 Result = TypeVar("Result")
 _PAGE_SIZE = 100
 
 
-def message(kind: Any, **fields: Any) -> Any:
+def make_request(kind: Any, **fields: Any) -> Any:
     """One of the client's request objects, which take no arguments."""
     request = kind()
     for name, value in fields.items():
@@ -79,7 +79,9 @@ class Kaggle:
     def _sign_in_again(self, *, renew: bool) -> None:
         account = sign_in(renew=renew)
         if account.name != self._account.name:
-            raise Refused(f"the Kaggle sign-in of {self._account.name} is no longer valid", 401, SIGN_IN)
+            raise RequestRefused(
+                f"the Kaggle sign-in of {self._account.name} is no longer valid", 401, SIGN_IN
+            )
         self._account = replace(account, secrets=account.secrets + self._account.secrets)
 
     def read(self, what: str, method: str, request: Any) -> Any:
@@ -91,7 +93,7 @@ class Kaggle:
         for _ in range(2):
             try:
                 return self.read(what, method, request)
-            except Refused as refusal:
+            except RequestRefused as refusal:
                 if not refusal.is_absent:
                     raise
         return None
@@ -129,8 +131,8 @@ class Kaggle:
                 return action()
             except (requests.RequestException, KeyError, ValueError) as error:
                 # The client raises the last two for a reply that is not JSON or names an unknown state.
-                failure, asked = explain(what, error, self.redact), retry_after(error)
-            may_retry = failure.status == 429 if isinstance(failure, Refused) else repeatable
+                failure, asked = explain_failure(what, error, self.redact), retry_after(error)
+            may_retry = failure.status == 429 if isinstance(failure, RequestRefused) else repeatable
             if not may_retry or attempt >= WAITS.attempts:
                 break
             time.sleep(min(max(WAITS.first_delay * 2 ** (attempt - 1), asked), WAITS.longest_delay))

@@ -41,13 +41,13 @@ def fetch(mount: Mount, file: str, *, sha256: str | None = None) -> Path:
     return copy
 
 
-def _home(sha256: str, file: str) -> Path:
+def _cache_path(sha256: str, file: str) -> Path:
     """By contents, and under its own name, whose ending may tell its format."""
     return cache_folder("files") / sha256 / PurePosixPath(file).name
 
 
 def _cached(sha256: str | None, file: str) -> Path | None:
-    if sha256 and (path := _home(sha256, file)).is_file() and file_sha256(path) == sha256:
+    if sha256 and (path := _cache_path(sha256, file)).is_file() and file_sha256(path) == sha256:
         return path
     return None
 
@@ -59,12 +59,12 @@ def _download(kaggle: "Kaggle", mount: Mount, version: int, file: str) -> Path:
         draft = Path(folder, "download")
         address = kaggle.retrying(
             f"download {file} from {mount}",
-            lambda: sources.save(sources.open_file(kaggle, mount, version, file), draft, file),
+            lambda: sources.save_response(sources.open_file(kaggle, mount, version, file), draft, file),
         )
         # Kaggle serves some files zipped, under their own name plus `.zip`.
         if unquote(urlsplit(address).path).endswith(f"{PurePosixPath(file).name}.zip"):
             draft = _unzip(draft, file)
-        home = _home(file_sha256(draft), file)
+        home = _cache_path(file_sha256(draft), file)
         home.parent.mkdir(exist_ok=True)
         return draft.replace(home)
 

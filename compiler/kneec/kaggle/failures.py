@@ -22,7 +22,7 @@ class RequestFailure(CheckError):
         return self.problems[0].message
 
 
-class Refused(RequestFailure):
+class RequestRefused(RequestFailure):
     """Kaggle rejected the request. A push or submission may nevertheless exist, so check before saying so."""
 
     def __init__(self, reason: str, status: int = 200, help: str | None = None) -> None:
@@ -34,29 +34,31 @@ class Refused(RequestFailure):
         """Whether Kaggle said "not found". It gives the same answer for something that is private."""
         return self.status in (403, 404)
 
-    def with_help(self, help: str) -> "Refused":
+    def with_help(self, help: str) -> "RequestRefused":
         """The same refusal with this help text, unless it already has one."""
-        return Refused(self.reason, self.status, self.problems[0].help or help)
+        return RequestRefused(self.reason, self.status, self.problems[0].help or help)
 
 
-class Unanswered(RequestFailure):
+class RequestUnanswered(RequestFailure):
     """No usable reply came, so the request may or may not have taken effect."""
 
 
-def explain(what: str, error: Exception, redact: Callable[[str], str]) -> Refused | Unanswered:
+def explain_failure(
+    what: str, error: Exception, redact: Callable[[str], str]
+) -> RequestRefused | RequestUnanswered:
     """Turn an exception from the client into a message that holds no secret."""
     if not isinstance(error, requests.HTTPError) or error.response is None:
-        return Unanswered(f"could not {what}: {_cause(error)}", help="run the command again")
+        return RequestUnanswered(f"could not {what}: {_cause(error)}", help="run the command again")
     status, is_sign_in = http_status(error), error.response.url.endswith(_SIGNING_IN)
     words = "" if is_sign_in else _reason(error.response)
     reason = " ".join(redact(words).split())[:_LONGEST_REASON]
     text = f"could not {what}: Kaggle answered {status}" + (f": {reason}" if reason else "")
     if status >= 500 or status == 408:
-        return Unanswered(text, help="run the command again later")
+        return RequestUnanswered(text, help="run the command again later")
     if is_sign_in and status != 429:
         # Reported as 401, so that a refused sign-in is never taken for a missing kernel or dataset.
-        return Refused(f"{text} to the sign-in", 401, SIGN_IN)
-    return Refused(text, status, {401: SIGN_IN, 429: "run the command again later"}.get(status))
+        return RequestRefused(f"{text} to the sign-in", 401, SIGN_IN)
+    return RequestRefused(text, status, {401: SIGN_IN, 429: "run the command again later"}.get(status))
 
 
 def _body(response: requests.Response) -> dict[str, Any]:

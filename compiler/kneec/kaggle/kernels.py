@@ -9,8 +9,8 @@ from typing import Any
 from kagglesdk.kernels.types import kernels_api_service as api
 from kagglesdk.kernels.types.kernels_enums import KernelsListSortType, KernelsListViewType
 
-from kneec.kaggle.connection import Kaggle, in_utc, message
-from kneec.kaggle.failures import Refused, Unanswered
+from kneec.kaggle.connection import Kaggle, in_utc, make_request
+from kneec.kaggle.failures import RequestRefused, RequestUnanswered
 from kneec.kaggle.waiting import WAITS, polls
 from kneec_runtime.plan import digest
 
@@ -20,7 +20,7 @@ ENDED_STATES = ("complete", "error", "cancel_acknowledged")
 
 
 @dataclass(frozen=True)
-class Version:
+class KernelVersion:
     number: int
     id: int
     script: str
@@ -41,19 +41,21 @@ def script_digest(script: str) -> str:
     return digest("\n".join(script.splitlines()))[:20]
 
 
-def _about(kind: Any, kernel: str, version: int | None) -> Any:
+def _kernel_request(kind: Any, kernel: str, version: int | None) -> Any:
     owner, slug = kernel.split("/")
-    return message(kind, user_name=owner, kernel_slug=slug, version_label=f"v{version}" if version else None)
+    return make_request(
+        kind, user_name=owner, kernel_slug=slug, version_label=f"v{version}" if version else None
+    )
 
 
-def find_version(kaggle: Kaggle, kernel: str, number: int | None = None) -> Version | None:
+def find_version(kaggle: Kaggle, kernel: str, number: int | None = None) -> KernelVersion | None:
     """The newest, unless a number is given."""
-    request = _about(api.ApiGetKernelRequest, kernel, number)
+    request = _kernel_request(api.ApiGetKernelRequest, kernel, number)
     reply = kaggle.find(f"look up the kernel {kernel}", f"{_SERVICE}.get_kernel", request)
     if reply is None or reply.metadata is None:
         return None
     about = reply.metadata
-    return Version(
+    return KernelVersion(
         number=number or about.current_version_number,
         id=about.id,
         script=reply.blob.source if reply.blob else "",
@@ -64,7 +66,7 @@ def find_version(kaggle: Kaggle, kernel: str, number: int | None = None) -> Vers
     )
 
 
-def find_own_version(kaggle: Kaggle, kernel: str, number: int | None = None) -> Version | None:
+def find_own_version(kaggle: Kaggle, kernel: str, number: int | None = None) -> KernelVersion | None:
     """Like `find_version`, but None only if nothing else on Kaggle shows that the version exists.
 
     Kaggle answers 403 both for a missing kernel and during a temporary fault. Mistaking the second for the
@@ -75,17 +77,19 @@ def find_own_version(kaggle: Kaggle, kernel: str, number: int | None = None) -> 
             return version
         if not (find_run_state(kaggle, kernel, number) if number else _is_listed(kaggle, kernel)):
             return None
-    raise Unanswered(f"the kernel {kernel} exists, but Kaggle will not show it", help="run the command again")
+    raise RequestUnanswered(
+        f"the kernel {kernel} exists, but Kaggle will not show it", help="run the command again"
+    )
 
 
 def _is_listed(kaggle: Kaggle, kernel: str) -> bool:
     """Whether the kernel is among the account's own."""
     view = {"group": KernelsListViewType.PROFILE, "sort_by": KernelsListSortType.DATE_RUN}
-    request = message(api.ApiListKernelsRequest, search=kernel.partition("/")[2], **view)
+    request = make_request(api.ApiListKernelsRequest, search=kernel.partition("/")[2], **view)
     pages = kaggle.pages("list your kernels", f"{_SERVICE}.list_kernels", request)
     try:
         return any(listed.ref.lower() == kernel for page in pages for listed in page.kernels)
-    except Refused as refusal:
+    except RequestRefused as refusal:
         if refusal.status == 404:
             return False
         raise
@@ -94,7 +98,7 @@ def _is_listed(kaggle: Kaggle, kernel: str) -> bool:
 def save_version(kaggle: Kaggle, script: str, metadata: dict[str, Any]) -> tuple[int, list[str]]:
     """Starts a run. Returns its version, and the sources that Kaggle left out of it."""
     same = ("language", "kernel_type", "is_private", "enable_gpu", "enable_tpu", "enable_internet")
-    request = message(
+    request = make_request(
         api.ApiSaveKernelRequest,
         slug=metadata["id"],
         new_title=metadata["title"],
@@ -108,15 +112,17 @@ def save_version(kaggle: Kaggle, script: str, metadata: dict[str, Any]) -> tuple
     reply = kaggle.send(what, f"{_SERVICE}.save_kernel", request)
     missing = [name for kind in _KINDS for name in getattr(reply, f"invalid_{kind}_sources")]
     if reply.error or (missing and not reply.version_number):
-        raise Refused(f"could not {what}: {kaggle.redact(reply.error) or 'no ' + ', '.join(missing)}")
+        raise RequestRefused(f"could not {what}: {kaggle.redact(reply.error) or 'no ' + ', '.join(missing)}")
     if not reply.version_number:
-        raise Unanswered(f"could not {what}: Kaggle's reply names no version", help="run the command again")
+        raise RequestUnanswered(
+            f"could not {what}: Kaggle's reply names no version", help="run the command again"
+        )
     return reply.version_number, missing
 
 
 def run_state(kaggle: Kaggle, kernel: str, version: int) -> tuple[str, str]:
     """Kaggle's word for the run in lower case, such as `queued`, and its reason if the run failed."""
-    request = _about(api.ApiGetKernelSessionStatusRequest, kernel, version)
+    request = _kernel_request(api.ApiGetKernelSessionStatusRequest, kernel, version)
     return kaggle.state(f"get the status of {kernel}", f"{_SERVICE}.get_kernel_session_status", request)
 
 
@@ -124,7 +130,7 @@ def find_run_state(kaggle: Kaggle, kernel: str, version: int) -> str | None:
     """The state that `run_state` gives, or None if Kaggle knows no such run."""
     try:
         return run_state(kaggle, kernel, version)[0]
-    except Refused as refusal:
+    except RequestRefused as refusal:
         if refusal.is_absent:
             return None
         raise
@@ -137,7 +143,7 @@ def is_active(kaggle: Kaggle, kernel: str, version: int) -> bool:
 
 def list_output(kaggle: Kaggle, kernel: str, version: int | None = None) -> tuple[dict[str, str], str]:
     """The address of each output file, and the log."""
-    request = _about(api.ApiListKernelSessionOutputRequest, kernel, version)
+    request = _kernel_request(api.ApiListKernelSessionOutputRequest, kernel, version)
     pages = list(kaggle.pages(f"list {kernel}'s output", f"{_SERVICE}.list_kernel_session_output", request))
     addresses = {file.file_name: file.url for page in pages for file in page.files}
     return addresses, kaggle.redact(_log_text(pages[0].log))

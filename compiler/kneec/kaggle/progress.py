@@ -15,7 +15,7 @@ def note(text: str) -> None:
 
 
 @contextmanager
-def transfer(what: str, size: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
+def transfer_progress(what: str, size: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Gives a function to call with each count of bytes. A terminal gets a bar, a log only one line."""
     note(f"{what} ({filesize.decimal(size)})" if size else what)
     columns = (

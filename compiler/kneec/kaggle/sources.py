@@ -14,9 +14,9 @@ from kagglesdk.models.types.model_enums import ModelFramework
 
 from kneec.base.errors import CheckError, InputError, suggest
 from kneec.kaggle import kernels
-from kneec.kaggle.connection import Kaggle, in_utc, message
-from kneec.kaggle.failures import Refused
-from kneec.kaggle.progress import note, transfer
+from kneec.kaggle.connection import Kaggle, in_utc, make_request
+from kneec.kaggle.failures import RequestRefused
+from kneec.kaggle.progress import note, transfer_progress
 from kneec.kaggle.waiting import WAITS, polls
 from kneec_runtime.plan import Mount
 
@@ -25,7 +25,7 @@ _FRAMEWORKS = {f.name.removeprefix("MODEL_FRAMEWORK_").replace("_", "").lower():
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceVersion:
     """The newest version, which is the one that a kernel is given."""
 
     version: int
@@ -47,34 +47,38 @@ def describe(kaggle: Kaggle, mount: Mount) -> str:
     return f"{mount.kind} {reference(kaggle, mount)}"
 
 
-def _about(kind: Any, kaggle: Kaggle, mount: Mount, **fields: Any) -> Any:
+def _source_request(kind: Any, kaggle: Kaggle, mount: Mount, **fields: Any) -> Any:
     owner = mount.owner or kaggle.user
     if mount.kind == "dataset":
-        return message(kind, owner_slug=owner, dataset_slug=mount.slug, **fields)
+        return make_request(kind, owner_slug=owner, dataset_slug=mount.slug, **fields)
     model, framework, variation, version = mount.slug.split("/")
     if (known := _FRAMEWORKS.get(framework.lower().replace("-", "").replace("_", ""))) is None:
         raise InputError(f"unknown framework {framework!r} in {mount}", help=suggest(framework, _FRAMEWORKS))
     fields |= {"model_slug": model, "instance_slug": variation, "version_number": int(version)}
-    return message(kind, owner_slug=owner, framework=known, **fields)
+    return make_request(kind, owner_slug=owner, framework=known, **fields)
 
 
-def find_source(kaggle: Kaggle, mount: Mount) -> Source | None:
+def find_source(kaggle: Kaggle, mount: Mount) -> SourceVersion | None:
     """None if it does not exist or is not shared with the account."""
     what = f"look up the {describe(kaggle, mount)}"
     if mount.kind == "kernel":
         kernel = kernels.find_version(kaggle, reference(kaggle, mount))
-        return Source(kernel.number, kernel.id, kernel.started) if kernel else None
+        return SourceVersion(kernel.number, kernel.id, kernel.started) if kernel else None
     if mount.kind == "model":
-        request = _about(models.ApiListModelInstanceVersionFilesRequest, kaggle, mount)
+        request = _source_request(models.ApiListModelInstanceVersionFilesRequest, kaggle, mount)
         listing = kaggle.find(what, f"{_MODELS}.list_model_instance_version_files", request)
-        return None if listing is None else Source(request.version_number)
-    reply = kaggle.find(what, f"{DATASETS}.get_dataset", _about(datasets.ApiGetDatasetRequest, kaggle, mount))
+        return None if listing is None else SourceVersion(request.version_number)
+    reply = kaggle.find(
+        what, f"{DATASETS}.get_dataset", _source_request(datasets.ApiGetDatasetRequest, kaggle, mount)
+    )
     if reply is None:
         return None
-    return Source(reply.current_version_number, reply.id, in_utc(reply.last_updated), not reply.is_private)
+    return SourceVersion(
+        reply.current_version_number, reply.id, in_utc(reply.last_updated), not reply.is_private
+    )
 
 
-def require_source(kaggle: Kaggle, mount: Mount) -> Source:
+def require_source(kaggle: Kaggle, mount: Mount) -> SourceVersion:
     if (source := find_source(kaggle, mount)) is None:
         help = "check its name in the catalog; a private one needs `kaggle auth login`"
         raise CheckError(
@@ -85,12 +89,12 @@ def require_source(kaggle: Kaggle, mount: Mount) -> Source:
 
 def dataset_state(kaggle: Kaggle, mount: Mount) -> str | None:
     """Such as `ready`. Kaggle gives None for other people's datasets too."""
-    request = _about(datasets.ApiGetDatasetStatusRequest, kaggle, mount)
+    request = _source_request(datasets.ApiGetDatasetStatusRequest, kaggle, mount)
     try:
         return kaggle.state(
             f"get the status of the {describe(kaggle, mount)}", f"{DATASETS}.get_dataset_status", request
         )[0]
-    except Refused as refusal:
+    except RequestRefused as refusal:
         if refusal.is_absent:
             return None
         raise
@@ -117,18 +121,18 @@ def file_sizes(kaggle: Kaggle, mount: Mount, wanted: Collection[str]) -> dict[st
     if mount.kind == "kernel":
         addresses, _ = kernels.list_output(kaggle, reference(kaggle, mount))
         return {
-            name: kaggle.retrying(what, partial(_measure, kaggle, address)) if name in wanted else None
+            name: kaggle.retrying(what, partial(_remote_size, kaggle, address)) if name in wanted else None
             for name, address in addresses.items()
         }
     if mount.kind == "model":
-        request = _about(models.ApiListModelInstanceVersionFilesRequest, kaggle, mount)
+        request = _source_request(models.ApiListModelInstanceVersionFilesRequest, kaggle, mount)
         pages = kaggle.pages(what, f"{_MODELS}.list_model_instance_version_files", request)
         return {file.name: file.size for page in pages for file in page.files}
-    request = _about(datasets.ApiListDatasetFilesRequest, kaggle, mount)
+    request = _source_request(datasets.ApiListDatasetFilesRequest, kaggle, mount)
     sizes: dict[str, int | None] = {}
     for page in kaggle.pages(what, f"{DATASETS}.list_dataset_files", request):
         if page.error_message:
-            raise Refused(f"could not {what}: {kaggle.redact(page.error_message)}")
+            raise RequestRefused(f"could not {what}: {kaggle.redact(page.error_message)}")
         sizes |= {file.name: int(file.total_bytes) for file in page.dataset_files}
     return sizes
 
@@ -138,15 +142,15 @@ def open_file(kaggle: Kaggle, mount: Mount, version: int, file: str) -> requests
     if mount.kind == "kernel":
         addresses, _ = kernels.list_output(kaggle, reference(kaggle, mount), version)
         if file not in addresses:
-            raise Refused(f"the {describe(kaggle, mount)} has no {file}", 404)
+            raise RequestRefused(f"the {describe(kaggle, mount)} has no {file}", 404)
         return open_address(kaggle, addresses[file])
     if mount.kind == "model":
         method = f"{_MODELS}.download_model_instance_version"
-        request = _about(models.ApiDownloadModelInstanceVersionRequest, kaggle, mount, path=file)
+        request = _source_request(models.ApiDownloadModelInstanceVersionRequest, kaggle, mount, path=file)
     else:
         method = f"{DATASETS}.download_dataset"
         fields = {"file_name": file, "dataset_version_number": version or None}
-        request = _about(datasets.ApiDownloadDatasetRequest, kaggle, mount, **fields)
+        request = _source_request(datasets.ApiDownloadDatasetRequest, kaggle, mount, **fields)
     response: requests.Response = kaggle.call(method, request)
     return response
 
@@ -157,12 +161,12 @@ def open_address(kaggle: Kaggle, address: str) -> requests.Response:
     return response
 
 
-def save(response: requests.Response, target: Path, name: str) -> str:
+def save_response(response: requests.Response, target: Path, name: str) -> str:
     """Writes a streamed reply, and returns the address that it came from in the end."""
     with (
         response,
         target.open("wb") as file,
-        transfer(f"downloading {name}", _stated_size(response)) as moved,
+        transfer_progress(f"downloading {name}", _stated_size(response)) as moved,
     ):
         for chunk in response.iter_content(2**20):
             moved(file.write(chunk))
@@ -174,6 +178,6 @@ def _stated_size(response: requests.Response) -> int | None:
     return int(length) if length and "Content-Encoding" not in response.headers else None
 
 
-def _measure(kaggle: Kaggle, address: str) -> int | None:
+def _remote_size(kaggle: Kaggle, address: str) -> int | None:
     with open_address(kaggle, address) as response:
         return _stated_size(response)

@@ -12,7 +12,9 @@ PushOutcome = Literal[
 ]
 """`failed` is the pushed run or its receipt, `error` the scoring run; either can end in `timeout`."""
 
-Moment = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
+Timestamp = Annotated[
+    datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))
+]
 Minutes = Annotated[float, Field(ge=0)]
 Slug = Annotated[str, Field(pattern=r"^[\w.-]+/[a-z0-9-]+$")]
 
@@ -56,8 +58,8 @@ class Entry(Frozen):
     """Digests of the two things that a push sends."""
     sources: dict[str, str] = {}
     """Kaggle's id and version of each source at the push."""
-    pushed: Moment | None = None
-    repeated: Moment | None = None
+    pushed: Timestamp | None = None
+    repeated: Timestamp | None = None
     """When a later push came back to this build."""
     measured_minutes: Minutes | None = None
     measured_studies: int | None = None
@@ -66,7 +68,7 @@ class Entry(Frozen):
     """The SHA-256 of each OOF table that was saved, which tells whether it has been edited since."""
 
     submission: int | None = None
-    submitted: Moment | None = None
+    submitted: Timestamp | None = None
     public_score: float | None = None
     private_score: float | None = None
     result_minutes: Minutes | None = None

@@ -9,7 +9,7 @@ from typing import Any
 from kneec.base.errors import InputError
 from kneec.base.files import DISK, read_limited
 from kneec.ledger.entry import Entry, now
-from kneec.ledger.lines import EXAMPLE, FORMAT, Line, group_lines, join_lines, parse_lines
+from kneec.ledger.lines import EXAMPLE, FORMAT, LedgerLine, group_lines, join_lines, parse_lines
 
 _HEADER = f"# kneec's ledger; commit it. Add an earlier result as a line like {EXAMPLE}\n"
 
@@ -53,7 +53,7 @@ class Ledger:
             self._append(at.isoformat(), after, after.model_dump(mode="json", include=changed))
         return after
 
-    def _groups(self) -> list[list[Line]]:
+    def _groups(self) -> list[list[LedgerLine]]:
         try:
             text = read_limited(DISK, self.path).decode("utf-8-sig")
         except FileNotFoundError:
@@ -64,7 +64,7 @@ class Ledger:
             raise InputError(f"{self.path} is not UTF-8 text", help="save the file as UTF-8") from None
         return group_lines(parse_lines(text, str(self.path)))
 
-    def _lines_of(self, entry: Entry) -> list[Line]:
+    def _lines_of(self, entry: Entry) -> list[LedgerLine]:
         for lines in self._groups():
             if lines[0].fields.get("id") == entry.id:
                 return lines

@@ -9,16 +9,16 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from kneec.base.errors import InputError, Place, Problem, suggest
-from kneec.ledger.entry import Entry, Moment
+from kneec.ledger.entry import Entry, Timestamp
 
 FORMAT = 1
 EXAMPLE = '{"name": "older-run", "planned_minutes": 207.7, "public_score": 0.912}'
 _CONFLICT = ("<<<<<<<", "|||||||", "=======", ">>>>>>>")
-_MOMENT: TypeAdapter[datetime] = TypeAdapter(Moment)
+_TIMESTAMP: TypeAdapter[datetime] = TypeAdapter(Timestamp)
 
 
 @dataclass(frozen=True)
-class Line:
+class LedgerLine:
     file: str
     number: int
     text: str
@@ -26,7 +26,7 @@ class Line:
     fields: dict[str, Any]
 
 
-def parse_lines(text: str, file: str) -> Iterator[Line]:
+def parse_lines(text: str, file: str) -> Iterator[LedgerLine]:
     """A line that gives no time takes that of the line above."""
     at = datetime.min.replace(tzinfo=UTC)
     for number, row in enumerate(text.replace("\r\n", "\n").split("\n"), start=1):
@@ -37,10 +37,10 @@ def parse_lines(text: str, file: str) -> Iterator[Line]:
         if (version := fields.pop("format", FORMAT)) != FORMAT:
             raise InputError(Problem(f"this line has format {version!r}", whole, "upgrade kneec"))
         try:
-            at = _MOMENT.validate_python(fields.pop("at", at))
+            at = _TIMESTAMP.validate_python(fields.pop("at", at))
         except ValidationError:
             raise InputError(Problem("`at` is not a time", whole, "write 2026-10-21T18:30:00Z")) from None
-        yield Line(file, number, row, at, fields)
+        yield LedgerLine(file, number, row, at, fields)
 
 
 def _fields(line: Place) -> dict[str, Any]:
@@ -63,15 +63,15 @@ def _fields(line: Place) -> dict[str, Any]:
     raise InputError(Problem(f"this line is not a JSON object: {cause}", place, f"a line reads {EXAMPLE}"))
 
 
-def group_lines(lines: Iterator[Line]) -> list[list[Line]]:
+def group_lines(lines: Iterator[LedgerLine]) -> list[list[LedgerLine]]:
     """The lines of each entry. Times decide the order, so that a merge may put lines anywhere."""
-    groups: dict[str | int, list[Line]] = {}
+    groups: dict[str | int, list[LedgerLine]] = {}
     for line in sorted(lines, key=lambda line: line.at):
         groups.setdefault(str(line.fields.get("id") or "") or line.number, []).append(line)
     return list(groups.values())
 
 
-def join_lines(lines: list[Line]) -> Entry:
+def join_lines(lines: list[LedgerLine]) -> Entry:
     try:
         return Entry.model_validate({key: value for line in lines for key, value in line.fields.items()})
     except ValidationError as failure:

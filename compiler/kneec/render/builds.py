@@ -19,7 +19,7 @@ from kneec_runtime.plan import Plan
 DEFAULT_OUTPUT = Path("build")
 # Beside the folders rather than in them, whose bytes must not depend on where the spec lies.
 _INDEX = ".kneec-specs.json"
-_LITTER = {"__pycache__", ".DS_Store", "Thumbs.db"}
+_IGNORED_FILES = {"__pycache__", ".DS_Store", "Thumbs.db"}
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def built_specs(output: Path = DEFAULT_OUTPUT) -> dict[str, Path]:
 
 
 def _check_replaceable(folder: Path, new: Build) -> None:
-    present = {entry.name for entry in folder.iterdir()} - _LITTER
+    present = {entry.name for entry in folder.iterdir()} - _IGNORED_FILES
     if foreign := sorted(present - new.files.keys()):
         raise refuse_overwrite(folder, f"it holds {foreign[0]}, which kneec did not write")
     if present and not (KERNEL in present and (folder / KERNEL).read_bytes().startswith(SIGNATURE.encode())):

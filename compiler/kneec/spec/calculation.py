@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from kneec.base.errors import Problem
-from kneec.base.file_hashes import remembered_sha256
+from kneec.base.file_hashes import cached_sha256
 from kneec.base.files import DISK
 from kneec.spec.catalog import Catalog
 from kneec.spec.inputs import input_with_hashes
@@ -96,7 +96,7 @@ def local_weights(catalog: Catalog, part: Part) -> Path | None:
 def current_sha256(catalog: Catalog, part: Part) -> str | None:
     """The hash of the part's local file, or else the locked one. A git revision has only its lock."""
     path = local_weights(catalog, part) if catalog.document.files is DISK else None
-    return remembered_sha256(path) if path else part.sha256
+    return cached_sha256(path) if path else part.sha256
 
 
 def repeated_members(catalog: Catalog, families: Iterable[Family]) -> dict[str, Problem]:

@@ -20,8 +20,8 @@ from kneec.spec.catalog_schema import (
 )
 from kneec.spec.families import resolve_family
 from kneec.spec.findings import declared_findings
-from kneec.spec.inheritance import Declared, inherit
-from kneec.spec.inputs import Inputs, declared_steps
+from kneec.spec.inheritance import DeclaredFamily, resolve_inheritance
+from kneec.spec.inputs import InputResolver, declared_steps
 from kneec.spec.lock_schema import (
     Lock,
     LockedFamily,
@@ -47,13 +47,13 @@ class Catalog:
     competition: Competition
     profile: Profile
     lock: Lock
-    declared: Mapping[str, Declared]
+    declared: Mapping[str, DeclaredFamily]
     """Every family."""
     families: Mapping[str, Family]
     """Those that can be built. Equal inputs are one group, under the first of their names."""
     groups: Mapping[str, Group]
     user_code: UserCode
-    declared_steps: Mapping[str, Declared]
+    declared_steps: Mapping[str, DeclaredFamily]
     steps: Mapping[str, Family]
     """The learned steps, each after those that it follows. They are locked as families are."""
 
@@ -69,7 +69,7 @@ class Catalog:
     def locate(self, typed: str) -> Path:
         return self.path.parent / os.path.expanduser(typed)  # noqa: PTH111 (pathlib raises on `~$labels.csv`)
 
-    def declaration(self, name: str) -> Declared:
+    def declaration(self, name: str) -> DeclaredFamily:
         """Of a family or a learned step, as for `model`, `entry` and the lock's checks."""
         return self.declared.get(name) or self.declared_steps[name]
 
@@ -186,16 +186,16 @@ def read_catalog(
         raise InputError(*document.problems, *error.problems) from None
     for index, name in enumerate(file.primary or ()):
         document.known(("primary", index), "reference", name, document.names("references"))
-    declared = inherit(document, file.families)
+    declared = resolve_inheritance(document, file.families)
     steps = declared_steps(document, file)
     user_code = UserCode(document, file, declared | steps, lock)
     plugins, findings, locked = user_code.plugins, competition.findings, lock.families
 
-    def resolve(family: Declared, inputs: Mapping[str, Input]) -> Family | None:
+    def resolve(family: DeclaredFamily, inputs: Mapping[str, Input]) -> Family | None:
         entry = locked.get(family.name) or LockedFamily()
         return resolve_family(document, family, file, inputs, findings, entry, plugins)
 
-    inputs = Inputs(document, file, plugins)
+    inputs = InputResolver(document, file, plugins)
     inputs.add_steps(steps, resolve)
     resolved = [family for name in sorted(declared) if (family := resolve(declared[name], inputs.settings))]
     group_of = inputs.groups(resolved, lock)

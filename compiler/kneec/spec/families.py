@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from kneec.base.yaml_document import Document
 from kneec.spec.catalog_schema import CatalogFile, ManifestEntry
 from kneec.spec.findings import by_finding, check_findings, declared_findings
-from kneec.spec.inheritance import Declared
+from kneec.spec.inheritance import DeclaredFamily
 from kneec.spec.lock_schema import LockedFamily
 from kneec.spec.members import FOLD, extra_files, list_checkpoints, resolve_members
 from kneec.spec.model_schema import CheckpointEntry
@@ -19,7 +19,7 @@ _SCORING_KEYS = {"oof", "folds", "trained_on", "seconds_per_study", "findings"}
 
 def resolve_family(
     document: Document,
-    declared: Declared,
+    declared: DeclaredFamily,
     catalog: CatalogFile,
     inputs: Mapping[str, Input],
     findings: Sequence[str],
@@ -68,11 +68,11 @@ def resolve_family(
     )
 
 
-def _takes_arrays(declared: Declared, settings: Input) -> bool:
+def _takes_arrays(declared: DeclaredFamily, settings: Input) -> bool:
     return declared.is_step or not settings.slot_sizes
 
 
-def _check_files(document: Document, declared: Declared, checkpoints: list[CheckpointEntry]) -> None:
+def _check_files(document: Document, declared: DeclaredFamily, checkpoints: list[CheckpointEntry]) -> None:
     """The lock, an upload and the receipt know a family's files by name alone."""
     entry, others = declared.entry, {}
     if frozen := entry.encoder_weights:
@@ -89,7 +89,7 @@ def _check_files(document: Document, declared: Declared, checkpoints: list[Check
             document.report(keys, message, "only `extra_files` may use it, and each checkpoint needs a fold")
 
 
-def _check_keys(document: Document, declared: Declared) -> None:
+def _check_keys(document: Document, declared: DeclaredFamily) -> None:
     entry = declared.entry
     needed = ("input", *(() if entry.model else ("encoder", "head")), "source", "checkpoints")
     if missing := [f"`{key}`" for key in needed if getattr(entry, key) is None]:
@@ -113,7 +113,7 @@ def _check_keys(document: Document, declared: Declared) -> None:
             )
 
 
-def _check_names(document: Document, declared: Declared, catalog: CatalogFile) -> bool:
+def _check_names(document: Document, declared: DeclaredFamily, catalog: CatalogFile) -> bool:
     """Whether all its sources are known and sound."""
     entry = declared.entry
     if entry.input is not None:
@@ -129,7 +129,7 @@ def _check_names(document: Document, declared: Declared, catalog: CatalogFile) -
     return all(name in catalog.sources for _, name in sources)
 
 
-def _model(declared: Declared, plugins: PluginReader) -> Model | None:
+def _model(declared: DeclaredFamily, plugins: PluginReader) -> Model | None:
     entry = declared.entry
     if entry.model:
         code = plugins.read(declared.keys("model"), entry.model, entry.options)
@@ -141,7 +141,7 @@ def _model(declared: Declared, plugins: PluginReader) -> Model | None:
     )
 
 
-def _check_combination(document: Document, declared: Declared, model: Model, settings: Input) -> None:
+def _check_combination(document: Document, declared: DeclaredFamily, model: Model, settings: Input) -> None:
     entry = declared.entry
     if _takes_arrays(declared, settings) and entry.model:
         for key in ("resolution", "windows", "view"):
@@ -165,7 +165,7 @@ def _check_combination(document: Document, declared: Declared, model: Model, set
         document.report(declared.keys("view"), "the mirrored view needs planes", "give the input `planes`")
 
 
-def _pooling(document: Document, declared: Declared, findings: Sequence[str]) -> tuple[Pooling, ...]:
+def _pooling(document: Document, declared: DeclaredFamily, findings: Sequence[str]) -> tuple[Pooling, ...]:
     typed = by_finding(document, declared.keys("pooling"), declared.entry.pooling, findings)
     own = declared_findings(declared.entry.findings, findings) or findings
     for finding, (keys, _) in typed.items():

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 from kneec.base.errors import suggest
-from kneec.base.yaml_document import Document, Keys
+from kneec.base.yaml_document import Document, KeyPath
 from kneec_runtime.plan import finding_key
 
 Value = TypeVar("Value")
@@ -16,7 +16,7 @@ def declared_findings(typed: Sequence[str] | None, findings: Sequence[str]) -> t
     return tuple(dict.fromkeys(filter(None, (spelled.get(finding_key(name)) for name in typed or ()))))
 
 
-def check_findings(document: Document, keys: Keys, typed: Sequence[str], findings: Sequence[str]) -> None:
+def check_findings(document: Document, keys: KeyPath, typed: Sequence[str], findings: Sequence[str]) -> None:
     """Reports each entry of a list that is no finding, or that repeats an earlier one."""
     for index, name in enumerate(typed):
         if not declared_findings([name], findings):
@@ -26,11 +26,11 @@ def check_findings(document: Document, keys: Keys, typed: Sequence[str], finding
 
 
 def by_finding(
-    document: Document, keys: Keys, typed: Mapping[str, Value], findings: Sequence[str]
-) -> dict[str, tuple[Keys, Value]]:
+    document: Document, keys: KeyPath, typed: Mapping[str, Value], findings: Sequence[str]
+) -> dict[str, tuple[KeyPath, Value]]:
     """Each value and its place, under the finding's own name."""
     spelled = {finding_key(finding): finding for finding in findings} if typed else {}
-    matched: dict[str, tuple[Keys, Value]] = {}
+    matched: dict[str, tuple[KeyPath, Value]] = {}
     for name, value in typed.items():
         finding = spelled.get(finding_key(name))
         if finding is None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from kneec.base.yaml_document import Document, Keys
+from kneec.base.yaml_document import Document, KeyPath
 from kneec.spec.catalog_schema import FamilyEntry
 from kneec_runtime.plan.families import STEP_PREFIX
 
@@ -16,7 +16,7 @@ _REPLACES = {
 
 
 @dataclass(frozen=True)
-class Declared:
+class DeclaredFamily:
     """A family with all that it inherits."""
 
     name: str
@@ -30,10 +30,10 @@ class Declared:
         return self.name.startswith(STEP_PREFIX)
 
     @property
-    def own_keys(self) -> Keys:
+    def own_keys(self) -> KeyPath:
         return ("inputs", self.name.removeprefix(STEP_PREFIX)) if self.is_step else ("families", self.name)
 
-    def keys(self, key: str) -> Keys:
+    def keys(self, key: str) -> KeyPath:
         if self.is_step:
             return (*self.own_keys, "from" if key == "input" else key)
         return ("families", self.typed_in.get(key, self.name), key)
@@ -42,13 +42,13 @@ class Declared:
         return self.typed_in.get(key) == self.name
 
 
-def inherit(document: Document, entries: Mapping[str, FamilyEntry]) -> dict[str, Declared]:
+def resolve_inheritance(document: Document, entries: Mapping[str, FamilyEntry]) -> dict[str, DeclaredFamily]:
     """Every family whose own text and whose ancestors' are sound."""
     names = document.names("families")
     for name, entry in entries.items():
         if entry.like is not None:
             document.known(("families", name, "like"), "family", entry.like, names)
-    done: dict[str, Declared] = {}
+    done: dict[str, DeclaredFamily] = {}
     for name in entries:
         chain: list[str] = []
         step: str | None = name
@@ -66,13 +66,13 @@ def inherit(document: Document, entries: Mapping[str, FamilyEntry]) -> dict[str,
     return done
 
 
-def _merge(name: str, entry: FamilyEntry, parent: Declared | None) -> Declared:
+def _merge(name: str, entry: FamilyEntry, parent: DeclaredFamily | None) -> DeclaredFamily:
     own = dict.fromkeys(entry.model_fields_set - {"like"}, name)
     if parent is None:
-        return Declared(name, entry, own)
+        return DeclaredFamily(name, entry, own)
     dropped = {"oof", *own}.union(*(_REPLACES.get(key, ()) for key in own if getattr(entry, key)))
     if "source" in own and entry.source != parent.entry.source:
         dropped.add("trained_on")  # weights from elsewhere were not trained on the parent's split
     inherited = {key: origin for key, origin in parent.typed_in.items() if key not in dropped}
     merged = entry.model_copy(update={key: getattr(parent.entry, key) for key in inherited})
-    return Declared(name, merged, inherited | own)
+    return DeclaredFamily(name, merged, inherited | own)

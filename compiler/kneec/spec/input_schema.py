@@ -6,13 +6,13 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from kneec.spec.model_schema import (
     INCLUDE,
-    Checkpoint,
+    CheckpointField,
     ExtraFile,
-    Function,
+    GlobPatterns,
     KeyPrefix,
-    Options,
-    Patterns,
-    Seconds,
+    PluginOptions,
+    PluginReference,
+    PositiveSeconds,
 )
 from kneec.spec.values import Name
 from kneec_runtime.plan import Frozen, Plane
@@ -25,8 +25,8 @@ class _OwnInputEntry(Frozen):
     )
     size: Pixels | None = Field(None, description="the side of each slice; it goes with `slices`")
     planes: list[Plane] = Field([], description="each slot's plane; only the mirrored view needs them")
-    options: Options = Field({}, description="passed to the function")
-    include: Patterns = Field([], description=INCLUDE)
+    options: PluginOptions = Field({}, description="passed to the function")
+    include: GlobPatterns = Field([], description=INCLUDE)
 
     @model_validator(mode="after")
     def _whole_shape(self) -> Self:
@@ -41,7 +41,7 @@ class _OwnInputEntry(Frozen):
 class PluginInputEntry(_OwnInputEntry):
     """An input read by your own function."""
 
-    recipe: Function
+    recipe: PluginReference
 
 
 def _only_checkpoint(typed: Any) -> Any:
@@ -59,15 +59,15 @@ class StepEntry(_OwnInputEntry):
     """An input that your own model makes from another input, once for each study."""
 
     origin: str = Field(alias="from", description="name the input that the model is given")
-    model: Function = Field(description="name the function that builds the model, as FILE.py:FUNCTION")
+    model: PluginReference = Field(description="name the function that builds the model, as FILE.py:FUNCTION")
     source: str = Field(description="name the source that holds its checkpoint")
-    checkpoints: Annotated[Checkpoint, BeforeValidator(_only_checkpoint)] = Field(
+    checkpoints: Annotated[CheckpointField, BeforeValidator(_only_checkpoint)] = Field(
         description="name its one checkpoint"
     )
     rename: dict[str, str] = Field({}, description="saved key prefixes and what replaces each")
     ignore: list[KeyPrefix] = Field([], description="prefixes of saved keys that the model lacks")
     extra_files: dict[Name, ExtraFile] = Field({}, description="other files that `model` reads, by name")
-    seconds_per_study: Seconds | None = Field(None, description="on one GPU")
+    seconds_per_study: PositiveSeconds | None = Field(None, description="on one GPU")
     route: Literal["fp32", "autocast"] = Field("fp32", description="autocast is faster, but may move a crop")
 
 

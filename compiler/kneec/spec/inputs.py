@@ -7,7 +7,7 @@ from typing import Any
 
 from kneec.base.yaml_document import Document
 from kneec.spec.catalog_schema import CatalogFile, FamilyEntry
-from kneec.spec.inheritance import Declared
+from kneec.spec.inheritance import DeclaredFamily
 from kneec.spec.input_schema import PluginInputEntry, StepEntry
 from kneec.spec.lock_schema import Lock, geometry_of, json_digest, model_fingerprint
 from kneec.spec.plugin_files import PluginReader
@@ -17,10 +17,10 @@ from kneec_runtime.plan.measurements import InputSize
 
 HashOf = Callable[[Family, Part], str | None]
 """The SHA-256 of one of a learned step's files, if it is known."""
-Resolver = Callable[[Declared, Mapping[str, Input]], Family | None]
+FamilyResolver = Callable[[DeclaredFamily, Mapping[str, Input]], Family | None]
 
 
-def declared_steps(document: Document, file: CatalogFile) -> dict[str, Declared]:
+def declared_steps(document: Document, file: CatalogFile) -> dict[str, DeclaredFamily]:
     """Each learned step in the form of a family, under the step's name."""
     steps = {}
     for name, entry in file.inputs.items():
@@ -28,11 +28,11 @@ def declared_steps(document: Document, file: CatalogFile) -> dict[str, Declared]
             keys = {key: value for key, value in entry if key in FamilyEntry.model_fields}
             as_family = FamilyEntry.model_construct(input=entry.origin, **keys)
             step = STEP_PREFIX + name
-            steps[step] = Declared(step, as_family, dict.fromkeys(as_family.model_fields_set, step))
+            steps[step] = DeclaredFamily(step, as_family, dict.fromkeys(as_family.model_fields_set, step))
     return steps
 
 
-class Inputs:
+class InputResolver:
     """A catalog's sound inputs. Equal ones are one group, under the first of their names."""
 
     def __init__(self, document: Document, file: CatalogFile, plugins: PluginReader) -> None:
@@ -51,7 +51,7 @@ class Inputs:
             elif isinstance(entry, PluginInputEntry) and (recipe := _recipe(name, entry, plugins)):
                 self.settings[name] = recipe
 
-    def add_steps(self, declared: Mapping[str, Declared], resolve: Resolver) -> None:
+    def add_steps(self, declared: Mapping[str, DeclaredFamily], resolve: FamilyResolver) -> None:
         seen: set[str] = set()
         for step in declared:
             for name in reversed(self._unseen_chain(step.removeprefix(STEP_PREFIX), seen)):

@@ -32,7 +32,7 @@ class LockedWheel(Pin, WheelContents):
     """A wheel's hash, with what `build` has to know of it when the file is not on this machine."""
 
 
-class Listed(Frozen):
+class ManifestMember(Frozen):
     file: SourceFile
     fold: int | None = None
 
@@ -41,7 +41,7 @@ class LockedFamily(Frozen):
     checkpoints: dict[str, Pin] = {}
     encoder_weights: dict[str, Pin] = {}
     extra_files: dict[str, Pin] = {}
-    manifests: dict[str, list[Listed]] = {}
+    manifests: dict[str, list[ManifestMember]] = {}
     geometry: dict[str, JsonValue] = {}
     """The input and resolution that go with these weights."""
     model: str | None = None

@@ -12,16 +12,18 @@ from kneec.spec.catalog_schema import (
     ManifestEntry,
     SourceEntry,
 )
-from kneec.spec.inheritance import Declared
+from kneec.spec.inheritance import DeclaredFamily
 from kneec.spec.lock_schema import LockedFamily, Pin, part_name
 from kneec.spec.model_schema import CheckpointEntry, ExtraFileEntry
-from kneec.spec.values import MOST_NAMES
+from kneec.spec.values import MAX_ENTRIES
 from kneec_runtime.plan import Member, Mount, Part, digest
 
 FOLD = "{fold}"
 
 
-def list_checkpoints(document: Document, declared: Declared, locked: LockedFamily) -> list[CheckpointEntry]:
+def list_checkpoints(
+    document: Document, declared: DeclaredFamily, locked: LockedFamily
+) -> list[CheckpointEntry]:
     """Empty once a problem is reported."""
     typed, folds, keys = declared.entry.checkpoints, declared.entry.folds, declared.keys("checkpoints")
     if isinstance(typed, ManifestEntry):
@@ -48,8 +50,8 @@ def list_checkpoints(document: Document, declared: Declared, locked: LockedFamil
 
 
 def _list_problem(listed: list[CheckpointEntry], folds: int | None) -> tuple[str, str] | None:
-    if len(listed) > MOST_NAMES:
-        return f"a family has at most {MOST_NAMES:,} members, not {len(listed):,}", "split it"
+    if len(listed) > MAX_ENTRIES:
+        return f"a family has at most {MAX_ENTRIES:,} members, not {len(listed):,}", "split it"
     if folds not in (None, len(listed)) and all(entry.fold is None for entry in listed):
         help = f"put {FOLD} in the file name, or take `folds` out"
         return f"`folds` is {folds}, but `checkpoints` names {len(listed)}", help
@@ -84,7 +86,7 @@ def extra_files(entry: FamilyEntry, fold: int | None) -> dict[str, tuple[str, st
 
 
 def resolve_members(
-    declared: Declared, checkpoints: list[CheckpointEntry], catalog: CatalogFile, locked: LockedFamily
+    declared: DeclaredFamily, checkpoints: list[CheckpointEntry], catalog: CatalogFile, locked: LockedFamily
 ) -> tuple[tuple[Member, ...], Part | None]:
     """The members, and the frozen encoder if they share one."""
     source, frozen = declared.entry.source or "", declared.entry.encoder_weights

@@ -4,15 +4,17 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, JsonValue, Tag
 
-from kneec.spec.values import PathText, SourceFile, by_shape, matching
+from kneec.spec.values import PathText, SourceFile, by_shape, matches_pattern
 from kneec_runtime.plan import Frozen
 
-Function = Annotated[str, matching(r"[^\0-\x1f]+\.py:\w+", "a plug-in", "write FILE.py:FUNCTION")]
+PluginReference = Annotated[
+    str, matches_pattern(r"[^\0-\x1f]+\.py:\w+", "a plug-in", "write FILE.py:FUNCTION")
+]
 KeyPrefix = Annotated[str, Field(min_length=1)]
-Seconds = Annotated[float, Field(strict=True, gt=0)]
+PositiveSeconds = Annotated[float, Field(strict=True, gt=0)]
 Fold = Annotated[int, Field(strict=True, ge=0)]
-Options = dict[str, JsonValue]
-Patterns = Annotated[
+PluginOptions = dict[str, JsonValue]
+GlobPatterns = Annotated[
     list[PathText],
     BeforeValidator(lambda typed: [typed] if isinstance(typed, str) else typed),
     Field(max_length=200),
@@ -27,7 +29,7 @@ class CheckpointEntry(Frozen):
 
 
 FileName = Annotated[SourceFile, Tag("<text>")]
-Checkpoint = Annotated[
+CheckpointField = Annotated[
     FileName | Annotated[CheckpointEntry, Tag("<mapping>")], by_shape("a file name or {file, key, fold}")
 ]
 

@@ -14,7 +14,7 @@ from typing import Any
 from kneec.base.errors import Place, Problem, suggest
 from kneec.base.files import read_limited
 from kneec.base.globbing import matching_files
-from kneec.base.yaml_document import Document, Keys
+from kneec.base.yaml_document import Document, KeyPath
 from kneec.spec.kaggle_image import kaggle_image
 from kneec.spec.plugin_imports import FailedImport, ImportScan
 from kneec_runtime.plan import CodeFile, Plugin
@@ -36,7 +36,7 @@ class PluginReader:
         self._problems: dict[str, list[Problem]] = {}
         self._sizes: dict[str, dict[Path, int]] = {}
 
-    def include(self, keys: Keys, reference: str, patterns: Iterable[str]) -> None:
+    def include(self, keys: KeyPath, reference: str, patterns: Iterable[str]) -> None:
         """Call this before `read`. The files go with the plug-in's file, whichever function of it is used."""
         included = self._included[self._script(reference)]
         for index, pattern in enumerate(patterns):
@@ -57,7 +57,7 @@ class PluginReader:
                 return f"a plug-in may include at most {limit}"
         return None if paths else f"no file matches {pattern}"
 
-    def read(self, keys: Keys, reference: str, options: Mapping[str, Any]) -> Plugin | None:
+    def read(self, keys: KeyPath, reference: str, options: Mapping[str, Any]) -> Plugin | None:
         """The plug-in that `FILE.py:FUNCTION` names, or None once the reason is reported."""
         document, (file, function) = self._document, _split(reference)
         path, key = document.path.parent / file, (self._script(reference), function)

@@ -25,8 +25,8 @@ measured:  the user's own calibration.
 published: another person's timing of their own code on the same kind of machine.
 estimated: a model or a guess.
 """
-Seconds = Annotated[float, Field(strict=True, ge=0)]
-Count = Annotated[int, Field(strict=True, ge=1)]
+NonNegativeSeconds = Annotated[float, Field(strict=True, ge=0)]
+PositiveCount = Annotated[int, Field(strict=True, ge=1)]
 
 # Version 0.1.0 labelled these built-in figures `measured`, and calibration copied them into users' profiles.
 _COPIED_SOURCES = (
@@ -68,11 +68,11 @@ class EncoderTiming(Rate):
 
     compiled: bool = False
     """Pins the compiled route for every family with this encoder, unless the catalog pins another."""
-    load_seconds: Seconds | None = None
+    load_seconds: NonNegativeSeconds | None = None
     """For one member, reading its file included, in place of the two general figures."""
     route: Route | None = None
     """The route that was timed. It is recorded for pricing, and pins nothing."""
-    compile_seconds: Seconds | None = None
+    compile_seconds: NonNegativeSeconds | None = None
     """In place of the general figure."""
 
 
@@ -82,10 +82,10 @@ class Profile(Frozen):
     accelerator: Accelerator | None
     """The Kaggle machine that the figures are for, or None if they are for another computer."""
     device: Literal["cuda", "cpu"]
-    lanes: Count
-    readers: Count
+    lanes: PositiveCount
+    readers: PositiveCount
     """How many readers can work at once at the rates below."""
-    cores: Count | None = None
+    cores: PositiveCount | None = None
     """Bounds the number of readers that a kernel starts, and so their memory. By default, `readers`."""
     slow_day: Rate
 

@@ -6,13 +6,13 @@ from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from itertools import compress
 
-from kneec.base.yaml_document import Document, Keys
+from kneec.base.yaml_document import Document, KeyPath
 from kneec.spec.catalog import Catalog
 from kneec.spec.findings import by_finding
-from kneec.spec.spec_schema import Roster, SpecFile
+from kneec.spec.spec_schema import BlendEntry, SpecFile
 from kneec_runtime.plan import ROOT, Blend, Term, source_shares
 
-Weights = dict[str, float]
+SourceWeights = dict[str, float]
 
 
 def resolve_blends(document: Document, spec: SpecFile, catalog: Catalog) -> tuple[Blend, ...]:
@@ -20,7 +20,7 @@ def resolve_blends(document: Document, spec: SpecFile, catalog: Catalog) -> tupl
     return _Resolver(document, spec, catalog).resolve()
 
 
-def normalised(weights: Mapping[str, float]) -> Weights:
+def normalised(weights: Mapping[str, float]) -> SourceWeights:
     """Exact on the digits as typed, so that order and a common factor leave no trace."""
     exact = {name: Fraction(str(weight)) for name, weight in weights.items() if weight}
     total = sum(exact.values())
@@ -43,13 +43,13 @@ class _Resolver:
         self.document = document
         self.catalog = catalog
         self.findings = catalog.competition.findings
-        self.rosters: dict[str, Roster] = {**spec.blends, ROOT: spec}
+        self.rosters: dict[str, BlendEntry] = {**spec.blends, ROOT: spec}
         self.family_names = catalog.document.names("families")
         self.names = {*self.family_names, *document.names("blends")}
-        self.listed: dict[str, dict[str, Keys]] = {name: {} for name in self.rosters}
+        self.listed: dict[str, dict[str, KeyPath]] = {name: {} for name in self.rosters}
         """For each blend, the sources that it names and where."""
         self.member_choices = spec.members
-        self.named_for: dict[str, list[tuple[str, str, Keys]]] = {name: [] for name in self.rosters}
+        self.named_for: dict[str, list[tuple[str, str, KeyPath]]] = {name: [] for name in self.rosters}
         """For each blend, every source that its `per_finding` names, with the finding and the place."""
         self.covered: dict[str, Collection[str]] = {n: catalog.findings_of(n) for n in self.family_names}
         """The findings that each family predicts, and each blend once it is resolved."""
@@ -74,9 +74,9 @@ class _Resolver:
             self.covered[name] = list(compress(self.findings, blends[name].covers))
         return self._used(blends)
 
-    def _read(self, name: str, roster: Roster) -> tuple[Weights, dict[str, Weights]]:
+    def _read(self, name: str, roster: BlendEntry) -> tuple[SourceWeights, dict[str, SourceWeights]]:
         """The default roster's weights as typed, and those of findings that have their own."""
-        base: Keys = ("blends", name) if name else ()
+        base: KeyPath = ("blends", name) if name else ()
         if roster.families == "all":
             default = dict.fromkeys(self.family_names, 1.0)
             self.listed[name] |= dict.fromkeys(default, (*base, "families"))
@@ -96,8 +96,8 @@ class _Resolver:
             )
         return default, weights
 
-    def _sources(self, blend: str, keys: Keys, typed: list[str] | Weights) -> Weights:
-        weights: Weights = {}
+    def _sources(self, blend: str, keys: KeyPath, typed: list[str] | SourceWeights) -> SourceWeights:
+        weights: SourceWeights = {}
         for index, name in enumerate(typed):
             at = (*keys, name if isinstance(typed, dict) else index)
             if name in weights:
@@ -107,7 +107,7 @@ class _Resolver:
             weights[name] = typed[name] if isinstance(typed, dict) else 1.0
         return weights
 
-    def _weighted(self, base: Keys, families: Weights, weights: Weights) -> Weights:
+    def _weighted(self, base: KeyPath, families: SourceWeights, weights: SourceWeights) -> SourceWeights:
         keys = (*base, "weights")
         if not self.document.is_faulty(*base, "families"):
             for name in weights:
@@ -120,7 +120,7 @@ class _Resolver:
         self._need_weight(keys, weights)
         return weights
 
-    def _need_weight(self, keys: Keys, weights: Weights) -> None:
+    def _need_weight(self, keys: KeyPath, weights: SourceWeights) -> None:
         if not any(weights.values()) and not self.document.is_faulty(*keys):
             message = "all these weights are zero" if weights else "this roster is empty"
             self.document.report(keys, message, "give at least one family a weight")
@@ -141,7 +141,9 @@ class _Resolver:
                 help = f"it predicts only {', '.join(self.covered[source])}"
                 self.document.report(keys, f"{source} does not predict {finding}", help, at_key=True)
 
-    def _blend(self, name: str, default: Weights, own: dict[str, Weights], done: dict[str, Blend]) -> Blend:
+    def _blend(
+        self, name: str, default: SourceWeights, own: dict[str, SourceWeights], done: dict[str, Blend]
+    ) -> Blend:
         roster = self.rosters[name]
         per_member = roster.weights == "per_member"
         families = {source: self._families_in(source, done) for source in default if per_member}
@@ -173,7 +175,7 @@ class _Resolver:
         """Reports whatever is listed but would be loaded for nothing."""
         shares = source_shares(tuple(blends.values()))
         idle = {name: ("blends", name) for name in blends if name and not any(shares.get(name, ()))}
-        places: dict[str, Keys] = dict(idle)
+        places: dict[str, KeyPath] = dict(idle)
         for blend, sources in self.listed.items():
             if blend not in idle:
                 places |= {name: keys for name, keys in sources.items() if not any(shares.get(name, ()))}

@@ -5,61 +5,61 @@ from typing import Annotated, Literal
 from pydantic import Field, Tag
 
 from kneec.spec.values import (
+    MAX_ENTRIES,
     MAY_BE_BLANK,
-    MOST_NAMES,
     Count,
     Name,
     PathText,
     by_shape,
-    matching,
-    offering,
+    matches_pattern,
     one_of,
+    schema_choices,
 )
 from kneec_runtime.plan import Frozen, reducer_names
 
 SLUG = r"(?=.{5,50}$)[a-z0-9]+(-[a-z0-9]+)*"
 SLUG_RULE = "use 5 to 50 lower-case letters, digits and single hyphens"
 
-Reducer = Annotated[str, one_of("reducer", reducer_names()), offering(reducer_names())]
+ReducerName = Annotated[str, one_of("reducer", reducer_names()), schema_choices(reducer_names())]
 Names = Annotated[list[str], Tag("<list>")]
-Weights = Annotated[dict[str, Annotated[float, Field(strict=True, ge=0)]], Tag("<mapping>")]
-OwnRoster = Annotated[Names | Weights, by_shape("[names] or {name: number}")]
+WeightsField = Annotated[dict[str, Annotated[float, Field(strict=True, ge=0)]], Tag("<mapping>")]
+FindingSources = Annotated[Names | WeightsField, by_shape("[names] or {name: number}")]
 MemberNumbers = Annotated[
-    list[Annotated[int, Field(strict=True, ge=0)]], Field(min_length=1, max_length=MOST_NAMES)
+    list[Annotated[int, Field(strict=True, ge=0)]], Field(min_length=1, max_length=MAX_ENTRIES)
 ]
 
 
-class Roster(Frozen):
+class BlendEntry(Frozen):
     """Families and blends, and how they combine."""
 
     families: Annotated[
         Names | Annotated[Literal["all"], Tag("<text>")], by_shape("a list of names, or `all`")
     ] = Field(description="list catalog families or blends, as in `families: [a, b]`, or say `all`")
-    reducer: Reducer = Field(description="say how sources combine: `reducer: prob`, `rank` or `logit`")
-    fold_reducer: Reducer | None = Field(
+    reducer: ReducerName = Field(description="say how sources combine: `reducer: prob`, `rank` or `logit`")
+    fold_reducer: ReducerName | None = Field(
         None, description="first reduces each family's members to one source"
     )
     weights: (
         Annotated[
-            Weights | Annotated[Literal["per_member"], Tag("<text>")],
+            WeightsField | Annotated[Literal["per_member"], Tag("<text>")],
             by_shape("{name: number}, or `per_member`"),
         ]
         | None
     ) = Field(None, description="a relative weight for each entry of `families`; default: all equal")
-    per_finding: Annotated[dict[str, OwnRoster], MAY_BE_BLANK] = Field(
+    per_finding: Annotated[dict[str, FindingSources], MAY_BE_BLANK] = Field(
         {}, description="findings that have a roster of their own"
     )
 
 
-class SpecFile(Roster):
+class SpecFile(BlendEntry):
     """A kneec spec: one ensemble."""
 
     format: Literal[1] = 1
-    name: Annotated[str, matching(SLUG, "a kernel name", SLUG_RULE)] | None = Field(
+    name: Annotated[str, matches_pattern(SLUG, "a kernel name", SLUG_RULE)] | None = Field(
         None, description="the build folder and kernel slug; default: the file's stem"
     )
     catalog: PathText = Field("catalog.yaml", description="relative to this file")
-    blends: Annotated[dict[Name, Roster], Field(max_length=MOST_NAMES), MAY_BE_BLANK] = Field(
+    blends: Annotated[dict[Name, BlendEntry], Field(max_length=MAX_ENTRIES), MAY_BE_BLANK] = Field(
         {}, description="sub-ensembles, each usable as one source"
     )
     windows: Annotated[dict[str, Count], MAY_BE_BLANK] = Field(

@@ -9,7 +9,7 @@ from kneec.base.errors import Problem
 from kneec.base.writing import write_file
 from kneec.base.yaml_document import Document
 from kneec.spec.catalog_schema import CatalogFile
-from kneec.spec.inheritance import Declared
+from kneec.spec.inheritance import DeclaredFamily
 from kneec.spec.input_schema import PluginInputEntry
 from kneec.spec.lock_schema import Lock
 from kneec.spec.plugin_files import PluginReader
@@ -26,7 +26,7 @@ WHEEL_SOURCE, CODE_SOURCE = "<wheels>", "<code>"
 
 class UserCode:
     def __init__(
-        self, document: Document, file: CatalogFile, declared: Mapping[str, Declared], lock: Lock
+        self, document: Document, file: CatalogFile, declared: Mapping[str, DeclaredFamily], lock: Lock
     ) -> None:
         self._owner = file.owner
         self._archives: dict[str | None, str] = {}

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, With
 from kneec.base.errors import suggest
 
 
-def matching(pattern: str, what: str, help: str) -> AfterValidator:
+def matches_pattern(pattern: str, what: str, help: str) -> AfterValidator:
     def check(value: str) -> str:
         if not re.fullmatch(pattern, value):
             raise ValueError(f"{value[:80]!r} is not {what}\n{help}")
@@ -30,7 +30,7 @@ def one_of(kind: str, choices: Collection[str]) -> AfterValidator:
     return AfterValidator(check)
 
 
-def offering(choices: Collection[str]) -> WithJsonSchema:
+def schema_choices(choices: Collection[str]) -> WithJsonSchema:
     """Lets editors complete the choices of `one_of`."""
     return WithJsonSchema({"type": "string", "enum": list(choices)})
 
@@ -58,12 +58,14 @@ def _inside_source(text: str) -> str:
     return text
 
 
-MOST_NAMES = 1000
+MAX_ENTRIES = 1000
 """Of families in a catalog, of blends in a spec, and of members in a family."""
 MAY_BE_BLANK = BeforeValidator(lambda value: {} if value is None else value)
 """For a section whose lines may all be commented out."""
 
-Name = Annotated[str, matching(r"\w[\w.+-]{0,79}", "a name", "use up to 80 letters, digits and _ . + -")]
+Name = Annotated[
+    str, matches_pattern(r"\w[\w.+-]{0,79}", "a name", "use up to 80 letters, digits and _ . + -")
+]
 PathText = Annotated[str, AfterValidator(_path)]
 SourceFile = Annotated[PathText, AfterValidator(_inside_source)]
 Count = Annotated[int, Field(strict=True, ge=1, le=1000)]

@@ -17,7 +17,7 @@ from kneec.spec.lock_schema import Calculation
 from kneec_runtime.plan import Family, Frozen, Member
 
 
-class Pass(Frozen):
+class VerificationPass(Frozen):
     """One member reproduced one table, with these weights and settings."""
 
     member: str
@@ -31,11 +31,11 @@ class Pass(Frozen):
 
 class _Record(Frozen):
     format: Literal[1] = 1
-    passes: list[Pass] = []
+    passes: list[VerificationPass] = []
 
 
 @dataclass(frozen=True)
-class Status:
+class VerificationStatus:
     verified: bool
     reason: str | None = None
     """Why a family that has passed before does not count as verified."""
@@ -45,7 +45,7 @@ def record_path(catalog: Catalog) -> Path:
     return catalog.path.with_suffix(".verified")
 
 
-def read_passes(catalog: Catalog) -> list[Pass]:
+def read_passes(catalog: Catalog) -> list[VerificationPass]:
     """From the disk or the git revision that the catalog was read from."""
     files, path = catalog.document.files, record_path(catalog)
     try:
@@ -57,19 +57,21 @@ def read_passes(catalog: Catalog) -> list[Pass]:
         raise InputError(f"{files.label(path)} is not a record that this kneec reads", help=help) from None
 
 
-def update_passes(catalog: Catalog, passed: Sequence[Pass], failed: Sequence[Pass]) -> bool:
+def update_passes(
+    catalog: Catalog, passed: Sequence[VerificationPass], failed: Sequence[VerificationPass]
+) -> bool:
     """Adds the new passes and drops those that no longer hold. Returns whether the file changed.
 
     A member keeps a pass for each table and window count, so that specs with different counts can coexist.
     """
 
-    def is_replaced(old: Pass, new: Pass) -> bool:
+    def is_replaced(old: VerificationPass, new: VerificationPass) -> bool:
         changed = differences(old.calculation, new.calculation)
         return old.member == new.member and (
             bool(set(changed) - {"windows"}) if changed else old.table == new.table
         )
 
-    def is_refuted(old: Pass, new: Pass) -> bool:
+    def is_refuted(old: VerificationPass, new: VerificationPass) -> bool:
         same_subject = (old.member, old.table) == (new.member, new.table)
         return same_subject and not differences(old.calculation, new.calculation)
 
@@ -88,43 +90,47 @@ def update_passes(catalog: Catalog, passed: Sequence[Pass], failed: Sequence[Pas
     return after != before
 
 
-def verification_status(catalog: Catalog, families: Iterable[Family]) -> dict[str, Status]:
+def verification_status(catalog: Catalog, families: Iterable[Family]) -> dict[str, VerificationStatus]:
     """A family is verified if each of its members has passed with its present weights and settings."""
-    passes: dict[str, list[Pass]] = {}
+    passes: dict[str, list[VerificationPass]] = {}
     try:
         for one in read_passes(catalog):
             passes.setdefault(one.member, []).append(one)
     except InputError as error:
-        return {family.name: Status(False, error.problems[0].message) for family in families}
+        return {family.name: VerificationStatus(False, error.problems[0].message) for family in families}
     return {family.name: _status(catalog, family, passes) for family in families}
 
 
-def _status(catalog: Catalog, family: Family, passes: Mapping[str, Sequence[Pass]]) -> Status:
+def _status(
+    catalog: Catalog, family: Family, passes: Mapping[str, Sequence[VerificationPass]]
+) -> VerificationStatus:
     def changes(member: Member) -> list[str]:
         now = calculation(catalog, family, [member])
         return min((differences(one.calculation, now) for one in passes[member.name]), key=len)
 
     known = [member for member in family.members if member.name in passes]
     if not known:
-        return Status(False)
+        return VerificationStatus(False)
     changed = list(dict.fromkeys(aspect for member in known for aspect in changes(member)))
     if changed == ["windows"]:
         counts = " or ".join(dict.fromkeys(one.calculation["windows"][0] for one in passes[known[0].name]))
-        return Status(False, f"it passed at {counts} windows, and runs {family.windows}")
+        return VerificationStatus(False, f"it passed at {counts} windows, and runs {family.windows}")
     if changed and not all(current_sha256(catalog, member.checkpoint) for member in known):
-        return Status(False, "its weights are not locked")
+        return VerificationStatus(False, "its weights are not locked")
     if changed:
-        return Status(False, f"its {' and '.join(changed)} changed after it passed")
+        return VerificationStatus(False, f"its {' and '.join(changed)} changed after it passed")
     if len(known) < len(family.members):
-        return Status(False, f"only {len(known)} of its {len(family.members)} members have passed")
-    return Status(True)
+        return VerificationStatus(
+            False, f"only {len(known)} of its {len(family.members)} members have passed"
+        )
+    return VerificationStatus(True)
 
 
-def status_json(statuses: Mapping[str, Status]) -> dict[str, object]:
+def status_json(statuses: Mapping[str, VerificationStatus]) -> dict[str, object]:
     return {name: asdict(status) for name, status in statuses.items()}
 
 
-def describe_status(statuses: Mapping[str, Status]) -> str:
+def describe_status(statuses: Mapping[str, VerificationStatus]) -> str:
     """Names the verified families, and then the others with the reason for each."""
     verified = [name for name, status in statuses.items() if status.verified]
     others = [

@@ -89,14 +89,17 @@ def check_wheels(wheels: Sequence[Wheel]) -> tuple[set[str], list[Problem]]:
                 cause = getattr(error, "strerror", None) or error
                 problems.append(Problem(f"cannot read the wheel {wheel.path.name}: {cause}", wheel.place))
         if len(contents) == len(listed):
-            problems += [Problem(text, listed[0].place, help) for text, help in _misfits(package, contents)]
+            problems += [
+                Problem(text, listed[0].place, help)
+                for text, help in _compatibility_problems(package, contents)
+            ]
             modules = modules - {package.replace("-", "_")} | {
                 m for c in contents.values() for m in c.modules
             }
     return modules, problems
 
 
-def _misfits(package: str, builds: Mapping[str, WheelContents]) -> Iterator[tuple[str, str]]:
+def _compatibility_problems(package: str, builds: Mapping[str, WheelContents]) -> Iterator[tuple[str, str]]:
     python = ".".join(map(str, kaggle_image().python))
     names = " and ".join(builds)
     if package in _LOADED_FIRST:

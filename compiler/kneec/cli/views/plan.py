@@ -10,11 +10,13 @@ from kneec.cli.views.tables import console, table
 from kneec.cost.basis import describe_basis
 from kneec.cost.estimate import Cost
 from kneec.render.summary import describe_blend, describe_family, describe_group, headline
-from kneec.spec.verified import Status, describe_status, status_json
+from kneec.spec.verified import VerificationStatus, describe_status, status_json
 from kneec_runtime.plan import Plan, family_shares
 
 
-def plan_json(plan: Plan, cost: Cost, on_kaggle: Cost, statuses: Mapping[str, Status]) -> dict[str, object]:
+def plan_json(
+    plan: Plan, cost: Cost, on_kaggle: Cost, statuses: Mapping[str, VerificationStatus]
+) -> dict[str, object]:
     """`cost` is by the catalog's profile. The limits apply to `on_kaggle`, which is usually the same."""
     return {
         "format": 1,
@@ -47,7 +49,7 @@ def plan_json(plan: Plan, cost: Cost, on_kaggle: Cost, statuses: Mapping[str, St
     }
 
 
-def print_plan(plan: Plan, cost: Cost, on_kaggle: Cost, statuses: Mapping[str, Status]) -> None:
+def print_plan(plan: Plan, cost: Cost, on_kaggle: Cost, statuses: Mapping[str, VerificationStatus]) -> None:
     out = console()
     out.print("; ".join([f"{plan.name}: {headline(plan)}", *plan.warnings]), style="bold")
     lines = [

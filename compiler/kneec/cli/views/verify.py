@@ -10,11 +10,11 @@ from kneec.base.errors import printable
 from kneec.base.text import counted
 from kneec.cli.views.tables import console, table
 from kneec.spec.spec import Spec
-from kneec.spec.verified import Status, describe_status, status_json, verification_status
-from kneec.workflows.verify.verifying import Report, Result
+from kneec.spec.verified import VerificationStatus, describe_status, status_json, verification_status
+from kneec.workflows.verify.verifying import VerificationReport, VerificationResult
 
 
-def report_json(spec: Spec, report: Report, skipped: Mapping[str, str]) -> dict[str, object]:
+def report_json(spec: Spec, report: VerificationReport, skipped: Mapping[str, str]) -> dict[str, object]:
     return {
         "format": 1,
         "name": spec.name,
@@ -26,7 +26,7 @@ def report_json(spec: Spec, report: Report, skipped: Mapping[str, str]) -> dict[
     }
 
 
-def _result_json(spec: Spec, result: Result) -> dict[str, object]:
+def _result_json(spec: Spec, result: VerificationResult) -> dict[str, object]:
     comparison = result.comparison
     rows = zip(comparison.studies, comparison.members, comparison.differences.max(axis=1), strict=True)
     return {
@@ -49,7 +49,9 @@ def _result_json(spec: Spec, result: Result) -> dict[str, object]:
     }
 
 
-def print_report(spec: Spec, report: Report, skipped: Mapping[str, str], *, details: bool) -> None:
+def print_report(
+    spec: Spec, report: VerificationReport, skipped: Mapping[str, str], *, details: bool
+) -> None:
     out = console()
     out.print(_headline(spec, report), "", sep="\n", style="bold", soft_wrap=True)
     out.print(_summary(report))
@@ -64,11 +66,11 @@ def print_report(spec: Spec, report: Report, skipped: Mapping[str, str], *, deta
     out.print("", printable(f"Verified: {describe_status(_statuses(spec))}."), sep="\n", soft_wrap=True)
 
 
-def _statuses(spec: Spec) -> dict[str, Status]:
+def _statuses(spec: Spec) -> dict[str, VerificationStatus]:
     return verification_status(spec.catalog, spec.partial_plan().families)
 
 
-def _headline(spec: Spec, report: Report) -> str:
+def _headline(spec: Spec, report: VerificationReport) -> str:
     matching = sum(result.verdict == "pass" for result in report.results)
     sides = Counter(report.sides.values())
     return (
@@ -77,7 +79,7 @@ def _headline(spec: Spec, report: Report) -> str:
     )
 
 
-def _summary(report: Report) -> Table:
+def _summary(report: VerificationReport) -> Table:
     rows = table("", "verdict", ">studies", ">largest difference", ">lowest correlation", "table")
     for result in report.results:
         comparison = result.comparison
@@ -88,7 +90,7 @@ def _summary(report: Report) -> Table:
     return rows
 
 
-def _explanation(result: Result) -> Iterator[str]:
+def _explanation(result: VerificationResult) -> Iterator[str]:
     comparison = result.comparison
     if over := int((comparison.differences > comparison.tolerance).any(axis=1).sum()):
         studies = counted(len(comparison.studies), "study", "studies")
@@ -107,14 +109,14 @@ def _explanation(result: Result) -> Iterator[str]:
         yield "The evidence shows no cause. Check that the input and its normalisation are those of training."
 
 
-def _by_finding(spec: Spec, result: Result) -> Table:
+def _by_finding(spec: Spec, result: VerificationResult) -> Table:
     rows = table("finding", ">largest difference", ">correlation")
     for finding, difference, correlation in _findings(spec, result):
         rows.add_row(printable(finding), *_figures(difference, correlation))
     return rows
 
 
-def _findings(spec: Spec, result: Result) -> Iterator[tuple[str, float, float | None]]:
+def _findings(spec: Spec, result: VerificationResult) -> Iterator[tuple[str, float, float | None]]:
     names = [spec.catalog.competition.findings[column] for column in result.target.findings]
     differences = result.comparison.differences.max(axis=0, initial=0).tolist()
     return zip(names, differences, result.comparison.correlations, strict=True)

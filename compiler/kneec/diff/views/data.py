@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from kneec.base.errors import Problem
 from kneec.diff.compare import Diff
-from kneec.diff.minutes import Budget, Cause, change_basis
+from kneec.diff.minutes import CostChange, SideCost, change_basis
 from kneec.diff.sides import Side
 from kneec.spec.verified import status_json
 
@@ -50,18 +50,18 @@ def diff_json(diff: Diff) -> dict[str, object]:
     }
 
 
-def _cause(cause: Cause) -> dict[str, object]:
+def _cause(cause: CostChange) -> dict[str, object]:
     measured = [term for term, basis in cause.bases.items() if basis == "measured"]
     return {**asdict(cause), "measured": measured, "minutes": cause.minutes}
 
 
-def _total(side: Side, budget: Budget | None) -> float | None:
+def _total(side: Side, budget: SideCost | None) -> float | None:
     if budget is None:
         return 0.0 if side.absent else None
     return None if budget.unpriced else budget.cost.total
 
 
-def _side(side: Side, budget: Budget | None) -> dict[str, object]:
+def _side(side: Side, budget: SideCost | None) -> dict[str, object]:
     state = "absent" if side.absent else "invalid" if side.errors else "valid"
     known = {"spec": side.label, "state": state, "errors": [_problem(problem) for problem in side.errors]}
     if budget is None:

@@ -9,7 +9,7 @@ from kneec.base.errors import printable
 from kneec.cost.basis import describe_basis
 from kneec.diff.changes import PROFILE, Scope
 from kneec.diff.compare import Diff
-from kneec.diff.minutes import Cause, change_basis
+from kneec.diff.minutes import CostChange, change_basis
 from kneec.diff.views.weights import condensed
 
 _SIGNS = {"added": "+", "removed": "-"}
@@ -24,7 +24,7 @@ class Row:
     sign: str
     subjects: list[str]
     texts: list[str] = field(default_factory=list)
-    causes: list[Cause] = field(default_factory=list)
+    causes: list[CostChange] = field(default_factory=list)
 
     @property
     def minutes(self) -> str:
@@ -63,7 +63,7 @@ def _is_only_reweighted(diff: Diff, key: tuple[Scope, str]) -> bool:
     return all(c.field in ("weight", "share") for c in diff.changes if (c.scope, c.subject) == key)
 
 
-def _why_minutes_moved(diff: Diff, cause: Cause) -> str:
+def _why_minutes_moved(diff: Diff, cause: CostChange) -> str:
     terms = f"{' and '.join(cause.terms)} time"
     if any(change.subject == PROFILE or change.field.endswith("hidden_studies") for change in diff.changes):
         return f"{terms}, priced anew"

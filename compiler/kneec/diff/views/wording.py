@@ -9,7 +9,7 @@ from kneec.cost.basis import describe_basis, limited_to
 from kneec.cost.estimate import TERMS
 from kneec.diff.compare import Diff
 from kneec.diff.fields import SHORT_HASH
-from kneec.diff.minutes import Budget, change_basis
+from kneec.diff.minutes import SideCost, change_basis
 from kneec.diff.oof import Oof
 from kneec.diff.plugins import PluginEdit
 from kneec.diff.sides import Side
@@ -62,11 +62,11 @@ def _status(diff: Diff) -> list[str]:
     return ["not fully compared" if "unknown" in effects else "same predictions" if effects else "no change"]
 
 
-def _total(budget: Budget | None) -> str:
+def _total(budget: SideCost | None) -> str:
     return f"{'at least ' if budget and budget.unpriced else ''}{_minutes(budget, 'total'):.1f}"
 
 
-def _room(budget: Budget) -> str:
+def _room(budget: SideCost) -> str:
     plan, cost = budget.plan, budget.cost
     if budget.headroom >= 0:
         return f"{'at most ' if budget.unpriced else ''}{budget.headroom:.1f} min of headroom"
@@ -135,7 +135,7 @@ def term_rows(diff: Diff) -> list[TermRow]:
     return rows
 
 
-def _minutes(budget: Budget | None, term: str) -> float:
+def _minutes(budget: SideCost | None, term: str) -> float:
     """Rounded as printed, so that a printed change is the difference of the two figures beside it."""
     return round(budget.cost.minutes[term], 1) if budget else 0.0
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from kneec.base.errors import CheckError
-from kneec.kaggle.cache import exclusive
 from kneec.kaggle.connection import Kaggle
+from kneec.kaggle.locks import exclusive_lock
 from kneec.ledger import Entry, Ledger
 from kneec.spec.spec import Spec
 from kneec.workflows.follow.following import follow
@@ -31,7 +31,7 @@ def rehearse(spec: Spec, plan: Plan, options: tuple[str, ...] = ()) -> Path:
 
 def run_folder(kaggle: Kaggle, entry: Entry) -> Path | None:
     """The folder with the run's files, or None if the run has not ended or Kaggle does not offer them."""
-    with exclusive(f"kernel {entry.kernel}"):
+    with exclusive_lock(f"kernel {entry.kernel}"):
         return outputs.ensure_fetched(kaggle, entry)
 
 

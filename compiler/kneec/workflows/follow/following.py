@@ -5,9 +5,9 @@ import time
 from datetime import datetime
 
 from kneec.kaggle import kernels
-from kneec.kaggle.cache import exclusive
 from kneec.kaggle.connection import Kaggle
-from kneec.kaggle.failures import Refused, Unanswered
+from kneec.kaggle.failures import RequestRefused, RequestUnanswered
+from kneec.kaggle.locks import exclusive_lock
 from kneec.kaggle.progress import note
 from kneec.kaggle.waiting import WAITS, listing_delay_left, polls
 from kneec.ledger import Entry, Ledger, PushOutcome
@@ -15,9 +15,9 @@ from kneec.ledger.entry import now
 from kneec.workflows.push.sending import find_lost_push
 from kneec.workflows.results import outputs
 from kneec.workflows.results.advice import push_command
+from kneec.workflows.results.discrepancies import discrepancies
 from kneec.workflows.results.receipts import read_receipt
 from kneec.workflows.results.run_state import describe_run
-from kneec.workflows.results.verification import discrepancies
 from kneec.workflows.submit import submitting
 
 _TIMEOUT = re.compile(
@@ -45,10 +45,10 @@ def _follow(kaggle: Kaggle, ledger: Ledger, entry: Entry, wait: bool, await_run:
     last_queued: datetime | None = None
     for turn in polls():
         try:
-            with exclusive(f"kernel {entry.kernel}"):
+            with exclusive_lock(f"kernel {entry.kernel}"):
                 # A laptop may have slept since the last look.
                 watched = turn > 0 and time.time() - answered_at < WAITS.longest_delay + WAITS.timeout
-                entry, state = _look(kaggle, ledger, ledger.latest(entry), watched)
+                entry, state = _poll(kaggle, ledger, ledger.latest(entry), watched)
             if not entry.is_pending:
                 break
             last_queued = now() if state == "queued" else last_queued
@@ -56,8 +56,8 @@ def _follow(kaggle: Kaggle, ledger: Ledger, entry: Entry, wait: bool, await_run:
                 note(f"{entry.label}: {describe_run(kaggle, ledger, entry, state, last_queued)}")
                 reported_state, reported_at = state, time.time()
             answered_at = time.time()
-        except (Refused, Unanswered) as failure:
-            is_temporary = isinstance(failure, Unanswered) or failure.status == 429
+        except (RequestRefused, RequestUnanswered) as failure:
+            is_temporary = isinstance(failure, RequestUnanswered) or failure.status == 429
             if not is_temporary or turn == 0 or time.time() - answered_at > WAITS.outage:
                 raise
             if failure.reason != reported_state:
@@ -67,35 +67,35 @@ def _follow(kaggle: Kaggle, ledger: Ledger, entry: Entry, wait: bool, await_run:
     return entry
 
 
-def _look(kaggle: Kaggle, ledger: Ledger, entry: Entry, watched: bool) -> tuple[Entry, str]:
+def _poll(kaggle: Kaggle, ledger: Ledger, entry: Entry, watched: bool) -> tuple[Entry, str]:
     """Ask Kaggle once. Returns the updated entry and its state."""
     if entry.outcome == "pushing":
         entry = find_lost_push(kaggle, ledger, entry)
     if entry.outcome == "running":
-        return _look_at_run(kaggle, ledger, entry)
+        return _poll_run(kaggle, ledger, entry)
     if entry.outcome == "submitting":
         entry = submitting.find_lost_submission(kaggle, ledger, entry)
     # Also after its result: the private score comes when the competition closes.
     if entry.submission:
-        entry = _look_at_submission(kaggle, ledger, entry, watched)
+        entry = _poll_submission(kaggle, ledger, entry, watched)
     return entry, entry.outcome
 
 
-def _look_at_run(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> tuple[Entry, str]:
+def _poll_run(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> tuple[Entry, str]:
     assert entry.kernel and entry.version
     try:
         state, reason = kernels.run_state(kaggle, entry.kernel, entry.version)
-    except Refused as refusal:
+    except RequestRefused as refusal:
         if not refusal.is_absent:
             raise
         if listing_delay_left(entry.pushed):
             return entry, "queued"
         if outputs.pushed_script(kaggle, entry):
-            raise Unanswered(
+            raise RequestUnanswered(
                 refusal.reason, help="the kernel is still there; run the command again"
             ) from None
         help = f"it was deleted, or {kaggle.user} may not see it; `{push_command(ledger, entry)}` resends it"
-        raise Refused(refusal.reason, refusal.status, help) from None
+        raise RequestRefused(refusal.reason, refusal.status, help) from None
     if state not in kernels.ENDED_STATES:
         return entry, state.replace("_", " ")
     plan = outputs.pushed_plan(kaggle, entry)
@@ -121,7 +121,7 @@ def _summary(kaggle: Kaggle, problems: list[str]) -> str:
     return kaggle.redact("\n".join([*first, f"and {len(rest)} more"] if rest else first))
 
 
-def _look_at_submission(kaggle: Kaggle, ledger: Ledger, entry: Entry, watched: bool) -> Entry:
+def _poll_submission(kaggle: Kaggle, ledger: Ledger, entry: Entry, watched: bool) -> Entry:
     if (result := submitting.find_result(kaggle, entry)) is None:
         return entry
     scores = {"public_score": result.public, "private_score": result.private}

@@ -13,13 +13,13 @@ _GIT_RULES = (GITIGNORE, GITATTRIBUTES)
 
 
 @dataclass(frozen=True)
-class Started:
+class InitResult:
     written: list[str]
     kept: list[str]
     """Files of the user's own that the project can do without."""
 
 
-def start_project(folder: Path, install: str | None, *, bank: bool = True, force: bool = False) -> Started:
+def start_project(folder: Path, install: str | None, *, bank: bool = True, force: bool = False) -> InitResult:
     """Checks every file before it writes any."""
     files = project_files(install, bank=bank)
     for name in _GIT_RULES:
@@ -28,25 +28,25 @@ def start_project(folder: Path, install: str | None, *, bank: bool = True, force
     return _write(folder, files, force=force)
 
 
-def refresh_schemas(folder: Path, *, force: bool = False) -> Started:
+def refresh_schemas(folder: Path, *, force: bool = False) -> InitResult:
     return _write(folder, {name: text.encode() for name, text in schema_files().items()}, force=force)
 
 
-def _write(folder: Path, files: Mapping[str, bytes], *, force: bool) -> Started:
+def _write(folder: Path, files: Mapping[str, bytes], *, force: bool) -> InitResult:
     for name in files:
-        _check_way(folder / name)
+        _check_writable(folder / name)
     due = [name for name, content in files.items() if _present(folder / name) != content]
-    theirs = [] if force else [name for name in due if _is_theirs(folder, name)]
+    theirs = [] if force else [name for name in due if _is_users_file(folder, name)]
     kept = [name for name in theirs if name in (README, EDITOR_SETTINGS)]
     if clashes := [refuse_overwrite(folder / name) for name in theirs if name not in kept]:
         raise InputError(*(problem for clash in clashes for problem in clash.problems))
     written = sorted(set(due) - set(kept))
     for name in written:
         write_file(folder / name, files[name])
-    return Started(written, kept)
+    return InitResult(written, kept)
 
 
-def _check_way(path: Path) -> None:
+def _check_writable(path: Path) -> None:
     if path.is_dir():
         raise InputError(f"{path} is a folder, where a file goes", help="move it away")
     if blocking := next((parent for parent in path.parents if parent.is_file()), None):
@@ -57,7 +57,7 @@ def _present(path: Path) -> bytes | None:
     return path.read_bytes() if path.exists() else None
 
 
-def _is_theirs(folder: Path, name: str) -> bool:
+def _is_users_file(folder: Path, name: str) -> bool:
     present = _present(folder / name)
     if present is None or name in _GIT_RULES:
         return False

@@ -10,7 +10,7 @@ from kneec.spec.lock_schema import LockedFamily, geometry_changes
 from kneec_runtime.plan import Family, Part
 
 
-class Guards:
+class WeightGuards:
     """Compares a family's new entry with every earlier one that had any of its weights."""
 
     def __init__(

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Json, ValidationError
 
 from kneec.base.errors import CheckError, Problem
 from kneec.base.files import DISK, read_limited
-from kneec.spec.lock_schema import Listed
+from kneec.spec.lock_schema import ManifestMember
 from kneec.spec.values import SourceFile
 from kneec_runtime.plan import BuiltinModel, Family, Input, SlotsInput
 
@@ -33,7 +33,7 @@ class _Manifest(BaseModel):
     members: list[_Entry]
 
 
-def read_manifest(path: Path, count: int, family: Family, settings: Input) -> list[Listed]:
+def read_manifest(path: Path, count: int, family: Family, settings: Input) -> list[ManifestMember]:
     try:
         entries = _Manifest.model_validate_json(
             read_limited(DISK, path).decode("utf-8-sig", "replace")
@@ -62,7 +62,7 @@ def read_manifest(path: Path, count: int, family: Family, settings: Input) -> li
     ]
     if problems:
         raise CheckError(*problems)
-    return [Listed(file=entry.file, fold=entry.fold) for entry in entries]
+    return [ManifestMember(file=entry.file, fold=entry.fold) for entry in entries]
 
 
 def _statements(entry: _Entry, family: Family, settings: Input) -> Iterator[tuple[str, Any, Any]]:

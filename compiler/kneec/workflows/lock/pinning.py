@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from kneec.base.errors import CheckError
-from kneec.base.file_hashes import remembered_sha256
+from kneec.base.file_hashes import cached_sha256
 from kneec.base.files import DISK
 from kneec.spec.catalog import Catalog, read_catalog
 from kneec.spec.catalog_schema import ManifestEntry
@@ -21,7 +21,7 @@ from kneec.spec.lock_schema import (
     part_name,
 )
 from kneec.workflows.lock.manifest import read_manifest
-from kneec.workflows.run.weights import obtain
+from kneec.workflows.run.weights import locate_or_download
 from kneec_runtime.plan import Family, Part
 
 
@@ -38,8 +38,8 @@ class Pinner:
     def __init__(self, catalog: Catalog) -> None:
         self._locked = catalog.lock.families
         self.catalog = read_catalog(catalog.path, DISK, lock=Lock())
-        self._pin_of = cache(lambda path: Pin(sha256=remembered_sha256(path), size=path.stat().st_size))
-        self._obtain = cache(lambda part: obtain(catalog, part))
+        self._pin_of = cache(lambda path: Pin(sha256=cached_sha256(path), size=path.stat().st_size))
+        self._obtain = cache(lambda part: locate_or_download(catalog, part))
 
     def steps_before(self, name: str) -> list[Family]:
         """The learned steps that make the input of a family or of another step."""

@@ -13,14 +13,14 @@ from kneec.spec.lock_schema import (
     lock_path,
     part_name,
 )
-from kneec.workflows.lock.guards import Guards, copied_weights
+from kneec.workflows.lock.guards import WeightGuards, copied_weights
 from kneec.workflows.lock.measuring import PHANTOM_HELP, RealStudies, describe_measurements, with_measurements
 from kneec.workflows.lock.pinning import AbsentFiles, Pinner
 from kneec.workflows.lock.report import LockReport
 from kneec.workflows.lock.tables import record_tables
 from kneec.workflows.lock.wheels import pin_wheels
 from kneec.workflows.run.jobs import require_runtime, run_job
-from kneec.workflows.run.weights import obtain_wheels
+from kneec.workflows.run.weights import locate_wheels
 from kneec_runtime.plan import Family, Part, Plan
 from kneec_runtime.plan.jobs import Inspection, Job
 
@@ -45,7 +45,10 @@ def lock(
     if wheels != stored.wheels:
         catalog = read_catalog(catalog.path, DISK, lock=stored.model_copy(update={"wheels": wheels}))
     locker = _Locker(
-        catalog, Guards(catalog, accept_geometry, accept_split), data, has_new_wheels=wheels != stored.wheels
+        catalog,
+        WeightGuards(catalog, accept_geometry, accept_split),
+        data,
+        has_new_wheels=wheels != stored.wheels,
     )
     for wheel in wheels:
         locker.report.states[wheel] = "unchanged" if wheels[wheel] == stored.wheels.get(wheel) else "locked"
@@ -69,7 +72,7 @@ def lock(
 
 class _Locker:
     def __init__(
-        self, catalog: Catalog, guards: Guards, data: RealStudies | None, *, has_new_wheels: bool
+        self, catalog: Catalog, guards: WeightGuards, data: RealStudies | None, *, has_new_wheels: bool
     ) -> None:
         self.catalog = catalog
         self.has_new_wheels = has_new_wheels
@@ -136,7 +139,7 @@ class _Locker:
                     kind="inspect",
                     plan=plan,
                     paths=tuple(self.paths.items()),
-                    wheels=obtain_wheels(self.catalog),
+                    wheels=locate_wheels(self.catalog),
                     data=self.data.folder if self.data else Path(),
                     count=self.data.count if self.data else 0,
                 )

@@ -3,7 +3,7 @@
 import zipfile
 
 from kneec.base.errors import CheckError, Problem
-from kneec.base.file_hashes import remembered_sha256
+from kneec.base.file_hashes import cached_sha256
 from kneec.spec.catalog import Catalog
 from kneec.spec.lock_schema import LockedWheel
 from kneec.spec.wheels import read_contents
@@ -23,5 +23,5 @@ def pin_wheels(catalog: Catalog) -> dict[str, LockedWheel]:
             contents, size = read_contents(wheel.path), wheel.path.stat().st_size
         except (OSError, zipfile.BadZipFile) as error:
             raise CheckError(Problem(f"cannot read the wheel {name}: {error}", wheel.place)) from None
-        pins[name] = LockedWheel(sha256=remembered_sha256(wheel.path), size=size, **dict(contents))
+        pins[name] = LockedWheel(sha256=cached_sha256(wheel.path), size=size, **dict(contents))
     return pins

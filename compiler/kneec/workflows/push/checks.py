@@ -77,7 +77,7 @@ def _local_problems(build: Build, mount: Mount, *, is_uploaded: bool) -> Iterato
             yield Problem(f"{name} has changed since it was locked", help=f"{undo}, {relock}")
 
 
-def version_to_replace(kaggle: Kaggle, build: Build, *, force: bool) -> kernels.Version | None:
+def version_to_replace(kaggle: Kaggle, build: Build, *, force: bool) -> kernels.KernelVersion | None:
     """The kernel's newest version, if it has one. Stops unless kneec wrote it.
 
     A push replaces the kernel's script and settings, and makes it private.

@@ -6,8 +6,8 @@ from pathlib import Path
 from kneec.base.errors import CheckError
 from kneec.base.git import current_commit
 from kneec.kaggle import kernels, sources
-from kneec.kaggle.cache import exclusive
 from kneec.kaggle.connection import Kaggle
+from kneec.kaggle.locks import exclusive_lock
 from kneec.kaggle.progress import note
 from kneec.ledger import Entry, Ledger
 from kneec.ledger.entry import now
@@ -55,8 +55,8 @@ def push(
         checks.check_quota(kaggle, build)
     for mount in uploads:
         upload(kaggle, build, mount)
-    outputs.keep_plan(plan)
-    with exclusive(f"kernel {user}/{plan.name}"):
+    outputs.cache_plan(plan)
+    with exclusive_lock(f"kernel {user}/{plan.name}"):
         return _push_once(kaggle, ledger, build, again=again, force=force)
 
 
@@ -102,10 +102,12 @@ def _is_same(entry: Entry, new: Entry) -> bool:
     return entry.version is not None and sent(entry) == sent(new)
 
 
-def _is_this_build(version: kernels.Version, build: Build, found: dict[Mount, sources.Source]) -> bool:
+def _is_this_build(
+    version: kernels.KernelVersion, build: Build, found: dict[Mount, sources.SourceVersion]
+) -> bool:
     """For a version that this ledger does not know: one pushed from another branch or machine."""
 
-    def is_older(source: sources.Source) -> bool:
+    def is_older(source: sources.SourceVersion) -> bool:
         return bool(source.updated and version.started and source.updated <= version.started)
 
     return (

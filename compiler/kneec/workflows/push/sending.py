@@ -3,7 +3,7 @@
 from kneec.base.errors import CheckError
 from kneec.kaggle import kernels
 from kneec.kaggle.connection import Kaggle
-from kneec.kaggle.failures import Refused, Unanswered
+from kneec.kaggle.failures import RequestRefused, RequestUnanswered
 from kneec.kaggle.progress import note
 from kneec.kaggle.waiting import arrival_polls
 from kneec.ledger import Entry, Ledger
@@ -17,11 +17,11 @@ def send_push(kaggle: Kaggle, ledger: Ledger, build: Build, entry: Entry) -> Ent
     """Send the build. The ledger already has the entry, so a command that follows a crash looks for it."""
     try:
         version, missing = kernels.save_version(kaggle, build.files[KERNEL], metadata(build))
-    except (Refused, Unanswered) as failure:
+    except (RequestRefused, RequestUnanswered) as failure:
         note(failure.reason)
         if (entry := find_lost_push(kaggle, ledger, entry, failure)).outcome != "unsent":
             return entry
-        if isinstance(failure, Refused):
+        if isinstance(failure, RequestRefused):
             raise failure.with_help(_advice(kaggle, ledger, entry, failure)) from None
         raise
     if missing:
@@ -35,12 +35,12 @@ def send_push(kaggle: Kaggle, ledger: Ledger, build: Build, entry: Entry) -> Ent
 
 
 def find_lost_push(
-    kaggle: Kaggle, ledger: Ledger, entry: Entry, failure: Refused | Unanswered | None = None
+    kaggle: Kaggle, ledger: Ledger, entry: Entry, failure: RequestRefused | RequestUnanswered | None = None
 ) -> Entry:
     """Record whether a failed or interrupted push made a version. The caller holds the kernel's lock."""
     assert entry.kernel
     note(f"checking whether the push of {entry.name} arrived")
-    was_refused = isinstance(failure, Refused)
+    was_refused = isinstance(failure, RequestRefused)
     for _ in arrival_polls(entry.pushed, was_refused=was_refused):
         newest = kernels.find_own_version(kaggle, entry.kernel)
         for number in range(newest.number, entry.after_version, -1) if newest else ():
@@ -54,7 +54,7 @@ def find_lost_push(
     return ledger.update(entry, outcome="unsent", error=error)
 
 
-def _advice(kaggle: Kaggle, ledger: Ledger, entry: Entry, refusal: Refused) -> str:
+def _advice(kaggle: Kaggle, ledger: Ledger, entry: Entry, refusal: RequestRefused) -> str:
     if refusal.status == 409:
         return f"the name is taken: set another `name` in {ledger.spec_of(entry)}"
     if "session" not in refusal.reason.lower():

@@ -17,10 +17,10 @@ from kneec.base.errors import CheckError
 from kneec.base.files import DISK, file_sha256
 from kneec.base.writing import write_file
 from kneec.kaggle import sources
-from kneec.kaggle.cache import exclusive
-from kneec.kaggle.connection import Kaggle, message
-from kneec.kaggle.failures import Refused, Unanswered
-from kneec.kaggle.progress import transfer
+from kneec.kaggle.connection import Kaggle, make_request
+from kneec.kaggle.failures import RequestRefused, RequestUnanswered
+from kneec.kaggle.locks import exclusive_lock
+from kneec.kaggle.progress import transfer_progress
 from kneec.kaggle.waiting import WAITS, polls
 from kneec.render.builds import Build
 from kneec.workflows.push import checks
@@ -34,7 +34,7 @@ def upload(kaggle: Kaggle, build: Build, mount: Mount) -> None:
     """Returns once the dataset is ready and whole. Bytes that an interrupted upload got across stay sent."""
     name = sources.reference(kaggle, mount)
     tickets = cache_folder("uploads") / digest(name)
-    with exclusive(f"dataset {name}"):
+    with exclusive_lock(f"dataset {name}"):
         if sources.find_source(kaggle, mount) is None:
             tokens = [
                 _upload_file(kaggle, local_path(build, part), part, tickets / digest(file))
@@ -42,7 +42,7 @@ def upload(kaggle: Kaggle, build: Build, mount: Mount) -> None:
             ]
             try:
                 _create(kaggle, mount, tokens)
-            except Refused:
+            except RequestRefused:
                 # Kaggle may be refusing the tokens themselves.
                 shutil.rmtree(tickets)
                 raise
@@ -52,7 +52,7 @@ def upload(kaggle: Kaggle, build: Build, mount: Mount) -> None:
 
 
 def _create(kaggle: Kaggle, mount: Mount, tokens: list[str]) -> None:
-    request = message(
+    request = make_request(
         ApiCreateDatasetRequest,
         owner_slug=kaggle.user,
         slug=mount.slug,
@@ -60,18 +60,18 @@ def _create(kaggle: Kaggle, mount: Mount, tokens: list[str]) -> None:
         license_name="unknown",
         is_private=True,
         description="Files uploaded by kneec and named by their hashes. Do not add a version.",
-        files=[message(ApiDatasetNewFile, token=token) for token in tokens],
+        files=[make_request(ApiDatasetNewFile, token=token) for token in tokens],
     )
     what = f"create the {sources.describe(kaggle, mount)}"
-    failure: CheckError = Unanswered(f"Kaggle took the request to {what}, but does not list it yet")
+    failure: CheckError = RequestUnanswered(f"Kaggle took the request to {what}, but does not list it yet")
     try:
         reply = kaggle.send(what, f"{sources.DATASETS}.create_dataset", request)
         if reply.error or reply.status.lower() != "ok":
-            failure = Refused(f"could not {what}: {kaggle.redact(reply.error or reply.status)}")
-    except (Refused, Unanswered) as error:
+            failure = RequestRefused(f"could not {what}: {kaggle.redact(reply.error or reply.status)}")
+    except (RequestRefused, RequestUnanswered) as error:
         failure = error
     # Whatever the reply, this request or an earlier one may have made it; the name then fixes the contents.
-    is_final = isinstance(failure, Refused) and "already" not in str(failure)
+    is_final = isinstance(failure, RequestRefused) and "already" not in str(failure)
     for _ in polls(0 if is_final else WAITS.listing_delay):
         if sources.find_source(kaggle, mount) and sources.dataset_state(kaggle, mount):
             return
@@ -92,14 +92,14 @@ def _continue_upload(kaggle: Kaggle, path: Path, part: Part, ticket: Path) -> st
     size = path.stat().st_size
     kept = json.loads(ticket.read_bytes()) if ticket.exists() else None
     if not kept or (done := _bytes_received(kaggle, kept["address"], size)) is None:
-        request = message(
+        request = make_request(
             ApiStartBlobUploadRequest, type=ApiBlobType.DATASET, name=part.mounted_file, content_length=size
         )
         reply = kaggle.call("blobs.blob_api_client.start_blob_upload", request)
         kept, done = {"format": 1, "address": reply.create_url, "token": reply.token}, 0
         write_file(ticket, json.dumps(kept))
     if done < size:
-        with path.open("rb") as file, transfer(f"uploading {DISK.label(path)}", size, done) as moved:
+        with path.open("rb") as file, transfer_progress(f"uploading {DISK.label(path)}", size, done) as moved:
             file.seek(done)
             headers = {"Content-Range": f"bytes {done}-{size - 1}/{size}"} if done else {}
             response = kaggle.storage.put(kept["address"], _Body(file, moved), headers=headers)

@@ -26,7 +26,7 @@ def output_folder(entry: Entry) -> Path:
     return Path("runs", "kaggle", entry.kernel.partition("/")[2], f"v{entry.version}")
 
 
-def keep_plan(plan: Plan) -> None:
+def cache_plan(plan: Plan) -> None:
     write_file(cache_folder("plans") / plan.sha256, plan.model_dump_json())
 
 
@@ -56,7 +56,7 @@ def pushed_plan(kaggle: Kaggle, entry: Entry) -> Plan:
         raise CheckError(f"{entry.label} was pushed by another kneec", help="use it, or push again") from None
 
 
-def results_of(plan: Plan) -> list[str]:
+def expected_files(plan: Plan) -> list[str]:
     """The files that a successful run of the plan leaves."""
     tables = [oof_file(family.name) for family in plan.families] if plan.task.kind == "oof" else []
     tables += [counts_file(Path(oof_file(f.name))).name for f in plan.families if f.window_counts]
@@ -74,15 +74,15 @@ def fetch_outputs(kaggle: Kaggle, entry: Entry, plan: Plan, *, is_complete: bool
         raise InputError(f"will not write into {folder}: kneec did not make it", help="move it away")
     for _ in polls(WAITS.listing_delay if is_complete else 0):
         addresses, log = kernels.list_output(kaggle, entry.kernel, entry.version)
-        if addresses.keys() >= set(results_of(plan)):
+        if addresses.keys() >= set(expected_files(plan)):
             break
         if not addresses and _another_version_is_active(kaggle, entry):
             return None
     write_file(folder / PLAN, plan.model_dump_json(indent=2) + "\n")
     # The log is removed first and written last, so its presence shows that the download finished.
-    for name in (LOG, *results_of(plan)):
+    for name in (LOG, *expected_files(plan)):
         (folder / name).unlink(missing_ok=True)
-    for name in results_of(plan):
+    for name in expected_files(plan):
         if name in addresses:
             content = kaggle.retrying(f"download {name}", partial(_content, kaggle, addresses[name]))
             write_file(folder / name, content)
@@ -123,7 +123,7 @@ def _is_fetched(entry: Entry) -> bool:
     except (OSError, ValidationError):
         return False
     # Only a run that passed has measurements, and only such a run is sure to have left every file.
-    expected = [LOG, *(results_of(plan) if entry.measured_studies else ())]
+    expected = [LOG, *(expected_files(plan) if entry.measured_studies else ())]
     return plan.sha256 == entry.plan and all((folder / name).exists() for name in expected)
 
 

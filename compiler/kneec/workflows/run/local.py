@@ -6,7 +6,7 @@ from pathlib import Path
 from kneec.base.writing import write_file
 from kneec.spec.spec import Spec
 from kneec.workflows.run.jobs import run_job
-from kneec.workflows.run.weights import obtain_all, obtain_wheels
+from kneec.workflows.run.weights import locate_or_download_all, locate_wheels
 from kneec.workflows.run.workspace import Listener, check_output, default_devices, workspace
 from kneec_runtime.plan import Plan
 from kneec_runtime.plan.jobs import Job
@@ -41,7 +41,7 @@ def run(
             plan = space.stand_in(spec.catalog, plan, phantoms=data.count, seed=data.seed)
         else:
             space.mount_data(plan, data)
-            space.mount_weights(obtain_all(spec.catalog, plan))
+            space.mount_weights(locate_or_download_all(spec.catalog, plan))
         studies = data.count if isinstance(data, Phantoms) else plan.task.limit
         return space.run(plan, output, devices or default_devices(studies), listener)
 
@@ -54,14 +54,14 @@ def preview(spec: Spec, plan: Plan, data: Path | Phantoms, picture: Path, study:
             inputs = space.stand_in(catalog, inputs, phantoms=1, seed=data.seed)
         else:
             space.mount_data(inputs, data)
-            space.mount_weights(obtain_all(catalog, inputs))
+            space.mount_weights(locate_or_download_all(catalog, inputs))
         draft = space.root / picture.name
         run_job(
             Job(
                 kind="preview",
                 plan=inputs,
                 paths=tuple((part, space.mounted(part)) for part in inputs.parts),
-                wheels=obtain_wheels(catalog),
+                wheels=locate_wheels(catalog),
                 data=space.data(inputs),
                 study=study,
                 picture=draft,

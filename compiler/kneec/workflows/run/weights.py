@@ -13,7 +13,7 @@ def on_disk(catalog: Catalog, part: Part) -> Path | None:
     return path if path and path.is_file() else None
 
 
-def obtain(catalog: Catalog, part: Part) -> Path | None:
+def locate_or_download(catalog: Catalog, part: Part) -> Path | None:
     """The local file, or else a download from the source. None if it is only local, and absent."""
     if (path := on_disk(catalog, part)) or part.mount.upload:
         return path
@@ -22,7 +22,7 @@ def obtain(catalog: Catalog, part: Part) -> Path | None:
     return fetch(part.mount, part.file, sha256=part.sha256)
 
 
-def obtain_all(catalog: Catalog, plan: Plan) -> dict[Part, Path]:
+def locate_or_download_all(catalog: Catalog, plan: Plan) -> dict[Part, Path]:
     """Raises with every file that is absent."""
     problems = [
         Problem(
@@ -38,10 +38,10 @@ def obtain_all(catalog: Catalog, plan: Plan) -> dict[Part, Path]:
     ]
     if problems:
         raise CheckError(*problems)
-    return {part: path for part in plan.attached if (path := obtain(catalog, part))}
+    return {part: path for part in plan.attached if (path := locate_or_download(catalog, part))}
 
 
-def obtain_wheels(catalog: Catalog) -> tuple[tuple[Part, Path], ...]:
+def locate_wheels(catalog: Catalog) -> tuple[tuple[Part, Path], ...]:
     wheels = tuple((part, catalog.user_code.local_file(part)) for part in catalog.user_code.wheel_parts())
     if absent := [f"the wheel {DISK.label(path)} is missing" for _, path in wheels if not path.is_file()]:
         raise CheckError(*absent, help="put it back, or take it out of the catalog's `wheels`")

@@ -20,7 +20,7 @@ from kneec.spec.catalog import Catalog
 from kneec.workflows.results.receipts import find_receipt, read_receipt
 from kneec.workflows.run.jobs import python_process, require_runtime, run_job
 from kneec.workflows.run.tasks import suffixed
-from kneec.workflows.run.weights import obtain_wheels, on_disk
+from kneec.workflows.run.weights import locate_wheels, on_disk
 from kneec_runtime.plan import Competition, Family, Part, Plan
 from kneec_runtime.plan.jobs import Job
 from kneec_runtime.plan.layout import RECEIPT, competition_folder, mount_folder
@@ -57,7 +57,7 @@ class Workspace:
                 plan=marked,
                 paths=absent,
                 real=tuple(real.items()),
-                wheels=obtain_wheels(catalog),
+                wheels=locate_wheels(catalog),
                 data=self.data(plan),
                 count=phantoms,
                 seed=seed,

@@ -7,9 +7,9 @@ from kagglesdk.competitions.types import competition_api_service as api
 
 from kneec.base.errors import CheckError, InputError, Problem
 from kneec.kaggle import kernels, sources
-from kneec.kaggle.cache import exclusive
-from kneec.kaggle.connection import Kaggle, in_utc, message
-from kneec.kaggle.failures import Refused, Unanswered
+from kneec.kaggle.connection import Kaggle, in_utc, make_request
+from kneec.kaggle.failures import RequestRefused, RequestUnanswered
+from kneec.kaggle.locks import exclusive_lock
 from kneec.kaggle.progress import note
 from kneec.kaggle.waiting import arrival_polls, listing_delay_left
 from kneec.ledger import Entry, Ledger
@@ -32,7 +32,7 @@ class SubmissionResult:
 
 def submit(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, force: bool = False) -> Entry:
     """Submit an entry that has just been followed. `force` submits one that is projected to time out."""
-    with exclusive(f"kernel {entry.kernel}"):
+    with exclusive_lock(f"kernel {entry.kernel}"):
         entry = ledger.latest(entry)
         if entry.outcome == "submitting":
             entry = find_lost_submission(kaggle, ledger, entry)
@@ -108,7 +108,7 @@ def _description(entry: Entry) -> str:
 def _send(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry:
     assert entry.kernel
     owner, slug = entry.kernel.split("/")
-    request = message(
+    request = make_request(
         api.ApiCreateCodeSubmissionRequest,
         competition_name=entry.competition,
         kernel_owner=owner,
@@ -121,15 +121,15 @@ def _send(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry:
     try:
         reply = kaggle.send(what, f"{_SERVICE}.create_code_submission", request)
         if not reply.ref:
-            raise Unanswered(
+            raise RequestUnanswered(
                 f"could not {what}: {kaggle.redact(reply.message) or 'no submission in the reply'}"
             )
-    except (Refused, Unanswered) as failure:
+    except (RequestRefused, RequestUnanswered) as failure:
         note(failure.reason)
-        entry = find_lost_submission(kaggle, ledger, entry, was_refused=isinstance(failure, Refused))
+        entry = find_lost_submission(kaggle, ledger, entry, was_refused=isinstance(failure, RequestRefused))
         if entry.submission:
             return entry
-        if isinstance(failure, Refused):
+        if isinstance(failure, RequestRefused):
             retry = entry_command("submit", ledger, entry)
             raise failure.with_help(f"Kaggle lists no such submission; `{retry}` tries again") from None
         raise
@@ -147,7 +147,7 @@ def find_lost_submission(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, was_re
 
 
 def _find_submission(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry | None:
-    request = message(api.ApiListSubmissionsRequest, competition_name=entry.competition)
+    request = make_request(api.ApiListSubmissionsRequest, competition_name=entry.competition)
     # Two entries share a description only if the kernel was deleted between them.
     taken = {other.submission for other in ledger.entries()}
     for page in kaggle.pages("list your submissions", f"{_SERVICE}.list_submissions", request):
@@ -160,7 +160,7 @@ def _find_submission(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry | No
 
 def find_result(kaggle: Kaggle, entry: Entry) -> SubmissionResult | None:
     """None while Kaggle is still scoring."""
-    request = message(api.ApiGetSubmissionRequest, ref=entry.submission)
+    request = make_request(api.ApiGetSubmissionRequest, ref=entry.submission)
     # A new submission may be "not found" for a moment.
     ask = kaggle.find if listing_delay_left(entry.submitted) else kaggle.read
     reply = ask(f"get the score of {entry.label}", f"{_SERVICE}.get_submission", request)

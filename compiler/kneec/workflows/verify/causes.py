@@ -10,7 +10,7 @@ CauseKind = Literal[
 
 
 @dataclass(frozen=True)
-class Cause:
+class MismatchCause:
     kind: CauseKind
     text: str
     help: str | None = None

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kneec.workflows.verify.running import KernelOutput
-from kneec.workflows.verify.targets import Target
+from kneec.workflows.verify.targets import VerificationTarget
 from kneec_runtime.blend import Scores, submission_scores
 from kneec_runtime.plan import Plan
 from kneec_runtime.tables.cells import NO_FOLD
@@ -26,7 +26,7 @@ _MAX_SWAPPED_SHARE = 1 / 3
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class PredictionComparison:
     """The kernel's values beside a table's. Arrays have a row for each study."""
 
     studies: Sequence[str]
@@ -106,7 +106,7 @@ class Comparison:
         return self.verdict == "pass"
 
 
-def compare(target: Target, output: KernelOutput, tolerance: float) -> Comparison:
+def compare(target: VerificationTarget, output: KernelOutput, tolerance: float) -> PredictionComparison:
     """Compares the target's studies that the run predicted. The table's rounding is added to `tolerance`."""
     studies = [s for s in output.studies if s in target.members_of and s not in output.receipt.damage.failed]
     expected = target.table.values[[target.rows[study] for study in studies]]
@@ -130,9 +130,9 @@ def compare(target: Target, output: KernelOutput, tolerance: float) -> Compariso
     if target.is_compared_by_order:  # Ranks vary alike for any model, so the kernel's variation counts.
         spread = np.array([variation(kernel[folds == fold]) for fold in folds])
         within: Literal["fold", "table"] = "fold" if target.has_ranks_by_fold else "table"
-        return Comparison(studies, kernel, expected, members, folds, spread, tolerance, within)
+        return PredictionComparison(studies, kernel, expected, members, folds, spread, tolerance, within)
     spread = np.array([variation(target.values_by_fold[fold]) for fold in folds.tolist()])
-    return Comparison(studies, kernel, expected, members, folds, spread, tolerance)
+    return PredictionComparison(studies, kernel, expected, members, folds, spread, tolerance)
 
 
 def root_mean_square(values: Scores) -> float:

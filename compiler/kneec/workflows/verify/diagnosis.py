@@ -10,10 +10,10 @@ import numpy as np
 
 from kneec.spec.catalog import Catalog
 from kneec.workflows.verify.catalog_lines import list_line
-from kneec.workflows.verify.causes import Cause
-from kneec.workflows.verify.comparison import Comparison, compare, variation
+from kneec.workflows.verify.causes import MismatchCause
+from kneec.workflows.verify.comparison import PredictionComparison, compare, variation
 from kneec.workflows.verify.running import KernelOutput
-from kneec.workflows.verify.targets import Target
+from kneec.workflows.verify.targets import VerificationTarget
 from kneec_runtime.blend import reducer
 from kneec_runtime.plan import reducer_names
 
@@ -24,22 +24,22 @@ _MIN_STUDIES_ON_A_SIDE = 2
 @dataclass(frozen=True, eq=False)
 class Diagnosis:
     catalog: Catalog
-    target: Target
+    target: VerificationTarget
     output: KernelOutput
     tolerance: float
     """As the user gave it, without the table's rounding."""
-    comparison: Comparison
+    comparison: PredictionComparison
 
-    def cause(self) -> Cause | None:
+    def cause(self) -> MismatchCause | None:
         """A cause that makes a second run needless."""
         searches = (self._findings, self._logits, self._other_blend, self._one_study, self._one_side)
         return next((cause for search in searches for cause in search()), None)
 
-    def pattern(self) -> Cause | None:
+    def pattern(self) -> MismatchCause | None:
         """What the differences have in common, for when no cause was found."""
         return next((cause for search in (self._one_member, self._same_order) for cause in search()), None)
 
-    def _findings(self) -> Iterator[Cause]:
+    def _findings(self) -> Iterator[MismatchCause]:
         comparison, count = self.comparison, len(self.target.findings)
         # [shift, finding]: the error if each finding takes the kernel's column that many places further on.
         rolled = (np.roll(comparison.kernel, -shift, axis=1) for shift in range(count))
@@ -54,26 +54,28 @@ class Diagnosis:
         )
         text = f"The findings are permuted: the kernel's {moved}."
         if len(self.target.families) > 1:
-            yield Cause("findings", text, "Correct the table's header, or each family's `findings`.")
+            yield MismatchCause("findings", text, "Correct the table's header, or each family's `findings`.")
         else:
             declared = self.catalog.findings_of(self.target.families[0].name)
             help = "If the table's header is right, state the order of the model's outputs."
-            yield Cause("findings", text, help, list_line("findings", [meant[name] for name in declared]))
+            yield MismatchCause(
+                "findings", text, help, list_line("findings", [meant[name] for name in declared])
+            )
 
-    def _logits(self) -> Iterator[Cause]:
+    def _logits(self) -> Iterator[MismatchCause]:
         comparison, logit = self.comparison, reducer("logit")
         if comparison.by_order:
             return
         if replace(comparison, kernel=logit.transform(comparison.kernel)).passes:
             text = "The model returns probabilities, which the kernel takes for logits."
-            yield Cause("logits", text, "Return logits from the plug-in's `forward`.")
+            yield MismatchCause("logits", text, "Return logits from the plug-in's `forward`.")
         if replace(comparison, kernel=logit.restore(comparison.kernel)).passes:
             text = (
                 "The table holds the sigmoid of the kernel's probabilities: its script took them for logits."
             )
-            yield Cause("logits", text, "Write the table again, with one sigmoid fewer.")
+            yield MismatchCause("logits", text, "Write the table again, with one sigmoid fewer.")
 
-    def _other_blend(self) -> Iterator[Cause]:
+    def _other_blend(self) -> Iterator[MismatchCause]:
         target, plan = self.target, self.target.blend
         if plan is None:
             return
@@ -82,24 +84,24 @@ class Diagnosis:
             other = root.model_copy(update={"reducer": name, "fold_reducer": None})
             if self._passes(replace(target, blend=plan.model_copy(update={"blends": (*inner, other)}))):
                 text = f"The table holds the {name} mean of the same members."
-                yield Cause(
+                yield MismatchCause(
                     "blend", text, f"To submit what the script wrote, set `reducer: {name}` in the spec."
                 )
         for member in plan.members:
             alone = dict.fromkeys(target.members_of, (member.name,))
             if self._passes(replace(target, blend=None, members_of=alone)):
                 text = f"The table holds the predictions of {member.name} alone."
-                yield Cause("blend", text, f"Compare it with `--as {member.name}`.")
+                yield MismatchCause("blend", text, f"Compare it with `--as {member.name}`.")
         if len(target.families) == 1 and self._passes(replace(target, blend=None, takes_closest=True)):
             text = "Each row of the table is the prediction of one member, as in an OOF table."
-            yield Cause(
+            yield MismatchCause(
                 "blend", text, f"Name it as `oof` of {target.families[0].name}, or give it a fold column."
             )
 
-    def _passes(self, target: Target) -> bool:
+    def _passes(self, target: VerificationTarget) -> bool:
         return compare(target, self.output, self.tolerance).passes
 
-    def _one_study(self) -> Iterator[Cause]:
+    def _one_study(self) -> Iterator[MismatchCause]:
         comparison = self.comparison
         rows = range(len(comparison.studies))
         odd = [row for row in rows if comparison.of([other for other in rows if other != row]).passes]
@@ -109,11 +111,11 @@ class Diagnosis:
             if comparison.members.count(members) > 1:
                 damage = self.output.receipt.damage.degraded.get(study)
                 text = f"Only one study differs: {study}." + (f" It is degraded: {damage}." if damage else "")
-                yield Cause(
+                yield MismatchCause(
                     "study", text, f"`kneec run SPEC --data DIR --preview --study {study}` shows its input."
                 )
 
-    def _one_side(self) -> Iterator[Cause]:
+    def _one_side(self) -> Iterator[MismatchCause]:
         comparison, sides = self.comparison, self.output.receipt.sides
         for side in ("right", "left"):
             own = [row for row, study in enumerate(comparison.studies) if sides[study] == side]
@@ -130,17 +132,19 @@ class Diagnosis:
                 help = (
                     "Mirror that side as training did. `slots` mirrors right knees, and `stack` mirrors none."
                 )
-                yield Cause("side", text, help)
+                yield MismatchCause("side", text, help)
 
-    def _one_member(self) -> Iterator[Cause]:
+    def _one_member(self) -> Iterator[MismatchCause]:
         comparison = self.comparison
         for members in dict.fromkeys(comparison.members):
             others = [row for row, each in enumerate(comparison.members) if each != members]
             if len(others) >= _MIN_MATCHING_STUDIES and comparison.of(others).passes:
                 text = f"Only the studies of {', '.join(members)} differ."
-                yield Cause("member", text, "Check that its checkpoint is the one that wrote those rows.")
+                yield MismatchCause(
+                    "member", text, "Check that its checkpoint is the one that wrote those rows."
+                )
 
-    def _same_order(self) -> Iterator[Cause]:
+    def _same_order(self) -> Iterator[MismatchCause]:
         comparison = self.comparison
         spread = np.array(
             [variation(comparison.kernel[comparison.folds == fold]) for fold in comparison.folds]
@@ -148,6 +152,6 @@ class Diagnosis:
         by_order = replace(comparison, by_order="table", spread=spread)
         if comparison.verdict == "mismatch" and by_order.passes and not by_order.largest_difference:
             text = "The table has the studies in the kernel's order, but on another scale."
-            yield Cause(
+            yield MismatchCause(
                 "scale", text, "Look for a temperature, a calibration or another kind of rank in its script."
             )

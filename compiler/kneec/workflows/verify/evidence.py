@@ -10,13 +10,13 @@ from kneec.spec.catalog import Catalog
 from kneec.spec.spec import Spec
 from kneec.spec.windows import windows_problem
 from kneec.workflows.run.jobs import run_job
-from kneec.workflows.run.weights import obtain_all, obtain_wheels
+from kneec.workflows.run.weights import locate_or_download_all, locate_wheels
 from kneec.workflows.verify.catalog_lines import checkpoints_line, key_line, list_line
-from kneec.workflows.verify.causes import Cause, renumbering_text
+from kneec.workflows.verify.causes import MismatchCause, renumbering_text
 from kneec.workflows.verify.comparison import compare
 from kneec.workflows.verify.diagnosis import Diagnosis
-from kneec.workflows.verify.running import KernelOutput, Runner, run_samples
-from kneec.workflows.verify.targets import Target, with_families
+from kneec.workflows.verify.running import KernelOutput, KernelRunner, run_samples
+from kneec.workflows.verify.targets import VerificationTarget, with_families
 from kneec_runtime.plan import Family, digest
 from kneec_runtime.plan.jobs import Job
 
@@ -28,14 +28,16 @@ class _Variant:
     """A family with one setting changed, and the cause to name if it reproduces the table."""
 
     family: Family
-    cause: Cause
+    cause: MismatchCause
 
     def name_of(self, member: str) -> str:
         """What the variant's copy of a member is called in the run."""
         return f"{self.family.name}/{member.rpartition('/')[2]}"
 
 
-def gather_evidence(spec: Spec, runner: Runner, diagnoses: Sequence[Diagnosis]) -> dict[Target, Cause]:
+def gather_evidence(
+    spec: Spec, runner: KernelRunner, diagnoses: Sequence[Diagnosis]
+) -> dict[VerificationTarget, MismatchCause]:
     """Tries the alternatives of several mismatches, each of one family, in one run."""
     catalog = spec.catalog
     families = {diagnosis: _family_to_try(catalog, diagnosis.target) for diagnosis in diagnoses}
@@ -62,17 +64,19 @@ def gather_evidence(spec: Spec, runner: Runner, diagnoses: Sequence[Diagnosis]) 
     return causes
 
 
-def _family_to_try(catalog: Catalog, target: Target) -> Family:
+def _family_to_try(catalog: Catalog, target: VerificationTarget) -> Family:
     """The target's family, with the members that the spec or `--as` leaves out."""
     (family,) = target.families
     return catalog.families[family.name].model_copy(update={"windows": family.windows})
 
 
-def _may_have_other_folds(target: Target, family: Family) -> bool:
+def _may_have_other_folds(target: VerificationTarget, family: Family) -> bool:
     return bool(target.folds) and max(len(set(target.folds.values())), len(family.members)) > 1
 
 
-def _request(diagnosis: Diagnosis, family: Family, variants: Sequence[_Variant], runner: Runner) -> Target:
+def _request(
+    diagnosis: Diagnosis, family: Family, variants: Sequence[_Variant], runner: KernelRunner
+) -> VerificationTarget:
     """The studies that differed most in each fold, with every member and each variant's copy of their own."""
     target, comparison = diagnosis.target, diagnosis.comparison
     worst_first = [comparison.studies[row] for row in (-comparison.differences.max(axis=1)).argsort()]
@@ -92,7 +96,9 @@ def _request(diagnosis: Diagnosis, family: Family, variants: Sequence[_Variant],
     return replace(target, members_of=members_of)
 
 
-def _reproduces(variant: _Variant, diagnosis: Diagnosis, request: Target, output: KernelOutput) -> bool:
+def _reproduces(
+    variant: _Variant, diagnosis: Diagnosis, request: VerificationTarget, output: KernelOutput
+) -> bool:
     target = diagnosis.target
     members_of = {
         study: target.members_of[study] for study in request.members_of if study in target.members_of
@@ -102,7 +108,9 @@ def _reproduces(variant: _Variant, diagnosis: Diagnosis, request: Target, output
     return compare(replace(target, members_of=members_of), changed, diagnosis.tolerance).passes
 
 
-def _other_folds(diagnosis: Diagnosis, family: Family, request: Target, output: KernelOutput) -> Cause | None:
+def _other_folds(
+    diagnosis: Diagnosis, family: Family, request: VerificationTarget, output: KernelOutput
+) -> MismatchCause | None:
     """The cause if each fold of the table is reproduced by members that the catalog gives another fold."""
     target = diagnosis.target
     if not _may_have_other_folds(target, family):
@@ -133,14 +141,14 @@ def _other_folds(diagnosis: Diagnosis, family: Family, request: Target, output: 
         text = (
             f"The members have no fold: {', '.join(f'{key} held out only fold {n}' for key, n in matches)}."
         )
-    return Cause("folds", text, catalog_line=line)
+    return MismatchCause("folds", text, catalog_line=line)
 
 
 def _other_weights(spec: Spec, families: Sequence[Family]) -> dict[str, tuple[Family, ...]]:
     plan = with_families(spec.catalog, spec.plan(), families)
     try:
-        paths = tuple(obtain_all(spec.catalog, plan).items())
-        job = Job(kind="other_weights", plan=plan, paths=paths, wheels=obtain_wheels(spec.catalog))
+        paths = tuple(locate_or_download_all(spec.catalog, plan).items())
+        job = Job(kind="other_weights", plan=plan, paths=paths, wheels=locate_wheels(spec.catalog))
         return run_job(job).other_weights
     except KneecError as error:  # With --kaggle, this machine may have neither the weights nor torch.
         note(f"note: the checkpoints were not searched for other weights: {error.problems[0].message}")
@@ -155,7 +163,7 @@ def _by_weights(catalog: Catalog, family: Family, others: Sequence[Family]) -> I
             key_line(catalog, other),
             *([list_line("ignore", other.ignore)] * (other.ignore != family.ignore)),
         ]
-        yield _Variant(other, Cause("weights", text, catalog_line="\n".join(lines)))
+        yield _Variant(other, MismatchCause("weights", text, catalog_line="\n".join(lines)))
 
 
 def _by_windows(spec: Spec, family: Family) -> Iterator[_Variant]:
@@ -166,7 +174,9 @@ def _by_windows(spec: Spec, family: Family) -> Iterator[_Variant]:
     counts |= {catalog.families[name].windows, spec.file.windows.get(name, family.windows)}
     for count in sorted(counts - {family.windows}):
         if not windows_problem(count, family.model.feed, catalog.groups[family.group].input):
-            cause = Cause("windows", f"The table was made with {count} windows, not {family.windows}.")
+            cause = MismatchCause(
+                "windows", f"The table was made with {count} windows, not {family.windows}."
+            )
             if count == catalog.families[name].windows:
                 cause = replace(cause, help=f"Take {name} out of the spec's `windows`.")
             else:

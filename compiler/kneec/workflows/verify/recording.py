@@ -9,23 +9,23 @@ from kneec.base.files import DISK
 from kneec.oof.lock_records import provenance_of
 from kneec.spec.calculation import calculation, current_sha256
 from kneec.spec.catalog import Catalog
-from kneec.spec.verified import Pass, read_passes, record_path, update_passes
+from kneec.spec.verified import VerificationPass, read_passes, record_path, update_passes
 from kneec.workflows.verify.comparison import (
     MAX_ERROR_SHARE,
     MIN_SPREAD,
-    Comparison,
+    PredictionComparison,
     Verdict,
     root_mean_square,
     variation,
 )
 from kneec.workflows.verify.running import KernelOutput
-from kneec.workflows.verify.targets import Target
+from kneec.workflows.verify.targets import VerificationTarget
 
 
-class Recorder:
+class PassRecorder:
     """Create it before the run: it notes each member's weights and settings as the kernel will find them."""
 
-    def __init__(self, catalog: Catalog, targets: Sequence[Target], *, as_locked: bool) -> None:
+    def __init__(self, catalog: Catalog, targets: Sequence[VerificationTarget], *, as_locked: bool) -> None:
         """On Kaggle the weights are `as_locked`, whatever the local files hold."""
         read_passes(catalog)  # A record that cannot be read must stop the command before the run.
         self._catalog = catalog
@@ -39,8 +39,8 @@ class Recorder:
 
     def record(
         self,
-        verdicts: Mapping[Target, Verdict],
-        comparisons: Mapping[Target, Comparison],
+        verdicts: Mapping[VerificationTarget, Verdict],
+        comparisons: Mapping[VerificationTarget, PredictionComparison],
         output: KernelOutput,
     ) -> list[str]:
         """Returns the notes for the user."""
@@ -64,9 +64,11 @@ class Recorder:
             notes.append(f"updated {DISK.label(record_path(self._catalog))}; commit it")
         return notes
 
-    def _entries(self, target: Target, comparison: Comparison, members: Sequence[str]) -> list[Pass]:
+    def _entries(
+        self, target: VerificationTarget, comparison: PredictionComparison, members: Sequence[str]
+    ) -> list[VerificationPass]:
         return [
-            Pass(
+            VerificationPass(
                 member=name,
                 table=target.file,
                 studies=sum(name in own for own in comparison.members),
@@ -78,7 +80,7 @@ class Recorder:
             if name in self._calculations
         ]
 
-    def _stale_table(self, target: Target) -> Iterator[str]:
+    def _stale_table(self, target: VerificationTarget) -> Iterator[str]:
         """A few studies cannot vouch for a whole table, so accepting it is left to the user."""
         catalog, name = self._catalog, target.name
         if name not in catalog.declared or not (oof := catalog.oof(name)) or oof.file != target.file:
@@ -92,7 +94,9 @@ class Recorder:
             yield f"{name} matches a table that the lock calls stale; to score it again, run `{accept}`"
 
 
-def _proved_members(target: Target, comparison: Comparison, output: KernelOutput) -> list[str]:
+def _proved_members(
+    target: VerificationTarget, comparison: PredictionComparison, output: KernelOutput
+) -> list[str]:
     """Those that were compared. In a blend, only those whose absence the comparison would have shown."""
     compared = list(dict.fromkeys(name for own in comparison.members for name in own))
     if target.blend is None:

@@ -17,7 +17,7 @@ from kneec.workflows.run.local import run
 from kneec.workflows.run.tasks import suffixed
 from kneec.workflows.run.workspace import Listener, find_data
 from kneec.workflows.verify.sampling import draw_samples
-from kneec.workflows.verify.targets import Target, with_families
+from kneec.workflows.verify.targets import VerificationTarget, with_families
 from kneec_runtime.blend import Scores
 from kneec_runtime.plan import Family, Member, Plan, Task
 from kneec_runtime.plan.layout import MEMBERS
@@ -38,7 +38,7 @@ class KernelOutput:
         return np.stack([self.predictions[member][rows] for member in members])
 
 
-class Runner(Protocol):
+class KernelRunner(Protocol):
     """The place where the kernel runs."""
 
     @property
@@ -91,7 +91,11 @@ class KaggleRunner:
 
 
 def run_samples(
-    spec: Spec, runner: Runner, suffix: str, families: Sequence[Family], counts: Mapping[Target, int]
+    spec: Spec,
+    runner: KernelRunner,
+    suffix: str,
+    families: Sequence[Family],
+    counts: Mapping[VerificationTarget, int],
 ) -> KernelOutput:
     """Runs each target's members on its count of studies, in a kernel whose name ends in `suffix`."""
     samples = draw_samples(counts, runner.available)

@@ -3,18 +3,20 @@
 from collections import Counter
 from collections.abc import Container, Mapping
 
-from kneec.workflows.verify.targets import Target
+from kneec.workflows.verify.targets import VerificationTarget
 from kneec_runtime.plan import digest
 from kneec_runtime.plan.plan import Sample
 
 _CANDIDATES_FOR_EACH_STUDY = 4
 """The kernel chooses among the candidates, to have both sides and to pass over what its data lack."""
 
-_Role = tuple[Target, int | None]
+_Role = tuple[VerificationTarget, int | None]
 """A table that a study is in, and the fold that it has there."""
 
 
-def draw_samples(counts: Mapping[Target, int], available: Container[str] | None) -> tuple[Sample, ...]:
+def draw_samples(
+    counts: Mapping[VerificationTarget, int], available: Container[str] | None
+) -> tuple[Sample, ...]:
     """Samples that give each target its count of studies, if it has that many. The draw never varies."""
     roles: dict[str, list[_Role]] = {}
     for target in counts:

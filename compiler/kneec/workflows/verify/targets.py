@@ -17,7 +17,7 @@ from kneec.spec.catalog import Catalog
 from kneec.spec.catalog_schema import OofEntry
 from kneec.spec.spec import Spec
 from kneec.workflows.verify.catalog_lines import oof_line
-from kneec.workflows.verify.causes import Cause, renumbering_text
+from kneec.workflows.verify.causes import MismatchCause, renumbering_text
 from kneec_runtime.blend import Scores, reducer
 from kneec_runtime.plan import ROOT, Blend, Family, Plan, Term
 from kneec_runtime.tables.cells import NO_FOLD
@@ -26,7 +26,7 @@ SUBMISSION = "submission"
 
 
 @dataclass(frozen=True, eq=False)
-class Target:
+class VerificationTarget:
     """A table, and the part of the kernel that should reproduce it."""
 
     name: str
@@ -43,7 +43,7 @@ class Target:
     """The plan whose submission the table holds. Without one, it holds the mean of `members_of`."""
     takes_closest: bool = False
     """Nothing says which member held a study out, so it takes the closest member, or the mean of all."""
-    causes: tuple[Cause, ...] = ()
+    causes: tuple[MismatchCause, ...] = ()
     """The faults that the table shows before anything is run."""
 
     @cached_property
@@ -86,7 +86,9 @@ def _are_ranks(values: Scores) -> bool:
     return count > 1 and any(np.allclose(values, form, rtol=0, atol=1e-3) for form in forms)
 
 
-def oof_targets(store: Store, spec: Spec, names: Sequence[str] = ()) -> tuple[list[Target], dict[str, str]]:
+def oof_targets(
+    store: Store, spec: Spec, names: Sequence[str] = ()
+) -> tuple[list[VerificationTarget], dict[str, str]]:
     """The spec's families, or those named, with their OOF tables; and why each of the others is skipped."""
     families = {family.name: family for family in spec.plan().families}
     targets, skipped = [], {}
@@ -105,7 +107,7 @@ def oof_targets(store: Store, spec: Spec, names: Sequence[str] = ()) -> tuple[li
     return targets, skipped
 
 
-def _oof_target(store: Store, family: Family) -> Target:
+def _oof_target(store: Store, family: Family) -> VerificationTarget:
     """The family against its OOF table. Raises MissingTableError if there is nothing to compare."""
     catalog, name = store.catalog, family.name
     if not (entry := catalog.oof(name)):
@@ -118,11 +120,15 @@ def _oof_target(store: Store, family: Family) -> Target:
     if read_as != entry:
         holds, declared = ("logits", "probabilities") if read_as.logits else ("probabilities", "logits")
         text = f"{table.label} holds {holds}, but the catalog has it read as {declared}."
-        return replace(target, causes=(Cause("logits", text, catalog_line=oof_line(read_as)), *target.causes))
+        return replace(
+            target, causes=(MismatchCause("logits", text, catalog_line=oof_line(read_as)), *target.causes)
+        )
     return target
 
 
-def table_target(store: Store, spec: Spec, path: Path, subject: str, columns: str | None) -> Target:
+def table_target(
+    store: Store, spec: Spec, path: Path, subject: str, columns: str | None
+) -> VerificationTarget:
     """A member, a family or the submission, against a table that the user's own script wrote."""
     plan = spec.plan()
     family = next((f for f in plan.families if subject in (f.name, *(m.name for m in f.members))), None)
@@ -141,7 +147,9 @@ def table_target(store: Store, spec: Spec, path: Path, subject: str, columns: st
     else:
         spec.require_coverage()
     everyone = tuple(member.name for member in plan.members)
-    return Target(subject, table, file, plan.families, dict.fromkeys(table.studies, everyone), {}, blend=plan)
+    return VerificationTarget(
+        subject, table, file, plan.families, dict.fromkeys(table.studies, everyone), {}, blend=plan
+    )
 
 
 def with_families(catalog: Catalog, plan: Plan, families: Sequence[Family], reducer: str = "prob") -> Plan:
@@ -178,11 +186,13 @@ def _read(
         raise
 
 
-def _held_out_target(store: Store, family: Family, table: Predictions, file: str) -> Target:
+def _held_out_target(store: Store, family: Family, table: Predictions, file: str) -> VerificationTarget:
     stated = {s: fold for s, fold in zip(table.studies, table.folds.tolist(), strict=True) if fold != NO_FOLD}
     study_folds = store.folds or {}
     folds = {study: study_folds[study] for study in table.studies if study in study_folds} | stated
-    target = Target(family.name, table, file, (family,), {}, folds, causes=_renumbered(stated, study_folds))
+    target = VerificationTarget(
+        family.name, table, file, (family,), {}, folds, causes=_renumbered(stated, study_folds)
+    )
     if not folds or any(member.fold is None for member in family.members):
         if len(family.members) > 1 and target.is_compared_by_order:
             raise MissingTableError(f"{table.label} holds ranks, and nothing says which member made each row")
@@ -196,11 +206,11 @@ def _held_out_target(store: Store, family: Family, table: Predictions, file: str
     )
 
 
-def _renumbered(stated: Mapping[str, int], study_folds: Mapping[str, int]) -> tuple[Cause, ...]:
+def _renumbered(stated: Mapping[str, int], study_folds: Mapping[str, int]) -> tuple[MismatchCause, ...]:
     """The fault if the table has the catalog's split under other numbers. Another split is no such fault."""
     pairs = {(study_folds[study], fold) for study, fold in stated.items() if study in study_folds}
     numbers = dict(sorted(pairs))
     if len(pairs) > min(len(numbers), len(set(numbers.values()))) or all(a == b for a, b in pairs):
         return ()
     text = f"The table has the folds of `study_folds`, but {renumbering_text(numbers)}."
-    return (Cause("folds", text, "Number the folds alike in both, and in `checkpoints`."),)
+    return (MismatchCause("folds", text, "Number the folds alike in both, and in `checkpoints`."),)

@@ -7,13 +7,13 @@ from kneec.base.errors import InputError, KneecError
 from kneec.base.text import counted
 from kneec.kaggle.progress import note
 from kneec.spec.spec import Spec
-from kneec.workflows.verify.causes import Cause
-from kneec.workflows.verify.comparison import MIN_SPREAD, Comparison, Verdict, compare
+from kneec.workflows.verify.causes import MismatchCause
+from kneec.workflows.verify.comparison import MIN_SPREAD, PredictionComparison, Verdict, compare
 from kneec.workflows.verify.diagnosis import Diagnosis
 from kneec.workflows.verify.evidence import gather_evidence
-from kneec.workflows.verify.recording import Recorder
-from kneec.workflows.verify.running import KaggleRunner, KernelOutput, Runner, run_samples
-from kneec.workflows.verify.targets import Target
+from kneec.workflows.verify.recording import PassRecorder
+from kneec.workflows.verify.running import KaggleRunner, KernelOutput, KernelRunner, run_samples
+from kneec.workflows.verify.targets import VerificationTarget
 from kneec_runtime.plan.receipt import Side
 
 STUDIES, MAX_STUDIES = 10, 500
@@ -23,16 +23,16 @@ _MAX_RANKED_STUDIES = 50
 
 
 @dataclass(frozen=True)
-class Result:
-    target: Target
-    comparison: Comparison
+class VerificationResult:
+    target: VerificationTarget
+    comparison: PredictionComparison
     verdict: Verdict
-    causes: tuple[Cause, ...]
+    causes: tuple[MismatchCause, ...]
 
 
 @dataclass(frozen=True)
-class Report:
-    results: Sequence[Result]
+class VerificationReport:
+    results: Sequence[VerificationResult]
     sides: Mapping[str, Side]
     """The studies that were run."""
     notes: Sequence[str]
@@ -44,22 +44,22 @@ class Report:
 
 def verify(
     spec: Spec,
-    runner: Runner,
-    targets: Sequence[Target],
+    runner: KernelRunner,
+    targets: Sequence[VerificationTarget],
     *,
     studies: int | None = None,
     tolerance: float = TOLERANCE,
-) -> Report:
+) -> VerificationReport:
     """Compares the kernel with each target's table, and updates the record of passes."""
     counts = {target: _study_count(target, studies, runner.available) for target in targets}
-    recorder = Recorder(spec.catalog, targets, as_locked=isinstance(runner, KaggleRunner))
+    recorder = PassRecorder(spec.catalog, targets, as_locked=isinstance(runner, KaggleRunner))
     families = [family for target in targets for family in target.families]
     output = run_samples(spec, runner, "verify", families, counts)
     for target in targets:
         _require_studies(target, set(output.studies))
     comparisons = {target: compare(target, output, tolerance) for target in targets}
     causes = {target: (*target.causes, *_failures(target, output)) for target in targets}
-    verdicts: dict[Target, Verdict] = {
+    verdicts: dict[VerificationTarget, Verdict] = {
         target: "mismatch" if causes[target] else comparisons[target].verdict for target in targets
     }
     # Before the second run, so that interrupting it loses no pass.
@@ -71,11 +71,14 @@ def verify(
     ]
     for target, cause in _find_causes(spec, runner, diagnoses).items():
         causes[target], verdicts[target] = (*causes[target], cause), "mismatch"
-    results = [Result(target, comparisons[target], verdicts[target], causes[target]) for target in targets]
-    return Report(results, output.receipt.sides, notes)
+    results = [
+        VerificationResult(target, comparisons[target], verdicts[target], causes[target])
+        for target in targets
+    ]
+    return VerificationReport(results, output.receipt.sides, notes)
 
 
-def _study_count(target: Target, asked: int | None, available: Container[str] | None) -> int:
+def _study_count(target: VerificationTarget, asked: int | None, available: Container[str] | None) -> int:
     if available is not None:
         _require_studies(target, available)
     if not target.blends_ranks:
@@ -92,7 +95,7 @@ def _study_count(target: Target, asked: int | None, available: Container[str] | 
     return count
 
 
-def _require_studies(target: Target, present: Container[str]) -> None:
+def _require_studies(target: VerificationTarget, present: Container[str]) -> None:
     absent = [study for study in target.members_of if study not in present]
     if len(absent) == len(target.members_of):
         message = f"the data have none of the studies of {target.table.label}, such as {absent[0]}"
@@ -104,15 +107,17 @@ def _require_studies(target: Target, present: Container[str]) -> None:
         )
 
 
-def _failures(target: Target, output: KernelOutput) -> list[Cause]:
+def _failures(target: VerificationTarget, output: KernelOutput) -> list[MismatchCause]:
     return [
-        Cause("failed", f"The kernel could not predict study {study}, which the table has: {reason}")
+        MismatchCause("failed", f"The kernel could not predict study {study}, which the table has: {reason}")
         for study, reason in output.receipt.damage.failed.items()
         if study in target.members_of
     ]
 
 
-def _find_causes(spec: Spec, runner: Runner, diagnoses: Sequence[Diagnosis]) -> dict[Target, Cause]:
+def _find_causes(
+    spec: Spec, runner: KernelRunner, diagnoses: Sequence[Diagnosis]
+) -> dict[VerificationTarget, MismatchCause]:
     found = {diagnosis.target: cause for diagnosis in diagnoses if (cause := diagnosis.cause())}
     unexplained = [
         diagnosis

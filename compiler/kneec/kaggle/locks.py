@@ -11,7 +11,7 @@ from kneec_runtime.plan import digest
 
 
 @contextmanager
-def exclusive(subject: str) -> Iterator[None]:
+def exclusive_lock(subject: str) -> Iterator[None]:
     """The system releases the lock when its process ends, however that happens."""
     lock = filelock.FileLock(cache_folder("locks") / digest(subject)[:32])
     try:
