@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")]
 COMMANDS = kneec.list_commands(click.Context(kneec))
 # These need weights, an account or seconds of torch. The tutorial and their own tests run them.
-ONLY_PARSED = {"calibrate", "lock", "push", "run", "status", "submit"}
+ONLY_PARSED = {"calibrate", "lock", "push", "run", "status", "submit", "verify"}
 
 
 def page_id(page):
