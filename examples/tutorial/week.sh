@@ -25,6 +25,9 @@ python "$tutorial/train.py" "${EPOCHS:-12}"
 kneec lock tutorial
 kneec run tutorial/both_families.yaml --data data --oof
 kneec lock tutorial
+
+step "Check that the kernel reproduces the tables, which matters most for those that your own code wrote"
+kneec verify tutorial/both_families.yaml --data data
 commit "Enter the teammate's family"
 
 step "Score both, select under a cap on a branch, and review it as a pull request would"

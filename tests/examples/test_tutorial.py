@@ -28,6 +28,7 @@ def test_the_submission_finds_the_planted_findings(examples, tmp_path):
     week = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     assert week.returncode == 0, week.stderr
     assert "follows from adding resnet" in week.stdout
+    assert ("Verified: resnet, teammate." in week.stdout) == (examples == TODAY)
     (entry,) = read_ledger(project / "tutorial/ledger.jsonl")
     assert (entry.outcome, entry.public_score > 0.9) == ("scored", True)
     assert "teammate" in (project / "report.html").read_text(encoding="utf-8")

@@ -60,6 +60,14 @@ def test_a_local_run_matches_each_script(examples, competition_data, kneec):
     assert_matches_the_scripts(examples, Path("local"), studies=4)
 
 
+def test_verify_passes_each_member_against_its_script(examples, competition_data, kneec):
+    members = load_spec(SPEC).plan().members
+    tables = " ".join(f"--against {examples.table(member)} --as {member.name}" for member in members)
+    shown = kneec(f"verify {SPEC} --data {competition_data.hidden} --devices cpu {tables}").stdout
+    assert "reproduces 5 of 5 tables" in shown
+    assert "Verified: bag, generalist, menisci, volume." in shown
+
+
 def test_a_pushed_kernel_matches_each_script(examples, kneec):
     kneec(f"push {SPEC} --wait")
     assert_matches_the_scripts(examples, Path("runs/kaggle/three-teams/v1"), studies=3)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import yaml
 
 from kneec.workflows.verify.running import LocalRunner
 from tests.verify.project import FINDINGS, causes, percentiles, sigmoid
@@ -133,6 +134,15 @@ def test_a_table_with_a_fold_column_is_taken_for_held_out_predictions(project, p
     assert causes(project.report("--against", table, "--as", "net")["net"]) == ["blend"]
     project.write("t.csv", values, folds=project.folds)
     assert project.report("--against", table, "--as", "net")["net"]["verdict"] == "pass"
+
+
+def test_fold_numbers_that_count_from_one_are_told_from_the_members_own(project, plans):
+    project.sound_family("net")
+    project.write("folds.csv", np.empty((len(project.folds), 0)), [], folds=project.folds + 1)
+    (cause,) = project.report()["net"]["causes"]
+    assert "shifted: 0 is 1, 1 is 2, 2 is 3" in cause["text"]
+    project.edit("net", **yaml.safe_load(cause["catalog_line"]))
+    assert project.verify().exit_code == 0
 
 
 def test_one_checkpoint_without_a_fold_is_told_which_fold_it_held_out(project, plans):

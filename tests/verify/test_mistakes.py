@@ -115,7 +115,7 @@ def test_a_sound_table_passes(run, name):
 def test_a_mistake_is_caught_and_named_only_where_the_evidence_shows_it(run, name):
     _, report, results, _ = run
     assert results[name]["verdict"] == "mismatch"
-    assert sorted(set(causes(results[name]))) == MISTAKES[name]
+    assert causes(results[name]) == MISTAKES[name]
     assert not report["verification"][name]["verified"]
 
 

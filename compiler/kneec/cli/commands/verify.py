@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from kneec.cli.options import PATH, devices_option, echo_json, format_option, note
+from kneec.cli.options import PATH, detail_option, devices_option, echo_json, format_option, note
 from kneec.cli.views.progress import kernel_progress
 from kneec.cli.views.verify import print_report, report_json
 from kneec.oof.bank.store import Store
@@ -49,7 +49,7 @@ from kneec.workflows.verify.verifying import MAX_STUDIES, STUDIES, TOLERANCE, ve
     show_default=True,
     help="The largest difference in a probability that passes.",
 )
-@click.option("--details", is_flag=True, help="Show every finding, also of the tables that pass.")
+@detail_option
 @devices_option
 @format_option()
 def command(
@@ -62,7 +62,7 @@ def command(
     subjects: tuple[str, ...],
     columns: str | None,
     tolerance: float,
-    details: bool,
+    detail: bool,
     devices: str | None,
     output_format: str,
 ) -> None:
@@ -104,7 +104,7 @@ def command(
     if output_format == "json":
         echo_json(report_json(spec, report, skipped))
     else:
-        print_report(spec, report, skipped, details=details)
+        print_report(spec, report, skipped, detail=detail)
     for text in (*store.notes, *report.notes):
         note(f"note: {text}")
     if not report.passed:

@@ -49,16 +49,14 @@ def _result_json(spec: Spec, result: VerificationResult) -> dict[str, object]:
     }
 
 
-def print_report(
-    spec: Spec, report: VerificationReport, skipped: Mapping[str, str], *, details: bool
-) -> None:
+def print_report(spec: Spec, report: VerificationReport, skipped: Mapping[str, str], *, detail: bool) -> None:
     out = console()
     out.print(_headline(spec, report), "", sep="\n", style="bold", soft_wrap=True)
     out.print(_summary(report))
     for name, reason in skipped.items():
         out.print(printable(f"Skipped family {name}: {reason}."), soft_wrap=True)
     for result in report.results:
-        if details or result.verdict != "pass":
+        if detail or result.verdict != "pass":
             out.print("", f"{result.target.name}: {result.verdict}", sep="\n", style="bold")
             for line in _explanation(result):
                 out.print(f"  {printable(line)}", soft_wrap=True)
@@ -97,6 +95,7 @@ def _explanation(result: VerificationResult) -> Iterator[str]:
         yield f"The tolerance of {comparison.tolerance:.2g} is exceeded in {over} of {studies}."
     if result.verdict == "inconclusive":
         yield str(comparison.doubt)
+        yield "help: Compare more studies, with unrounded probabilities that were computed in fp32."
     for cause in result.causes:
         first, *rest = cause.text.splitlines()
         yield from (f"cause: {first}", *rest)

@@ -1,11 +1,11 @@
 """Decides which members a comparison has proved, and enters them in the record of passes."""
 
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from kneec.base.files import DISK
+from kneec.base.portable import command_line
 from kneec.oof.lock_records import provenance_of
 from kneec.spec.calculation import calculation, current_sha256
 from kneec.spec.catalog import Catalog
@@ -90,7 +90,7 @@ class PassRecorder:
             typed: path for typed in catalog.oof_files(name) if (path := catalog.locate(typed)).is_file()
         }
         if any(provenance.table_problem(name, typed, path.read_bytes()) for typed, path in tables.items()):
-            accept = shlex.join(["kneec", "lock", "--accept-oof", name, DISK.label(catalog.path)])
+            accept = command_line("kneec", "lock", "--accept-oof", name, DISK.label(catalog.path))
             yield f"{name} matches a table that the lock calls stale; to score it again, run `{accept}`"
 
 

@@ -1,6 +1,5 @@
 """Reads the tables to verify, and says which members should reproduce each of their rows."""
 
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ import numpy as np
 
 from kneec.base.errors import InputError, suggest
 from kneec.base.files import DISK
+from kneec.base.portable import relative_path
 from kneec.oof.bank.store import Store
 from kneec.oof.bank.tables import MissingTableError, Predictions
 from kneec.spec.catalog import Catalog
@@ -137,7 +137,7 @@ def table_target(
         raise InputError(f"the spec has no family or member {subject!r}", help=suggest(subject, choices))
     entry = OofEntry(file=str(path), columns=columns)
     table, _ = _read(store, family.name if family else subject, DISK.label(path), entry, {path: None})
-    file = Path(os.path.relpath(path, store.catalog.path.parent)).as_posix()
+    file = relative_path(path, store.catalog.path.parent)
     if family and family.name == subject and (table.folds != NO_FOLD).any():
         return _held_out_target(store, family, table, file)
     if family:
@@ -189,10 +189,10 @@ def _read(
 def _held_out_target(store: Store, family: Family, table: Predictions, file: str) -> VerificationTarget:
     stated = {s: fold for s, fold in zip(table.studies, table.folds.tolist(), strict=True) if fold != NO_FOLD}
     study_folds = store.folds or {}
-    folds = {study: study_folds[study] for study in table.studies if study in study_folds} | stated
-    target = VerificationTarget(
-        family.name, table, file, (family,), {}, folds, causes=_renumbered(stated, study_folds)
-    )
+    causes = _renumbered(stated, study_folds)
+    declared = {study: study_folds[study] for study in table.studies if study in study_folds}
+    folds = declared if causes else declared | stated
+    target = VerificationTarget(family.name, table, file, (family,), {}, folds, causes=causes)
     if not folds or any(member.fold is None for member in family.members):
         if len(family.members) > 1 and target.is_compared_by_order:
             raise MissingTableError(f"{table.label} holds ranks, and nothing says which member made each row")
@@ -213,4 +213,4 @@ def _renumbered(stated: Mapping[str, int], study_folds: Mapping[str, int]) -> tu
     if len(pairs) > min(len(numbers), len(set(numbers.values()))) or all(a == b for a, b in pairs):
         return ()
     text = f"The table has the folds of `study_folds`, but {renumbering_text(numbers)}."
-    return (MismatchCause("folds", text, "Number the folds alike in both, and in `checkpoints`."),)
+    return (MismatchCause("folds", text, "Give the table the fold numbers of `study_folds`."),)
