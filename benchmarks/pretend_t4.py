@@ -49,7 +49,9 @@ def pretend_t4():
         "torch._inductor.scheduler.has_triton": lambda: True,
         "torch.cuda.current_device": lambda: 0,
         "torch.cuda.amp.common.amp_definitely_not_available": lambda: False,
-        "kneec_runtime.models.encoders.encoder._fit_in_fp16": lambda _: True,  # fake weights have no values
+        # Fake weights have no values.
+        "kneec_runtime.models.encoders.half_weights._fit_in_fp16": lambda _: True,
+        "kneec_runtime.models.encoders.half_weights._selected_on_host": lambda *_: torch.empty(1),
         "torch.nn.functional.scaled_dot_product_attention": _efficient_attention,
     }
     with ExitStack() as stack:

@@ -70,6 +70,17 @@ def test_one_compilation_serves_every_fold_and_study_of_a_users_module(encoder, 
     assert stages <= len(graphs) <= stages + (stages == 1)  # a whole encoder also has a fused form
 
 
+def test_the_folds_of_a_coatnet_share_their_fp16_graphs_and_keep_them_on_every_study(graphs, tmp_path):
+    coatnet = small.HALF_FAMILIES["CoAtNet"]
+    plan = small.plan(changed(coatnet, members=TWO_FOLDS.members, route="compiled"))
+    small.stand_ins(plan, tmp_path)
+    lane = small.lane(plan, tmp_path, half=True, fixed_batches=True)
+    for absent in ((), (1, 2, 3)):
+        lane.predict(small.volumes(absent=absent))
+    assert routes(lane) == ["compiled"] * 2, lane.routes
+    assert len(graphs) <= 8  # six stages, of which two also have a fused form
+
+
 def test_nothing_is_compiled_after_start_up(graphs, tmp_path):
     small.stand_ins(small.plan(TWO_FOLDS), tmp_path)
     lane = small.lane(small.plan(TWO_FOLDS), tmp_path)

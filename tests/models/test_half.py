@@ -97,6 +97,23 @@ def test_a_stage_whose_weights_do_not_fit_in_fp16_stays_in_fp32(tmp_path):
     assert gap(found, small.oracle(family(), tmp_path, VOLUMES)) < TOLERANCE and lane.fp32_batches == 0
 
 
+@pytest.mark.parametrize("fused", [False, True])
+@pytest.mark.parametrize("factor", [1e3, 1e4])
+@torch.no_grad()
+def test_weights_that_underflow_fp16_are_restored_for_fp32(factor, fused):
+    """Two layers enlarge the maps far past fp16's range, and the last one's tiny weights bring them back."""
+    torch.manual_seed(0)
+    layers = [torch.nn.Conv2d(4, 4, 3, groups=groups, bias=False) for groups in (1, 1, 4)]
+    for layer, scale in zip(layers, (factor, factor, factor**-2), strict=True):
+        layer.weight *= scale
+    plain, maps = torch.nn.Sequential(*layers).eval(), torch.randn(2, 4, 9, 9)
+    stage = Stage(plain, half=True)
+    stage = stage.fusable if fused else stage
+    assert stage.dtype == torch.float16 and not stage.run(maps, compiled=False).isfinite().all()
+    found, expected = stage.widened().run(maps, compiled=False), plain(maps)
+    assert (found - expected).norm() < 1e-3 * expected.norm()
+
+
 @pytest.mark.parametrize("key", ["backbone.bn1.bias", "clsb"])
 def test_a_result_that_is_infinite_even_in_fp32_is_not_passed_off_as_a_probability(key, tmp_path):
     content = small.saved(family(), tmp_path)

@@ -8,9 +8,9 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from kneec_runtime.models.device import untuned
+from kneec_runtime.models.encoders.half_weights import halve
 from kneec_runtime.models.encoders.stages import Whole
 from kneec_runtime.models.prefixes import common_length
 from kneec_runtime.models.rewrites import copy_module, fusable, optimise
@@ -24,7 +24,8 @@ class Stage:
         self.module = optimise(copy_module(plain)) if rewritten else plain
         # Unknown layers may need fp32 inside, or cache tensors of their own. Autocast suits them all.
         self.autocast = half and (isinstance(plain, Whole) or not rewritten)
-        self.dtype = torch.float16 if half and not self.autocast and _halve(self.module) else torch.float32
+        self._halved = halve(self.module) if half and not self.autocast else None
+        self.dtype = torch.float16 if self._halved else torch.float32
 
     def run(self, values: Tensor, *, compiled: bool) -> Tensor:
         with torch.autocast(values.device.type, torch.float16, enabled=self.autocast):
@@ -43,34 +44,7 @@ class Stage:
 
     def widened(self) -> "Stage":
         """This stage in fp32. Weights that are held in fp16 are copied."""
-        return Stage(copy_module(self.module, _to_fp32), half=False, rewritten=False)
-
-
-def _to_fp32(tensor: Tensor) -> Tensor:
-    return tensor.float() if tensor.is_floating_point() else tensor
-
-
-def _halve(stage: nn.Module) -> bool:
-    """Casts the weights to fp16, unless one is too large for it. Batch norms stay in fp32, as cuDNN wants."""
-    layers = [layer for layer in stage.modules() if not isinstance(layer, _BatchNorm)]
-    floats = [
-        (layer, name, tensor)
-        for layer in layers
-        for name, tensor in (*layer.named_parameters(recurse=False), *layer.named_buffers(recurse=False))
-        if tensor.is_floating_point() and tensor.numel()
-    ]
-    if floats and not _fit_in_fp16([tensor for _, _, tensor in floats]):
-        return False
-    # Replaced, and not cast in place: a view would keep its fp32 base alive, which the compiler also rejects.
-    for layer, name, tensor in floats:
-        is_parameter = isinstance(tensor, nn.Parameter)
-        setattr(layer, name, nn.Parameter(tensor.half(), False) if is_parameter else tensor.half())
-    return True
-
-
-def _fit_in_fp16(tensors: Sequence[Tensor]) -> bool:
-    largest = torch.stack([tensor.abs().max().float() for tensor in tensors]).max()
-    return not largest > torch.finfo(torch.float16).max
+        return Stage(self._halved.in_fp32() if self._halved else self.module, half=False, rewritten=False)
 
 
 Finish = Callable[[list[Tensor], tuple[int, ...]], list[Tensor]]
