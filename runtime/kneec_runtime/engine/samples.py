@@ -2,6 +2,7 @@
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -16,12 +17,10 @@ from kneec_runtime.plan.receipt import Side
 
 def choose_studies(data: Path, plan: Plan) -> tuple[list[StudyRef], dict[str, Side]]:
     """Each sample's studies, and the side of each. A candidate that the data lack is passed over."""
-    competition = plan.competition
     listed: dict[str, StudyRef] = {}
-    if (data / competition.test.series).is_file():
-        listed |= {study.uid: study for study in list_studies(data, competition, "test")}
-    if (data / competition.train.series).is_file():
-        listed |= {study.uid: study for study in list_studies(data, competition, "train")}
+    for split in ("test", "train"):
+        with suppress(RunError):  # A folder may hold only one split.
+            listed |= {study.uid: study for study in list_studies(data, plan.competition, split)}
     sides: dict[str, Side] = {}
     with ThreadPoolExecutor() as pool:
 
