@@ -9,6 +9,7 @@ from kneec.diff.changes import Change
 from kneec.diff.roster import Roster
 from kneec.diff.sides import Side
 from kneec.diff.tables import has_other_tables
+from kneec_runtime.plan.layout import counts_file
 
 if TYPE_CHECKING:
     from kneec.oof.scoring.comparison import Measured
@@ -41,8 +42,11 @@ def measure(roster: Roster, changes: Sequence[Change]) -> Oof | None:
     partial = [name for spec in (old.spec, new.spec) for name in spec.partial_families]
     named = [_what(change) for change in hidden if change.field != "members" or change.subject not in partial]
     named += [("the choice of members", name) for name in partial]
-    unmeasurable = _listed([*named, *_unseen_in_newcomers(changes, roster)])
-    if len(hidden) == len(unseen) and not any(change.effect == "blend" for change in changes):
+    named += _unseen_in_newcomers(changes, roster)
+    unmeasurable = _listed(named)
+    is_blend_changed = any(change.effect == "blend" for change in changes)
+    has_counts = any(what == "windows" and _has_counts_file(new, name) for what, name in named)
+    if len(hidden) == len(unseen) and not is_blend_changed and not has_counts:
         return Oof(unmeasurable=unmeasurable)
     if reason := _plainly_unavailable(old, new):
         return Oof(unavailable=reason, unmeasurable=unmeasurable)
@@ -53,7 +57,19 @@ def measure(roster: Roster, changes: Sequence[Change]) -> Oof | None:
     measured = comparison.measured
     if measured and not any((measured.change.delta, measured.change.low, measured.change.high)):
         measured = None
-    return Oof(measured, comparison.unavailable, unmeasurable)
+    counted = {("windows", name) for name in comparison.measured_windows}
+    return Oof(measured, comparison.unavailable, _listed([each for each in named if each not in counted]))
+
+
+def _has_counts_file(side: Side, family: str) -> bool:
+    """Whether the family may have predictions at every window count. Only reading the file can tell."""
+    catalog = side.catalog
+    paths = (
+        (counts_file(catalog.locate(file)) for file in catalog.oof_files(family))
+        if family in side.shares
+        else ()
+    )
+    return any(path.exists() or exists(path, catalog.document.files) for path in paths)
 
 
 def _is_in_new_table(change: Change, retabled: set[str], roster: Roster) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
-from kneec.base.errors import Problem
+from kneec.base.errors import InputError, Problem
 from kneec.base.files import DISK
 from kneec.base.writing import write_file
 from kneec.spec.calculation import current_sha256, differences
@@ -74,6 +74,8 @@ class TableRecorder:
         owner = self._owners.setdefault((" ".join(hashes.values()) or name, str(oof and oof.columns)), name)
         if problem := problem or (self._now.shared_table(name, owner) if owner != name else None):
             return TableRecords(entry, problem=problem)
+        if set(stale) == {"windows"} and _has_stored_count(catalog, name):
+            stale = []
         update = {"oof": hashes, "oof_origins": origins}
         return TableRecords(entry.model_copy(update=update), list(dict.fromkeys(stale)))
 
@@ -85,6 +87,16 @@ class TableRecorder:
         if split := split_digest(catalog, self._now, name):
             origin["split"] = [split]
         return origin
+
+
+def _has_stored_count(catalog: Catalog, name: str) -> bool:
+    """Whether the counts beside the family's table include the `windows` that it has now."""
+    from kneec.oof.bank.store import Store  # It loads numpy.
+
+    try:
+        return Store(catalog).window_counts(name) is not None
+    except InputError:
+        return False
 
 
 def record_new_tables(catalog: Catalog, names: Collection[str]) -> None:

@@ -19,6 +19,7 @@ from kneec.oof.scoring.submitted import submitted_spec
 from kneec.oof.scoring.targets import Targets
 from kneec.render.buildable import check_build
 from kneec.report.correlations import Correlations, correlations
+from kneec.report.window_curves import WindowCurve, window_curves
 from kneec.spec.spec import Spec
 from kneec.spec.spec_files import specs_in
 from kneec_runtime.plan import family_shares
@@ -63,6 +64,7 @@ class Contents:
     correlations: Correlations | None
     no_bank: str | None
     notes: list[str]
+    curves: Sequence[WindowCurve] = ()
 
 
 def gather(targets: Targets, paths: Sequence[Path], references: Sequence[str]) -> Contents:
@@ -86,7 +88,9 @@ def gather(targets: Targets, paths: Sequence[Path], references: Sequence[str]) -
         notes.append(
             f"these specialists are scored and compared on their own findings: {', '.join(specialists)}"
         )
-    return Contents(rows, ledger, basis_of(bank), alike, None, notes)
+    return Contents(
+        rows, ledger, basis_of(bank), alike, None, notes, window_curves(targets.store, tables, bank)
+    )
 
 
 def _reason(error: KneecError) -> str:

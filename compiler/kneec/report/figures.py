@@ -12,11 +12,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator
 
 from kneec.base.errors import printable
 from kneec.oof.scoring.contributions import standard_ranks
 from kneec.oof.selection.selector import Sweep
 from kneec.report.contents import LedgerRow, SpecRow
+from kneec.report.window_curves import WindowCurve
 
 Arguments = ParamSpec("Arguments")
 
@@ -99,6 +101,23 @@ def minutes_figure(specs: Sequence[SpecRow], limit: float) -> Figure | None:
     axes.set_xlim(0, 1.12 * max(limit, *(cost.slow for _, cost in priced)))
     axes.grid(False, axis="y")
     figure.legend(loc="outside upper center", ncols=6)
+    return figure
+
+
+@_as_svg
+def windows_figure(curves: Sequence[WindowCurve]) -> Figure | None:
+    if not curves:
+        return None
+    figure = Figure((_WIDTH, 4.8))
+    axes = figure.subplots()
+    for curve in curves:
+        (line,) = axes.plot(curve.minutes, curve.scores, ".-", linewidth=1, markersize=4)
+        axes.scatter(curve.minutes[curve.own], curve.scores[curve.own], 45, color=line.get_color(), zorder=3)
+    axes.set(xlabel="planned minutes of the family alone", ylabel="primary score", xscale="log")
+    axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter="")
+    axes.margins(y=0.08)
+    axes.set_ylim(_auc_limits(axes.get_ylim()))
+    _name_points(axes, [(c.minutes[c.own], c.scores[c.own], c.name) for c in curves])
     return figure
 
 

@@ -74,6 +74,7 @@ def write_report(
         caveat=CAVEAT,
         figures={
             "minutes": figures.minutes_figure(contents.specs, limit),
+            "windows": figures.windows_figure(contents.curves),
             "sweep": sweep and figures.sweep_figure(sweep),
             "ledger": figures.ledger_figure(contents.ledger, limit, profile.slow_day.value),
             "references": figures.references_figure(contents.ledger),

@@ -98,7 +98,7 @@ class Provenance:
         # One file may hold the predictions of several families, each in columns of its own.
         return [origin for owner, origin in found if owner in (name, None) or not (oof and oof.columns)]
 
-    def table_problem(self, name: str, typed: str, data: bytes) -> Problem | None:
+    def table_problem(self, name: str, typed: str, data: bytes, apart_from: str = "") -> Problem | None:
         """Why the table with these bytes does not stand for the family. An unknown table counts as new."""
         if not self._catalog.lock.entries:
             return None
@@ -108,6 +108,7 @@ class Provenance:
         if not any(origins := self.recorded_origins(name, typed, known)):
             return None
         now = self.table_origin(name, typed)
+        now.pop(apart_from, None)
         if (trained_on := self._catalog.entry(name).trained_on) and any("split" in o for o in origins):
             now["split"] = [self.split_digest(trained_on)]
         if changed := min((differences(origin, now) for origin in origins), key=len):

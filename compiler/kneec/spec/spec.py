@@ -13,7 +13,7 @@ from kneec.spec.catalog import Catalog, read_catalog
 from kneec.spec.rosters import resolve_blends
 from kneec.spec.spec_files import is_catalog
 from kneec.spec.spec_schema import SLUG, SLUG_RULE, SpecFile
-from kneec.spec.windows import windows_problem
+from kneec.spec.windows import windows_problem, with_windows
 from kneec_runtime.plan import Blend, Family, Plan, family_shares
 from kneec_runtime.plan.accelerator import DEFAULT_ACCELERATOR
 
@@ -103,10 +103,7 @@ class Spec:
         family = self.catalog.families[name]
         if numbers := sorted(self.file.members.get(name, ())):
             family = family.model_copy(update={"members": tuple(family.members[n] for n in numbers)})
-        if (windows := self.file.windows.get(name, family.windows)) == family.windows:
-            return family
-        seconds = family.seconds_per_study and family.seconds_per_study * (windows / family.windows)
-        return family.model_copy(update={"windows": windows, "seconds_per_study": seconds})
+        return with_windows(family, self.file.windows.get(name, family.windows))
 
 
 def load_spec(path: Path | str, files: Files = DISK, catalogs: dict[Path, Catalog] | None = None) -> Spec:

@@ -45,3 +45,11 @@ def window_counts(family: Family, settings: Input) -> tuple[int, ...]:
         return ()
     counts = {*range(1, all_windows(family.model.feed, settings) + 1), family.windows}
     return tuple(sorted(counts)) if len(counts) > 1 else ()
+
+
+def with_windows(family: Family, count: int) -> Family:
+    """The family at another window count, with the user's own price scaled to it."""
+    if count == family.windows:
+        return family
+    seconds = family.seconds_per_study and family.seconds_per_study * (count / family.windows)
+    return family.model_copy(update={"windows": count, "seconds_per_study": seconds})

@@ -28,6 +28,7 @@ _COUNT = click.IntRange(min=1)
 @click.option(
     "--efficiency", is_flag=True, help="Take --auc-per-hour from the competition's efficiency prize."
 )
+@click.option("--tune-windows", is_flag=True, help="Choose each family's window count too.")
 @click.option("--per-finding", is_flag=True, help="Give each finding its own roster.")
 @reducer_option
 @click.option("--weighted", is_flag=True, help="Fit weights too; by default they are equal.")

@@ -89,7 +89,7 @@ def _outcome(selector: Selector, outcome: Outcome) -> list[RenderableType]:
     reserve = f" and {rules.reserve:g} in reserve" if rules.reserve else ""
     parts: list[RenderableType] = [
         "",
-        f"chosen: {', '.join(best.families)}",
+        f"chosen: {best.described}",
         f"  {outcome.mode}, {rules.reducer}, {'fitted' if rules.weighted else 'equal'} weights; "
         f"decode groups: {best.groups}; {best.minutes:.1f} planned minutes{reserve} of {outcome.cap:g} "
         f"({best.slow_minutes:.1f} on a slow day)",
@@ -109,7 +109,7 @@ def _outcome(selector: Selector, outcome: Outcome) -> list[RenderableType]:
         parts.append("  95% paired bootstrap over studies, with each fold's roster held fixed")
     folds = table("held out", ">minutes", "chosen on the other folds")
     for fold, each in outcome.folds.items():
-        folds.add_row(f"fold {fold}", f"{each.minutes:.1f}", ", ".join(each.families))
+        folds.add_row(f"fold {fold}", f"{each.minutes:.1f}", each.described)
     times = ", ".join(f"{name} {count}" for name, count in outcome.times_chosen.items())
     parts += [
         "",
@@ -120,7 +120,7 @@ def _outcome(selector: Selector, outcome: Outcome) -> list[RenderableType]:
     if len(outcome.shortlist) > 1:
         shortlist = table(">", ">fitted", ">minutes", "shortlist", "")
         for place, (each, score) in enumerate(outcome.shortlist, start=1):
-            cells = (number(score.primary), f"{each.minutes:.1f}", ", ".join(each.families))
+            cells = (number(score.primary), f"{each.minutes:.1f}", each.described)
             shortlist.add_row(str(place), *cells, "trial" if each.trial else "")
         parts += ["", shortlist]
     return parts

@@ -1,15 +1,16 @@
-"""Finds the tables that a catalog names, on disk or in a git revision."""
+"""Reads the tables that a catalog names, and checks that each still stands for its family."""
 
 import hashlib
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
 
 from kneec.base.errors import InputError, Problem, suggest
-from kneec.base.files import DISK, Disk, read_limited
+from kneec.base.files import DISK
 from kneec.oof.bank.bank import Bank, align
 from kneec.oof.bank.predictions import joined, parse_predictions
+from kneec.oof.bank.table_files import TableFiles
 from kneec.oof.bank.tables import (
     MissingTableError,
     Predictions,
@@ -18,9 +19,11 @@ from kneec.oof.bank.tables import (
     parse_reference,
     read_bytes,
 )
+from kneec.oof.bank.window_counts import WindowCounts, open_counts
 from kneec.spec.catalog import Catalog
 from kneec.spec.catalog_schema import OofEntry
-from kneec.spec.provenance import Provenance, table_hashes
+from kneec.spec.provenance import Provenance
+from kneec_runtime.plan.layout import counts_file
 
 _FoldFile = tuple[Path, int | None, Callable[[], bytes]]
 """A file, the fold that it holds if it holds only one, and the function that reads it."""
@@ -39,12 +42,15 @@ class Store:
         self.first_names: dict[str, str] = {}
         """For each family that is a second name for a model and its table, the name that was read first."""
         self._as_locked = as_locked
-        self._elsewhere = elsewhere
-        self._in_git = not isinstance(catalog.document.files, Disk)
+        self._files = TableFiles(catalog.document.files, self.notes, as_locked=as_locked, elsewhere=elsewhere)
         self._read: dict[str, Predictions] = {}
         self._references: dict[str, Reference] = {}
         self._parsed: dict[tuple[object, ...], Predictions] = {}
         self._provenance = Provenance(catalog, self._split)
+        self.ignored_counts: list[str] = []
+        """Why files of window counts were not used. These are in `notes` too."""
+        self._counts: dict[str, WindowCounts] = {}
+        self._stale_windows: dict[str, Problem] = {}
         self._first_with_values: dict[int, str] = {}
 
     def share_parsing_with(self, other: "Store") -> None:
@@ -65,6 +71,11 @@ class Store:
                 self.first_names[family] = first
             self._read[family] = table
         return self._read[family]
+
+    def window_counts(self, family: str) -> WindowCounts | None:
+        """The family's predictions at every window count, if they were stored with its table."""
+        self.predictions(family)
+        return self._counts.get(family)
 
     def predictions_in(self, pattern: str, files: Mapping[Path, int | None]) -> Predictions:
         """Predictions that are not in the catalog: one file, or one for each fold."""
@@ -136,12 +147,7 @@ class Store:
     def _shared(self, typed: str) -> tuple[bytes, str]:
         """Labels and folds are not locked, and are often kept out of git."""
         path = self.catalog.locate(typed)
-        return self._committed(path) or read_bytes(path), DISK.label(path)
-
-    def _committed(self, path: Path) -> bytes | None:
-        with suppress(OSError):
-            return read_limited(self.catalog.document.files, path) if self._in_git else None
-        return None
+        return self._files.committed(path) or read_bytes(path), DISK.label(path)
 
     def _predictions(self, family: str) -> Predictions:
         if not (oof := self.catalog.oof(family)):
@@ -158,7 +164,24 @@ class Store:
             if self._as_locked and typed in locked:
                 read()  # a locked file that is gone is an error, where another is a fold that was not run
             readers.append((path, fold, read))
-        return self._joined(family, DISK.label(self.catalog.locate(oof.file)), oof, readers)
+        table = self._joined(family, DISK.label(self.catalog.locate(oof.file)), oof, readers)
+        return self._at_catalog_windows(family, table, [counts_file(path) for path, *_ in readers])
+
+    def _at_catalog_windows(self, family: str, table: Predictions, paths: Sequence[Path]) -> Predictions:
+        """The stored counts answer for a family whose `windows` changed after its table was made."""
+        counts = None
+        try:
+            sources = {path: path if path.is_file() else self._files.committed(path) for path in paths}
+            if files := [open_counts(found, DISK.label(path)) for path, found in sources.items() if found]:
+                counts = self._counts[family] = WindowCounts(table, files, self.catalog.competition.findings)
+        except InputError as error:
+            self.ignored_counts.append(f"{family}'s window counts are ignored: {error.problems[0].message}")
+            self.notes.append(self.ignored_counts[-1])
+        if counts and family in self.catalog.families:
+            return counts.at(self.catalog.families[family].windows)
+        if family in self._stale_windows:
+            raise InputError(self._stale_windows[family])
+        return table
 
     def _joined(self, name: str, label: str, entry: OofEntry, files: Sequence[_FoldFile]) -> Predictions:
         """One table from a file for each fold, some of which may be absent or empty."""
@@ -199,33 +222,9 @@ class Store:
         return self._parsed[key]
 
     def _current_oof_bytes(self, family: str, typed: str, locked: str | None) -> bytes:
-        data = self._oof_bytes(self.catalog.locate(typed), locked)
+        data = self._files.oof_bytes(self.catalog.locate(typed), locked)
         if problem := self._provenance.table_problem(family, typed, data):
-            raise InputError(problem)
+            if self._provenance.table_problem(family, typed, data, apart_from="windows"):
+                raise InputError(problem)
+            self._stale_windows[family] = problem
         return data
-
-    def _oof_bytes(self, path: Path, locked: str | None) -> bytes:
-        label = self.catalog.document.files.label(path)
-        if self._as_locked and locked:
-            if data := next((data for data in self._copies(path) if locked in table_hashes(data)), None):
-                return data
-            if path.exists():
-                raise MissingTableError(f"{DISK.label(path)} is not the table that was locked as {label}")
-            raise MissingTableError(f"{label} is neither in git nor on disk")
-        if self._in_git:
-            if data := self._committed(path):
-                return data
-            raise MissingTableError(f"{label} cannot be read from git, and no lock says which file it was")
-        data = read_bytes(path)
-        if locked and locked not in table_hashes(data):
-            self.notes.append(f"{label} has changed since it was locked; run `kneec lock` to pin it")
-        return data
-
-    def _copies(self, path: Path) -> Iterator[bytes]:
-        if data := self._committed(path):
-            yield data
-        if path.is_file():
-            yield read_bytes(path)
-        for other in dict.fromkeys([*self._elsewhere, *sorted(path.parent.glob(f"*{path.suffix}"))]):
-            if other != path and other.suffix == path.suffix and other.is_file():
-                yield read_bytes(other)

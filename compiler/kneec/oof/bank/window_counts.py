@@ -50,7 +50,13 @@ class WindowCounts:
         return sorted(set.intersection(*(set(part.file.counts) for part in self._parts)))
 
     def at(self, count: int) -> Predictions:
-        """The table as it would be at one of `counts`. The same count always gives the same object."""
+        """The table at this count, always as the same object. Raises InputError if it was not stored."""
+        if count not in self.counts:
+            raise InputError(
+                f"{self.table.label} was made at {self._parts[0].file.table_windows} windows, and its run "
+                f"stored no predictions at {count}",
+                help="make it again with `kneec run --oof`",
+            )
         if all(part.file.table_windows == count for part in self._parts):
             return self.table
         if count not in self._tables:

@@ -1,5 +1,6 @@
 """What the OOF bank says of the change from one spec to another."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +34,8 @@ class Comparison:
     """None if a table is unavailable, or if both sides give the very same OOF predictions."""
     unavailable: str | None = None
     """Why there is no OOF to compare, on one line."""
+    measured_windows: frozenset[str] = frozenset()
+    """The families that were scored at the window count that each side gives them, from stored counts."""
 
 
 def compare(old: Spec, new: Spec, resamples: int = RESAMPLES, seed: int = 0) -> Comparison:
@@ -57,8 +60,9 @@ def _compare(old: Spec, new: Spec, resamples: int, seed: int) -> Comparison:
     # A side that lacks a finding cannot be built, but the two can still be compared on the others.
     lacking = np.isnan(before + after)
     before, after = (np.where(lacking, np.nan, scores) for scores in (before, after))
+    counted = _with_stored_windows([(old, old_store), (new, store)])
     if np.array_equal(before, after, equal_nan=True):
-        return Comparison()
+        return Comparison(measured_windows=counted)
     labels = bank.primary_labels
     if np.isnan(old_score := primary_score(before, labels)):
         return Comparison(unavailable="no finding has both a positive and a negative label")
@@ -75,4 +79,18 @@ def _compare(old: Spec, new: Spec, resamples: int, seed: int) -> Comparison:
         selected=tuple(name for name, side in sides.items() if side.was_selected_here()),
         synthetic=bank.synthetic,
     )
-    return Comparison(measured)
+    return Comparison(measured, measured_windows=counted)
+
+
+def _with_stored_windows(sides: Sequence[tuple[Spec, Store]]) -> frozenset[str]:
+    """The families that have stored counts on some side, and whose count is known on every side."""
+    stored, unknown = set(), set()
+    for spec, store in sides:
+        for name in spec.family_names:
+            family, counts = spec.catalog.families.get(name), store.window_counts(name)
+            count = spec.file.windows.get(name, family and family.windows)
+            if counts and count in counts.counts:
+                stored.add(name)
+            elif counts or name in spec.file.windows:
+                unknown.add(name)
+    return frozenset(stored - unknown)

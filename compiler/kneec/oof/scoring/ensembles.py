@@ -36,6 +36,13 @@ class Ensemble:
                 tables[family] = store.predictions(family)
             except InputError as error:
                 problems += error.problems
+        unmeasured_windows = {}
+        for family, count in sorted(spec.file.windows.items()):
+            counts = store.window_counts(family) if family in tables else None
+            if counts and count in counts.counts:
+                tables[family] = counts.at(count)
+            elif family not in spec.catalog.families or count != spec.catalog.families[family].windows:
+                unmeasured_windows[family] = count
         names: dict[str, str] = {}
         for family in tables:
             if (first := names.setdefault(store.first_names.get(family, family), family)) != family:
@@ -46,7 +53,8 @@ class Ensemble:
             problems += filter(None, (scale_problem(table, blend.reducer) for table in sources))
         if problems:
             raise InputError(*problems)
-        return cls(spec.name, spec.blends, tables, spec.file.selected_on, tuple(_unmeasured(spec)))
+        unmeasured = tuple(_unmeasured(spec, unmeasured_windows))
+        return cls(spec.name, spec.blends, tables, spec.file.selected_on, unmeasured)
 
     @classmethod
     def of_table(cls, table: Predictions) -> Self:
@@ -98,10 +106,9 @@ class _Aligned(Mapping[str, Scores]):
         return len(self.tables)
 
 
-def _unmeasured(spec: Spec) -> Iterator[str]:
-    for name, count in sorted(spec.file.windows.items()):
-        if name not in spec.catalog.families or count != spec.catalog.families[name].windows:
-            yield f"`windows: {{{name}: {count}}}`"
+def _unmeasured(spec: Spec, windows: Mapping[str, int]) -> Iterator[str]:
+    for name, count in windows.items():
+        yield f"`windows: {{{name}: {count}}}`"
     for name, numbers in spec.partial_families.items():
         yield f"`members: {{{name}: {numbers}}}`"
     for name in sorted({blend.fold_reducer for blend in spec.blends if blend.fold_reducer}):

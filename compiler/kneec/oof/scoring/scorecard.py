@@ -104,7 +104,7 @@ def _contrasted(
         raise InputError(
             f"the arms of {text.strip()!r} differ only in {' and '.join(differing)}, "
             "which stored OOF cannot show",
-            help="to measure a window count, give it to a family `like` this one, and make its OOF table",
+            help="`kneec run --oof` stores a built-in family's predictions at every window count",
         )
     contrast = paired_contrast(arms, bank.primary_labels, resamples, seed)
     findings = {f: each for f, each in zip(bank.findings, contrast.findings, strict=True) if each}

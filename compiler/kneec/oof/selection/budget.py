@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -15,6 +15,7 @@ from kneec.spec.catalog import Catalog
 from kneec.spec.rosters import blend_of
 from kneec.spec.spec import Spec
 from kneec.spec.spec_schema import SpecFile
+from kneec.spec.windows import with_windows
 
 Families = frozenset[int]
 
@@ -36,14 +37,18 @@ def _but_decoding(cost: Cost) -> float:
 class Prices:
     """Prices any set of the pool's families on Kaggle's machine, paying once for what they share."""
 
-    def __init__(self, catalog: Catalog, names: Sequence[str]) -> None:
+    def __init__(self, catalog: Catalog, names: Sequence[str], windows: Sequence[int] = ()) -> None:
+        """With `windows`, a family may be listed at several counts, of which a set may hold only one."""
         families = [catalog.families[name] for name in names]
+        families = list(map(with_windows, families, windows)) or families
         self.groups = [family.group for family in families]
         self.limit = catalog.competition.limit_minutes
         self._catalog, self._names, self._profile = catalog, names, catalog.kaggle_profile
         self._charges = [family_charges(f, catalog.groups[f.group], self._profile) for f in families]
         self._bundles = bundle_charges(self._charges)
-        self._kernel_bytes = [plan_size_bound(spec_of(catalog, [name]).partial_plan()) for name in names]
+        self._kernel_bytes = {
+            name: plan_size_bound(spec_of(catalog, [name]).partial_plan()) for name in set(names)
+        }
         self.quick = lru_cache(2**14)(self._quick)
         self.refusals = lru_cache(2**14)(self._refusals)
         self.own_minutes = list(self._own_minutes())
@@ -53,6 +58,14 @@ class Prices:
         """What `build` will say."""
         return self._price(merge_charges([self._charges[family] for family in sorted(chosen)]).values())
 
+    def working_minutes(self, chosen: Families) -> float:
+        """Their minutes without decoding, which is the part that grows with the windows."""
+        return _but_decoding(self.quick(chosen))
+
+    def encoder_work(self, family: int) -> Hashable:
+        """Equal for the families that share the first stage of an encoder. None if none is priced."""
+        return next((key for key, charge in self._charges[family].items() if charge.images), None)
+
     def _quick(self, chosen: Families) -> Cost:
         """The same totals but for rounding, without a line for each cause."""
         merged = merge_charges([self._bundles[family] for family in sorted(chosen)])
@@ -60,13 +73,17 @@ class Prices:
 
     def _refusals(self, chosen: Families) -> list[str]:
         """Why families that can each be built cannot be built together, time and memory aside."""
-        if runtime_size_bound() + sum(self._kernel_bytes[family] for family in chosen) < KERNEL_LIMIT:
+        names = sorted(self._names[family] for family in chosen)
+        if runtime_size_bound() + sum(map(self._kernel_bytes.__getitem__, names)) < KERNEL_LIMIT:
             return []
-        spec = spec_of(self._catalog, [self._names[family] for family in sorted(chosen)])
+        spec = spec_of(self._catalog, names)
         return [problem.message for problem in check_build(spec, cost=self.quick(chosen)).refusals]
 
     def _own_minutes(self) -> Iterator[float]:
-        users = Counter(key for bundles in self._bundles for key in bundles)
+        used = {
+            (name, key) for name, bundles in zip(self._names, self._bundles, strict=True) for key in bundles
+        }
+        users = Counter(key for _, key in used)
         nothing = self._price([]).total
         for bundles in self._bundles:
             # Another family may already have paid for the compilation.

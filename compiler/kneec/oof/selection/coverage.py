@@ -10,8 +10,7 @@ from kneec.oof.selection.pool import Pool
 
 def predictors(pool: Pool) -> list[Families]:
     """For each finding, the families that predict it."""
-    columns = zip(*(table.covers for table in pool.tables.values()), strict=True)
-    return [frozenset(family for family, covers in enumerate(column) if covers) for column in columns]
+    return [frozenset(covers.nonzero()[0].tolist()) for covers in pool.covers]
 
 
 def covering_families(pool: Pool, budget: Budget, required: Families, allowed: Families) -> Families:

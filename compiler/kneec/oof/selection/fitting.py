@@ -9,16 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kneec.base.errors import CheckError
-from kneec.oof.scoring.ensembles import Ensemble
 from kneec.oof.selection.budget import Budget, Families
 from kneec.oof.selection.candidates import FindingScorer, Roster
+from kneec.oof.selection.choice import Choice
 from kneec.oof.selection.coverage import covering_families, predictors
 from kneec.oof.selection.objective import Objective, finding_scorers
 from kneec.oof.selection.pool import Pool
 from kneec.oof.selection.rules import Rules
 from kneec.oof.selection.search import Search
 from kneec.oof.selection.search_values import search_values
+from kneec.oof.selection.tuning import Tuner
 from kneec.spec.rosters import blend_of, normalised
+from kneec_runtime.blend import Scores, blend_held_out
 
 Progress = Callable[[int, int], None]
 """Is told how many searches are done, and of how many."""
@@ -38,35 +40,37 @@ class Fit:
     chosen: Families
     fallback: str | None
 
-    def ensemble(self, pool: Pool, reducer: str) -> Ensemble:
+    def scores(self, pool: Pool, reducer: str) -> Scores:
+        """The blend's predictions for the bank's studies, by the kernel's own code."""
         blend = blend_of(list(map(normalised, self.weights.values())), reducer)
-        return Ensemble("", (blend,), {term.source: pool.tables[term.source] for term in blend.terms})
+        variants = map(pool.variants.__getitem__, self.chosen)
+        return blend_held_out((blend,), {name: pool.values(name, [count])[0] for name, count in variants})
 
 
 Fits = dict[int | None, list[Fit]]
 """By the fold that was held out, or None for all studies. The best comes first."""
 
 
-def affordable(pool: Pool, rules: Rules, budget: Budget) -> Families:
-    """The families that fit beside the required ones. Raises CheckError if none does."""
-    names, required = list(pool.tables), _required(pool, rules)
-    if fitting := frozenset(f for f in range(len(names)) if budget.fits(required | {f})):
+def affordable(pool: Pool, rules: Rules, budget: Budget, among: Families) -> Families:
+    """Those of `among` that fit beside the required ones. Raises CheckError if none does."""
+    required = pool.named(rules.require, among)
+    if fitting := frozenset(f for f in among if budget.fits(required | {f})):
         return fitting
-    least = required or _cheapest(budget, frozenset(range(len(names))))
+    least = required or _cheapest(budget, among)
+    names = ", ".join(sorted(pool.variants[f].name for f in least))
     subject = "what is required" if required else "even the cheapest family"
+    windows = " at the fewest windows" if pool.window_counts else ""
     reserve = f" beside a reserve of {rules.reserve:g} minutes" if rules.reserve else ""
     raise CheckError(
-        f"{subject}, {', '.join(names[f] for f in sorted(least))}, does not fit{reserve}: "
-        + "; ".join(budget.overruns(least)),
+        f"{subject}, {names}, does not fit{windows}{reserve}: " + "; ".join(budget.overruns(least)),
         help="raise the cap or the limits" + (", or require less" if required else ""),
     )
 
 
 def fit_all(pool: Pool, rules: Rules, requests: Sequence[Request], progress: Progress) -> dict[Request, Fits]:
     """The requests of one fold and mode share every score that any of them has needed."""
-    bank, required = pool.bank, _required(pool, rules)
-    pools = {request: affordable(pool, rules, request.budget) for request in requests}
-    covers = {r: covering_families(pool, r.budget, required, pools[r]) for r in requests}
+    bank = pool.bank
+    least = {request: check_feasible(pool, rules, request.budget) for request in requests}
     values, labels = search_values(pool, rules.reducer)
     splits: dict[int | None, NDArray[np.bool_]] = {fold: bank.folds != fold for fold in bank.fold_numbers}
     splits[None] = np.ones(len(bank.studies), bool)
@@ -77,28 +81,44 @@ def fit_all(pool: Pool, rules: Rules, requests: Sequence[Request], progress: Pro
         for request in requests:
             progress(sum(map(len, fits.values())), len(splits) * len(requests))
             if scorers:
-                search = Search(
-                    objectives[request.per_finding], request.budget, pools[request], required, rules.weighted
-                )
-                found = [
-                    choice.rosters
-                    for choice in search.run(request.top if fold is None else 1, covers[request])
-                ]
+                count = request.top if fold is None else 1
+                choices = _choose(pool, rules, objectives[request.per_finding], request.budget, count)
+                found = [choice.rosters for choice in choices]
             else:
-                found = [(tuple(sorted(covers[request])),)]
+                found = [(tuple(sorted(least[request])),)]
             fits[request][fold] = [_fit(pool, rosters, scorers, request.per_finding) for rosters in found]
         del scorers, objectives  # Or two folds' copies of the bank would be alive at once.
     return fits
 
 
-def check_feasible(pool: Pool, rules: Rules, budget: Budget) -> None:
-    """Raises CheckError unless some families fit and predict every finding."""
-    covering_families(pool, budget, _required(pool, rules), affordable(pool, rules, budget))
+def check_feasible(pool: Pool, rules: Rules, budget: Budget) -> Families:
+    """Some families that fit and predict every finding. Raises CheckError if there are none."""
+    fewest = frozenset(places[min(places)] for places in pool.places.values())
+    return covering_families(
+        pool, budget, pool.named(rules.require, fewest), affordable(pool, rules, budget, fewest)
+    )
+
+
+def _choose(
+    pool: Pool, rules: Rules, objectives: Sequence[Objective], budget: Budget, count: int
+) -> list[Choice]:
+    def search(among: Families, effort: float = 1) -> list[Choice]:
+        required = pool.named(rules.require, among)
+        try:
+            allowed = affordable(pool, rules, budget, among)
+            cover = covering_families(pool, budget, required, allowed)
+        except CheckError:  # `check_feasible` has seen that something fits at the fewest windows.
+            return []
+        return Search(objectives, budget, allowed, required, rules.weighted).run(count, cover, effort)
+
+    if pool.window_counts:
+        return Tuner(pool, rules, objectives, budget).run(search, count)
+    return search(pool.own_variants)
 
 
 def _objectives(pool: Pool, scorers: Mapping[int, FindingScorer]) -> dict[bool, list[Objective]]:
     """For one roster in all findings (False), and for a roster in each (True)."""
-    if all(table.covers.all() for table in pool.tables.values()):
+    if pool.covers.all():
         return {False: [Objective(list(scorers.values()))], True: [Objective([s]) for s in scorers.values()]}
     needs = predictors(pool)
     by_finding = [Objective([scorer], [needs[column]]) for column, scorer in scorers.items()]
@@ -108,10 +128,6 @@ def _objectives(pool: Pool, scorers: Mapping[int, FindingScorer]) -> dict[bool, 
     return {False: [Objective(list(scorers.values()), needs)], True: by_finding}
 
 
-def _required(pool: Pool, rules: Rules) -> Families:
-    return frozenset(place for place, name in enumerate(pool.tables) if name in rules.require)
-
-
 def _cheapest(budget: Budget, families: Families) -> Families:
     return min((frozenset([f]) for f in sorted(families)), key=lambda one: budget.prices.quick(one).total)
 
@@ -119,14 +135,16 @@ def _cheapest(budget: Budget, families: Families) -> Families:
 def _fit(
     pool: Pool, rosters: Sequence[Roster], scorers: Mapping[int, FindingScorer], per_finding: bool
 ) -> Fit:
-    names, findings, chosen = list(pool.tables), pool.bank.findings, frozenset().union(*rosters)
+    findings, chosen = pool.bank.findings, frozenset().union(*rosters)
     own = dict(zip(scorers, rosters, strict=False)) if per_finding and scorers else {}
     default = tuple(sorted(chosen)) if own else rosters[0]
     weights = {}
     for column, (finding, able) in enumerate(zip(findings, predictors(pool), strict=True)):
         parts = Counter(own.get(column, default))
         divisor = math.gcd(*parts.values())
-        weights[finding] = {names[f]: parts[f] // divisor for f in sorted(able.intersection(parts))}
+        weights[finding] = dict(
+            sorted((pool.variants[f].name, parts[f] // divisor) for f in able.intersection(parts))
+        )
     fallback = None
     if not scorers:
         fallback = "no finding had both classes, so the least that fits was taken"

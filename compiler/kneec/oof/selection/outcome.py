@@ -1,17 +1,19 @@
 """Judges what the search chose, through the kernel's blend and the compiler's cost model."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 
 import numpy as np
 
+from kneec.base.text import counted
 from kneec.cost.basis import BasisShares
 from kneec.oof.scoring.bootstrap import Interval, paired_contrast
 from kneec.oof.scoring.measures import Score, basis_of, measure
 from kneec.oof.selection.fitting import Fit, Fits, Request
 from kneec.oof.selection.pool import Pool
 from kneec.oof.selection.rules import Rules
+from kneec_runtime.blend import Scores
 from kneec_runtime.tables.cells import NO_FOLD
 
 CAVEAT = (
@@ -38,6 +40,16 @@ class Candidate:
     fallback: str | None
     time_penalty: float = 0
     """The AUC that its planned minutes cost, at the rate that was asked for."""
+    windows: dict[str, int] = field(default_factory=dict)
+    """The window counts that differ from the catalog's."""
+
+    @property
+    def described(self) -> str:
+        """The families, each with its window count if that was tuned."""
+        return ", ".join(
+            f"{name} ({counted(self.windows[name], 'window')})" if name in self.windows else name
+            for name in self.families
+        )
 
     @property
     def flat_roster(self) -> dict[str, int]:
@@ -67,6 +79,8 @@ class Outcome:
     shortlist: list[tuple[Candidate, Score]]
     """Chosen on all studies, each with its fitted score. The best comes first."""
     baseline: Baseline | None
+    held_out: Scores = field(compare=False, repr=False)
+    """The pooled predictions behind `cross_fitted`, for the studies of the selector's bank."""
     auc_per_hour: float = 0
 
     @property
@@ -108,7 +122,7 @@ def judge(pool: Pool, rules: Rules, request: Request, fits: Fits, resamples: int
     pooled = np.zeros((len(bank.studies), len(bank.findings)))
     for fold in bank.fold_numbers:
         rows = bank.folds == fold
-        pooled[rows] = fits[fold][0].ensemble(pool, rules.reducer).scores(bank)[rows]
+        pooled[rows] = fits[fold][0].scores(pool, rules.reducer)[rows]
     baseline = None
     if pool.baseline:
         scores = pool.baseline.scores(bank)
@@ -121,8 +135,7 @@ def judge(pool: Pool, rules: Rules, request: Request, fits: Fits, resamples: int
             pool.baseline.unmeasured,
         )
     shortlist = [
-        (_candidate(pool, request, fit), measure(fit.ensemble(pool, rules.reducer).scores(bank), bank))
-        for fit in fits[None]
+        (_candidate(pool, request, fit), measure(fit.scores(pool, rules.reducer), bank)) for fit in fits[None]
     ]
     return Outcome(
         cap=request.budget.cap,
@@ -131,15 +144,16 @@ def judge(pool: Pool, rules: Rules, request: Request, fits: Fits, resamples: int
         folds={fold: _candidate(pool, request, fits[fold][0]) for fold in bank.fold_numbers},
         shortlist=sorted(shortlist, key=lambda each: each[0].time_penalty - each[1].primary),
         baseline=baseline,
+        held_out=pooled,
         auc_per_hour=request.budget.auc_per_hour,
     )
 
 
 def _candidate(pool: Pool, request: Request, fit: Fit) -> Candidate:
-    budget, names = request.budget, list(pool.tables)
+    budget, variants = request.budget, sorted(pool.variants[variant] for variant in fit.chosen)
     cost = budget.prices.exact(fit.chosen)
     return Candidate(
-        families=[names[family] for family in sorted(fit.chosen)],
+        families=[name for name, _ in variants],
         weights=fit.weights,
         groups=len({budget.prices.groups[family] for family in fit.chosen}),
         minutes=cost.total,
@@ -148,4 +162,5 @@ def _candidate(pool: Pool, request: Request, fit: Fit) -> Candidate:
         trial=budget.is_trial(fit.chosen),
         fallback=fit.fallback,
         time_penalty=budget.time_penalty(fit.chosen),
+        windows={name: count for name, count in variants if count != pool.catalog.families[name].windows},
     )

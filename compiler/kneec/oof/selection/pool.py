@@ -1,21 +1,28 @@
 """The families that may be chosen, on the studies that they share."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
 
 from kneec.base.errors import InputError, suggest
 from kneec.ledger import Ledger
 from kneec.oof.bank.bank import Bank
 from kneec.oof.bank.coverage import as_reason, complete_tables, shortfall
 from kneec.oof.bank.tables import Predictions
+from kneec.oof.bank.window_counts import WindowCounts
 from kneec.oof.scoring.ensembles import Ensemble, scale_problem
 from kneec.oof.scoring.submitted import submitted_spec
 from kneec.oof.scoring.targets import Targets
-from kneec.oof.selection.budget import spec_of
+from kneec.oof.selection.budget import Families, spec_of
 from kneec.oof.selection.rules import MAX_FAMILIES, TRIED, Rules
+from kneec.oof.selection.variants import Variant, list_variants
 from kneec.render.buildable import check_build
 from kneec.spec.catalog import Catalog
+from kneec_runtime.blend import Scores
 from kneec_runtime.tables.cells import NO_FOLD
 
 
@@ -23,11 +30,42 @@ from kneec_runtime.tables.cells import NO_FOLD
 class Pool:
     catalog: Catalog
     tables: Mapping[str, Predictions]
-    """In name order, which is the plan's. The search knows a family by its place here."""
+    """At the families' own window counts. In name order, which is the plan's."""
     bank: Bank
     left_out: Mapping[str, str]
     """Every other family, and why."""
     baseline: Ensemble | None
+    variants: Sequence[Variant]
+    """What the search chooses among, and knows by its place here. The families of `tables` come first."""
+    window_counts: Mapping[str, WindowCounts]
+    """Of the families whose windows are tuned."""
+
+    @cached_property
+    def own_variants(self) -> Families:
+        return frozenset(range(len(self.tables)))
+
+    @cached_property
+    def places(self) -> dict[str, dict[int, int]]:
+        """Each variant's place, by family and window count."""
+        places: dict[str, dict[int, int]] = {}
+        for place, (name, windows) in enumerate(self.variants):
+            places.setdefault(name, {})[windows] = place
+        return places
+
+    @cached_property
+    def covers(self) -> NDArray[np.bool_]:
+        """[finding, variant]: whether the variant predicts the finding."""
+        return np.array([self.tables[name].covers for name, _ in self.variants]).T
+
+    def named(self, names: Collection[str], among: Families) -> Families:
+        return frozenset(variant for variant in among if self.variants[variant].name in names)
+
+    def values(self, name: str, counts: Sequence[int]) -> list[Scores]:
+        """The family's [study, finding] predictions on the bank's studies, at each of these counts."""
+        table = self.tables[name]
+        if list(counts) == [self.catalog.families[name].windows]:
+            return [self.bank.values(table)]
+        return list(self.window_counts[name].values(counts).take(self.bank.rows[table], axis=1))
 
 
 def gather(targets: Targets, rules: Rules, baseline: str | None = None) -> Pool:
@@ -66,7 +104,26 @@ def gather(targets: Targets, rules: Rules, baseline: str | None = None) -> Pool:
         targets.store.notes.append(
             f"{unfolded:,} studies have no fold: they help to choose, but are never held out"
         )
-    return Pool(catalog, tables, bank, left_out, other)
+    counts = _window_counts(targets, tables) if rules.tune_windows else {}
+    variants = list_variants(catalog, list(tables), {name: each.counts for name, each in counts.items()})
+    return Pool(catalog, tables, bank, left_out, other, variants, counts)
+
+
+def _window_counts(targets: Targets, names: Collection[str]) -> dict[str, WindowCounts]:
+    """Those of the families that have them. The others are noted, and keep their own count."""
+    store = targets.store
+    counts = {name: found for name in names if (found := store.window_counts(name))}
+    if not counts:
+        raise InputError(
+            "--tune-windows needs OOF predictions at every window count, which no family here has",
+            *store.ignored_counts,
+            help="`kneec run SPEC --data DIR --oof` stores them for each family with a built-in window head",
+        )
+    if fixed := [name for name in names if name not in counts]:
+        store.notes.append(
+            f"no OOF at other window counts is stored for {', '.join(fixed)}, which are not tuned"
+        )
+    return counts
 
 
 def _barred(catalog: Catalog, rules: Rules, groups: set[str]) -> Iterator[tuple[str, str]]:

@@ -31,6 +31,8 @@ class Rules:
     """The search maximises the score less this for each planned hour."""
     efficiency: bool = False
     """Takes `auc_per_hour` from the competition's efficiency prize."""
+    tune_windows: bool = False
+    """Chooses each family's window count too, where an OOF run has stored its predictions at every count."""
 
     def __post_init__(self) -> None:
         if self.reducer not in reducer_names():

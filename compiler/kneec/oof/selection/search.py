@@ -51,10 +51,11 @@ class Search:
         self._ends: dict[tuple[Choice, Families], Choice] = {}
         self._effort_limit = 0
 
-    def run(self, count: int = 1, cover: Families = _NONE) -> list[Choice]:
+    def run(self, count: int = 1, cover: Families = _NONE, effort: float = 1) -> list[Choice]:
         """The best choices, no two with the same families.
 
         Where there are specialists, `cover` must be some families that fit and predict every finding.
+        `effort` scales the number of candidates that restarts may try.
         """
         for objective in self._objectives:
             objective.asked.clear()
@@ -62,8 +63,8 @@ class Search:
         best = self._shed(free, self._required)
         if best.uncovered:
             best = self._keep(self._chooser.among(cover))
-        effort = (_WEIGHTED_EFFORT if self._weighted else _EFFORT) // len(self._pool)
-        self._effort_limit = self._effort() + effort * len(self._objectives)
+        candidates = int(effort * (_WEIGHTED_EFFORT if self._weighted else _EFFORT)) // len(self._pool)
+        self._effort_limit = self._effort() + candidates * len(self._objectives)
         if self._budget.auc_per_hour:
             best = self._worth_its_time(best)
         elif best is not free:

@@ -11,16 +11,17 @@ from kneec_runtime.blend import Scores, reducer
 
 
 def search_values(pool: Pool, reducer_name: str) -> tuple[list[Values], list[Labels]]:
-    """Each finding's [family, study] values, and labels against which a sum of rows has the blend's AUC.
+    """Each finding's [variant, study] values, and labels against which a sum of rows has the blend's AUC.
 
     Where a larger sum means a lower score, positives and negatives change places. A specialist is zero in
     the findings that it lacks, and so leaves their sums as they are. Some family must predict each finding.
     """
     bank, method = pool.bank, reducer(reducer_name)
-    columns = np.empty((len(bank.findings), len(pool.tables), len(bank.studies)), np.float32)
-    for place, table in enumerate(pool.tables.values()):
-        columns[:, place] = method.transform(bank.values(table)).T
-    covers = np.array([table.covers for table in pool.tables.values()]).T
+    columns = np.empty((len(bank.findings), len(pool.variants), len(bank.studies)), np.float32)
+    for name, places in pool.places.items():
+        for place, values in zip(places.values(), pool.values(name, list(places)), strict=True):
+            columns[:, place] = method.transform(values).T
+    covers = pool.covers
     first = columns[range(len(columns)), covers.argmax(axis=1)]
     means = [columns.mean(axis=1, dtype=np.float64, where=covers[..., None]).T, first.astype(np.float64).T]
     is_reversed = _restore_decreases(reducer_name, means)

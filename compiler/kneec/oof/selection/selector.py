@@ -66,7 +66,8 @@ class Selector:
         self.pool = gather(self.targets, self.rules, str(baseline) if baseline else None)
         self.basis = basis_of(self.pool.bank)
         self.targets.store.notes += implausible_tables(self.pool.tables, self.pool.bank)
-        self._prices = Prices(self.pool.catalog, list(self.pool.tables))
+        names, windows = zip(*self.pool.variants, strict=True)
+        self._prices = Prices(self.pool.catalog, names, windows)
         self._resamples, self._seed, self._progress = resamples, seed, progress
 
     def select(

@@ -53,6 +53,7 @@ def write_specs(pool: Pool, rules: Rules, outcome: Outcome, path: Path, *, force
             "catalog": catalog.as_posix(),
             **_roster(candidate, rules.reducer, outcome.per_finding),
         }
+        keys |= {"windows": candidate.windows} if candidate.windows else {}
         cap = min(outcome.cap, pool.catalog.competition.limit_minutes)
         keys |= {"cap": int(cap) if cap == int(cap) else cap, **({"trial": True} if candidate.trial else {})}
         keys["selected_on"] = mark_of(pool.bank.studies)

@@ -1,0 +1,58 @@
+"""The window counts at which a selection may run each family."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from kneec.spec.calculation import repeated_members
+from kneec.spec.catalog import Catalog
+from kneec.spec.windows import with_windows
+from kneec_runtime.plan.routes import padded_images
+
+_RATIO = 1.25
+"""Between neighbouring counts. Closer ones differ in little but noise, which a search would chase."""
+
+
+class Variant(NamedTuple):
+    """A family at one window count."""
+
+    name: str
+    windows: int
+
+
+def tried_counts(catalog: Catalog, name: str, stored: Sequence[int]) -> list[int]:
+    """The family's own count, and a geometric series from all the stored windows down to one.
+
+    A GPU pads the last batch, so each count is first raised to the largest that encodes no more images.
+    """
+    family = catalog.families[name]
+    settings, cuda = catalog.groups[family.group].input, catalog.kaggle_profile.device == "cuda"
+    images = {count: padded_images(with_windows(family, count), settings, cuda=cuda) for count in stored}
+    counts, target = {family.windows}, float(max(stored))
+    while target > 0.5:
+        nearest = min(stored, key=lambda count: abs(count - target))
+        counts.add(max(count for count in stored if images[count] <= images[nearest]))
+        target /= _RATIO
+    return sorted(counts)
+
+
+def list_variants(
+    catalog: Catalog, names: Sequence[str], stored: Mapping[str, Sequence[int]]
+) -> list[Variant]:
+    """Each family at its own count, in the order of `names`, and then the others of those in `stored`."""
+    own = [Variant(name, catalog.families[name].windows) for name in names]
+    if not stored:
+        return own
+    # Two families that differ only in their windows must not meet at one count, which no spec allows.
+    at_one = (
+        with_windows(catalog.families[name], 1) for name in sorted(names, key=lambda n: n not in stored)
+    )
+    twins = [catalog.families[name] for name in repeated_members(catalog, at_one)]
+    taken = {(twin.group, twin.windows) for twin in twins}
+    others = [
+        Variant(family.name, count)
+        for family in map(catalog.families.__getitem__, stored)
+        if family not in twins
+        for count in tried_counts(catalog, family.name, stored[family.name])
+        if count != family.windows and (family.group, count) not in taken
+    ]
+    return [*own, *others]

@@ -1,0 +1,46 @@
+"""Each family's standalone score against its planned minutes, at the window counts that `select` tries."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from kneec.base.errors import InputError
+from kneec.oof.bank.bank import Bank
+from kneec.oof.bank.store import Store
+from kneec.oof.bank.tables import Predictions
+from kneec.oof.scoring.auc import primary_score
+from kneec.oof.selection.budget import Prices
+from kneec.oof.selection.variants import tried_counts
+
+
+@dataclass(frozen=True)
+class WindowCurve:
+    name: str
+    counts: list[int]
+    """Only its own, unless an OOF run has stored the others."""
+    own: int
+    """The place of the family's own count in `counts`."""
+    minutes: list[float]
+    """Of a submission that runs the family alone."""
+    scores: list[float]
+
+
+def window_curves(store: Store, tables: Mapping[str, Predictions], bank: Bank) -> list[WindowCurve]:
+    """For the families that can be priced."""
+    curves = []
+    for name in tables.keys() & store.catalog.families.keys():
+        with suppress(InputError):
+            curves.append(_curve(store, tables[name], bank))
+    return sorted(curves, key=lambda curve: curve.name)
+
+
+def _curve(store: Store, table: Predictions, bank: Bank) -> WindowCurve:
+    name, own = table.name, store.catalog.families[table.name].windows
+    counts, values = [own], [bank.values(table)]
+    if stored := store.window_counts(name):
+        counts = tried_counts(store.catalog, name, stored.counts)
+        values = list(stored.values(counts).take(bank.rows[table], axis=1))
+    prices = Prices(store.catalog, [name] * len(counts), counts)
+    minutes = [prices.exact(frozenset([place])).total for place in range(len(counts))]
+    scores = [primary_score(each, bank.primary_labels) for each in values]
+    return WindowCurve(name, counts, counts.index(own), minutes, scores)
