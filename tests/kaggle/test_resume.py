@@ -48,7 +48,7 @@ def test_status_settles_what_was_interrupted_and_sends_nothing(server, kneec, le
     server.inject("SaveKernel", after_acting(ctrl_c))
     server.inject("Download", None, ctrl_c)
     kneec(PUSH_AND_SUBMIT, 130)
-    assert "Ctrl-C stops nothing on Kaggle" in kneec("status --wait", 130).stderr
+    assert "Ctrl-C does not stop anything on Kaggle" in kneec("status --wait", 130).stderr
     assert "first v1: passed" in kneec("status --wait").stdout
     server.inject("CreateCodeSubmission", after_acting(ctrl_c))
     kneec("submit", 130)

@@ -1,1 +1,1 @@
-"""What a plan costs in minutes and memory."""
+"""Estimates the minutes and the memory that a plan needs on Kaggle."""

@@ -1,4 +1,4 @@
-"""Says how much of a price is measured, published or estimated."""
+"""Works out how much of a cost estimate rests on measured, published or estimated figures."""
 
 from collections.abc import Iterable, Mapping
 from typing import get_args
@@ -10,12 +10,12 @@ BasisShares = Mapping[CostBasis, float]
 
 
 def least_reliable(bases: Iterable[CostBasis]) -> CostBasis:
-    """The basis of a figure that is made of figures with these bases."""
+    """Returns the least reliable of these bases, which is the basis of any figure that combines them."""
     return max(bases, key=BASES.index)
 
 
 def basis_shares(parts: Iterable[tuple[float, CostBasis]]) -> BasisShares:
-    """The share of the summed amounts that has each basis. All are zero if the sum is."""
+    """Returns each basis's share of the summed amounts. Every share is zero if the sum is zero."""
     sums = dict.fromkeys(BASES, 0.0)
     for amount, basis in parts:
         sums[basis] += amount
@@ -24,12 +24,12 @@ def basis_shares(parts: Iterable[tuple[float, CostBasis]]) -> BasisShares:
 
 
 def limited_to(best: CostBasis, shares: BasisShares) -> BasisShares:
-    """The shares of a figure once it is multiplied by a factor whose basis is `best`."""
+    """Returns the shares with every basis that is more reliable than `best` downgraded to `best`."""
     return basis_shares((share, least_reliable([basis, best])) for basis, share in shares.items())
 
 
 def describe_basis(shares: BasisShares) -> str:
-    """For example "measured", "estimated" or "97% published". What it does not name is estimated."""
+    """Describes the shares in words, such as "measured" or "97% published". A remainder is estimated."""
     phrases = []
     for basis in BASES[:-1]:
         if shares[basis] == 1:

@@ -23,7 +23,7 @@ _KeyedCharges = Iterator[tuple[Hashable, Charge]]
 
 
 def family_charges(family: Family, group: Group, profile: Profile) -> Charges:
-    """Everything that the family needs, shared or not. Raises InputError if it cannot be priced."""
+    """Returns the charges for all of a family's work, shared or not. Raises InputError if it has no price."""
     if group.step and group.origin:
         charges = family_charges(group.step, group.origin, profile)
         charges[group.input] = Charge(group.name, volume_bytes=input_size(group).max_bytes)
@@ -37,6 +37,7 @@ def family_charges(family: Family, group: Group, profile: Profile) -> Charges:
 
 
 def _loading(family: Family, group: Group, compute: Compute, profile: Profile) -> _KeyedCharges:
+    """Yields the charges for reading the family's checkpoints and for the memory that its members need."""
     encoder_bytes = 4 * sum(compute.stage_parameters)
     # A lane also holds tables that it computes, such as a position bias, which no file has.
     listed = listed_size(family)
@@ -56,7 +57,8 @@ def _loading(family: Family, group: Group, compute: Compute, profile: Profile) -
     batch = even_batch_size(
         family, group.input, cuda=profile.device == "cuda" or family.model.kind == "plugin"
     )
-    # In fp32, and on a GPU with a copy of the encoder, which is what redoing an overflowed batch takes.
+    # Sized for the worst case: a batch that overflowed is run again in fp32, on a GPU with a copy of the
+    # encoder.
     values = batch * compute.activation_values + family.images(group.input) * 3 * family.resolution**2
     if study := family.measured:
         values = study.peak_values
@@ -75,7 +77,10 @@ def _loading(family: Family, group: Group, compute: Compute, profile: Profile) -
 
 
 def _encoding(family: Family, group: Group, compute: Compute, profile: Profile) -> _KeyedCharges:
-    """A stage is held once for equal weights, and run once for equal weights on equal images."""
+    """Yields the charges for inference.
+
+    Stages with equal weights are stored once, and run once on equal images.
+    """
     name, cuda = family.name, profile.device == "cuda"
     compilation, is_certain = _compilation(family, group, profile)
     if compilation and is_certain:
@@ -101,9 +106,10 @@ def _encoding(family: Family, group: Group, compute: Compute, profile: Profile) 
 
 
 def _compilation(family: Family, group: Group, profile: Profile) -> tuple[Compilation | None, bool]:
-    """The compilation that the family may need, and whether it is charged however small the run is.
+    """Returns the compilation that the family may need, and whether it is charged even for a small run.
 
-    A rate that was timed after compiling always pays for it. A run too small to compile loses less than that.
+    It is always charged if the route is pinned to `compiled`, or if the profile's timing was taken after
+    compiling.
     """
     timing, cuda = encoder_timing(family, profile), profile.device == "cuda"
     route = family.pinned_route
@@ -119,7 +125,9 @@ def _compilation(family: Family, group: Group, profile: Profile) -> tuple[Compil
 def _stages(
     family: Family, compute: Compute, seconds: list[float]
 ) -> Iterator[tuple[Iterable[Hashable], float, int]]:
-    """For each stage: its identity in each member, its share of the encoder's time, and its size."""
+    """Yields each encoder stage's identity in every member, its share of the time, and its
+    parameter count.
+    """
     total = sum(seconds)
     shares = [time / total if total else 1 / len(seconds) for time in seconds]
     if staged := [member.stages for member in family.members if len(member.stages) == len(shares)]:

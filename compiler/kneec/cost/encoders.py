@@ -1,4 +1,4 @@
-"""What is known of an encoder's size, and how long its stages take for one image."""
+"""Looks up an encoder's size and compute, and estimates its inference time for one image."""
 
 import json
 from functools import cache
@@ -10,7 +10,7 @@ from kneec.spec.profile_schema import CostBasis, EncoderTiming, Profile, encoder
 from kneec_runtime.plan import BuiltinModel, Compute, Family, Route
 from kneec_runtime.plan.routes import EXPECTED_COMPILE_SPEEDUP
 
-# For the memory of a model that has a time but was never counted: ConvNeXt-base's size, roughly.
+# A model that has a timing but no counted size is assumed to need about the memory of ConvNeXt-base.
 _UNCOUNTED = Compute(stage_gmac=(1.0,), stage_parameters=(90_000_000,), activation_values=50_000_000)
 _TYPICAL_TRAFFIC_PER_GMAC = 20_000_000  # values; the median of the listed encoders
 # On a T4, competitors found fp32 1.7 to 2.4 times slower than fp16, and autocast often no slower.
@@ -28,12 +28,15 @@ def _listed_encoders() -> dict[str, Any]:
 
 
 def listed_size(family: Family) -> dict[str, Any] | None:
-    """The encoder's row in `encoders.json`, if it has one."""
+    """Returns the entry of the family's encoder in the built-in `encoders.json`, or None if it has none."""
     return _listed_encoders().get(encoder_name(family))
 
 
 def known_compute(family: Family) -> Compute | None:
-    """What the lock counted, or else the listed size scaled to the family's resolution."""
+    """Returns the family's compute as `kneec lock` counted it, or None if nothing is known of it.
+
+    For an unlocked family, the entry in `encoders.json` is scaled to the family's resolution.
+    """
     if study := family.measured:
         images = study.images or 1
         return Compute(
@@ -55,7 +58,7 @@ def known_compute(family: Family) -> Compute | None:
 
 
 def priced_compute(family: Family, profile: Profile) -> Compute:
-    """The compute that the family is priced by. Raises InputError if nothing gives it a price."""
+    """Returns the compute by which the family is priced. Raises InputError if it cannot be priced."""
     compute = known_compute(family)
     if family.seconds_per_study or encoder_timing(family, profile):
         return compute or _UNCOUNTED
@@ -66,15 +69,17 @@ def priced_compute(family: Family, profile: Profile) -> Compute:
         ):
             help += f"; or did you mean {near!r}?"
         name = encoder_name(family)
-        raise InputError(f"cannot price {family.name}: nothing is known of the size of {name}", help=help)
+        raise InputError(f"cannot price {family.name}: the size of {name} is not known", help=help)
     if not sum(compute.stage_gmac) and not family.takes_arrays:
         help = "set the family's `seconds_per_study`, or run `kneec calibrate`"
-        raise InputError(f"cannot price {family.name}: `kneec lock` counted no compute in it", help=help)
+        raise InputError(
+            f"cannot price {family.name}: `kneec lock` counted no compute in its model", help=help
+        )
     return compute
 
 
 def has_half_weights(family: Family) -> bool:
-    """Whether a GPU holds the encoder in fp16. One of which nothing is known is taken to stay in fp32."""
+    """Whether a GPU holds the encoder's weights in fp16. An unknown encoder is assumed to stay in fp32."""
     if family.route in ("autocast", "fp32"):
         return False
     if family.compute:
@@ -84,19 +89,19 @@ def has_half_weights(family: Family) -> bool:
 
 
 def encoder_timing(family: Family, profile: Profile) -> EncoderTiming | None:
-    """The profile's timing of the family's pinned route, or else of the route that a lane chose."""
+    """Returns the profile's timing of the family's encoder, preferring one for its pinned route."""
     return profile.encoders.get(encoder_key(family, family.route)) or profile.encoders.get(
         encoder_key(family)
     )
 
 
 def timed_route(timing: EncoderTiming | None) -> Route:
-    """The route that a timing is of. The general rates, and timings that name none, are of eager fp16."""
+    """Returns the route on which a timing was taken. Without a timing or a route, that is eager fp16."""
     return (timing.route or ("compiled" if timing.compiled else "eager")) if timing else "eager"
 
 
 def modelled_stage_seconds(family: Family, compute: Compute, profile: Profile) -> list[float]:
-    """Each stage's seconds an image by the general rates: its arithmetic plus its memory traffic."""
+    """Estimates each encoder stage's seconds per image from its arithmetic and its memory traffic."""
     seconds = [gmac / profile.gmac_per_second.value for gmac in compute.stage_gmac]
     if profile.traffic_gb_per_second is None:
         return seconds
@@ -108,9 +113,10 @@ def modelled_stage_seconds(family: Family, compute: Compute, profile: Profile) -
 
 
 def seconds_per_image(family: Family, modelled: float, profile: Profile) -> tuple[float, CostBasis]:
-    """The whole encoder's time and its basis. `modelled` is used where the profile has no timing.
+    """Returns the whole encoder's seconds per image, and the basis of that figure.
 
-    A pinned route that is slower than the timed one is charged for. A faster one gets no credit.
+    `modelled` is used if the profile has no timing. A pinned route that is slower than the timed one adds
+    time, but a faster one takes none off.
     """
     timing = encoder_timing(family, profile)
     seconds = timing.value if timing else modelled

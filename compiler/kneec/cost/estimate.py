@@ -1,4 +1,4 @@
-"""Adds charges up to minutes and memory."""
+"""Adds up a plan's charges into an estimate of its minutes and memory."""
 
 import math
 from collections import defaultdict
@@ -23,9 +23,13 @@ START, BLEND = "(start-up)", "(blend)"
 
 @dataclass(frozen=True)
 class Line:
+    """One line of a cost estimate: the minutes that one cause adds to one term, such as a
+    family's GPU time.
+    """
+
     term: CostTerm
     cause: str
-    """A family; for `decode` a group; or `START` or `BLEND`."""
+    """The name of a family, of a decode group (for the `decode` term), or `START` or `BLEND`."""
     minutes: float
     basis: CostBasis
 
@@ -36,8 +40,10 @@ class Line:
 
 @dataclass(frozen=True)
 class Cost:
+    """The estimated minutes and peak memory of running a plan on a number of studies."""
+
     lines: tuple[Line, ...]
-    """They do not overlap, and add up to the total."""
+    """The parts of the total time. No two of them overlap."""
     host_gib: float
     gpu_gib: float
     studies: int
@@ -49,10 +55,12 @@ class Cost:
 
     @property
     def slow(self) -> float:
+        """The total minutes on a slow day, when Kaggle's machine runs slower by the profile's factor."""
         return self.total * self.profile.slow_day.value
 
     @property
     def minutes(self) -> dict[str, float]:
+        """The minutes of each term, followed by the `total` and the `slow` day's total."""
         terms: dict[str, float] = dict.fromkeys(TERMS, 0.0)
 
         for line in self.lines:
@@ -60,7 +68,7 @@ class Cost:
         return {**terms, "total": self.total, "slow": self.slow}
 
     def basis_shares(self, terms: Collection[CostTerm] = TERMS) -> BasisShares:
-        """The share of these terms' minutes that is measured, published and estimated."""
+        """Returns the shares of these terms' minutes that are measured, published and estimated."""
         return basis_shares((line.minutes, line.basis) for line in self.lines if line.term in terms)
 
     @property
@@ -68,10 +76,13 @@ class Cost:
         return self.basis_shares()["measured"]
 
     def headroom(self, cap: float, limit: float) -> float:
-        """Planned minutes that can be added before the cap, or a slow day, stops the build."""
+        """Returns how many minutes can be added before the plan exceeds `cap`, or `limit` on a slow day."""
         return min(cap, limit / self.profile.slow_day.value) - self.total
 
     def time_overruns(self, cap: float, limit: float) -> list[str]:
+        """Describes each time limit that is exceeded: the spec's `cap`, and Kaggle's `limit` on
+        a slow day.
+        """
         overruns = []
         if self.total > cap:
             overruns.append(f"{self.total:.1f} planned minutes are over the cap of {cap:g}")
@@ -82,16 +93,19 @@ class Cost:
         return overruns
 
     def memory_overruns(self) -> list[str]:
+        """Describes each memory limit that is exceeded, on the host or on a GPU."""
         sizes = (("host", self.host_gib, self.profile.host_gib), ("GPU", self.gpu_gib, self.profile.gpu_gib))
         return [
-            f"it needs {needed:.1f} GiB of {kind} memory, of {there.value:g}"
+            f"it needs {needed:.1f} GiB of {kind} memory, but the machine has {there.value:g}"
             for kind, needed, there in sizes
             if needed > there.value
         ]
 
 
 def estimate(plan: Plan, profile: Profile, studies: int | None = None) -> Cost:
-    """Prices a plan for the hidden test set, unless its task or `studies` says otherwise."""
+    """Estimates a plan's time and memory, for the hidden test set unless its task or `studies`
+    gives a count.
+    """
     planned = len(plan.task.folds) or plan.task.limit or plan.competition.hidden_studies
     # On Kaggle a kernel decides on compiling by the planned count, even in the visible run on three studies.
     compile_for = max(planned, studies or 0) if profile.accelerator else studies or planned
@@ -99,7 +113,7 @@ def estimate(plan: Plan, profile: Profile, studies: int | None = None) -> Cost:
 
 
 def plan_charges(plan: Plan, profile: Profile) -> Charges:
-    """The charges of a whole plan. Raises InputError if a family cannot be priced."""
+    """Returns the merged charges of a whole plan. Raises InputError if a family cannot be priced."""
     by_family, problems = charges_by_family(plan, profile)
     if problems:
         raise InputError(*problems)
@@ -109,9 +123,9 @@ def plan_charges(plan: Plan, profile: Profile) -> Charges:
 def charges_by_family(
     plan: Plan, profile: Profile, known: dict[tuple[Family, Group], Charges] | None = None
 ) -> tuple[dict[str, Charges], list[Problem]]:
-    """Each family's charges before merging, and the problems of the families that cannot be priced.
+    """Returns each family's unmerged charges, and the problems of the families that cannot be priced.
 
-    Plans that are priced with one profile may pass the same `known`, so that each family is priced once.
+    `known` is a cache. Plans that are priced with the same profile may share it.
     """
     by_family: dict[str, Charges] = {}
     problems: list[Problem] = []
@@ -129,7 +143,9 @@ def charges_by_family(
 
 
 def _oof_charges(charges: Charges, family: Family, group: Group, profile: Profile) -> Charges:
-    """A lane holds every member, but a study goes through one fold's, and through whatever folds share."""
+    """Adjusts a family's charges for an OOF run, where all members are loaded but one fold's see
+    each study.
+    """
     folds: dict[int | None, tuple[Member, ...]] = defaultdict(tuple)
     for member in family.members:
         folds[member.fold] += (member,)
@@ -148,7 +164,7 @@ def _oof_charges(charges: Charges, family: Family, group: Group, profile: Profil
 def price(
     charges: Collection[Charge], profile: Profile, studies: int, compile_for: int | None = None
 ) -> Cost:
-    """Prices merged charges. `compile_for` is the number of studies by which compiling is decided."""
+    """Turns merged charges into a Cost. `compile_for` is the study count that decides whether to compile."""
     charges = [*charges, *_worthwhile_compilations(charges, (compile_for or studies) / profile.lanes)]
     total = add_charges(charges)
     _, decode, _, aggregation = _term_seconds(total, profile, studies)
@@ -174,7 +190,7 @@ def price(
 
 
 def price_totals(charges: Collection[Charge], profile: Profile, studies: int) -> Cost:
-    """The totals of `price`, with one line for each term. It is for a search that prices many sets."""
+    """A faster `price` that gives only one line for each term, for searches that price many ensembles."""
     total = add_charges([*charges, *_worthwhile_compilations(charges, studies / profile.lanes)])
     terms = zip(TERMS, _term_seconds(total, profile, studies), strict=True)
     lines = tuple([Line(term, "", seconds / 60, "estimated") for term, seconds in terms])
@@ -182,7 +198,7 @@ def price_totals(charges: Collection[Charge], profile: Profile, studies: int) ->
 
 
 def _term_seconds(total: Charge, profile: Profile, studies: int) -> tuple[float, float, float, float]:
-    """The seconds of each of `TERMS`."""
+    """Returns the seconds of setup, decoding, GPU work and aggregation."""
     setup = profile.start_seconds.value + total.setup_seconds
     lane = math.ceil(studies / profile.lanes) * total.lane_seconds
     # Each reader's first study is read while the lanes start, and the others while they compute.
@@ -194,7 +210,7 @@ def _term_seconds(total: Charge, profile: Profile, studies: int) -> tuple[float,
 
 
 def _worthwhile_compilations(charges: Collection[Charge], studies_a_lane: float) -> Iterator[Charge]:
-    """Charges for the compilations that a kernel will choose to make. Their speed-up gets no credit."""
+    """Yields a charge for each compilation that the kernel will choose to make, ignoring its speed-up."""
     lane_seconds: dict[Compilation, float] = {}
     causes: dict[Compilation, str] = {}
     for charge in charges:

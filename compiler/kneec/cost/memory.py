@@ -1,4 +1,4 @@
-"""The peak memory of the host and of each GPU, from the total of a plan's charges."""
+"""Estimates the peak memory of the host and of each GPU from the total of a plan's charges."""
 
 from kneec.cost.sharing import Charge
 from kneec.spec.profile_schema import Profile
@@ -9,7 +9,7 @@ GIB = 2**30
 
 
 def memory_gib(total: Charge, profile: Profile, studies: int) -> tuple[float, float]:
-    """GiB on the host, with the readers that the kernel will start, and GiB on each GPU."""
+    """Returns the peak GiB on the host, including the reader processes, and the peak GiB on each GPU."""
     cores = profile.cores or profile.readers
     reader_count = readers_needed(
         total.assumed_reading_seconds, total.assumed_lane_seconds, cores, profile.lanes
@@ -24,7 +24,7 @@ def memory_gib(total: Charge, profile: Profile, studies: int) -> tuple[float, fl
 
 
 def lane_host_bytes(total: Charge, profile: Profile) -> float:
-    """The host memory that the plan adds to one lane. Every lane holds all members."""
+    """Returns the host memory that the plan adds to one lane process. Every lane holds all members."""
     # One file is in use and two are read ahead. On a CPU their tensors become the weights.
     if profile.device == "cpu":
         return total.copy_bytes + total.weight_bytes + max(total.working_bytes, total.file_bytes)
@@ -32,5 +32,5 @@ def lane_host_bytes(total: Charge, profile: Profile) -> float:
 
 
 def reader_host_bytes(total: Charge) -> float:
-    """The host memory that the plan adds to one reader."""
+    """Returns the host memory that the plan adds to one reader process."""
     return min(total.frame_bytes, FRAME_CACHE_BYTES) + total.copy_bytes

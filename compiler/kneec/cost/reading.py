@@ -1,4 +1,4 @@
-"""Charges for reading a decode group. A reader fetches each header and each file once for all groups."""
+"""Computes the charges for reading DICOM files. Decode groups that need the same file pay for it once."""
 
 from collections.abc import Hashable, Iterator
 from functools import lru_cache
@@ -11,7 +11,7 @@ from kneec_runtime.plan.host import assumed_reading_seconds
 from kneec_runtime.plan.measurements import InputSize
 
 HEADERS = ("headers",)
-"""The key of the charge for a study's headers. The key of a group's own work is its input."""
+"""The key of the charge for reading a study's headers. A group's own work has its input as the key."""
 _TYPICAL_SERIES_FILES = 30  # the median of the training set
 _FRAME_BYTES = 768 * 768 * 2  # a large study's, since it sets a reader's peak
 # For arrays that `lock` has not measured: every file of an average study, in float32 at 384 px.
@@ -19,7 +19,7 @@ _UNMEASURED = InputSize(real_studies=0, mean_bytes=100_000_000, max_bytes=200_00
 
 
 def input_size(group: Group) -> InputSize:
-    """What the input declares, or else what `lock` measured."""
+    """Returns the bytes and files of one study's input, as declared or else as `kneec lock` measured them."""
     if not (slices := sum(group.input.slot_sizes)):
         return group.measured or _UNMEASURED
     size = slices * group.input.size**2
@@ -27,12 +27,15 @@ def input_size(group: Group) -> InputSize:
 
 
 def _copy_bytes(group: Group) -> int:
-    """A recipe's result is copied once it is checked, and a lane's once it is pinned. Volumes are small."""
+    """Returns the memory for the copies that readers and lanes make of array inputs.
+
+    Volumes are negligible.
+    """
     return 0 if group.input.slot_sizes else 2 * input_size(group).max_bytes
 
 
 def reading_charges(group: Group, profile: Profile) -> Charges:
-    """Returns the group's charges for headers, for files and for making its volume."""
+    """Returns a decode group's charges for reading headers, reading files and making its volume."""
     size = input_size(group)
     if timing := profile.inputs.get(input_key(group.input)):
         seconds, basis = timing.value, timing.basis

@@ -1,4 +1,4 @@
-"""The Charge, and the rule that work which families share is paid once.
+"""Defines Charge, and merges charges so that work which several families share is paid for once.
 
 Each piece of work has a key, and families that need the same work use the same key. `plan`, `diff` and
 `select` all price a set of families by passing their charges through `merge_charges`.
@@ -13,7 +13,9 @@ from kneec.spec.profile_schema import CostBasis
 
 
 class Compilation(NamedTuple):
-    """A compilation that a kernel makes only if the lane time of all families that share it repays it."""
+    """The time to compile an encoder, which the kernel spends only if the run is long enough to
+    gain from it.
+    """
 
     key: Hashable
     seconds: float
@@ -24,31 +26,31 @@ class Charge(NamedTuple):
     """The time and memory of one piece of work. Every field after `compilation` is an amount."""
 
     cause: str
-    """The family or decode group."""
+    """The family or decode group that needs the work."""
     basis: CostBasis = "estimated"
     compilation: Compilation | None = None
-    """The compilation that `lane_seconds` helps to repay."""
+    """The compilation that would speed up `lane_seconds`."""
     setup_seconds: float = 0
     reading_seconds: float = 0
-    """A study, on one reader."""
+    """The time that one reader spends on one study."""
     lane_seconds: float = 0
-    """A study, on one lane."""
+    """The time that one lane spends on one study."""
     images: float = 0
-    """The whole encoder passes that `lane_seconds` stands for, padding included."""
+    """The number of whole encoder passes in `lane_seconds`, including batch padding."""
     members: int = 0
     weight_bytes: float = 0
-    """Held by each lane throughout."""
+    """Memory that each lane holds for the whole run."""
     working_bytes: float = 0
-    """Held by a lane while this family runs."""
+    """Memory that a lane needs only while this family runs."""
     file_bytes: float = 0
     volume_bytes: float = 0
     frame_bytes: float = 0
-    """Held by a reader while it makes the volume."""
+    """Memory that a reader needs for decoded DICOM frames while it makes the volume."""
     assumed_reading_seconds: float = 0
     assumed_lane_seconds: float = 0
-    """A kernel has no profile, and chooses its number of readers by these two."""
+    """The kernel has no profile, so it chooses its number of readers from these two rough figures."""
     copy_bytes: float = 0
-    """Held by each reader and each lane beside the study's buffer."""
+    """Memory for the copies of a study's input that each reader and each lane makes."""
 
 
 Charges = dict[Hashable, Charge]
@@ -59,9 +61,10 @@ _COMBINE = [max if name in _PEAK_AMOUNTS else sum for name in Charge._fields[_FI
 
 
 def merge_charges(families: Sequence[Charges], payers: Sequence[Charges] = ()) -> Charges:
-    """Keeps one charge for each key: that of the first family that has it.
+    """Merges several families' charges, keeping the first charge for each key.
 
-    If one of `payers` also has the key, the first such payer becomes its cause. No amount changes by this.
+    If one of `payers` also has the key, the first such payer becomes the charge's cause. That changes no
+    amount.
     """
     merged: Charges = {}
     for charges in families:
@@ -76,9 +79,9 @@ def merge_charges(families: Sequence[Charges], payers: Sequence[Charges] = ()) -
 
 
 def bundle_charges(families: Sequence[Charges]) -> list[Charges]:
-    """Adds up each family's charges wherever exactly the same families share them.
+    """Combines the charges that exactly the same families share into one, to make merging faster.
 
-    Any subset of the result merges to the same totals as the original, from far fewer charges.
+    Any subset of the returned families merges to the same totals as it did before.
     """
     users: dict[Hashable, list[int]] = defaultdict(list)
     for index, charges in enumerate(families):
@@ -96,7 +99,7 @@ def bundle_charges(families: Sequence[Charges]) -> list[Charges]:
 
 
 def add_charges(charges: Collection[Charge]) -> Charge:
-    """The total of each amount. Causes and bases are lost, and only the first compilation is kept."""
+    """Adds charges into one. The result has no cause or basis, and keeps only the first compilation."""
     columns = list(zip(*charges or [Charge("")], strict=True))
     compilation = next(filter(None, columns[_FIRST_AMOUNT - 1]), None)
     return Charge._make(("", "estimated", compilation, *map(call, _COMBINE, columns[_FIRST_AMOUNT:])))

@@ -1,1 +1,1 @@
-"""The Kaggle client: signing in, kernels, datasets and downloads."""
+"""Calls Kaggle's API to sign in, push kernels, upload datasets and download files."""

@@ -1,4 +1,4 @@
-"""Signs in as the `kaggle` command would, but quietly and with timeouts."""
+"""Signs in to Kaggle as the `kaggle` command would, but without printing and with timeouts."""
 
 import base64
 import contextlib
@@ -22,6 +22,8 @@ _RENEWAL_MARGIN = timedelta(minutes=10)
 
 
 class _Timeouts(requests.adapters.HTTPAdapter):
+    """A transport adapter that gives every request a timeout."""
+
     def send(self, request: requests.PreparedRequest, *args: Any, **settings: Any) -> requests.Response:
         return super().send(request, *args, **{**settings, "timeout": WAITS.timeout})
 
@@ -33,6 +35,8 @@ def with_timeouts(session: requests.Session) -> requests.Session:
 
 
 class _HttpClient(KaggleHttpClient):  # type: ignore[misc]
+    """Kaggle's HTTP client, with timeouts added to its session."""
+
     _session: requests.Session
 
     def _init_session(self) -> None:
@@ -43,12 +47,14 @@ class _HttpClient(KaggleHttpClient):  # type: ignore[misc]
 
 @dataclass(frozen=True)
 class Account:
+    """A Kaggle account with its API client, and the secrets that must be kept out of messages."""
+
     name: str | None
-    """None without credentials, which leaves public downloads."""
+    """The user name. It is None without credentials, in which case only public downloads work."""
     client: Any = field(repr=False)
     secrets: tuple[str, ...] = field(repr=False)
     token: str | None = field(default=None, repr=False)
-    """None for an account that signs in with a key, which does not expire."""
+    """The access token. It is None for an account that signs in with an API key, which does not expire."""
     expiry: datetime | None = None
     """When the token expires, if it came from `kaggle auth login`."""
 
@@ -57,7 +63,7 @@ class Account:
         return _is_near(self.expiry)
 
     def is_active(self) -> bool:
-        """Ask Kaggle whether it still accepts the token."""
+        """Asks Kaggle whether it still accepts the access token."""
         request = IntrospectTokenRequest()
         request.token = self.token
         try:
@@ -67,7 +73,7 @@ class Account:
 
 
 def sign_in(*, renew: bool = False) -> Account:
-    """Find the user's credentials. A `kaggle auth login` token is renewed on request or near its expiry."""
+    """Finds the user's credentials. A `kaggle auth login` token is renewed on request or near its expiry."""
     # The client has no setting for a timeout, and signing in makes requests through clients of its own.
     kagglesdk.kaggle_client.KaggleHttpClient = _HttpClient
     expiry = None
@@ -102,7 +108,7 @@ def _is_near(expiry: datetime | None) -> bool:
 
 @contextlib.contextmanager
 def _quietly() -> Iterator[None]:
-    """Importing `kaggle` prints help to stdout, and with VERBOSE set it prints the token."""
+    """Hides what importing `kaggle` prints: its help text and, with VERBOSE set, the token."""
     loud = {name: os.environ.pop(name) for name in ("VERBOSE", "VERBOSE_OUTPUT") if name in os.environ}
     try:
         with contextlib.redirect_stdout(io.StringIO()):

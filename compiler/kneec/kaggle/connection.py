@@ -22,7 +22,9 @@ _PAGE_SIZE = 100
 
 
 def make_request(kind: Any, **fields: Any) -> Any:
-    """One of the client's request objects, which take no arguments."""
+    """Creates one of the client's request objects and sets its fields, which its constructor
+    does not take.
+    """
     request = kind()
     for name, value in fields.items():
         setattr(request, name, value)
@@ -30,14 +32,15 @@ def make_request(kind: Any, **fields: Any) -> Any:
 
 
 def in_utc(time: datetime | None) -> datetime | None:
-    """The client drops the zone from Kaggle's times."""
+    """Marks a time from Kaggle as UTC, because the client drops the time zone."""
     return time and time.replace(tzinfo=time.tzinfo or UTC)
 
 
 class Kaggle:
     """A signed-in connection to Kaggle.
 
-    In each method, `what` completes "could not ...", and `method` is a dotted path in the official client.
+    In each method, `what` names the action for an error that begins "could not ...", and `method` is the
+    dotted path of a method of the official client.
     """
 
     def __init__(self) -> None:
@@ -45,20 +48,23 @@ class Kaggle:
         self._has_renewed = False
         self._account = self.retrying("sign in to Kaggle", sign_in)
         self.storage = with_timeouts(requests.Session())
-        """For signed addresses, which must not be given the account's credentials."""
+        """A session without credentials, for signed upload and download URLs."""
 
     @property
     def user(self) -> str:
         return self.require_account()
 
     def require_account(self) -> str:
-        """Return the account's name, or stop if there are no credentials."""
+        """Returns the user name. Raises CheckError if there are no credentials."""
         if self._account.name is None:
             raise CheckError("found no valid Kaggle credentials", help=SIGN_IN)
         return self._account.name
 
     def call(self, method: str, request: Any) -> Any:
-        """Make one request with a valid sign-in. It raises the client's errors; use it inside `retrying`."""
+        """Makes one request, renewing the sign-in if needed.
+
+        Use it inside `retrying`, which explains its errors.
+        """
         if self._account.expires_soon:
             self._sign_in_again(renew=False)
         try:
@@ -71,7 +77,7 @@ class Kaggle:
         return attrgetter(method)(self._account.client)(request)
 
     def _may_have_expired(self, status: int) -> bool:
-        """Kaggle may answer 403 to an expired token, as it does for anything that does not exist."""
+        """Whether this status may mean an expired token. Kaggle's 403 can mean that, or "not found"."""
         if self._account.token is None or status not in (401, 403):
             return False
         return status == 401 or not self._has_renewed or not self._account.is_active()
@@ -85,10 +91,11 @@ class Kaggle:
         self._account = replace(account, secrets=account.secrets + self._account.secrets)
 
     def read(self, what: str, method: str, request: Any) -> Any:
+        """Makes a request that is safe to repeat, and retries it after a temporary failure."""
         return self.retrying(what, partial(self.call, method, request))
 
     def find(self, what: str, method: str, request: Any) -> Any:
-        """Read something, or return None if it does not exist or is not shared with the account."""
+        """Like `read`, but returns None if the item does not exist or is not shared with the account."""
         # Asked twice, because Kaggle sometimes answers 403 for a moment about something that exists.
         for _ in range(2):
             try:
@@ -99,7 +106,7 @@ class Kaggle:
         return None
 
     def state(self, what: str, method: str, request: Any) -> tuple[str, str]:
-        """A reply's status in lower case, and its failure message if it has one."""
+        """Requests a status, and returns it in lower case with Kaggle's failure message, if any."""
 
         def ask() -> tuple[str, str]:
             try:
@@ -112,6 +119,7 @@ class Kaggle:
         return self.retrying(what, ask)
 
     def pages(self, what: str, method: str, request: Any) -> Iterator[Any]:
+        """Yields each page of a paginated listing."""
         request.page_size = _PAGE_SIZE
         seen = {"", None}
         while True:
@@ -122,10 +130,14 @@ class Kaggle:
             request.page_token = page.next_page_token
 
     def send(self, what: str, method: str, request: Any) -> Any:
-        """For a request that must not take effect twice. Only "too many requests" is tried again."""
+        """Makes a request that must not take effect twice. It is retried only after "too many requests"."""
         return self.retrying(what, partial(self.call, method, request), repeatable=False)
 
     def retrying(self, what: str, action: Callable[[], Result], *, repeatable: bool = True) -> Result:
+        """Calls `action`, retrying temporary failures with growing delays.
+
+        Raises RequestFailure in the end.
+        """
         for attempt in itertools.count(1):
             try:
                 return action()
@@ -140,7 +152,7 @@ class Kaggle:
         raise failure
 
     def redact(self, text: str) -> str:
-        """Kaggle's words without the account's secrets or an address's signature."""
+        """Returns the text with the account's secrets and the signatures of URLs hidden."""
         for secret in self._account.secrets:
             text = text.replace(secret, "[hidden]")
         return re.sub(r"(https?://[^\s?]*)\?[^\s\"]+", r"\1?[hidden]", text)

@@ -1,4 +1,4 @@
-"""Downloads a source's files into the user's cache."""
+"""Downloads files from Kaggle datasets, models and kernel outputs into the user's cache."""
 
 import shutil
 import tempfile
@@ -18,10 +18,10 @@ if TYPE_CHECKING:
 
 
 def fetch(mount: Mount, file: str, *, sha256: str | None = None) -> Path:
-    """A copy of the file as the source's newest version has it. Do not write to it.
+    """Returns the path of a cached copy of a file on Kaggle, downloading it first if needed.
 
-    If the cache has a copy with the hash `sha256`, that is returned instead, with no account or request.
-    Otherwise the caller must compare hashes: the source may have changed.
+    A cached copy with the hash `sha256` is returned without any request. Otherwise the file comes from the
+    source's newest version, so the caller must check its hash. Do not write to the copy.
     """
     if cached := _cached(sha256, file):
         return cached
@@ -42,7 +42,7 @@ def fetch(mount: Mount, file: str, *, sha256: str | None = None) -> Path:
 
 
 def _cache_path(sha256: str, file: str) -> Path:
-    """By contents, and under its own name, whose ending may tell its format."""
+    """Returns a file's path in the cache. It keeps the file's name, as the extension may tell its format."""
     return cache_folder("files") / sha256 / PurePosixPath(file).name
 
 

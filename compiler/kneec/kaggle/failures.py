@@ -1,4 +1,4 @@
-"""The two ways in which a request to Kaggle fails, and the message for each."""
+"""The errors for failed requests to Kaggle, and the messages that explain them."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +11,7 @@ from kneec.kaggle.waiting import WAITS
 
 _LONGEST_REASON = 500
 _SIGNING_IN = ("/IntrospectToken", "/GenerateAccessToken")
-"""Their replies are never shown, because they could quote a token that `redact` does not know."""
+"""The sign-in endpoints. Their replies are never shown, as they could quote a token that is not yet known."""
 
 
 class RequestFailure(CheckError):
@@ -35,7 +35,7 @@ class RequestRefused(RequestFailure):
         return self.status in (403, 404)
 
     def with_help(self, help: str) -> "RequestRefused":
-        """The same refusal with this help text, unless it already has one."""
+        """Returns a copy of the error with this help text, unless it already has one."""
         return RequestRefused(self.reason, self.status, self.problems[0].help or help)
 
 
@@ -46,7 +46,7 @@ class RequestUnanswered(RequestFailure):
 def explain_failure(
     what: str, error: Exception, redact: Callable[[str], str]
 ) -> RequestRefused | RequestUnanswered:
-    """Turn an exception from the client into a message that holds no secret."""
+    """Turns an exception from Kaggle's client into a RequestFailure whose message holds no secret."""
     if not isinstance(error, requests.HTTPError) or error.response is None:
         return RequestUnanswered(f"could not {what}: {_cause(error)}", help="run the command again")
     status, is_sign_in = http_status(error), error.response.url.endswith(_SIGNING_IN)
@@ -62,7 +62,7 @@ def explain_failure(
 
 
 def _body(response: requests.Response) -> dict[str, Any]:
-    """Kaggle's errors are `{code, message}`, some of them inside `error` and some inside an HTTP 200."""
+    """Returns the `{code, message}` of an error reply, which Kaggle sometimes nests inside `error`."""
     try:
         body = response.json()
     except ValueError:
@@ -73,6 +73,7 @@ def _body(response: requests.Response) -> dict[str, Any]:
 
 
 def http_status(error: requests.HTTPError) -> int:
+    """Returns the error's status code. Kaggle sometimes puts the real code in the body of an HTTP 200."""
     assert error.response is not None
     status: int = error.response.status_code
     return status if status >= 400 else _body(error.response).get("code", status)
@@ -84,13 +85,14 @@ def _reason(response: requests.Response) -> str:
 
 
 def retry_after(error: Exception) -> float:
+    """Returns the seconds that the reply's Retry-After header asks for, or 0."""
     response = getattr(error, "response", None)
     seconds = "" if response is None else response.headers.get("Retry-After", "")
     return float(seconds) if seconds.isdecimal() else 0
 
 
 def _cause(error: Exception) -> str:
-    """Describe the error without its own text, which may quote a signed address or a password."""
+    """Describes a connection error without its own text, which may quote a signed URL or a password."""
     if isinstance(error, requests.Timeout):
         return f"no reply within {WAITS.timeout:g} seconds"
     if isinstance(error, requests.exceptions.SSLError):

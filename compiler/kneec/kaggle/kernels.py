@@ -1,4 +1,4 @@
-"""Kaggle's kernels: pushing one, and reading the status and output of a version."""
+"""Pushes Kaggle kernels, and reads the status and output of their versions."""
 
 import json
 from dataclasses import dataclass
@@ -21,23 +21,26 @@ ENDED_STATES = ("complete", "error", "cancel_acknowledged")
 
 @dataclass(frozen=True)
 class KernelVersion:
+    """One version of a kernel, as Kaggle reports it."""
+
     number: int
     id: int
     script: str
     sources: frozenset[str]
-    """In lower case."""
+    """The competition, datasets, kernels and models that are attached, in lower case."""
     is_as_pushed: bool
-    """Private, on a GPU and without internet; its page can change each of these."""
+    """Whether it is still private, on a GPU and without internet. Its web page can change each of these."""
     image: str
     started: datetime | None
 
 
 def declared_sources(metadata: dict[str, Any]) -> frozenset[str]:
+    """Returns all sources that a kernel's metadata attaches, in lower case."""
     return frozenset(source.lower() for kind in _KINDS for source in metadata[f"{kind}_sources"])
 
 
 def script_digest(script: str) -> str:
-    """The same after Kaggle has stored the text, whatever it does to line ends."""
+    """Returns a digest of a script that ignores line endings, which Kaggle may change."""
     return digest("\n".join(script.splitlines()))[:20]
 
 
@@ -49,7 +52,7 @@ def _kernel_request(kind: Any, kernel: str, version: int | None) -> Any:
 
 
 def find_version(kaggle: Kaggle, kernel: str, number: int | None = None) -> KernelVersion | None:
-    """The newest, unless a number is given."""
+    """Returns the kernel's version with this number, by default the newest, or None if Kaggle shows none."""
     request = _kernel_request(api.ApiGetKernelRequest, kernel, number)
     reply = kaggle.find(f"look up the kernel {kernel}", f"{_SERVICE}.get_kernel", request)
     if reply is None or reply.metadata is None:
@@ -83,7 +86,7 @@ def find_own_version(kaggle: Kaggle, kernel: str, number: int | None = None) -> 
 
 
 def _is_listed(kaggle: Kaggle, kernel: str) -> bool:
-    """Whether the kernel is among the account's own."""
+    """Whether the kernel appears in the list of the account's own kernels."""
     view = {"group": KernelsListViewType.PROFILE, "sort_by": KernelsListSortType.DATE_RUN}
     request = make_request(api.ApiListKernelsRequest, search=kernel.partition("/")[2], **view)
     pages = kaggle.pages("list your kernels", f"{_SERVICE}.list_kernels", request)
@@ -96,7 +99,7 @@ def _is_listed(kaggle: Kaggle, kernel: str) -> bool:
 
 
 def save_version(kaggle: Kaggle, script: str, metadata: dict[str, Any]) -> tuple[int, list[str]]:
-    """Starts a run. Returns its version, and the sources that Kaggle left out of it."""
+    """Pushes a kernel, which starts its run. Returns the new version and the sources that Kaggle left out."""
     same = ("language", "kernel_type", "is_private", "enable_gpu", "enable_tpu", "enable_internet")
     request = make_request(
         api.ApiSaveKernelRequest,
@@ -121,13 +124,13 @@ def save_version(kaggle: Kaggle, script: str, metadata: dict[str, Any]) -> tuple
 
 
 def run_state(kaggle: Kaggle, kernel: str, version: int) -> tuple[str, str]:
-    """Kaggle's word for the run in lower case, such as `queued`, and its reason if the run failed."""
+    """Returns the run's state in lower case, such as `queued`, and Kaggle's reason if the run failed."""
     request = _kernel_request(api.ApiGetKernelSessionStatusRequest, kernel, version)
     return kaggle.state(f"get the status of {kernel}", f"{_SERVICE}.get_kernel_session_status", request)
 
 
 def find_run_state(kaggle: Kaggle, kernel: str, version: int) -> str | None:
-    """The state that `run_state` gives, or None if Kaggle knows no such run."""
+    """Returns the run's state in lower case, or None if Kaggle knows no such run."""
     try:
         return run_state(kaggle, kernel, version)[0]
     except RequestRefused as refusal:
@@ -142,7 +145,7 @@ def is_active(kaggle: Kaggle, kernel: str, version: int) -> bool:
 
 
 def list_output(kaggle: Kaggle, kernel: str, version: int | None = None) -> tuple[dict[str, str], str]:
-    """The address of each output file, and the log."""
+    """Returns the download URL of each of a run's output files, and the run's log."""
     request = _kernel_request(api.ApiListKernelSessionOutputRequest, kernel, version)
     pages = list(kaggle.pages(f"list {kernel}'s output", f"{_SERVICE}.list_kernel_session_output", request))
     addresses = {file.file_name: file.url for page in pages for file in page.files}
@@ -150,7 +153,7 @@ def list_output(kaggle: Kaggle, kernel: str, version: int | None = None) -> tupl
 
 
 def _log_text(log: str) -> str:
-    """Kaggle keeps a log as a JSON list of what was printed, and when."""
+    """Converts Kaggle's log, a JSON list of timed events, into plain text."""
     try:
         return "".join(event["data"] for event in json.loads(log))
     except (ValueError, TypeError, KeyError):
@@ -158,7 +161,7 @@ def _log_text(log: str) -> str:
 
 
 def gpu_minutes_left(kaggle: Kaggle) -> tuple[float, datetime | None]:
-    """With the time at which the week's quota is renewed."""
+    """Returns the GPU minutes that are left in this week's quota, and the time at which it is renewed."""
     request = api.ApiGetAcceleratorQuotaStatisticsRequest()
     reply = kaggle.read("read the GPU quota", f"{_SERVICE}.get_accelerator_quota_statistics", request)
     if (quota := reply.gpu_quota) is None:

@@ -1,4 +1,4 @@
-"""Locks in the user's cache folder, which keep two commands from doing one thing twice."""
+"""File locks that keep two kneec processes from pushing or uploading the same thing at once."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,12 +12,15 @@ from kneec_runtime.plan import digest
 
 @contextmanager
 def exclusive_lock(subject: str) -> Iterator[None]:
-    """The system releases the lock when its process ends, however that happens."""
+    """Holds the lock for `subject`, waiting for it if needed.
+
+    The lock is released even if the process dies.
+    """
     lock = filelock.FileLock(cache_folder("locks") / digest(subject)[:32])
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
-        note(f"waiting for another kneec that is busy with {subject}")
+        note(f"waiting for another kneec command that is working on {subject}")
         lock.acquire()
     try:
         yield

@@ -1,4 +1,4 @@
-"""What is said on stderr along the way."""
+"""Prints progress notes and transfer bars on stderr."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -16,7 +16,10 @@ def note(text: str) -> None:
 
 @contextmanager
 def transfer_progress(what: str, size: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
-    """Gives a function to call with each count of bytes. A terminal gets a bar, a log only one line."""
+    """Announces a transfer and yields a function to call with each count of bytes.
+
+    A terminal also gets a bar.
+    """
     note(f"{what} ({filesize.decimal(size)})" if size else what)
     columns = (
         progress.BarColumn(),

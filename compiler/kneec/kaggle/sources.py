@@ -1,4 +1,4 @@
-"""Datasets, models and kernel outputs as Kaggle has them now."""
+"""Looks up, lists and downloads the Kaggle datasets, models and kernel outputs that a kernel attaches."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ _FRAMEWORKS = {f.name.removeprefix("MODEL_FRAMEWORK_").replace("_", "").lower():
 
 @dataclass(frozen=True)
 class SourceVersion:
-    """The newest version, which is the one that a kernel is given."""
+    """The newest version of a dataset, model or kernel output, which is the one that a kernel is given."""
 
     version: int
     id: int = 0
@@ -35,15 +35,17 @@ class SourceVersion:
 
     @property
     def stamp(self) -> str:
-        """The id tells a source from one that was deleted and made again under the same name."""
+        """Identifies this version. It includes the id, since a source can be deleted and made again."""
         return f"{self.id}/{self.version}"
 
 
 def reference(kaggle: Kaggle, mount: Mount) -> str:
+    """Returns the source's OWNER/SLUG. The signed-in user is the owner if the mount names none."""
     return f"{mount.owner or kaggle.user}/{mount.slug}"
 
 
 def describe(kaggle: Kaggle, mount: Mount) -> str:
+    """Names the source for a message, as in "dataset OWNER/SLUG"."""
     return f"{mount.kind} {reference(kaggle, mount)}"
 
 
@@ -59,7 +61,7 @@ def _source_request(kind: Any, kaggle: Kaggle, mount: Mount, **fields: Any) -> A
 
 
 def find_source(kaggle: Kaggle, mount: Mount) -> SourceVersion | None:
-    """None if it does not exist or is not shared with the account."""
+    """Returns a source's newest version, or None if it does not exist or is not shared with the account."""
     what = f"look up the {describe(kaggle, mount)}"
     if mount.kind == "kernel":
         kernel = kernels.find_version(kaggle, reference(kaggle, mount))
@@ -79,8 +81,9 @@ def find_source(kaggle: Kaggle, mount: Mount) -> SourceVersion | None:
 
 
 def require_source(kaggle: Kaggle, mount: Mount) -> SourceVersion:
+    """Returns a source's newest version. Raises CheckError if it does not exist or is not shared."""
     if (source := find_source(kaggle, mount)) is None:
-        help = "check its name in the catalog; a private one needs `kaggle auth login`"
+        help = "check its name in the catalog; if it is private, sign in with `kaggle auth login`"
         raise CheckError(
             f"the {describe(kaggle, mount)} does not exist, or is not shared with you", help=help
         )
@@ -88,7 +91,10 @@ def require_source(kaggle: Kaggle, mount: Mount) -> SourceVersion:
 
 
 def dataset_state(kaggle: Kaggle, mount: Mount) -> str | None:
-    """Such as `ready`. Kaggle gives None for other people's datasets too."""
+    """Returns a dataset's processing state, such as `ready`.
+
+    It is None for a missing or another user's one.
+    """
     request = _source_request(datasets.ApiGetDatasetStatusRequest, kaggle, mount)
     try:
         return kaggle.state(
@@ -101,7 +107,9 @@ def dataset_state(kaggle: Kaggle, mount: Mount) -> str | None:
 
 
 def await_dataset(kaggle: Kaggle, mount: Mount) -> None:
-    """Waits while Kaggle processes it, since a kernel that is pushed meanwhile does not get its files."""
+    """Waits while Kaggle processes a dataset, since a kernel that is pushed meanwhile does not get
+    its files.
+    """
     name = reference(kaggle, mount)
     for turn in polls(WAITS.processing):
         state = dataset_state(kaggle, mount)
@@ -116,7 +124,7 @@ def await_dataset(kaggle: Kaggle, mount: Mount) -> None:
 
 
 def file_sizes(kaggle: Kaggle, mount: Mount, wanted: Collection[str]) -> dict[str, int | None]:
-    """Every file, with its size where Kaggle tells it. A kernel's are measured only for those wanted."""
+    """Returns the size of each file in a source. In a kernel's output, sizes are None except for `wanted`."""
     what = f"list the {describe(kaggle, mount)}"
     if mount.kind == "kernel":
         addresses, _ = kernels.list_output(kaggle, reference(kaggle, mount))
@@ -138,7 +146,7 @@ def file_sizes(kaggle: Kaggle, mount: Mount, wanted: Collection[str]) -> dict[st
 
 
 def open_file(kaggle: Kaggle, mount: Mount, version: int, file: str) -> requests.Response:
-    """A streamed reply; for use inside `Kaggle.retrying`."""
+    """Starts a streamed download of one of a source's files. Call it inside `Kaggle.retrying`."""
     if mount.kind == "kernel":
         addresses, _ = kernels.list_output(kaggle, reference(kaggle, mount), version)
         if file not in addresses:
@@ -156,13 +164,14 @@ def open_file(kaggle: Kaggle, mount: Mount, version: int, file: str) -> requests
 
 
 def open_address(kaggle: Kaggle, address: str) -> requests.Response:
+    """Starts a streamed download of a signed URL."""
     response = kaggle.storage.get(address, stream=True)
     response.raise_for_status()
     return response
 
 
 def save_response(response: requests.Response, target: Path, name: str) -> str:
-    """Writes a streamed reply, and returns the address that it came from in the end."""
+    """Writes a streamed download to `target`, and returns its final URL after redirects."""
     with (
         response,
         target.open("wb") as file,

@@ -1,4 +1,4 @@
-"""The record of what was pushed and how it scored."""
+"""The ledger, which records each kernel that was pushed and how it scored."""
 
 from kneec.ledger.entry import Entry, PushOutcome
 from kneec.ledger.file import Ledger, read_ledger

@@ -1,4 +1,4 @@
-"""One kernel version, or one result added by hand."""
+"""The fields of a ledger entry."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
@@ -10,7 +10,11 @@ from kneec_runtime.plan import Frozen
 PushOutcome = Literal[
     "pushing", "unsent", "running", "failed", "passed", "submitting", "scoring", "scored", "timeout", "error"
 ]
-"""`failed` is the pushed run or its receipt, `error` the scoring run; either can end in `timeout`."""
+"""How far a push has got.
+
+`failed` means that the pushed run or its receipt failed, and `error` that the scoring run did. `timeout`
+applies to either run.
+"""
 
 Timestamp = Annotated[
     datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))
@@ -24,14 +28,17 @@ def now() -> datetime:
 
 
 class Entry(Frozen):
-    """A result added by hand needs only `name`, and a score or an `outcome`."""
+    """One pushed kernel version, or a result that the user added by hand.
+
+    A result added by hand needs only a `name`, and a score or an `outcome`.
+    """
 
     name: Annotated[str, Field(min_length=1)]
     outcome: PushOutcome
     id: str | None = None
-    """Joins the lines of one entry."""
+    """Identifies the ledger lines that belong to this entry."""
     spec: str | None = None
-    """From the ledger's folder."""
+    """The spec's path, relative to the ledger's folder."""
     task: Literal["submit", "rehearse", "oof", "calibrate", "verify"] = "submit"
     limit: int | None = None
     """The N of `--rehearse N`."""
@@ -41,9 +48,12 @@ class Entry(Frozen):
     """The Docker image that `--image` pinned."""
     trial: bool = False
     plan: Annotated[str, Field(pattern="^[0-9a-f]+$")] | None = None
-    """`Plan.sha256`."""
+    """The hash of the plan that was pushed, as `Plan.sha256` gives it."""
     commit: str | None = None
-    """Ends in `-dirty` if the spec, catalog or lock differed from it."""
+    """The git commit at the push.
+
+    It ends in `-dirty` if the spec, catalog or lock had uncommitted changes.
+    """
     planned_minutes: Minutes | None = None
     planned_studies: Annotated[int, Field(gt=0)] | None = None
     planned_terms: dict[str, Minutes] = {}
@@ -52,15 +62,15 @@ class Entry(Frozen):
     kernel: Slug | None = None
     version: int | None = None
     after_version: int = 0
-    """Kaggle's newest version just before the push, which tells where to look if the reply is lost."""
+    """Kaggle's newest version before the push. If the reply is lost, later versions are searched for it."""
     script: str | None = None
     settings: str | None = None
-    """Digests of the two things that a push sends."""
+    """`script` and `settings` are digests of the kernel script and of its metadata."""
     sources: dict[str, str] = {}
     """Kaggle's id and version of each source at the push."""
     pushed: Timestamp | None = None
     repeated: Timestamp | None = None
-    """When a later push came back to this build."""
+    """When a later `kneec push` found this build unchanged, and so sent nothing."""
     measured_minutes: Minutes | None = None
     measured_studies: int | None = None
     oof_saved: bool = False
@@ -72,9 +82,10 @@ class Entry(Frozen):
     public_score: float | None = None
     private_score: float | None = None
     result_minutes: Minutes | None = None
-    """From sending the submission to seeing its result."""
+    """The time from sending the submission to seeing its result."""
     result_late: bool = False
-    """Nobody was waiting when the result came, so `result_minutes` is only an upper bound."""
+    """True if no command was waiting when the result came, so that `result_minutes` is only an upper bound.
+    """
     error: str | None = None
     note: str | None = None
 

@@ -1,4 +1,4 @@
-"""The ledger's file, which only grows: a change is one more line."""
+"""Reads and writes the ledger file. Lines are only appended, so a change to an entry is one more line."""
 
 import json
 import os
@@ -15,35 +15,44 @@ _HEADER = f"# kneec's ledger; commit it. Add an earlier result as a line like {E
 
 
 class Ledger:
-    """`ledger.jsonl`, beside the catalog. Every call reads it anew, as other commands may be adding to it."""
+    """The `ledger.jsonl` beside a catalog.
+
+    Every call reads the file again, as other commands may add to it.
+    """
 
     def __init__(self, catalog: Path | str) -> None:
         self.catalog = Path(catalog)
         self.path = Path(os.path.normpath(Path(catalog).with_name("ledger.jsonl")))
 
     def entries(self) -> list[Entry]:
+        """Returns every entry, oldest first."""
         return [join_lines(lines) for lines in self._groups()]
 
     def pushes(self) -> list[Entry]:
-        """The entries that kneec pushed, with the one that was most recently asked for at the end."""
+        """Returns the entries that kneec pushed, with the most recently pushed or repeated one last."""
         pushed = [entry for entry in self.entries() if entry.id and entry.kernel and entry.pushed]
         return sorted(pushed, key=lambda entry: (entry.repeated or entry.pushed,))
 
     def latest(self, entry: Entry) -> Entry:
+        """Returns the entry as the file has it now."""
         return join_lines(self._lines_of(entry))
 
     def spec_of(self, entry: Entry) -> Path | None:
+        """Returns the path of the entry's spec, or None if the entry names no spec."""
         return Path(os.path.normpath(self.path.parent / entry.spec)) if entry.spec else None
 
     def spec_key(self, spec: Path) -> str:
+        """Returns a spec's path as entries store it: relative to the ledger, with forward slashes."""
         return Path(os.path.relpath(spec.resolve(), self.path.parent.resolve())).as_posix()
 
     def add(self, entry: Entry) -> Entry:
+        """Appends a new entry, and returns it with its new id."""
         entry = entry.model_copy(update={"id": secrets.token_hex(6)})
         self._append(now().isoformat(), entry, entry.model_dump(mode="json", exclude_defaults=True))
         return entry
 
     def update(self, entry: Entry, **changes: Any) -> Entry:
+        """Appends a line with the fields that changed, and returns the updated entry."""
         lines = self._lines_of(entry)
         before = join_lines(lines)
         after = Entry.model_validate({**dict(before), **changes})
@@ -68,11 +77,11 @@ class Ledger:
         for lines in self._groups():
             if lines[0].fields.get("id") == entry.id:
                 return lines
-        help = "restore it from git, or push again: kneec finds an unchanged build on Kaggle"
+        help = "restore the ledger from git, or push again; kneec will recognise an unchanged build on Kaggle"
         raise InputError(f"{entry.label} is no longer in {self.path}", help=help)
 
     def _append(self, at: str, entry: Entry, fields: dict[str, Any]) -> None:
-        """One write, which neither Ctrl-C nor another writer can split, and on the disk before it returns."""
+        """Appends one line in a single write, so that neither Ctrl-C nor another process can split it."""
         line = json.dumps({"format": FORMAT, "at": at, "id": entry.id, **fields}) + "\n"
         with self.path.open("a+b", buffering=0) as file:
             size = file.seek(0, os.SEEK_END)
@@ -85,5 +94,5 @@ class Ledger:
 
 
 def read_ledger(catalog: Path | str) -> list[Entry]:
-    """One entry for each push and each result added by hand, oldest first. Empty if there is no ledger."""
+    """Returns the entries of a catalog's ledger, oldest first. The list is empty if there is no ledger."""
     return Ledger(catalog).entries()

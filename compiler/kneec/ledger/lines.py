@@ -1,4 +1,4 @@
-"""Turns the ledger's lines into entries."""
+"""Parses the ledger's JSON lines and combines them into entries."""
 
 import json
 from collections.abc import Iterator
@@ -19,6 +19,8 @@ _TIMESTAMP: TypeAdapter[datetime] = TypeAdapter(Timestamp)
 
 @dataclass(frozen=True)
 class LedgerLine:
+    """One parsed line of the ledger, with its position for error messages."""
+
     file: str
     number: int
     text: str
@@ -27,7 +29,7 @@ class LedgerLine:
 
 
 def parse_lines(text: str, file: str) -> Iterator[LedgerLine]:
-    """A line that gives no time takes that of the line above."""
+    """Parses each line that is not blank or a comment. A line without a time takes that of the line above."""
     at = datetime.min.replace(tzinfo=UTC)
     for number, row in enumerate(text.replace("\r\n", "\n").split("\n"), start=1):
         if not row.strip() or row.lstrip().startswith("#"):
@@ -35,11 +37,19 @@ def parse_lines(text: str, file: str) -> Iterator[LedgerLine]:
         whole = Place(file, number, 1, len(row), row)
         fields = _fields(whole)
         if (version := fields.pop("format", FORMAT)) != FORMAT:
-            raise InputError(Problem(f"this line has format {version!r}", whole, "upgrade kneec"))
+            raise InputError(
+                Problem(
+                    f"this line has format {version!r}, which this version of kneec cannot read",
+                    whole,
+                    "upgrade kneec",
+                )
+            )
         try:
             at = _TIMESTAMP.validate_python(fields.pop("at", at))
         except ValidationError:
-            raise InputError(Problem("`at` is not a time", whole, "write 2026-10-21T18:30:00Z")) from None
+            raise InputError(
+                Problem("`at` is not a time", whole, "write a time such as 2026-10-21T18:30:00Z")
+            ) from None
         yield LedgerLine(file, number, row, at, fields)
 
 
@@ -60,11 +70,13 @@ def _fields(line: Place) -> dict[str, Any]:
         place, cause = Place(line.file, line.line, error.colno, 1, line.text), error.msg
     except (RecursionError, ValueError):
         cause = "it is nested too deeply, or a number is too long"
-    raise InputError(Problem(f"this line is not a JSON object: {cause}", place, f"a line reads {EXAMPLE}"))
+    raise InputError(
+        Problem(f"this line is not a JSON object: {cause}", place, f"a valid line looks like {EXAMPLE}")
+    )
 
 
 def group_lines(lines: Iterator[LedgerLine]) -> list[list[LedgerLine]]:
-    """The lines of each entry. Times decide the order, so that a merge may put lines anywhere."""
+    """Groups the lines by entry, in order of time, so that a git merge may put them in any order."""
     groups: dict[str | int, list[LedgerLine]] = {}
     for line in sorted(lines, key=lambda line: line.at):
         groups.setdefault(str(line.fields.get("id") or "") or line.number, []).append(line)
@@ -72,6 +84,10 @@ def group_lines(lines: Iterator[LedgerLine]) -> list[list[LedgerLine]]:
 
 
 def join_lines(lines: list[LedgerLine]) -> Entry:
+    """Combines the lines of one entry, with later values replacing earlier ones.
+
+    Raises InputError if invalid.
+    """
     try:
         return Entry.model_validate({key: value for line in lines for key, value in line.fields.items()})
     except ValidationError as failure:
@@ -86,7 +102,7 @@ def join_lines(lines: list[LedgerLine]) -> Entry:
         if error["type"] == "extra_forbidden":
             problem = Problem(f"unknown key {key!r}", place, suggest(key, Entry.model_fields))
         elif error["type"] == "missing":
-            problem = Problem(f"this entry has no `{key}`", place, f"a line reads {EXAMPLE}")
+            problem = Problem(f"this entry has no `{key}`", place, f"a valid line looks like {EXAMPLE}")
         else:
             problem = Problem(f"`{key}`: {error['msg']}", place)
         raise InputError(problem) from None

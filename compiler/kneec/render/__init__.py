@@ -1,1 +1,1 @@
-"""From a Plan to the folder that is pushed."""
+"""Turns a Plan into the build folder that is pushed to Kaggle."""

@@ -1,4 +1,4 @@
-"""Decides whether a spec can be built. `build`, `plan`, `diff`, `select` and `report` all ask here."""
+"""Checks whether a spec can be built. `build`, `plan`, `diff`, `select` and `report` all use this check."""
 
 from dataclasses import dataclass
 
@@ -12,25 +12,25 @@ from kneec_runtime.plan import Plan
 
 @dataclass(frozen=True)
 class BuildCheck:
-    """What `build` makes of a spec."""
+    """The result of checking a spec for `kneec build`: its plan, its cost and whatever stops the build."""
 
     plan: Plan
-    """It may be incomplete if there are errors."""
+    """The spec's plan, which may be incomplete if there are errors."""
     cost: Cost | None
-    """On Kaggle's machine, or None if a family has no price."""
+    """The cost on Kaggle's machine, or None if a family cannot be priced."""
     errors: tuple[KneecError, ...]
     """Everything that stops the build, other than time and memory."""
     overruns: tuple[Problem, ...]
-    """The limits of time and memory that stop it."""
+    """The time and memory limits that the plan exceeds."""
 
     @property
     def refusals(self) -> tuple[Problem, ...]:
-        """The problems in `errors`."""
+        """The problems that stop the build, other than time and memory."""
         return tuple(dict.fromkeys(problem for error in self.errors for problem in error.problems))
 
     @property
     def problems(self) -> tuple[Problem, ...]:
-        """Empty exactly if the spec can be built."""
+        """Every problem that stops the build. It is empty if the spec can be built."""
         return self.refusals + self.overruns
 
     def require(self) -> Cost:
@@ -44,10 +44,10 @@ class BuildCheck:
 
 
 def check_build(spec: Spec, plan: Plan | None = None, cost: Cost | None = None) -> BuildCheck:
-    """Runs every check of `build`, and writes nothing.
+    """Runs every check of `kneec build` without writing anything.
 
-    `plan` is a plan that the spec has already given, perhaps with another task.
-    `cost` saves pricing it again.
+    Pass `plan` to check a plan that was already made from the spec, perhaps with another task. Pass `cost` if
+    that plan has already been priced.
     """
     errors: list[KneecError] = []
     try:

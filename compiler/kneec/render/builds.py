@@ -17,13 +17,15 @@ from kneec.spec.spec_files import has_spec_suffix, is_spec
 from kneec_runtime.plan import Plan
 
 DEFAULT_OUTPUT = Path("build")
-# Beside the folders rather than in them, whose bytes must not depend on where the spec lies.
+# The index lies outside the build folders, so that their contents do not depend on the spec's path.
 _INDEX = ".kneec-specs.json"
 _IGNORED_FILES = {"__pycache__", ".DS_Store", "Thumbs.db"}
 
 
 @dataclass(frozen=True)
 class Build:
+    """A spec that was checked and rendered: its plan, its cost, and the text of each file in its folder."""
+
     spec: Spec
     plan: Plan
     cost: Cost
@@ -31,13 +33,13 @@ class Build:
 
 
 def compile_spec(spec: Spec, plan: Plan | None = None, owner: str | None = None) -> Build:
-    """Renders in memory, if the plan fits. `plan` is the spec's own with another task."""
+    """Checks a spec and renders its files in memory. `plan` replaces the spec's own, to run another task."""
     check = check_build(spec, plan)
     return Build(spec, check.plan, check.require(), render(check.plan, owner or spec.catalog.file.owner))
 
 
 def build(*specs: Path | str, output: Path | str = DEFAULT_OUTPUT, force: bool = False) -> list[Build]:
-    """Writes `output/NAME/` for every spec, or for none."""
+    """Builds each spec into `output/NAME/`. Nothing is written if any spec has a problem."""
     builds: dict[str, Build] = {}
     failures: dict[Path, KneecError] = {}
     catalogs: dict[Path, Catalog] = {}
@@ -45,7 +47,10 @@ def build(*specs: Path | str, output: Path | str = DEFAULT_OUTPUT, force: bool =
         try:
             new = compile_spec(load_spec(path, catalogs=catalogs))
             if (first := builds.setdefault(new.plan.name, new)) is not new:
-                raise InputError(f"{first.spec.path} and {path} are both {new.plan.name}", help="set `name`")
+                raise InputError(
+                    f"{first.spec.path} and {path} would both be built as {new.plan.name}",
+                    help="set a different `name` in one of them",
+                )
         except KneecError as error:
             failures[resolved] = error
     # `specs/*.yaml` also names files that are not specs, such as the catalog and a profile.
@@ -60,14 +65,21 @@ def build(*specs: Path | str, output: Path | str = DEFAULT_OUTPUT, force: bool =
 
 
 def write_builds(builds: Iterable[Build], output: Path, *, force: bool = False) -> None:
+    """Writes each build's folder. Without `force`, it refuses to replace files that kneec did not write."""
     folders = {output / new.plan.name: new for new in builds}
     for folder, new in folders.items():
         for path in (output, folder):
             if path.is_file():
-                raise InputError(f"{path} is a file, where a build folder goes", help="move it away")
+                raise InputError(
+                    f"{path} is a file, but the build needs a folder there",
+                    help="move the file away, or choose another folder with `-o`",
+                )
         for source in (new.spec.path, new.spec.catalog.path):
             if source.resolve().is_relative_to(folder.resolve()):
-                raise InputError(f"the build folder {folder} holds {source}", help="choose another `-o`")
+                raise InputError(
+                    f"the build folder {folder} holds {source}",
+                    help="choose another output folder with `-o`, because a build replaces its whole folder",
+                )
         if folder.exists() and not force:
             _check_replaceable(folder, new)
     specs = built_specs(output)
@@ -81,7 +93,7 @@ def write_builds(builds: Iterable[Build], output: Path, *, force: bool = False) 
 
 
 def built_specs(output: Path = DEFAULT_OUTPUT) -> dict[str, Path]:
-    """The spec behind each build folder."""
+    """Returns the path of the spec that each folder in `output` was built from, by the folder's name."""
     try:
         specs = json.loads((output / _INDEX).read_bytes())["specs"]
     except (FileNotFoundError, ValueError, KeyError):

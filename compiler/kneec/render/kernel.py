@@ -16,13 +16,13 @@ from kneec_runtime.plan.code import WITHOUT_CONTENTS, code_archive
 KERNEL, METADATA, PLAN = "kernel.py", "kernel-metadata.json", "plan.json"
 KERNEL_LIMIT = 900_000
 SIGNATURE = "# A Kaggle kernel written by kneec."
-"""How the template begins, in every version."""
+"""The first line of every kernel, by which kneec recognises one that any of its versions wrote."""
 UNKNOWN_OWNER = "INSERT_OWNER_HERE"
 _TEMPLATE = Path(kneec_templates.__file__).with_name("kernel.py.j2")
 
 
 def render(plan: Plan, owner: str | None = None) -> dict[str, str]:
-    """The files of a build folder: the same bytes for the same arguments."""
+    """Returns the text of each file in a build folder. The same arguments always give the same bytes."""
     return {
         KERNEL: render_kernel(plan),
         METADATA: json.dumps(kernel_metadata(plan, owner), indent=2) + "\n",
@@ -31,6 +31,10 @@ def render(plan: Plan, owner: str | None = None) -> dict[str, str]:
 
 
 def render_kernel(plan: Plan) -> str:
+    """Returns the kernel script, with the plan and the runtime embedded.
+
+    Raises CheckError if it is too large.
+    """
     import jinja2  # Imported late, because `plan` and `diff` seldom need to render.
 
     environment = jinja2.Environment(
@@ -45,7 +49,7 @@ def render_kernel(plan: Plan) -> str:
     script = script.encode("ascii", "backslashreplace").decode()
     if len(script) >= KERNEL_LIMIT:
         raise CheckError(
-            f"{plan.name}'s kernel would be {len(script):,} bytes; the limit is {KERNEL_LIMIT:,}",
+            f"{plan.name}'s kernel would be {len(script):,} bytes, but the limit is {KERNEL_LIMIT:,}",
             help="use fewer members or smaller plug-in files",
         )
     return script
@@ -59,17 +63,21 @@ def check_kernel_size(plan: Plan) -> None:
 
 @cache
 def runtime_size_bound() -> int:
-    """An upper bound on the bytes that every kernel has."""
+    """Returns an upper bound on the bytes that the template and the runtime add to every kernel."""
     return _TEMPLATE.stat().st_size + _size_bound(_runtime_sources())
 
 
 def plan_size_bound(plan: Plan) -> int:
-    """An upper bound on the bytes that a plan adds to its kernel."""
+    """Returns an upper bound on the bytes that a plan adds to its kernel."""
     return _size_bound(_plan_texts(plan))
 
 
 def _size_bound(texts: dict[str, Any]) -> int:
-    """JSON escapes all that the template does but single quotes, and this indent exceeds its own framing."""
+    """Returns an upper bound on the rendered size of these texts.
+
+    JSON escapes everything that the template does except single quotes, and the wide indent allows for the
+    template's own punctuation.
+    """
     dumped = json.dumps(texts, indent=24)
     return len(dumped) + dumped.count("'")
 
@@ -85,7 +93,7 @@ def _plan_texts(plan: Plan) -> dict[str, Any]:
 
 
 def kernel_metadata(plan: Plan, owner: str | None = None) -> dict[str, object]:
-    """`owner` is the account that pushes."""
+    """Returns the contents of `kernel-metadata.json`. `owner` is the Kaggle account that will push it."""
 
     def sources(kind: str) -> list[str]:
         return sorted(f"{m.owner or owner or UNKNOWN_OWNER}/{m.slug}" for m in plan.mounts if m.kind == kind)
@@ -109,7 +117,7 @@ def kernel_metadata(plan: Plan, owner: str | None = None) -> dict[str, object]:
 
 
 def _literal(text: str) -> str:
-    """A Python string that reads like the text itself."""
+    """Returns the text as a triple-quoted Python string, so that it stays readable in the kernel."""
     escaped = text.replace("\\", "\\\\").replace("'''", r"\'\'\'")
     return f"'''\\\n{escaped.removesuffix(chr(10))}\n'''"
 

@@ -1,1 +1,1 @@
-"""The commands that act: they run a kernel, call Kaggle or write project files."""
+"""The work of the commands that run a kernel, call Kaggle or write project files."""

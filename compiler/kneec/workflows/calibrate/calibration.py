@@ -1,4 +1,4 @@
-"""Turns the receipts of finished runs into a profile."""
+"""Computes a profile's timings and memory figures from the receipts of finished runs."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -29,7 +29,11 @@ _SCALED = "scaled from what was measured on this machine"
 
 
 def calibrated(base: Profile, runs: Sequence[Run]) -> Profile:
-    """Returns `base` with all that the runs measured. They are from one machine; another's timings go."""
+    """Returns the profile `base`, updated with everything that the runs measured.
+
+    The runs must come from one machine. If `base` is for another machine, its input and encoder timings are
+    dropped.
+    """
     if len(machines := sorted({run.machine for run in runs})) > 1:
         raise InputError(f"the receipts are from different machines: {'; '.join(machines)}")
     first = runs[0]
@@ -60,7 +64,7 @@ def calibrated(base: Profile, runs: Sequence[Run]) -> Profile:
 
 
 def _for_machine(base: Profile, run: Run) -> Profile:
-    """The profile that calibration starts from, with the run's machine and without another's timings."""
+    """Returns `base` with the run's machine details, dropping any timings of a different machine."""
     candidates = (run.plan.accelerator, base.accelerator or DEFAULT_ACCELERATOR)
     machine = {
         "name": run.machine,
@@ -84,17 +88,19 @@ def _ratio(pairs: Sequence[tuple[float, float]]) -> float:
 
 
 def _charges(plan: Plan, profile: Profile) -> Charges:
-    """The plan's charges with every encoder timed, so that each counts its images whatever is known of it."""
+    """Returns the plan's charges with a dummy timing for every encoder, so that all of them count their
+    images.
+    """
     timing = EncoderTiming(value=1, basis="estimated", source="any")
     timed = profile.model_copy(update={"encoders": {encoder_key(f): timing for f in plan.steps_and_families}})
     return plan_charges(plan.with_models(lambda f: f.model_copy(update={"seconds_per_study": None})), timed)
 
 
 def _reading_figures(runs: Sequence[Run], profile: Profile, source: str) -> dict[str, Any]:
-    """Splits each group's time into its own work and the headers and files that it was the first to read.
+    """Returns the profile's reading figures: the times for headers, for files and for each input's own work.
 
-    A receipt has only their sum, so they are taken to be in the built-in profile's proportions. An input that
-    was timed after another is then still priced with its headers and files when it is read alone.
+    A receipt has only their sum, so it is split in the built-in profile's proportions. An input that reused
+    another's files in this run is then still charged for them when it is read alone.
     """
     model = built_in_profile()
     assert model.read_seconds_per_study and model.read_seconds_per_file
@@ -123,7 +129,10 @@ def _reading_figures(runs: Sequence[Run], profile: Profile, source: str) -> dict
 
 
 def _timing_key(run: Run, family: Family) -> str:
-    """An ordinary run on a CPU never compiles, so a compiled timing there applies only to a pinned route."""
+    """Returns the key under which a family's timing is stored in the profile.
+
+    An ordinary run on a CPU never compiles, so a compiled timing there is stored for the pinned route alone.
+    """
     compiled_on_cpu = run.on_cpu and "compiled" in run.routes(family)
     return encoder_key(family, family.route or ("compiled" if compiled_on_cpu else None))
 
@@ -139,7 +148,7 @@ def _encoder_timings(runs: Sequence[Run], profile: Profile, source: str) -> dict
 
 
 def _encoder_timing(timed: Sequence[tuple[Run, Family, float]], source: str) -> EncoderTiming:
-    """One timing from the families that have its key, each with its run and its images a study."""
+    """Combines the (run, family, images per study) measurements of one encoder into one timing."""
     routes = {route for run, family, _ in timed for route in run.routes(family)}
     # Families that share an encoder share one compilation, which only the first of them waits for.
     compiling = max(run.receipt.seconds.compiling.get(family.name, 0) for run, family, _ in timed)
@@ -158,7 +167,7 @@ def _encoder_timing(timed: Sequence[tuple[Run, Family, float]], source: str) -> 
 
 
 def _general_encoder_rates(runs: Sequence[Run], timings: dict[str, EncoderTiming]) -> dict[str, Any]:
-    """The rates for encoders that no run had: the built-in ones, scaled to the encoders that were timed."""
+    """Returns the rates for encoders that were not timed: the built-in rates, scaled by those that were."""
     model = built_in_profile()
     assert model.traffic_gb_per_second
     if runs[0].on_cpu:  # A CPU is bound by arithmetic.
@@ -179,13 +188,13 @@ def _general_encoder_rates(runs: Sequence[Run], timings: dict[str, EncoderTiming
 
 
 def _reader_base_gib(run: Run, profile: Profile) -> float:
-    """A reader's peak, less what the cost model charges to the plan."""
+    """Returns a reader's measured peak memory, minus the part that the cost model attributes to the plan."""
     charged = reader_host_bytes(add_charges(_charges(run.plan, profile).values()))
     return (run.receipt.reader_peak_host_bytes - charged) / GIB
 
 
 def _lane_base_gib(run: Run, profile: Profile) -> float:
-    """A lane's peak, less what the cost model charges to the plan."""
+    """Returns a lane's measured peak memory, minus the part that the cost model attributes to the plan."""
     receipt = run.receipt
     # The kernel's own process is small, and is spread over the lanes.
     peak = (receipt.peak_host_bytes - receipt.readers * receipt.reader_peak_host_bytes) / len(receipt.lanes)

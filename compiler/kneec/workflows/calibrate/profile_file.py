@@ -21,7 +21,10 @@ _HEADING = "# Written by `kneec calibrate`. A catalog uses it through its `profi
 
 
 def read_run(path: Path, spec: Spec) -> Run:
-    """A receipt, or its folder, with the plan that lies beside it or else the spec's."""
+    """Reads a finished run from its receipt or its folder.
+
+    Its plan is the `plan.json` there, or the spec's.
+    """
     path = path / RECEIPT if path.is_dir() else path
     beside = path.with_name(PLAN)
     receipt = read_receipt(path)
@@ -30,18 +33,22 @@ def read_run(path: Path, spec: Spec) -> Run:
     except ValidationError as failure:
         raise InputError(f"{beside} is not a plan: {failure.errors()[0]['msg']}") from None
     if receipt.plan != plan.sha256:
-        raise InputError(f"{path} is from another plan", help=f"put that run's {PLAN} beside it")
+        raise InputError(
+            f"{path} is from another plan", help=f"put that run's {PLAN} in the same folder as the receipt"
+        )
     if plan.task.kind == "verify":
         message = f"{path} is from a run of `kneec verify`, which cannot be priced"
-        raise InputError(message, help="take the receipt of a submission's run or of a rehearsal")
+        raise InputError(message, help="use the receipt of a submission's run or of a rehearsal")
     run = Run(plan, receipt)
     if receipt.status != "ok" or not run.predicted:
-        raise InputError(f"{path} is from a run that did not finish, or that predicted nothing anew")
+        raise InputError(
+            f"{path} is from a run that did not finish, or that only resumed earlier predictions"
+        )
     return run
 
 
 def base_profile(spec: Spec, output: Path, *, force: bool) -> Profile:
-    """The profile that calibration adds to. Call it first: it refuses to overwrite another's file."""
+    """Returns the profile that calibration will update. Raises InputError if `output` is not kneec's file."""
     if not output.exists() or force:
         return spec.catalog.profile
     if not read_limited(DISK, output).decode("utf-8-sig", "replace").startswith(_HEADING.strip()):
@@ -50,11 +57,11 @@ def base_profile(spec: Spec, output: Path, *, force: bool) -> Profile:
 
 
 def check_keeps_kaggle_timings(base: Profile, output: Path, *, is_kaggle: bool, force: bool) -> None:
-    """Refuses to replace timings that cost GPU quota by those of another computer."""
+    """Refuses to overwrite timings from Kaggle, which cost GPU quota, with those of another computer."""
     if output.exists() and base.accelerator and not (is_kaggle or force):
         raise InputError(
             f"{output} holds timings of Kaggle's machine, which those of another machine would replace",
-            help="write these to another file with `-o`, or add --force",
+            help="write the new timings to another file with `-o`, or add --force to replace them",
         )
 
 

@@ -1,4 +1,4 @@
-"""The plan of a calibration run, and the steady rates in a finished run's receipt."""
+"""Makes the plan for a calibration run, and reads steady-state rates from a finished run's receipt."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +12,10 @@ from kneec_runtime.plan.receipt import Receipt
 
 
 def calibration_plan(spec: Spec, studies: int, *, try_compile: bool) -> Plan:
-    """Either way, an earlier profile's pins are dropped and the catalog's are kept."""
+    """Returns the plan for a timing run.
+
+    Routes that the catalog pins are kept, and a profile's are dropped.
+    """
     plan = task_plan(spec, "calibrate", studies)
     if try_compile:
         return plan
@@ -36,6 +39,7 @@ class Run:
 
     @property
     def predicted(self) -> int:
+        """The number of studies that this run predicted, not counting those that it resumed."""
         return sum(lane.studies for lane in self.receipt.lanes)
 
     @property
@@ -46,7 +50,9 @@ class Run:
         return min(cores if self.on_cpu else max(cores // 2, 2), cores, MAX_READERS)
 
     def reading_seconds(self, group: str) -> float:
-        """A group's seconds a study, as one of `parallel_readers` would take them."""
+        """Returns the seconds that one of `parallel_readers` takes to read one study for this
+        decode group.
+        """
         times = self.receipt.seconds
         if self.on_cpu:  # The readers' wall clocks also count the lanes' turns on the cores.
             scale = times.reading_cpu / sum(times.reading.values())
@@ -56,7 +62,10 @@ class Run:
 
     @cached_property
     def steady_seconds(self) -> dict[str, float]:
-        """Lane seconds a study by family, with the hand-over. First studies count only if few others do."""
+        """Each family's warm seconds per study on one lane, including the transfer from the readers.
+
+        Each lane's first study is left out on a GPU, unless the run had too few other studies.
+        """
         times, lanes = self.receipt.seconds, self.receipt.lanes
         spent = sum(lane.cpu_seconds / lane.threads if self.on_cpu else lane.busy_seconds for lane in lanes)
         scale = spent / sum(times.computing.values())
@@ -68,7 +77,7 @@ class Run:
 
     @property
     def warm_up_seconds(self) -> float:
-        """What a lane's first study takes beyond the others."""
+        """The extra time that a lane's first study takes, compared with later ones."""
         if self.on_cpu:
             return 0
         busy = [lane for lane in self.receipt.lanes if lane.studies]
@@ -76,6 +85,9 @@ class Run:
         return max(sum(lane.busy_seconds - lane.studies * steady for lane in busy) / len(busy), 0)
 
     def routes(self, family: Family) -> set[Route]:
-        """The routes that the family's members ended on. A receipt that names none ran what was planned."""
+        """Returns the routes that the family's members ended on.
+
+        A receipt without routes ran the planned one.
+        """
         records = (lane.routes.get(m.name) for lane in self.receipt.lanes for m in family.members)
         return {record.route for record in records if record} or {family.pinned_route or "eager"}

@@ -15,7 +15,7 @@ from kneec_runtime.plan import Plan
 
 
 def rehearse(spec: Spec, plan: Plan, options: tuple[str, ...] = ()) -> Path:
-    """Push a task's plan and wait for it. Returns the folder with its `receipt.json` and `plan.json`.
+    """Pushes a plan and waits for its run. Returns the folder with its `receipt.json` and `plan.json`.
 
     `options` are kept in the ledger, so that messages can give the command that repeats the run.
     """
@@ -30,12 +30,15 @@ def rehearse(spec: Spec, plan: Plan, options: tuple[str, ...] = ()) -> Path:
 
 
 def run_folder(kaggle: Kaggle, entry: Entry) -> Path | None:
-    """The folder with the run's files, or None if the run has not ended or Kaggle does not offer them."""
+    """Downloads a run's files and returns their folder, or None if the run has not ended or they
+    are hidden.
+    """
     with exclusive_lock(f"kernel {entry.kernel}"):
         return outputs.ensure_fetched(kaggle, entry)
 
 
 def require_folder(entry: Entry, folder: Path | None) -> Path:
+    """Returns the run's folder. Raises CheckError if it is None because Kaggle does not list the output."""
     if folder is None:
         help = "if another version of the kernel is running, repeat the command when it has ended"
         raise CheckError(f"Kaggle does not list the output of {entry.label}", help=help)
@@ -43,17 +46,18 @@ def require_folder(entry: Entry, folder: Path | None) -> Path:
 
 
 def raise_if_failed(ledger: Ledger, entry: Entry) -> None:
+    """Raises CheckError, with advice for the kind of failure, if the push or its submission failed."""
     if not entry.has_failed:
         return
-    again = f"`{push_command(ledger, entry, '--again')}` runs an unchanged build once more"
+    again = f"`{push_command(ledger, entry, '--again')}` runs the same build again"
     if entry.outcome == "unsent":
         help = f"run `{push_command(ledger, entry)}`"
     elif entry.outcome == "timeout":
-        help = "drop a family or some windows" if entry.task == "submit" else "take fewer studies"
+        help = "remove a family or use fewer windows" if entry.task == "submit" else "run it on fewer studies"
     elif entry.submission:
         rehearsal = push_command(ledger, entry, "--rehearse", "200")
-        help = f"scoring shows no log; `{rehearsal}` may show the cause, and {again}"
+        help = f"Kaggle shows no log of a scoring run; `{rehearsal}` may show the cause, and {again}"
     else:
         log = outputs.output_folder(entry) / outputs.LOG
-        help = f"see {log}; {again}" if log.exists() else again
+        help = f"read the run's log in {log}; {again}" if log.exists() else again
     raise CheckError(f"{entry.label}: {entry.error or entry.outcome}", help=help)

@@ -1,4 +1,4 @@
-"""Follows one entry of the ledger until Kaggle is done with it."""
+"""Polls Kaggle for the run and the submission of one ledger entry, and records their results."""
 
 import re
 import time
@@ -27,16 +27,19 @@ _MAX_RECORDED_PROBLEMS = 10
 
 
 def follow(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, wait: bool, await_run: bool = False) -> Entry:
-    """Records what has happened to the run and its submission.
+    """Updates the entry with what has happened to its run and its submission, and returns it.
 
-    It looks once, or with `wait` until both have ended, or with `await_run` until the run has.
+    By default it asks Kaggle once. With `wait` it polls until both have ended, and with `await_run` until the
+    run has.
     """
     kaggle.require_account()  # Without one, Kaggle answers as if the kernel did not exist.
     try:
         return _follow(kaggle, ledger, entry, wait, await_run)
     except KeyboardInterrupt as interrupt:
         if entry.is_pending:
-            interrupt.add_note(f"Ctrl-C stops nothing on Kaggle; repeat the command to follow {entry.label}")
+            interrupt.add_note(
+                f"Ctrl-C does not stop anything on Kaggle; repeat the command to keep following {entry.label}"
+            )
         raise
 
 
@@ -68,14 +71,14 @@ def _follow(kaggle: Kaggle, ledger: Ledger, entry: Entry, wait: bool, await_run:
 
 
 def _poll(kaggle: Kaggle, ledger: Ledger, entry: Entry, watched: bool) -> tuple[Entry, str]:
-    """Ask Kaggle once. Returns the updated entry and its state."""
+    """Asks Kaggle once, and returns the updated entry with its state."""
     if entry.outcome == "pushing":
         entry = find_lost_push(kaggle, ledger, entry)
     if entry.outcome == "running":
         return _poll_run(kaggle, ledger, entry)
     if entry.outcome == "submitting":
         entry = submitting.find_lost_submission(kaggle, ledger, entry)
-    # Also after its result: the private score comes when the competition closes.
+    # A scored submission is polled too, because its private score appears when the competition closes.
     if entry.submission:
         entry = _poll_submission(kaggle, ledger, entry, watched)
     return entry, entry.outcome
@@ -116,7 +119,7 @@ def _poll_run(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> tuple[Entry, str]
 
 
 def _summary(kaggle: Kaggle, problems: list[str]) -> str:
-    """The first few problems, as the ledger records them."""
+    """Joins the first few problems into the text that the ledger records."""
     first, rest = problems[:_MAX_RECORDED_PROBLEMS], problems[_MAX_RECORDED_PROBLEMS:]
     return kaggle.redact("\n".join([*first, f"and {len(rest)} more"] if rest else first))
 
@@ -134,5 +137,5 @@ def _poll_submission(kaggle: Kaggle, ledger: Ledger, entry: Entry, watched: bool
 
 
 def _failure(reason: str, otherwise: PushOutcome) -> PushOutcome:
-    """Kaggle has no state for a timeout; only its words tell."""
+    """Returns `timeout` if Kaggle's reason mentions one, since Kaggle has no separate state for it."""
     return "timeout" if _TIMEOUT.search(reason) else otherwise

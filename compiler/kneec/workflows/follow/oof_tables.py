@@ -14,7 +14,10 @@ from kneec_runtime.plan import Plan
 
 
 def save_tables(ledger: Ledger, entry: Entry, folder: Path, plan: Plan, *, force: bool) -> Entry:
-    """Save the tables in `folder`, unless the spec no longer gives the `plan` that was pushed."""
+    """Copies a run's OOF tables to the catalog's paths.
+
+    Raises CheckError if the spec changed since the push.
+    """
     path = ledger.spec_of(entry)
     assert path and entry.plan
     spec = load_spec(path)
@@ -25,14 +28,13 @@ def save_tables(ledger: Ledger, entry: Entry, folder: Path, plan: Plan, *, force
         )
     force = force or tables_are_from_plan(spec, ledger, entry.plan)
     for family, tables in save_oof(spec, folder, force=force).items():
-        note(f"{family}: OOF in {', '.join(map(str, tables))}")
+        note(f"saved the OOF table of {family} in {', '.join(map(str, tables))}")
     return ledger.update(entry, oof_saved=True, oof_hashes=_table_hashes(spec))
 
 
 def tables_are_from_plan(spec: Spec, ledger: Ledger, plan_hash: str) -> bool:
-    """Whether each of the spec's tables is absent or just as a push of this plan saved it.
-
-    Writing such tables again loses nothing.
+    """Whether the spec's OOF tables can be overwritten safely: each is absent, or unedited since this plan
+    saved it.
     """
     saved = {sha256 for entry in ledger.entries() if entry.plan == plan_hash for sha256 in entry.oof_hashes}
     return saved.issuperset(_table_hashes(spec))

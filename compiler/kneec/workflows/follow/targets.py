@@ -12,9 +12,12 @@ from kneec.workflows.results.advice import entry_command, push_command
 
 
 def only_built_spec(output: Path) -> Path:
+    """Returns the one spec that is built in `output`. Raises InputError if there is none, or several."""
     specs = sorted({Path(os.path.relpath(path)) for path in built_specs(output).values()})
     if not specs:
-        raise InputError(f"nothing is built in {output}", help="name a spec: `kneec push SPEC`")
+        raise InputError(
+            f"nothing is built in {output}", help="name the spec to push, as in `kneec push SPEC`"
+        )
     if len(specs) > 1:
         choices = "".join(f"\nkneec push {shlex.quote(str(path))}" for path in specs)
         raise InputError(f"{output} has {len(specs)} builds", help=f"choose one:{choices}")
@@ -22,7 +25,7 @@ def only_built_spec(output: Path) -> Path:
 
 
 def entries_of(ledger: Ledger, entries: list[Entry], target: str) -> list[Entry]:
-    """The entries of a spec or of a kernel's name."""
+    """Returns the entries that match `target`, which is a spec's path or a kernel's name."""
     spec = ledger.spec_key(Path(target))
     if chosen := [entry for entry in entries if target == entry.name or spec == entry.spec]:
         return chosen
@@ -35,7 +38,7 @@ def entries_of(ledger: Ledger, entries: list[Entry], target: str) -> list[Entry]
 
 
 def pushes(ledger: Ledger, target: str | None, version: int | None) -> list[Entry]:
-    """The pushes of a spec or a kernel's name, or all pushes, with the most recent at the end."""
+    """Returns the pushes of `target` (a spec's path or a kernel's name), or all pushes, most recent last."""
     entries = ledger.pushes()
     if not entries:
         raise InputError(f"{ledger.path} records no push", help="run `kneec push SPEC`")
@@ -47,7 +50,10 @@ def pushes(ledger: Ledger, target: str | None, version: int | None) -> list[Entr
 
 
 def entry_to_submit(ledger: Ledger, target: str | None, version: int | None) -> Entry:
-    """The push that `submit` means. It refuses to guess, because a day has only five submissions."""
+    """Returns the push that `kneec submit` refers to.
+
+    It refuses to guess, as a day has only five submissions.
+    """
     entries = pushes(ledger, target, version)
     newest = {entry.name: entry for entry in entries if entry.task == "submit"}
     if not newest:
@@ -72,6 +78,6 @@ def _check_is_current(ledger: Ledger, entry: Entry) -> None:
     as_it_is = push_command(ledger, entry, "--submit")
     as_pushed = entry_command("submit", ledger, entry, "--version", str(entry.version))
     raise CheckError(
-        f"{spec} no longer gives the plan that was pushed as {entry.label}",
-        help=f"`{as_it_is}` sends it as it is now; `{as_pushed}` submits what was pushed",
+        f"{spec} has changed since it was pushed as {entry.label}",
+        help=f"`{as_it_is}` submits the spec as it is now; `{as_pushed}` submits what was pushed",
     )

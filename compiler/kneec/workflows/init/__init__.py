@@ -1,1 +1,1 @@
-"""Starts a user's own project."""
+"""Creates a new project for `kneec init`."""

@@ -1,4 +1,4 @@
-"""The files of a new project."""
+"""Renders the files of a new project."""
 
 from pathlib import Path
 
@@ -35,6 +35,7 @@ _RENDERED = {
 
 
 def project_files(install: str | None, *, bank: bool) -> dict[str, bytes]:
+    """Returns the contents of each file in a new project. With `bank`, synthetic OOF tables are included."""
     # A workflow's own expressions use double braces.
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),

@@ -11,8 +11,11 @@ _STUDIES = 400
 
 
 def with_bank(catalog: Catalog, text: str) -> dict[str, str]:
-    """The catalog's `text` with the bank named in it, and the bank's files, by their paths from it."""
-    # Not the public families, whose weights are real, nor the demo's, which would win on price alone.
+    """Returns the synthetic tables, and the catalog's `text` edited to name them, by path relative to the
+    catalog.
+    """
+    # Public families are skipped because their weights are real, and demo ones because they would win on
+    # price alone.
     families = [
         name for name, family in catalog.families.items() if family.members[0].checkpoint.mount.upload
     ]
@@ -27,7 +30,7 @@ def with_bank(catalog: Catalog, text: str) -> dict[str, str]:
 
 
 def _with_oof(text: str, family: str) -> str:
-    """Edited as text, to keep the comments. An entry is one line in braces, or a block."""
+    """Adds an `oof` key to a family in the catalog's text. Editing the text keeps its comments."""
     oof = f"oof: {FOLDER}/oof/{family}.csv"
     text = re.sub(rf"^(  {family}: {{.*)}}$", rf"\1, {oof}}}", text, flags=re.MULTILINE)
     return re.sub(rf"^(  {family}:\n(?:    .*\n)+)", rf"\1    {oof}\n", text, flags=re.MULTILINE)

@@ -1,4 +1,7 @@
-"""Where a workflow installs kneec from. Never a bare name, which anyone could register on an index."""
+"""Chooses the URL or path from which a project's GitHub workflow installs kneec.
+
+It is never a bare package name, because anyone could register that name on an index.
+"""
 
 import json
 import re
@@ -17,7 +20,7 @@ _SCP_FORM = re.compile(r"[\w.-]+@([\w.-]+):/?(.+)")
 
 
 def checked_source(typed: str) -> str:
-    """A URL without its credentials, or a path in the repository, in a form that pip installs."""
+    """Returns the `--install` value without credentials. Raises InputError if pip could not install it."""
     try:
         source = _without_credentials(typed) if "://" in typed else typed
     except ValueError:
@@ -25,18 +28,22 @@ def checked_source(typed: str) -> str:
     if not (_PLAIN.fullmatch(source) and _INSTALLABLE.fullmatch(source)):
         raise InputError(
             "--install needs a git URL, an archive's URL or a path, in letters, digits and plain punctuation",
-            help="write git+https://HOST/OWNER/kneec@TAG, or ./vendor/ and a wheel that you commit",
+            help="write git+https://HOST/OWNER/kneec@TAG, or commit a wheel and write its path, "
+            "such as ./vendor/NAME.whl",
         )
     return source
 
 
 def own_source() -> str | None:
-    """Where this installation came from, if another machine could reach it."""
+    """Returns the URL that this kneec was installed from, or None if another machine could not reach it."""
     record = distribution("kneec").read_text("direct_url.json")
     return source_of(record) if record else None
 
 
 def source_of(direct_url_json: str) -> str | None:
+    """Converts pip's `direct_url.json` record into an installable URL, or None if it names only a
+    local path.
+    """
     record = json.loads(direct_url_json)
     url, vcs = record["url"], record.get("vcs_info", {})
     commit = vcs.get("commit_id")
@@ -61,14 +68,16 @@ def source_of(direct_url_json: str) -> str | None:
 
 
 def _without_credentials(url: str) -> str:
-    """A token may stand before the host or in the query."""
+    """Returns the URL without its user information and its query, either of which may hold a token."""
     parts = urlsplit(url)
     user = "git@" if parts.scheme.endswith("ssh") and parts.netloc.startswith("git@") else ""
     return parts._replace(netloc=user + parts.netloc.rpartition("@")[2], query="").geturl()
 
 
 def _origin(clone: Path, commit: str) -> tuple[str, str]:
-    """The clone's remote, and the newest ancestor of `commit` that it is known to have. Blank if unknown."""
+    """Returns a clone's remote URL and the newest ancestor of `commit` that the remote has, or
+    empty strings.
+    """
     url = pushed = ""
     with suppress(InputError):
         url = git(clone, "config", "--get", "remote.origin.url")

@@ -1,4 +1,4 @@
-"""JSON Schemas for editors, made from the models that check the files."""
+"""Generates the JSON Schemas with which editors complete and check specs and catalogs."""
 
 import json
 
@@ -14,7 +14,7 @@ SPEC_SCHEMA, CATALOG_SCHEMA = "schemas/spec.schema.json", "schemas/catalog.schem
 
 
 class _Draft7(GenerateJsonSchema):
-    """The draft that every YAML language server reads."""
+    """Generates JSON Schema draft 7, which every YAML language server reads."""
 
     def tuple_schema(self, schema: TupleSchema) -> JsonSchemaValue:
         made = super().tuple_schema(schema)
@@ -27,6 +27,7 @@ class _Draft7(GenerateJsonSchema):
 
 
 def schema_files() -> dict[str, str]:
+    """Returns the text of the spec's schema and of the catalog's, by their paths in a project."""
     return {SPEC_SCHEMA: _text(SpecFile), CATALOG_SCHEMA: _text(CatalogFile)}
 
 

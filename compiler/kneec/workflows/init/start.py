@@ -14,13 +14,15 @@ _GIT_RULES = (GITIGNORE, GITATTRIBUTES)
 
 @dataclass(frozen=True)
 class InitResult:
+    """The files that `kneec init` wrote, and those that it left alone."""
+
     written: list[str]
     kept: list[str]
-    """Files of the user's own that the project can do without."""
+    """The user's own files, such as a README, that were kept in place of kneec's."""
 
 
 def start_project(folder: Path, install: str | None, *, bank: bool = True, force: bool = False) -> InitResult:
-    """Checks every file before it writes any."""
+    """Writes a new project into `folder`. Every file is checked for conflicts before any is written."""
     files = project_files(install, bank=bank)
     for name in _GIT_RULES:
         if (folder / name).is_file():
@@ -29,6 +31,7 @@ def start_project(folder: Path, install: str | None, *, bank: bool = True, force
 
 
 def refresh_schemas(folder: Path, *, force: bool = False) -> InitResult:
+    """Rewrites only the project's JSON Schemas."""
     return _write(folder, {name: text.encode() for name, text in schema_files().items()}, force=force)
 
 
@@ -48,9 +51,9 @@ def _write(folder: Path, files: Mapping[str, bytes], *, force: bool) -> InitResu
 
 def _check_writable(path: Path) -> None:
     if path.is_dir():
-        raise InputError(f"{path} is a folder, where a file goes", help="move it away")
+        raise InputError(f"{path} is a folder, but the project needs a file there", help="move it away")
     if blocking := next((parent for parent in path.parents if parent.is_file()), None):
-        raise InputError(f"{blocking} is a file, where a folder goes", help="move it away")
+        raise InputError(f"{blocking} is a file, but the project needs a folder there", help="move it away")
 
 
 def _present(path: Path) -> bytes | None:
@@ -65,7 +68,9 @@ def _is_users_file(folder: Path, name: str) -> bool:
 
 
 def _with_rules(present: bytes, ours: bytes) -> bytes:
-    """Weights and labels stay out of git in an older repository too. Its own rules come last, and win."""
+    """Adds kneec's missing rules to a `.gitignore` or `.gitattributes`, before the user's so that
+    theirs win.
+    """
     have = present.removeprefix(b"\xef\xbb\xbf")
     missing = [line for line in ours.splitlines() if line not in have.splitlines()]
     if all(line.startswith(b"#") or not line for line in missing):

@@ -1,4 +1,4 @@
-"""Keeps weights with the input geometry and the split that they were first locked with, and finds copies."""
+"""Refuses to lock known weights with a different input geometry or split, and finds duplicated weights."""
 
 from collections.abc import Callable, Collection
 
@@ -11,7 +11,7 @@ from kneec_runtime.plan import Family, Part
 
 
 class WeightGuards:
-    """Compares a family's new entry with every earlier one that had any of its weights."""
+    """Compares a family's new lock entry with every earlier entry that had any of the same weights."""
 
     def __init__(
         self, catalog: Catalog, accept_geometry: Collection[str], accept_split: Collection[str]
@@ -21,7 +21,10 @@ class WeightGuards:
         self._locked = [(entry, entry.weight_identifiers()) for entry in catalog.lock.entries]
 
     def checked(self, name: str, entry: LockedFamily) -> LockedFamily:
-        """The entry with its split. Raises if its weights were locked with another geometry or split."""
+        """Returns the entry with its split set.
+
+        Raises CheckError if its weights had another geometry or split.
+        """
         catalog, weights = self._catalog, entry.weight_identifiers()
         earlier = [(old, shared) for old, theirs in self._locked if (shared := weights & theirs)]
         other = _conflict(earlier, lambda old: not geometry_changes(old.geometry, entry.geometry))
@@ -37,10 +40,14 @@ class WeightGuards:
 
 
 def copied_weights(catalog: Catalog, new: Collection[str]) -> dict[str, Problem]:
-    """The locked families that repeat a member. Of two families, one that is `new` gets the problem."""
+    """Returns a problem for each locked family that duplicates a member.
+
+    Of two families, a `new` one is blamed.
+    """
     distinct: dict[tuple[Part, ...], Family] = {}
     for name in sorted(catalog.lock.families.keys() & catalog.families, key=lambda name: (name in new, name)):
-        # A family that names another's very files is a second name for it, which only a spec can misuse.
+        # A family that names the same files as another is only an alias. It is an error only if one spec uses
+        # both.
         family = catalog.families[name]
         distinct.setdefault(tuple(member.checkpoint for member in family.members), family)
     return repeated_members(catalog, distinct.values())
@@ -49,6 +56,6 @@ def copied_weights(catalog: Catalog, new: Collection[str]) -> dict[str, Problem]
 def _conflict(
     earlier: list[tuple[LockedFamily, set[str]]], agrees: Callable[[LockedFamily], bool]
 ) -> LockedFamily | None:
-    """An earlier entry that disagrees, unless the weights that it shares have another entry that agrees."""
+    """Returns an earlier entry that disagrees, unless another entry for the same weights agrees."""
     accepted = {weights for old, shared in earlier if agrees(old) for weights in shared}
     return next((old for old, shared in earlier if shared - accepted), None)

@@ -1,4 +1,4 @@
-"""Reads a manifest of checkpoints, and holds what it says of their inputs against the catalog."""
+"""Reads a manifest that lists a family's checkpoints, and compares its input settings with the catalog's."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,6 +23,8 @@ _SLOT_NAMES = ["SAG_FLUID_FS", "COR_FLUID_FS", "AX_FLUID_FS", "SAG_FLUID_NOFS", 
 
 
 class _Entry(BaseModel):
+    """One member in a manifest."""
+
     file: SourceFile
     fold: int | None = None
     pixel_group: Json[dict[str, Any]] | dict[str, Any] = {}
@@ -30,10 +32,13 @@ class _Entry(BaseModel):
 
 
 class _Manifest(BaseModel):
+    """The part of a manifest file that kneec reads."""
+
     members: list[_Entry]
 
 
 def read_manifest(path: Path, count: int, family: Family, settings: Input) -> list[ManifestMember]:
+    """Returns the members that a manifest lists. Raises CheckError if it disagrees with the catalog."""
     try:
         entries = _Manifest.model_validate_json(
             read_limited(DISK, path).decode("utf-8-sig", "replace")
@@ -46,10 +51,11 @@ def read_manifest(path: Path, count: int, family: Family, settings: Input) -> li
         raise CheckError(f"{family.name}: {path.name} is not a manifest: {where} {first['msg']}") from None
     if len(entries) != count:
         message = f"{family.name}: {path.name} lists {len(entries)} members, but `count` is {count}"
-        raise CheckError(message, help="correct `count`")
+        raise CheckError(message, help=f"set `count: {len(entries)}` in the catalog")
     if len({entry.file for entry in entries}) < count:
         raise CheckError(
-            f"{family.name}: {path.name} lists a file twice", help="list the files in the catalog"
+            f"{family.name}: {path.name} lists a file twice",
+            help="list the files under `checkpoints` in place of the manifest",
         )
     problems = [
         Problem(
@@ -66,7 +72,9 @@ def read_manifest(path: Path, count: int, family: Family, settings: Input) -> li
 
 
 def _statements(entry: _Entry, family: Family, settings: Input) -> Iterator[tuple[str, Any, Any]]:
-    """Each catalog key with the manifest's value, if it has one, and the catalog's."""
+    """Yields (key, the manifest's value or None, the catalog's value) for each setting that both
+    can state.
+    """
     if isinstance(family.model, BuiltinModel):
         yield "features", entry.config.get("pool"), family.model.features
         yield "slot_prior", entry.config.get("prior"), family.model.slot_prior

@@ -1,4 +1,4 @@
-"""Decides which measurements of a model that takes arrays the lock keeps, and words them."""
+"""Chooses and describes the measurements that the lock keeps for a model that takes arbitrary arrays."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,7 @@ PHANTOM_HELP = (
 
 @dataclass(frozen=True)
 class RealStudies:
-    """What pipelines of any arrays are measured on, in place of a phantom."""
+    """The data folder and the number of studies on which `kneec lock --data` measures a pipeline."""
 
     folder: Path
     count: int
@@ -25,7 +25,11 @@ class RealStudies:
 def with_measurements(
     family: Family, entry: LockedFamily, inspection: Inspection, former: LockedFamily
 ) -> LockedFamily:
-    """New weights for the same model and input keep a measurement on real studies, over a phantom's."""
+    """Returns the entry with the inspection's measurements.
+
+    An earlier measurement on real studies is kept over a new one on a phantom, if the model and its input are
+    unchanged.
+    """
     is_real = [bool(found.input_size and found.input_size.real_studies) for found in (former, inspection)]
     is_same_work = former.has_model_of(family) and not geometry_changes(former.geometry, entry.geometry)
     kept = former if is_real == [True, False] and is_same_work else inspection
@@ -35,6 +39,7 @@ def with_measurements(
 
 
 def describe_measurements(entry: LockedFamily, inspection: Inspection) -> str:
+    """Describes the measured compute and input size of a family, for the output of `kneec lock`."""
     if entry.compute:
         return f"{sum(entry.compute.stage_gmac):.3g} GMAC an image"
     if not (entry.measured and entry.input_size):

@@ -27,13 +27,17 @@ from kneec_runtime.plan import Family, Part
 
 @dataclass
 class AbsentFiles(Exception):
+    """Raised when some of a family's files are neither on this machine nor on Kaggle."""
+
     parts: list[Part]
     whole: bool
-    """Whether none of the family's checkpoints is here."""
+    """Whether all of the family's checkpoints are missing."""
 
 
 class Pinner:
-    """Works on the catalog as it reads without a lock, so that no former pin decides what is found."""
+    """Finds and hashes the files of a catalog's families, ignoring the existing lock so that it cannot
+    mislead.
+    """
 
     def __init__(self, catalog: Catalog) -> None:
         self._locked = catalog.lock.families
@@ -42,11 +46,12 @@ class Pinner:
         self._obtain = cache(lambda part: locate_or_download(catalog, part))
 
     def steps_before(self, name: str) -> list[Family]:
-        """The learned steps that make the input of a family or of another step."""
+        """Returns the learned steps that make the input of a family or of another step."""
         chain = self.catalog.groups[self.catalog.model(name).group].chain
         return [group.step for group in chain if group.step]
 
     def paths(self, family: Family) -> Mapping[Part, Path]:
+        """Returns the local path of each of the family's files. Raises AbsentFiles if any is missing."""
         paths = {part: self._path(part) for member in family.members for part in family.parts(member)}
         found = {part: path for part, path in paths.items() if path}
         if absent := [part for part in paths if part not in found]:
@@ -54,7 +59,7 @@ class Pinner:
         return found
 
     def pinned(self, name: str) -> tuple[Family, LockedFamily]:
-        """The family without pins, and its entry with all that is known before its files are loaded."""
+        """Returns the family, and a lock entry with everything that is known before its files are loaded."""
         family, entry = self._listed(name)
         pins = {part: self._pin_of(path) for part, path in self.paths(family).items()}
         settings = input_with_hashes(self.catalog.groups[family.group], self._step_sha256)
@@ -72,18 +77,22 @@ class Pinner:
         )
 
     def _step_sha256(self, step: Family, part: Part) -> str:
-        """A step's file that is not on this machine keeps its locked hash."""
+        """Returns the hash of a learned step's file, or its locked hash if the file is not on
+        this machine.
+        """
         entry, path = self._locked.get(step.name, LockedFamily()), self._path(part)
         if pin := self._pin_of(path) if path else (entry.checkpoints | entry.extra_files).get(part.file):
             return pin.sha256
         raise AbsentFiles([part], whole=False)
 
     def _path(self, part: Part) -> Path | None:
-        """Parts that differ only in their key are one file, and one download."""
+        """Returns the part's local path. Parts that differ only in their `key` share one download."""
         return self._obtain(part.model_copy(update={"key": None}))
 
     def _listed(self, name: str) -> tuple[Family, LockedFamily]:
-        """The family with its manifest read, if it has one."""
+        """Returns the family with its members read from its manifest, if it has one, and the entry that lists
+        them.
+        """
         family, typed = self.catalog.model(name), self.catalog.entry(name).checkpoints
         if not isinstance(typed, ManifestEntry):
             return family, LockedFamily()

@@ -18,7 +18,7 @@ def record_tables(
     accept_oof: Collection[str],
     accept_split: Collection[str],
 ) -> None:
-    """Adds the tables of the named families to `entries`, whose weights have been pinned already."""
+    """Records the OOF tables of the named families in `entries`. Their weights must be pinned already."""
     recorder = TableRecorder(catalog, with_entries(catalog, entries))
     for name in names:
         former = entries.get(name, LockedFamily())
@@ -27,7 +27,7 @@ def record_tables(
             continue
         accepted = ["split"] if name in accept_split else []
         records = recorder.record(name, accept_all=name in accept_oof, accepted=accepted)
-        if has_failed:  # a table must not be tied to weights or settings that are about to be corrected
+        if has_failed:  # A table must not be tied to weights or settings that are about to be corrected.
             records.entry = records.entry.model_copy(update={"oof_origins": {}})
         if records.problem:
             report.problems.append(records.problem)

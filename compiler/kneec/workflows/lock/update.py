@@ -1,4 +1,6 @@
-"""Pins families: hashes their files, proves that each checkpoint loads, and records their tables."""
+"""Updates the lock: hashes each family's files, checks that its checkpoints load, and records its
+OOF tables.
+"""
 
 import os
 from collections.abc import Collection, Iterable, Mapping
@@ -33,9 +35,9 @@ def lock(
     accept_oof: Collection[str] = (),
     data: RealStudies | None = None,
 ) -> LockReport:
-    """Locks `families`, or all, with their learned steps.
+    """Locks the named families, or all of them, together with their learned steps.
 
-    One that has a problem keeps its entry, and does not hold up the others.
+    A family that has a problem keeps its old entry, and does not stop the others.
     """
     known = [*catalog.declared, *catalog.steps]
     for name in (*families, *accept_geometry, *accept_split, *accept_oof):
@@ -71,6 +73,8 @@ def lock(
 
 
 class _Locker:
+    """The state of one `kneec lock`. Call `pin` for each family, and then `prove` once."""
+
     def __init__(
         self, catalog: Catalog, guards: WeightGuards, data: RealStudies | None, *, has_new_wheels: bool
     ) -> None:
@@ -87,6 +91,7 @@ class _Locker:
         return not mount.upload and not self._is_locked(name)
 
     def pin(self, name: str) -> None:
+        """Hashes a family's files, and queues it for `prove` if it is new or has changed."""
         try:
             self._pin(name)
         except AbsentFiles as absent:
@@ -103,9 +108,8 @@ class _Locker:
 
     def _pin(self, name: str) -> None:
         family, entry = self.pinner.pinned(name)
-        self.guards.checked(
-            name, entry
-        )  # Before the files are loaded, and again once their tensors are known.
+        # Checked now to fail early, and again in `_accept` once the tensors are known.
+        self.guards.checked(name, entry)
         former = self.entries.get(name, LockedFamily())
         is_unchanged = former.weights and _declared_part(entry) == _declared_part(former)
         needs_measuring = family.takes_arrays and (
@@ -120,6 +124,7 @@ class _Locker:
             self.unproven[name] = family, entry
 
     def prove(self) -> None:
+        """Loads the checkpoints of all queued families in one subprocess, and records those that load."""
         if not self.unproven:
             return
         families = tuple(family for family, _ in self.unproven.values())
@@ -157,6 +162,7 @@ class _Locker:
                 self.report.problems += error.problems
 
     def refuse_repeated_members(self, names: list[str]) -> None:
+        """Reports each of these families that duplicates another's member, and restores its earlier entry."""
         earlier = self.catalog.lock.families
         for name, problem in copied_weights(with_entries(self.catalog, self.entries), self.unproven).items():
             if name in names:
@@ -188,5 +194,6 @@ class _Locker:
 
 
 def _declared_part(entry: LockedFamily) -> tuple[Mapping[str, object], Iterable[str]]:
+    """Returns the part of a lock entry that comes from the catalog and the file hashes, not from loading."""
     found = {"compute", "measured", "input_size", "stages", "weights", "split", "oof", "oof_origins"}
     return entry.model_dump(exclude=found), entry.stages.keys()

@@ -10,7 +10,10 @@ from kneec.spec.wheels import read_contents
 
 
 def pin_wheels(catalog: Catalog) -> dict[str, LockedWheel]:
-    """An absent wheel keeps its pin, unless the same catalog line now matches other files."""
+    """Hashes the catalog's wheels.
+
+    A missing wheel keeps its old pin, unless its pattern now matches others.
+    """
     wheels = catalog.user_code.wheels
     lines_with_files = {wheel.place for wheel in wheels if wheel.path.is_file()}
     pins: dict[str, LockedWheel] = {}

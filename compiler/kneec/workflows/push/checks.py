@@ -15,7 +15,10 @@ from kneec_runtime.plan import Mount
 
 
 def check_sources(kaggle: Kaggle, build: Build) -> list[Mount]:
-    """Raises with every problem. Returns the datasets that have yet to be uploaded."""
+    """Checks every source of the build on Kaggle, and returns the datasets that still have to be uploaded.
+
+    Raises CheckError with all the problems found.
+    """
     problems: list[Problem] = []
     uploads = []
     for mount in build.plan.mounts:
@@ -43,6 +46,7 @@ def check_sources(kaggle: Kaggle, build: Build) -> list[Mount]:
 
 
 def listing_problems(kaggle: Kaggle, build: Build, mount: Mount) -> Iterator[Problem]:
+    """Yields a problem for each needed file that the source on Kaggle lacks, or has with another size."""
     if mount.kind == "dataset":
         sources.await_dataset(kaggle, mount)
     wanted, name = mounted_files(build, mount), sources.describe(kaggle, mount)
@@ -59,9 +63,10 @@ def listing_problems(kaggle: Kaggle, build: Build, mount: Mount) -> Iterator[Pro
 
 
 def _local_problems(build: Build, mount: Mount, *, is_uploaded: bool) -> Iterator[Problem]:
-    """The dataset's name promises these hashes for good.
+    """Yields a problem for each local file of an upload that is missing or has changed since it was locked.
 
-    Once it is uploaded the files may be absent, but one that was retrained must not be passed over.
+    Once the dataset is uploaded, a local file may be missing. A changed one is still an error, because it may
+    be retrained weights that the user expects to run.
     """
     paths = {part: local_path(build, part) for part in mounted_files(build, mount).values()}
     if present := sum(path.is_file() for path in paths.values()):
@@ -78,7 +83,7 @@ def _local_problems(build: Build, mount: Mount, *, is_uploaded: bool) -> Iterato
 
 
 def version_to_replace(kaggle: Kaggle, build: Build, *, force: bool) -> kernels.KernelVersion | None:
-    """The kernel's newest version, if it has one. Stops unless kneec wrote it.
+    """Returns the kernel's newest version, if any. Raises InputError if kneec did not write it.
 
     A push replaces the kernel's script and settings, and makes it private.
     """
@@ -93,10 +98,11 @@ def version_to_replace(kaggle: Kaggle, build: Build, *, force: bool) -> kernels.
 
 
 def check_quota(kaggle: Kaggle, build: Build) -> None:
+    """Raises CheckError if this week's GPU quota may not be enough for the run."""
     (left, renewal), needed = kernels.gpu_minutes_left(kaggle), gpu_minutes(build)
     if needed > left:
         when = f"on {renewal:%A %d %B at %H:%M} UTC" if renewal else "next week"
-        fewer = "" if build.plan.task.kind == "submit" else ", or take fewer studies"
+        fewer = "" if build.plan.task.kind == "submit" else ", or use fewer studies"
         raise CheckError(
             f"the run may take {needed:.1f} GPU minutes, and {left:.1f} are left of this week's quota",
             help=f"push again when it is renewed {when}{fewer}; `kaggle quota` shows it",

@@ -1,4 +1,4 @@
-"""Pushes a build, at most once."""
+"""Pushes a build to Kaggle, unless Kaggle already has the same build."""
 
 from operator import attrgetter
 from pathlib import Path
@@ -36,7 +36,10 @@ def push(
     again: bool = False,
     image: str | None = None,
 ) -> Entry:
-    """The entry of the new version or, for an unchanged build, of the version that Kaggle already has."""
+    """Checks, uploads and pushes a plan.
+
+    Returns the ledger entry of the new version, or of an identical one.
+    """
     ledger = Ledger(spec.catalog.path)
     ledger.entries()  # A ledger that cannot be read must stop the push before the upload.
     problems = pin_problems(spec, plan)
@@ -105,7 +108,9 @@ def _is_same(entry: Entry, new: Entry) -> bool:
 def _is_this_build(
     version: kernels.KernelVersion, build: Build, found: dict[Mount, sources.SourceVersion]
 ) -> bool:
-    """For a version that this ledger does not know: one pushed from another branch or machine."""
+    """Whether a version that is not in the ledger, such as one pushed from another machine, equals this
+    build.
+    """
 
     def is_older(source: sources.SourceVersion) -> bool:
         return bool(source.updated and version.started and source.updated <= version.started)

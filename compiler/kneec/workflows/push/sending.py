@@ -14,7 +14,10 @@ from kneec.workflows.results.advice import entry_command, push_command
 
 
 def send_push(kaggle: Kaggle, ledger: Ledger, build: Build, entry: Entry) -> Entry:
-    """Send the build. The ledger already has the entry, so a command that follows a crash looks for it."""
+    """Sends the build to Kaggle.
+
+    The entry is already in the ledger, so a later command can recover from a crash.
+    """
     try:
         version, missing = kernels.save_version(kaggle, build.files[KERNEL], metadata(build))
     except (RequestRefused, RequestUnanswered) as failure:
@@ -37,7 +40,7 @@ def send_push(kaggle: Kaggle, ledger: Ledger, build: Build, entry: Entry) -> Ent
 def find_lost_push(
     kaggle: Kaggle, ledger: Ledger, entry: Entry, failure: RequestRefused | RequestUnanswered | None = None
 ) -> Entry:
-    """Record whether a failed or interrupted push made a version. The caller holds the kernel's lock."""
+    """Records whether a failed or interrupted push made a version. The caller must hold the kernel's lock."""
     assert entry.kernel
     note(f"checking whether the push of {entry.name} arrived")
     was_refused = isinstance(failure, RequestRefused)
@@ -58,7 +61,7 @@ def _advice(kaggle: Kaggle, ledger: Ledger, entry: Entry, refusal: RequestRefuse
     if refusal.status == 409:
         return f"the name is taken: set another `name` in {ledger.spec_of(entry)}"
     if "session" not in refusal.reason.lower():
-        return "no run was started; fix that, and push again"
+        return "no run was started; correct the cause, and push again"
     limit = "Kaggle allows two GPU runs at once"
     for other in ledger.pushes():
         # The ledger says `running` until somebody looks, so Kaggle is asked which runs still are.

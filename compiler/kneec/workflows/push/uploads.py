@@ -1,4 +1,4 @@
-"""Makes a family's private dataset from its local files."""
+"""Uploads local checkpoints, wheels and code to Kaggle as private datasets."""
 
 import json
 import os
@@ -31,7 +31,7 @@ _INCOMPLETE = 308
 
 
 def upload(kaggle: Kaggle, build: Build, mount: Mount) -> None:
-    """Returns once the dataset is ready and whole. Bytes that an interrupted upload got across stay sent."""
+    """Uploads a dataset, resuming an interrupted upload, and waits until it is ready with all its files."""
     name = sources.reference(kaggle, mount)
     tickets = cache_folder("uploads") / digest(name)
     with exclusive_lock(f"dataset {name}"):
@@ -63,14 +63,17 @@ def _create(kaggle: Kaggle, mount: Mount, tokens: list[str]) -> None:
         files=[make_request(ApiDatasetNewFile, token=token) for token in tokens],
     )
     what = f"create the {sources.describe(kaggle, mount)}"
-    failure: CheckError = RequestUnanswered(f"Kaggle took the request to {what}, but does not list it yet")
+    failure: CheckError = RequestUnanswered(
+        f"Kaggle accepted the request to {what}, but does not list it yet"
+    )
     try:
         reply = kaggle.send(what, f"{sources.DATASETS}.create_dataset", request)
         if reply.error or reply.status.lower() != "ok":
             failure = RequestRefused(f"could not {what}: {kaggle.redact(reply.error or reply.status)}")
     except (RequestRefused, RequestUnanswered) as error:
         failure = error
-    # Whatever the reply, this request or an earlier one may have made it; the name then fixes the contents.
+    # This request or an earlier one may have made the dataset despite an error. Its name is a hash of its
+    # contents, so either will do.
     is_final = isinstance(failure, RequestRefused) and "already" not in str(failure)
     for _ in polls(0 if is_final else WAITS.listing_delay):
         if sources.find_source(kaggle, mount) and sources.dataset_state(kaggle, mount):
@@ -79,7 +82,7 @@ def _create(kaggle: Kaggle, mount: Mount, tokens: list[str]) -> None:
 
 
 def _upload_file(kaggle: Kaggle, path: Path, part: Part, ticket: Path) -> str:
-    """`ticket` keeps the upload's address and token from one command to the next."""
+    """Uploads one file and returns its token. The `ticket` file lets a later command resume the upload."""
     token = kaggle.retrying(f"upload {path}", partial(_continue_upload, kaggle, path, part, ticket))
     # Training may still be writing to it.
     if file_sha256(path) != part.sha256:
@@ -110,7 +113,10 @@ def _continue_upload(kaggle: Kaggle, path: Path, part: Part, ticket: Path) -> st
 
 
 def _bytes_received(kaggle: Kaggle, address: str, size: int) -> int | None:
-    """By Google Cloud Storage's protocol for resuming. None if the upload has expired."""
+    """Asks Google Cloud Storage how many bytes of an upload it has.
+
+    Returns None if the upload has expired.
+    """
     response = kaggle.storage.put(address, headers={"Content-Range": f"bytes */{size}"})
     if response.status_code in (400, 403, 404, 410):
         return None
@@ -121,7 +127,7 @@ def _bytes_received(kaggle: Kaggle, address: str, size: int) -> int | None:
 
 
 class _Body:
-    """The rest of a file, counted as it is read."""
+    """A request body that streams the rest of a file and reports its progress."""
 
     def __init__(self, file: BinaryIO, moved: Callable[[int], None]) -> None:
         self._file, self._moved = file, moved

@@ -1,4 +1,4 @@
-"""The commands that messages suggest, complete enough to act on the right push when they are typed."""
+"""Builds the commands that messages suggest, with every option needed to act on the right push."""
 
 import os
 import shlex
@@ -10,7 +10,7 @@ _DEFAULT_CATALOGS = (Path("catalog.yaml"), Path("specs/catalog.yaml"))
 
 
 def entry_command(command: str, ledger: Ledger, entry: Entry, *options: str) -> str:
-    """A `kneec status` or `kneec submit` command for exactly this entry."""
+    """Returns a `kneec status` or `kneec submit` command that refers to exactly this entry."""
     words = ["kneec", command, entry.name, *options]
     namesakes = [other.id for other in ledger.pushes() if other.name == entry.name]
     if entry.version and entry.id not in namesakes[-1:] and "--version" not in options:
@@ -21,7 +21,7 @@ def entry_command(command: str, ledger: Ledger, entry: Entry, *options: str) -> 
 
 
 def push_command(ledger: Ledger, entry: Entry, *options: str) -> str:
-    """The command that pushes the entry's spec again, with the same task and image."""
+    """Returns the command that pushes the entry's spec again, with the same task and image."""
     spec = os.path.relpath(ledger.spec_of(entry) or "SPEC")
     studies = str(entry.limit or entry.planned_studies)
     if entry.task == "calibrate":

@@ -20,7 +20,7 @@ _TOLERANCE = 1e-6
 
 
 def discrepancies(plan: Plan, sha256: str | None, folder: Path) -> list[str]:
-    """Each way in which the run departed from the plan. `sha256` is the plan's hash at the push."""
+    """Lists each way in which a run departed from its plan. `sha256` is the plan's hash at the push."""
     if (receipt := find_receipt(folder)) is None:
         return [f"the run left no readable {RECEIPT}"]
     if receipt.plan != sha256:
@@ -34,6 +34,7 @@ def discrepancies(plan: Plan, sha256: str | None, folder: Path) -> list[str]:
 
 
 def _members(plan: Plan, receipt: Receipt) -> Iterator[str]:
+    """Yields a message for each member that did not run with its planned weights, studies and windows."""
     records = {record.name: record for record in (*receipt.members, *receipt.steps)}
     predicted = receipt.studies - len(receipt.damage.failed)
     for family in plan.steps_and_families:
@@ -63,7 +64,7 @@ def _rows(plan: Plan, receipt: Receipt, folder: Path) -> Iterator[str]:
 
 
 def _predictions(plan: Plan, receipt: Receipt, folder: Path) -> Iterator[str]:
-    """Check that every member predicted every study, and that the submission is their planned blend."""
+    """Checks that every member predicted every study, and that the submission is their planned blend."""
     try:
         with (folder / MEMBERS).open("rb") as file, np.load(file) as archive:
             studies, members, predictions = (archive[key] for key in ("studies", "members", "predictions"))

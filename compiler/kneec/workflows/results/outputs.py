@@ -22,18 +22,20 @@ _RECENT_VERSIONS = 4
 
 
 def output_folder(entry: Entry) -> Path:
+    """Returns the folder into which a version's output is downloaded: `runs/kaggle/NAME/vN`."""
     assert entry.kernel
     return Path("runs", "kaggle", entry.kernel.partition("/")[2], f"v{entry.version}")
 
 
 def cache_plan(plan: Plan) -> None:
+    """Saves the plan in the user's cache, so that `pushed_plan` need not download it."""
     write_file(cache_folder("plans") / plan.sha256, plan.model_dump_json())
 
 
 def pushed_script(kaggle: Kaggle, entry: Entry) -> str | None:
-    """The script of the entry's version, or None if Kaggle no longer has it.
+    """Returns the script of the entry's version, or None if Kaggle no longer has it.
 
-    A kernel that was deleted and created again counts from 1, so the version number alone proves nothing.
+    A kernel that was deleted and created again counts from 1, so the script's digest is compared too.
     """
     assert entry.kernel and entry.version
     version = kernels.find_own_version(kaggle, entry.kernel, entry.version)
@@ -41,7 +43,7 @@ def pushed_script(kaggle: Kaggle, entry: Entry) -> str | None:
 
 
 def pushed_plan(kaggle: Kaggle, entry: Entry) -> Plan:
-    """The plan as it was pushed, whatever the spec says now. On another machine it comes from the script."""
+    """Returns the plan as it was pushed, from the user's cache or else from the script on Kaggle."""
     assert entry.kernel and entry.plan
     if (kept := cache_folder("plans") / entry.plan).is_file():
         text = kept.read_text(encoding="utf-8")
@@ -53,20 +55,22 @@ def pushed_plan(kaggle: Kaggle, entry: Entry) -> Plan:
     try:
         return Plan.model_validate_json(text)
     except ValidationError:
-        raise CheckError(f"{entry.label} was pushed by another kneec", help="use it, or push again") from None
+        raise CheckError(
+            f"{entry.label} was pushed by another version of kneec", help="use that version, or push again"
+        ) from None
 
 
 def expected_files(plan: Plan) -> list[str]:
-    """The files that a successful run of the plan leaves."""
+    """Returns the names of the files that a successful run of the plan writes."""
     tables = [oof_file(family.name) for family in plan.families] if plan.task.kind == "oof" else []
     tables += [counts_file(Path(oof_file(f.name))).name for f in plan.families if f.window_counts]
     return [RECEIPT, MEMBERS, *tables, *([SUBMISSION] if plan.task.kind == "submit" else [])]
 
 
 def fetch_outputs(kaggle: Kaggle, entry: Entry, plan: Plan, *, is_complete: bool) -> Path | None:
-    """Download an ended run's files. Returns None while Kaggle hides them because another version runs.
+    """Downloads a finished run's files. Returns None while Kaggle hides them because another version runs.
 
-    Only the names that the plan gives are taken, so no name from Kaggle ever becomes a path.
+    Only the names that the plan gives are downloaded, so no name from Kaggle ever becomes a path.
     """
     assert entry.kernel
     folder = output_folder(entry)
@@ -98,9 +102,9 @@ def _another_version_is_active(kaggle: Kaggle, entry: Entry) -> bool:
 
 
 def ensure_fetched(kaggle: Kaggle, entry: Entry) -> Path | None:
-    """The folder with an ended run's files, downloaded again if need be. None if Kaggle does not offer them.
+    """Returns the folder with a finished run's files, downloading them first if they are not there.
 
-    The end of the run may have been seen on another machine. The caller holds the kernel's lock.
+    Returns None if Kaggle does not offer them. The caller must hold the kernel's lock.
     """
     if not (entry.kernel and entry.version) or entry.outcome == "running":
         return None
@@ -113,6 +117,7 @@ def ensure_fetched(kaggle: Kaggle, entry: Entry) -> Path | None:
 
 
 def fetched_plan(folder: Path) -> Plan:
+    """Reads the plan that is stored in a downloaded run's folder."""
     return Plan.model_validate_json((folder / PLAN).read_bytes())
 
 

@@ -11,11 +11,13 @@ MARGIN = 1.1
 
 @dataclass(frozen=True)
 class Projection:
+    """The expected duration of the scored run, extrapolated from a run on a few studies."""
+
     minutes: float
     studies: int
     limit_minutes: float
     seconds_per_study: float
-    """Wall time, with all lanes working."""
+    """The wall time per study, with all lanes working."""
 
     @property
     def is_clearly_over(self) -> bool:
@@ -23,10 +25,11 @@ class Projection:
 
 
 def project_hidden_run(plan: Plan, receipt: Receipt) -> Projection | None:
-    """The measured setup, once, plus the hidden studies at the warm rate. None if no warm rate was measured.
+    """Projects the scored run's time as the measured setup plus every hidden study at the warm rate.
 
-    Reading overlaps inference, so the slower of the two sets the rate. Reading counts by its CPU time,
-    because the wall time of a few studies is mostly the wait for a cold disk.
+    Returns None if no warm rate was measured. Reading overlaps inference, so the slower of the two sets the
+    rate. Reading counts by its CPU time, because the wall time of a few studies is mostly the wait for a cold
+    disk.
     """
     predicted = sum(lane.studies for lane in receipt.lanes)
     warm_studies = predicted - sum(lane.studies > 0 for lane in receipt.lanes)
@@ -44,13 +47,13 @@ def project_hidden_run(plan: Plan, receipt: Receipt) -> Projection | None:
 
 
 def _seconds_on_routes(lanes: list[LaneRecord]) -> float | None:
-    """Wall seconds a study from the lanes' route records, or None for a receipt without their rates."""
+    """Returns the wall seconds per study from the lanes' route records, or None if the receipt has none."""
     lane_seconds = [sum(_warm_seconds(member, lane, lanes) for member in lane.routes) for lane in lanes]
     return 1 / sum(1 / seconds for seconds in lane_seconds) if all(lane_seconds) else None
 
 
 def _warm_seconds(member: str, lane: LaneRecord, lanes: list[LaneRecord]) -> float:
-    """A member's seconds a study on one lane.
+    """Returns a member's seconds per study on one lane.
 
     A lane that saw only one study never warmed up, so it is given the best rate that any lane measured.
     """

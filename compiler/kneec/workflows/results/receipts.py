@@ -11,7 +11,7 @@ from kneec_runtime.plan.receipt import Receipt
 
 
 def read_receipt(path: Path) -> Receipt:
-    """Read a receipt, given its file or the run's folder."""
+    """Reads a receipt from its file or from the run's folder. Raises InputError if it cannot be read."""
     path = path / RECEIPT if path.is_dir() else path
     try:
         return Receipt.model_validate_json(read_limited(DISK, path))
@@ -20,12 +20,15 @@ def read_receipt(path: Path) -> Receipt:
     except ValidationError as failure:
         first = failure.errors()[0]
         if first["loc"] == ("format",):
-            raise InputError(f"{path} has format {first['input']!r}", help="upgrade kneec") from None
+            raise InputError(
+                f"{path} has format {first['input']!r}, which this version of kneec cannot read",
+                help="upgrade kneec",
+            ) from None
         raise InputError(f"{path} is not a receipt: {first['msg']}") from None
 
 
 def find_receipt(folder: Path) -> Receipt | None:
-    """The receipt in a run's folder, or None if it is missing or unreadable."""
+    """Returns the receipt in a run's folder, or None if it is missing or unreadable."""
     try:
         return read_receipt(folder)
     except InputError:

@@ -1,4 +1,4 @@
-"""Tells a run that is queued from one that is working or has stalled."""
+"""Reports whether an unfinished run on Kaggle is queued, working or stalled."""
 
 from datetime import datetime
 
@@ -16,9 +16,9 @@ _LONGEST_LOG_LINE = 200
 def describe_run(
     kaggle: Kaggle, ledger: Ledger, entry: Entry, state: str, last_queued: datetime | None = None
 ) -> str:
-    """What an unfinished run is doing, and what the user can do about it.
+    """Describes what an unfinished run is doing, and what the user can do about it.
 
-    `last_queued` is when the run was last seen in the queue. Time before that cannot be a stall.
+    `last_queued` is when the run was last seen in the queue. Time before that does not count as a stall.
     """
     assert entry.kernel
     waited = _seconds_since(entry.pushed)

@@ -1,1 +1,1 @@
-"""Running a plan on this machine, and the tasks other than submitting."""
+"""Runs a plan on this machine, and makes the plans for rehearsals, OOF runs and calibration."""

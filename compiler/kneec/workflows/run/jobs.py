@@ -1,4 +1,4 @@
-"""Has another process do what needs torch or the image libraries, which the compiler never imports."""
+"""Runs work that needs torch or the image libraries in a subprocess, as the compiler never imports them."""
 
 import subprocess
 import sys
@@ -17,16 +17,17 @@ _GRACE_SECONDS = 10
 
 
 def require_runtime() -> None:
+    """Raises InputError if a library that running a kernel needs is not installed."""
     if missing := [name for name in _RUN_MODULES if find_spec(name) is None]:
         raise InputError(
-            f"this needs the runtime's libraries, and {', '.join(missing)} cannot be imported",
+            f"this command needs the runtime's libraries, but {', '.join(missing)} cannot be imported",
             help='in a clone of kneec, run: pip install ".[run]"',
         )
 
 
 @contextmanager
 def python_process(*arguments: str | Path, **options: Any) -> Iterator["subprocess.Popen[str]"]:
-    """A child that Ctrl-C reaches only through us, and that is gone when the block ends."""
+    """Starts a Python subprocess that does not receive Ctrl-C itself, and stops it when the block ends."""
     # -P: a user's own `torch.py` or `timm/` in the working folder must not be imported.
     command = [sys.executable, "-P", *arguments]
     with subprocess.Popen(
@@ -43,6 +44,7 @@ def python_process(*arguments: str | Path, **options: Any) -> Iterator["subproce
 
 
 def run_job(job: Job) -> JobResult:
+    """Runs one of `kneec_runtime.local`'s jobs in a subprocess, and returns its result."""
     require_runtime()
     with tempfile.TemporaryDirectory(prefix="kneec-") as folder:
         request, answer = Path(folder, "job.json"), Path(folder, "result.json")

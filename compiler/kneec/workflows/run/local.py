@@ -15,7 +15,7 @@ from kneec_runtime.plan.receipt import Receipt
 
 @dataclass(frozen=True)
 class Phantoms:
-    """Synthetic studies in place of a data folder. They bring stand-ins for absent weights with them."""
+    """A request for synthetic studies in place of a data folder. Missing weights are then made up too."""
 
     count: int
     seed: int = 0
@@ -31,7 +31,10 @@ def run(
     force: bool = False,
     listener: Listener = print,
 ) -> Receipt:
-    """Writes the kernel's files and `plan.json` into `output`. `plan` is the spec's with another task."""
+    """Runs the spec's kernel and writes its results into `output`.
+
+    `plan` replaces the spec's own, for another task.
+    """
     plan = plan or spec.plan()
     if plan.task.kind == "submit":
         spec.require_coverage()
@@ -47,7 +50,10 @@ def run(
 
 
 def preview(spec: Spec, plan: Plan, data: Path | Phantoms, picture: Path, study: str | None = None) -> None:
-    """Draws every input of one study, by default the first. Only learned steps need their weights."""
+    """Draws every input of one study, by default the first, into `picture`.
+
+    Only learned steps need weights.
+    """
     catalog, inputs = spec.catalog, plan.model_copy(update={"families": ()})
     with workspace() as space:
         if isinstance(data, Phantoms):

@@ -1,4 +1,4 @@
-"""A spec's Plan with a task other than submitting."""
+"""Makes a spec's plan for a task other than submitting: a rehearsal, an OOF run or a calibration."""
 
 from typing import Literal
 
@@ -17,7 +17,8 @@ def task_plan(
     *,
     every_count: bool = True,
 ) -> Plan:
-    """Under its own slug, so that it can never take the place of the kernel that is submitted.
+    """Returns the spec's plan for another task, under a name of its own so that it never replaces the
+    submission.
 
     With `every_count`, an OOF run predicts each built-in family at all its window counts.
     """
@@ -36,7 +37,7 @@ def task_plan(
 
 
 def with_first_members(plan: Plan, count: int) -> Plan:
-    """For timing: a family's further folds take as long as its first."""
+    """Keeps only the first `count` members of each family, which is enough to time the others."""
     families = tuple(
         family.model_copy(update={"members": family.members[:count]}) for family in plan.families
     )
@@ -44,6 +45,7 @@ def with_first_members(plan: Plan, count: int) -> Plan:
 
 
 def suffixed(name: str, suffix: str) -> str:
+    """Appends a suffix to a kernel's name, shortening the name if it would be too long for Kaggle."""
     room = _LONGEST_SLUG - len(suffix) - 1
     if len(name) > room:
         name = f"{name[: room - 7].rstrip('-')}-{digest(name)[:6]}"

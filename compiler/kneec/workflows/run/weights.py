@@ -1,4 +1,4 @@
-"""Where a part's file is on this machine."""
+"""Finds checkpoints and wheels on this machine, and downloads those that are on Kaggle."""
 
 from pathlib import Path
 
@@ -9,12 +9,15 @@ from kneec_runtime.plan import Part, Plan
 
 
 def on_disk(catalog: Catalog, part: Part) -> Path | None:
+    """Returns the part's file in its source's `local` folder, or None if it is not there."""
     path = catalog.local_file(part)
     return path if path and path.is_file() else None
 
 
 def locate_or_download(catalog: Catalog, part: Part) -> Path | None:
-    """The local file, or else a download from the source. None if it is only local, and absent."""
+    """Returns the local path of a part's file, downloading it first if needed, or None for a missing local
+    file.
+    """
     if (path := on_disk(catalog, part)) or part.mount.upload:
         return path
     from kneec.kaggle.downloads import fetch  # Kaggle's client, which local weights need not wait for
@@ -23,10 +26,14 @@ def locate_or_download(catalog: Catalog, part: Part) -> Path | None:
 
 
 def locate_or_download_all(catalog: Catalog, plan: Plan) -> dict[Part, Path]:
-    """Raises with every file that is absent."""
+    """Returns the local path of every file that the plan needs.
+
+    Raises CheckError listing all that are missing.
+    """
     problems = [
         Problem(
-            f"{family.name}'s files are listed in a manifest that is not read yet", help="run `kneec lock`"
+            f"{family.name}'s files are listed in a manifest that has not been read yet",
+            help="run `kneec lock`",
         )
         for family in plan.families
         if family.name in catalog.families and catalog.awaits_manifest(family.name)
@@ -42,6 +49,7 @@ def locate_or_download_all(catalog: Catalog, plan: Plan) -> dict[Part, Path]:
 
 
 def locate_wheels(catalog: Catalog) -> tuple[tuple[Part, Path], ...]:
+    """Returns each of the catalog's wheels with its local path. Raises CheckError if any is missing."""
     wheels = tuple((part, catalog.user_code.local_file(part)) for part in catalog.user_code.wheel_parts())
     if absent := [f"the wheel {DISK.label(path)} is missing" for _, path in wheels if not path.is_file()]:
         raise CheckError(*absent, help="put it back, or take it out of the catalog's `wheels`")

@@ -1,4 +1,4 @@
-"""A temporary folder laid out as Kaggle's mounts, in which a kernel is run."""
+"""Runs a kernel in a temporary folder that is laid out like Kaggle's input folder."""
 
 import os
 import re
@@ -31,9 +31,12 @@ Listener = Callable[[str], None]
 
 @dataclass(frozen=True)
 class Workspace:
+    """A temporary folder in which data and weights are linked where the kernel would find them on Kaggle."""
+
     root: Path
 
     def data(self, plan: Plan) -> Path:
+        """Returns the folder in which the kernel looks for the competition's data."""
         return competition_folder(self.root / "input", plan.competition.slug)
 
     def mount_data(self, plan: Plan, given: Path) -> None:
@@ -44,7 +47,7 @@ class Workspace:
             _link(link, path)
 
     def stand_in(self, catalog: Catalog, plan: Plan, *, phantoms: int, seed: int) -> Plan:
-        """Mounts the weights that are here and makes up the rest. The plan that it returns says so."""
+        """Makes up phantom studies and any missing weights, and returns the plan marked as synthetic."""
         real = {part: path for part in plan.attached if (path := on_disk(catalog, part))}
         self.mount_weights(real)
         marked = marked_synthetic(plan, real)
@@ -66,7 +69,7 @@ class Workspace:
         return marked
 
     def run(self, plan: Plan, output: Path, devices: str, listener: Listener) -> Receipt:
-        """Runs the very script that `build` writes, and gives each line of its log to `listener`."""
+        """Runs the same script that `kneec build` writes, and passes each line of its log to `listener`."""
         files = render(plan)
         write_file(self.root / KERNEL, files[KERNEL])
         write_file(output / PLAN, files[PLAN])
@@ -90,11 +93,14 @@ class Workspace:
         return receipt
 
     def mounted(self, part: Part) -> Path:
+        """Returns the path at which the kernel looks for a part's file."""
         return mount_folder(self.root / "input", part.mount, account="local") / part.mounted_file
 
 
 def find_data(given: Path, competition: Competition, *tables: str) -> Path:
-    """The folder that has one of the tables: `given`, or one that it holds as Kaggle's mount does."""
+    """Returns the folder that holds one of `tables`: `given` itself, or the competition's folder
+    inside it.
+    """
     for folder in (given, competition_folder(given, competition.slug), given / competition.slug):
         if any((folder / table).is_file() for table in tables):
             return folder
@@ -104,13 +110,14 @@ def find_data(given: Path, competition: Competition, *tables: str) -> Path:
 
 @contextmanager
 def workspace() -> Iterator[Workspace]:
+    """Yields an empty Workspace, and deletes it when the block ends."""
     require_runtime()
     with tempfile.TemporaryDirectory(prefix="kneec-") as folder:
         yield Workspace(Path(folder))
 
 
 def check_output(folder: Path, *, force: bool) -> None:
-    """A run replaces the files of an earlier one, and nobody else's."""
+    """Refuses an output folder in which a run would overwrite files that no earlier kneec run wrote."""
     ours = re.compile(r"submission\.csv|members\.npz|receipt\.json|plan\.json|oof_.*\.csv")
     present = sorted(path for path in folder.glob("*") if ours.fullmatch(path.name))
     if force or not present or find_receipt(folder):
@@ -118,11 +125,11 @@ def check_output(folder: Path, *, force: bool) -> None:
     try:
         Plan.model_validate_json((folder / PLAN).read_bytes())
     except (OSError, ValidationError):
-        raise refuse_overwrite(present[0], "no run of kneec's wrote it") from None
+        raise refuse_overwrite(present[0], "no kneec run wrote it") from None
 
 
 def default_devices(studies: int | None = None) -> str:
-    """Up to two GPUs if torch sees any, else two CPU lanes. One study needs only one lane."""
+    """Returns the default `--devices`: up to two GPUs, or else two CPU lanes. One study gets one lane."""
     count = 0
     if shutil.which("nvidia-smi"):
         script = "import torch; print(torch.cuda.device_count())"
@@ -138,7 +145,9 @@ def _link(link: Path, target: Path) -> None:
 
 
 def marked_synthetic(plan: Plan, real: Container[Part]) -> Plan:
-    """The plan under its own name, with every part that is not `real` unpinned and listed as a stand-in."""
+    """Returns the plan renamed as synthetic, with each member whose weights are not `real` listed as a
+    stand-in.
+    """
     made_up = [name for part, names in plan.parts.items() if part not in real for name in names]
     members = [member for family in plan.steps_and_families for member in family.members]
     return plan.with_models(lambda family: _unpin_absent(family, real)).model_copy(

@@ -1,4 +1,4 @@
-"""Spends one of the day's submissions on a version, at most once."""
+"""Submits a kernel version to the competition, taking care never to submit the same version twice."""
 
 import math
 from dataclasses import dataclass
@@ -25,13 +25,15 @@ _SERVICE = "competitions.competition_api_client"
 
 @dataclass(frozen=True)
 class SubmissionResult:
+    """The scores that Kaggle gave a submission, or its error."""
+
     public: float | None
     private: float | None
     error: str
 
 
 def submit(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, force: bool = False) -> Entry:
-    """Submit an entry that has just been followed. `force` submits one that is projected to time out."""
+    """Submits an entry whose state is up to date. `force` submits it even if it is projected to time out."""
     with exclusive_lock(f"kernel {entry.kernel}"):
         entry = ledger.latest(entry)
         if entry.outcome == "submitting":
@@ -50,6 +52,7 @@ def submit(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, force: bool = False)
 
 
 def check_submittable(entry: Entry) -> None:
+    """Raises InputError if the entry is a rehearsal or another run that cannot be submitted."""
     if entry.task != "submit":
         cause = f"{entry.label} ran on training studies, and cannot be submitted"
         raise InputError(cause, help="run `kneec push --submit SPEC`")
@@ -62,12 +65,16 @@ def _check_passed(ledger: Ledger, entry: Entry) -> None:
         raise CheckError(f"{entry.label} has not finished its run", help=f"run `{command}`")
     if entry.outcome != "passed":
         raise CheckError(
-            f"{entry.label} has no passed receipt: {entry.error}", help="fix that, and push again"
+            f"{entry.label} did not pass the checks of its run: {entry.error}",
+            help="correct the cause, and push again",
         )
 
 
 def _check_unchanged(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> None:
-    """Scoring mounts each source's newest version, and would fail on it with no log."""
+    """Refuses if a source has changed since the push.
+
+    Scoring would use the new version and fail with no log.
+    """
     assert entry.kernel and entry.version
     problems, push_again = [], f"run `{push_command(ledger, entry, '--submit')}`"
     for mount in outputs.pushed_plan(kaggle, entry).mounts:
@@ -82,7 +89,9 @@ def _check_unchanged(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> None:
         not outputs.pushed_script(kaggle, entry)
         or kernels.run_state(kaggle, entry.kernel, entry.version)[0] != "complete"
     ):
-        raise CheckError(f"Kaggle no longer has {entry.label} as it passed", help=push_again)
+        raise CheckError(
+            f"Kaggle no longer has the version of {entry.label} that passed its checks", help=push_again
+        )
 
 
 def _check_finishes_in_time(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> None:
@@ -96,12 +105,15 @@ def _check_finishes_in_time(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Non
             f"{entry.label} would run out of time: at the measured {projection.seconds_per_study:.1f} s "
             f"a study, {projection.studies:,} hidden studies take about {projection.minutes:.0f} minutes, "
             f"and the limit is {projection.limit_minutes:g}",
-            help=f"nothing was submitted; drop a family or some windows, and push again; {anyway}",
+            help=f"nothing was submitted; remove a family or use fewer windows, and push again; {anyway}",
         )
 
 
 def _description(entry: Entry) -> str:
-    """Kaggle's list does not say which version a submission is of, so this is how one is known again."""
+    """Returns the submission's description, by which kneec recognises it later.
+
+    Kaggle's list shows no version.
+    """
     return f"{entry.kernel} v{entry.version}, kneec build {entry.script}" + (", TRIAL" if entry.trial else "")
 
 
@@ -138,7 +150,7 @@ def _send(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry:
 
 
 def find_lost_submission(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, was_refused: bool = False) -> Entry:
-    """Record whether a failed or interrupted submission exists. The caller holds the kernel's lock."""
+    """Records whether a failed or interrupted submission exists. The caller must hold the kernel's lock."""
     note(f"checking whether the submission of {entry.label} arrived")
     for _ in arrival_polls(entry.submitted, was_refused=was_refused):
         if found := _find_submission(kaggle, ledger, entry):
@@ -159,7 +171,7 @@ def _find_submission(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry | No
 
 
 def find_result(kaggle: Kaggle, entry: Entry) -> SubmissionResult | None:
-    """None while Kaggle is still scoring."""
+    """Returns the result of the entry's submission, or None while Kaggle is still scoring it."""
     request = make_request(api.ApiGetSubmissionRequest, ref=entry.submission)
     # A new submission may be "not found" for a moment.
     ask = kaggle.find if listing_delay_left(entry.submitted) else kaggle.read

@@ -1,1 +1,1 @@
-"""Proves that the kernel reproduces the predictions on which a family was chosen."""
+"""Checks that the kernel reproduces the stored predictions by which a family was chosen."""

@@ -1,4 +1,4 @@
-"""The lines of a family's catalog entry that would correct a mismatch."""
+"""Formats the catalog lines that `kneec verify` suggests for correcting a mismatch."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -11,21 +11,25 @@ from kneec_runtime.plan import Family, Member
 
 
 def oof_line(entry: OofEntry) -> str:
+    """Formats an `oof:` line for this entry."""
     return f"oof: {_flow(entry.model_dump(exclude_defaults=True))}"
 
 
 def list_line(key: str, values: Sequence[str]) -> str:
+    """Formats a `key: [values]` line."""
     return f"{key}: {json.dumps(list(values), ensure_ascii=False)}"
 
 
 def checkpoints_line(members: Sequence[Member]) -> str:
-    """Lists every member with its file, key and fold."""
+    """Formats a `checkpoints:` line that lists every member with its file, key and fold."""
     entries = ({"file": m.checkpoint.file, "key": m.checkpoint.key, "fold": m.fold} for m in members)
     return f"checkpoints: [{', '.join(map(_flow, entries))}]"
 
 
 def key_line(catalog: Catalog, family: Family) -> str:
-    """Gives the members the keys that they have in `family`, in the catalog's pattern if it has one."""
+    """Formats a `checkpoints:` line with the members' keys, keeping the catalog's {fold} pattern if it has
+    one.
+    """
     typed = catalog.entry(family.name).checkpoints
     entry = typed[0] if isinstance(typed, list) and len(typed) == 1 else typed
     file = entry.file if isinstance(entry, CheckpointEntry) else entry

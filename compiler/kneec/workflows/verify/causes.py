@@ -1,4 +1,4 @@
-"""What a mismatch is put down to."""
+"""The explanations that `kneec verify` gives for a mismatch."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ CauseKind = Literal[
 
 @dataclass(frozen=True)
 class MismatchCause:
+    """One reason why the kernel does not match a table, with advice on how to correct it."""
+
     kind: CauseKind
     text: str
     help: str | None = None

@@ -19,7 +19,7 @@ Verdict = Literal["pass", "mismatch", "inconclusive"]
 MIN_SPREAD = 1e-4
 """Predictions that vary less than this from study to study cannot tell one model from another."""
 MAX_ERROR_SHARE = 0.1
-"""Within the tolerance too, the typical difference must be this small beside that variation."""
+"""To pass, the typical difference must also be at most this share of the variation between studies."""
 _MAX_ERROR_SHARE_BY_ORDER = 0.01
 _MIN_ORDERED_PAIRS = 48
 _MAX_SWAPPED_SHARE = 1 / 3
@@ -27,22 +27,25 @@ _MAX_SWAPPED_SHARE = 1 / 3
 
 @dataclass(frozen=True, eq=False)
 class PredictionComparison:
-    """The kernel's values beside a table's. Arrays have a row for each study."""
+    """The kernel's predictions and a table's for the same studies. Each array has one row per study."""
 
     studies: Sequence[str]
     kernel: Scores
     expected: Scores
     members: Sequence[tuple[str, ...]]
-    """Those that each of the kernel's rows comes from."""
+    """For each study, the members whose predictions make the kernel's row."""
     folds: NDArray[np.int64]
     spread: Scores
-    """How much predictions vary among the studies of each study's fold: a standard deviation."""
+    """For each study, the standard deviation of the predictions in its fold."""
     tolerance: float
     by_order: Literal["fold", "table"] | None = None
-    """For a table of ranks, what they were taken within. Only the order of the studies is then compared."""
+    """Set for a table of ranks, to say whether it ranks within folds or as a whole.
+
+    Only order is compared.
+    """
 
     def of(self, rows: list[int]) -> Self:
-        """The comparison of only these studies."""
+        """Returns the comparison restricted to these rows."""
         return replace(
             self,
             studies=[self.studies[row] for row in rows],
@@ -55,7 +58,10 @@ class PredictionComparison:
 
     @cached_property
     def differences(self) -> Scores:
-        """[study, finding]. By order, how far the kernel's value must move to be in the table's order."""
+        """The absolute differences, as [study, finding].
+
+        For ranks, how far a value must move to be in order.
+        """
         if not self.by_order:
             return np.abs(self.kernel - self.expected)
         excess = np.where(self._is_below, self.kernel[:, None] - self.kernel[None], 0).clip(min=0) / 2
@@ -73,7 +79,7 @@ class PredictionComparison:
 
     @property
     def correlations(self) -> list[float | None]:
-        """For each finding, or None if one side does not vary."""
+        """The Pearson correlation for each finding, or None where one side is constant."""
         pairs = zip(self.kernel.T, self.expected.T, strict=True)
         return [
             float(np.corrcoef(a, b)[0, 1]) if a.size and np.ptp(a) and np.ptp(b) else None for a, b in pairs
@@ -81,7 +87,7 @@ class PredictionComparison:
 
     @cached_property
     def doubt(self) -> str | None:
-        """Why differences within the tolerance would prove nothing."""
+        """The reason why a match within the tolerance would prove nothing, or None if there is none."""
         if not self.studies or (self.by_order and self._is_below.sum() < _MIN_ORDERED_PAIRS):
             return "There are too few studies to compare."
         share = _MAX_ERROR_SHARE_BY_ORDER if self.by_order else MAX_ERROR_SHARE
@@ -107,7 +113,7 @@ class PredictionComparison:
 
 
 def compare(target: VerificationTarget, output: KernelOutput, tolerance: float) -> PredictionComparison:
-    """Compares the target's studies that the run predicted. The table's rounding is added to `tolerance`."""
+    """Compares the kernel's output with the target's table. The table's rounding is added to `tolerance`."""
     studies = [s for s in output.studies if s in target.members_of and s not in output.receipt.damage.failed]
     expected = target.table.values[[target.rows[study] for study in studies]]
     if not target.is_compared_by_order:
@@ -140,17 +146,21 @@ def root_mean_square(values: Scores) -> float:
 
 
 def variation(values: Scores) -> float:
-    """The standard deviation of [study, finding] among its studies, over all findings."""
+    """Returns how much [study, finding] values vary between studies: the RMS of each finding's deviation."""
     return root_mean_square(values.std(axis=0))
 
 
 def _rounding_error(values: Scores) -> float:
+    """Returns the largest error of rounding, if the values have four or fewer decimals, or else 0."""
     decimals = (count for count in range(1, 5) if np.allclose(values, values.round(count), rtol=0, atol=1e-7))
     return next((0.5 * 10.0**-count for count in decimals), 0.0)
 
 
 def _blended(plan: Plan, predictions: Scores, expected: Scores, tolerance: float, has_ranks: bool) -> Scores:
-    """The plan's scores. Where two studies are within the tolerance, either order of ranks counts."""
+    """Blends the predictions as the plan does.
+
+    Two studies within the tolerance may be ranked in either order.
+    """
     scores = submission_scores(plan, predictions)
     differs = np.abs(scores - expected) > tolerance
     # If most ranks are that close, allowing for swaps would let any table pass.

@@ -23,20 +23,22 @@ _MIN_STUDIES_ON_A_SIDE = 2
 
 @dataclass(frozen=True, eq=False)
 class Diagnosis:
+    """Searches one failed comparison for its cause, without running the kernel again."""
+
     catalog: Catalog
     target: VerificationTarget
     output: KernelOutput
     tolerance: float
-    """As the user gave it, without the table's rounding."""
+    """The tolerance as the user gave it, without the table's rounding."""
     comparison: PredictionComparison
 
     def cause(self) -> MismatchCause | None:
-        """A cause that makes a second run needless."""
+        """Returns a cause that fully explains the mismatch, or None if a second run is needed to find one."""
         searches = (self._findings, self._logits, self._other_blend, self._one_study, self._one_side)
         return next((cause for search in searches for cause in search()), None)
 
     def pattern(self) -> MismatchCause | None:
-        """What the differences have in common, for when no cause was found."""
+        """Returns what the differences have in common, as a hint for when no cause was found."""
         return next((cause for search in (self._one_member, self._same_order) for cause in search()), None)
 
     def _findings(self) -> Iterator[MismatchCause]:

@@ -1,4 +1,4 @@
-"""A second, small run that tries other folds, sets of weights and window counts against a table."""
+"""Runs the kernel a second time to test whether other folds, weights or window counts match a table."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -31,14 +31,16 @@ class _Variant:
     cause: MismatchCause
 
     def name_of(self, member: str) -> str:
-        """What the variant's copy of a member is called in the run."""
+        """Returns the name that the variant's copy of a member has in the run."""
         return f"{self.family.name}/{member.rpartition('/')[2]}"
 
 
 def gather_evidence(
     spec: Spec, runner: KernelRunner, diagnoses: Sequence[Diagnosis]
 ) -> dict[VerificationTarget, MismatchCause]:
-    """Tries the alternatives of several mismatches, each of one family, in one run."""
+    """Tries the alternatives for several single-family mismatches in one run, and returns the
+    causes found.
+    """
     catalog = spec.catalog
     families = {diagnosis: _family_to_try(catalog, diagnosis.target) for diagnosis in diagnoses}
     other_weights = _other_weights(spec, list(dict.fromkeys(families.values())))
@@ -65,7 +67,9 @@ def gather_evidence(
 
 
 def _family_to_try(catalog: Catalog, target: VerificationTarget) -> Family:
-    """The target's family, with the members that the spec or `--as` leaves out."""
+    """Returns the target's family with all its members, including those that the spec or `--as`
+    leaves out.
+    """
     (family,) = target.families
     return catalog.families[family.name].model_copy(update={"windows": family.windows})
 
@@ -77,7 +81,9 @@ def _may_have_other_folds(target: VerificationTarget, family: Family) -> bool:
 def _request(
     diagnosis: Diagnosis, family: Family, variants: Sequence[_Variant], runner: KernelRunner
 ) -> VerificationTarget:
-    """The studies that differed most in each fold, with every member and each variant's copy of their own."""
+    """Returns what to run for one mismatch: each fold's worst studies, with every member and
+    every variant.
+    """
     target, comparison = diagnosis.target, diagnosis.comparison
     worst_first = [comparison.studies[row] for row in (-comparison.differences.max(axis=1)).argsort()]
     # A fold that no member held out is the first sign of a shift, so it gets studies too.
@@ -111,7 +117,9 @@ def _reproduces(
 def _other_folds(
     diagnosis: Diagnosis, family: Family, request: VerificationTarget, output: KernelOutput
 ) -> MismatchCause | None:
-    """The cause if each fold of the table is reproduced by members that the catalog gives another fold."""
+    """Returns a cause if the table's folds are reproduced by members that the catalog assigns to
+    other folds.
+    """
     target = diagnosis.target
     if not _may_have_other_folds(target, family):
         return None
@@ -167,7 +175,9 @@ def _by_weights(catalog: Catalog, family: Family, others: Sequence[Family]) -> I
 
 
 def _by_windows(spec: Spec, family: Family) -> Iterator[_Variant]:
-    """The other counts that the catalog, the spec or the lock's record of the table give this family."""
+    """Yields a variant for each other window count that the catalog, the spec or the lock gives
+    this family.
+    """
     catalog, name = spec.catalog, family.name
     origins = catalog.lock.families[name].oof_origins.values() if name in catalog.lock.families else ()
     counts = {int(count) for origin in origins for count in origin.get("windows", ())}

@@ -1,4 +1,4 @@
-"""Decides which members a comparison has proved, and enters them in the record of passes."""
+"""Decides which members a comparison has verified, and saves them in the record of passes."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -23,10 +23,15 @@ from kneec.workflows.verify.targets import VerificationTarget
 
 
 class PassRecorder:
-    """Create it before the run: it notes each member's weights and settings as the kernel will find them."""
+    """Records the results of `kneec verify`.
+
+    Create it before the run, as it notes the weights and settings used.
+    """
 
     def __init__(self, catalog: Catalog, targets: Sequence[VerificationTarget], *, as_locked: bool) -> None:
-        """On Kaggle the weights are `as_locked`, whatever the local files hold."""
+        """Pass `as_locked` for a run on Kaggle, which uses the locked weights whatever the local
+        files hold.
+        """
         read_passes(catalog)  # A record that cannot be read must stop the command before the run.
         self._catalog = catalog
         self._calculations = {
@@ -43,7 +48,7 @@ class PassRecorder:
         comparisons: Mapping[VerificationTarget, PredictionComparison],
         output: KernelOutput,
     ) -> list[str]:
-        """Returns the notes for the user."""
+        """Saves the new passes, removes those that failed, and returns notes for the user."""
         passed, failed, notes = [], [], []
         for target, comparison in comparisons.items():
             members = [member.name for family in target.families for member in family.members]
@@ -81,7 +86,10 @@ class PassRecorder:
         ]
 
     def _stale_table(self, target: VerificationTarget) -> Iterator[str]:
-        """A few studies cannot vouch for a whole table, so accepting it is left to the user."""
+        """Yields a note if a matching table is marked stale.
+
+        A few studies are too few to accept it automatically.
+        """
         catalog, name = self._catalog, target.name
         if name not in catalog.declared or not (oof := catalog.oof(name)) or oof.file != target.file:
             return
@@ -97,7 +105,10 @@ class PassRecorder:
 def _proved_members(
     target: VerificationTarget, comparison: PredictionComparison, output: KernelOutput
 ) -> list[str]:
-    """Those that were compared. In a blend, only those whose absence the comparison would have shown."""
+    """Returns the members that a passed comparison verifies.
+
+    In a blend, those with too little weight are left out.
+    """
     compared = list(dict.fromkeys(name for own in comparison.members for name in own))
     if target.blend is None:
         return compared

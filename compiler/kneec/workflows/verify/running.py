@@ -27,29 +27,33 @@ from kneec_runtime.tables.csv_file import read_csv
 
 @dataclass(frozen=True)
 class KernelOutput:
+    """The predictions and the receipt of one verification run."""
+
     studies: Sequence[str]
     predictions: Mapping[str, Scores]
-    """By member, [study, finding]. NaN where the member did not predict the study."""
+    """Each member's [study, finding] array, with NaN where the member did not predict the study."""
     receipt: Receipt
 
     def of(self, members: Sequence[str], studies: Sequence[str]) -> Scores:
-        """[member, study, finding]"""
+        """Returns the predictions of these members for these studies, as [member, study, finding]."""
         rows = [self.studies.index(study) for study in studies]
         return np.stack([self.predictions[member][rows] for member in members])
 
 
 class KernelRunner(Protocol):
-    """The place where the kernel runs."""
+    """Runs a plan's kernel, on this machine or on Kaggle."""
 
     @property
     def available(self) -> set[str] | None:
-        """The studies that the data hold, if that can be known before the run."""
+        """The studies that the data contain, or None if that is not known before the run."""
 
     def run(self, plan: Plan) -> KernelOutput: ...
 
 
 @dataclass(frozen=True)
 class LocalRunner:
+    """Runs the kernel on this machine, on the studies in `data`."""
+
     spec: Spec
     data: Path
     devices: str | None
@@ -57,7 +61,10 @@ class LocalRunner:
 
     @cached_property
     def available(self) -> set[str]:
-        """People often download only a part of the training studies, with the whole tables."""
+        """The studies whose images are present.
+
+        People often download all the tables but only some studies.
+        """
         competition = self.spec.catalog.competition
         splits, column = (competition.train, competition.test), competition.columns.study
         folder = find_data(self.data, competition, *(split.series for split in splits))
@@ -77,15 +84,16 @@ class LocalRunner:
 
 @dataclass(frozen=True)
 class KaggleRunner:
+    """Pushes the kernel to Kaggle and waits for its run."""
+
     spec: Spec
     options: tuple[str, ...]
-    """Those of `kneec verify`, for the ledger."""
+    """The options of `kneec verify`, which the ledger records."""
     available: None = None
 
     def run(self, plan: Plan) -> KernelOutput:
-        from kneec.workflows.follow.finishing import (
-            rehearse,  # A local run need not wait for Kaggle's client.
-        )
+        # Imported here, so that a local run need not wait for Kaggle's client.
+        from kneec.workflows.follow.finishing import rehearse
 
         return _read_output(rehearse(self.spec, plan, self.options))
 
@@ -97,7 +105,7 @@ def run_samples(
     families: Sequence[Family],
     counts: Mapping[VerificationTarget, int],
 ) -> KernelOutput:
-    """Runs each target's members on its count of studies, in a kernel whose name ends in `suffix`."""
+    """Runs each target's members on `counts[target]` studies, in a kernel whose name ends in `suffix`."""
     samples = draw_samples(counts, runner.available)
     needed = {name for sample in samples for name in sample.members}
     # Several targets may each bring some members of one family.

@@ -1,4 +1,4 @@
-"""Spreads a few studies over the folds, and lets several tables share them wherever they can."""
+"""Chooses the studies to verify, spread over the folds and shared between tables where possible."""
 
 from collections import Counter
 from collections.abc import Container, Mapping
@@ -8,7 +8,7 @@ from kneec_runtime.plan import digest
 from kneec_runtime.plan.plan import Sample
 
 _CANDIDATES_FOR_EACH_STUDY = 4
-"""The kernel chooses among the candidates, to have both sides and to pass over what its data lack."""
+"""The kernel gets spare candidates, so that it can include both knees and skip studies that its data lack."""
 
 _Role = tuple[VerificationTarget, int | None]
 """A table that a study is in, and the fold that it has there."""
@@ -17,7 +17,7 @@ _Role = tuple[VerificationTarget, int | None]
 def draw_samples(
     counts: Mapping[VerificationTarget, int], available: Container[str] | None
 ) -> tuple[Sample, ...]:
-    """Samples that give each target its count of studies, if it has that many. The draw never varies."""
+    """Chooses `counts[target]` studies for each target, or all that it has. The choice is deterministic."""
     roles: dict[str, list[_Role]] = {}
     for target in counts:
         for study in target.members_of:

@@ -27,24 +27,24 @@ SUBMISSION = "submission"
 
 @dataclass(frozen=True, eq=False)
 class VerificationTarget:
-    """A table, and the part of the kernel that should reproduce it."""
+    """A table of predictions to verify, with the members that should reproduce it."""
 
     name: str
-    """A family, a member, or `SUBMISSION`."""
+    """The name of a family or a member, or `SUBMISSION`."""
     table: Predictions
     file: str
-    """The table's path from the catalog."""
+    """The table's path, relative to the catalog."""
     families: tuple[Family, ...]
     members_of: Mapping[str, tuple[str, ...]]
     """For each study that can be compared, the members that predict it."""
     folds: Mapping[str, int]
     """Each study's fold, where the table is one of held-out predictions and the fold is known."""
     blend: Plan | None = None
-    """The plan whose submission the table holds. Without one, it holds the mean of `members_of`."""
+    """The plan whose submission the table holds. If it is None, the table holds the mean of `members_of`."""
     takes_closest: bool = False
-    """Nothing says which member held a study out, so it takes the closest member, or the mean of all."""
+    """True if the folds are unknown, so that each study is compared with the member that comes closest."""
     causes: tuple[MismatchCause, ...] = ()
-    """The faults that the table shows before anything is run."""
+    """The faults that were found in the table before anything was run."""
 
     @cached_property
     def rows(self) -> dict[str, int]:
@@ -52,7 +52,7 @@ class VerificationTarget:
 
     @cached_property
     def findings(self) -> list[int]:
-        """The columns that the table has, which for a specialist are only some."""
+        """The indices of the findings that the table has. A specialist's table has only some."""
         return np.flatnonzero(self.table.covers).tolist()
 
     @cached_property
@@ -71,7 +71,9 @@ class VerificationTarget:
 
     @cached_property
     def is_compared_by_order(self) -> bool:
-        """Whether the table holds ranks among studies that the run leaves out."""
+        """Whether only the studies' order can be compared, as the table ranks them among many that are not
+        run.
+        """
         whole = self.table.values[:, self.findings]
         return not self.blends_ranks and (
             self.table.holds_ranks or self.has_ranks_by_fold or _are_ranks(whole)
@@ -89,7 +91,7 @@ def _are_ranks(values: Scores) -> bool:
 def oof_targets(
     store: Store, spec: Spec, names: Sequence[str] = ()
 ) -> tuple[list[VerificationTarget], dict[str, str]]:
-    """The spec's families, or those named, with their OOF tables; and why each of the others is skipped."""
+    """Returns a target for each family's OOF table, and the reason for each family that is skipped."""
     families = {family.name: family for family in spec.plan().families}
     targets, skipped = [], {}
     for name in dict.fromkeys(names or families):
@@ -108,7 +110,10 @@ def oof_targets(
 
 
 def _oof_target(store: Store, family: Family) -> VerificationTarget:
-    """The family against its OOF table. Raises MissingTableError if there is nothing to compare."""
+    """Returns the target for a family's OOF table.
+
+    Raises MissingTableError if there is nothing to compare.
+    """
     catalog, name = store.catalog, family.name
     if not (entry := catalog.oof(name)):
         raise MissingTableError("it has no `oof` table")
@@ -129,7 +134,9 @@ def _oof_target(store: Store, family: Family) -> VerificationTarget:
 def table_target(
     store: Store, spec: Spec, path: Path, subject: str, columns: str | None
 ) -> VerificationTarget:
-    """A member, a family or the submission, against a table that the user's own script wrote."""
+    """Returns the target for a table that the user's script wrote for a member, a family or the
+    submission.
+    """
     plan = spec.plan()
     family = next((f for f in plan.families if subject in (f.name, *(m.name for m in f.members))), None)
     if not family and subject != SUBMISSION:
@@ -153,7 +160,7 @@ def table_target(
 
 
 def with_families(catalog: Catalog, plan: Plan, families: Sequence[Family], reducer: str = "prob") -> Plan:
-    """The plan with only these families, blended in equal parts."""
+    """Returns the plan with only these families, blended with equal weights."""
     covers = np.array([np.isin(plan.competition.findings, plan.findings_of(family)) for family in families])
     weights = (covers / covers.sum(axis=0).clip(min=1)).tolist()
     terms = tuple(Term(source=f.name, weights=own) for f, own in zip(families, weights, strict=True))
@@ -166,7 +173,9 @@ def with_families(catalog: Catalog, plan: Plan, families: Sequence[Family], redu
 
 
 def _member_reducer(plan: Plan, family: Family) -> str:
-    """How the spec averages the family's members. A script saves one family before it takes any ranks."""
+    """Returns how the spec averages the family's members, ignoring ranks, which a script takes
+    after saving.
+    """
     blend = next(blend for blend in plan.blends if any(term.source == family.name for term in blend.terms))
     return "logit" if (blend.fold_reducer or blend.reducer) == "logit" else "prob"
 
@@ -174,7 +183,7 @@ def _member_reducer(plan: Plan, family: Family) -> str:
 def _read(
     store: Store, name: str, label: str, entry: OofEntry, files: Mapping[Path, int | None]
 ) -> tuple[Predictions, OofEntry]:
-    """The table, and the entry by which it could be read: its values decide whether they are logits."""
+    """Reads a table, trying both probabilities and logits. Returns it with the `oof` entry that worked."""
     try:
         return store.unchecked_predictions(name, label, entry, files), entry
     except InputError:
@@ -207,7 +216,7 @@ def _held_out_target(store: Store, family: Family, table: Predictions, file: str
 
 
 def _renumbered(stated: Mapping[str, int], study_folds: Mapping[str, int]) -> tuple[MismatchCause, ...]:
-    """The fault if the table has the catalog's split under other numbers. Another split is no such fault."""
+    """Returns a cause if the table has the catalog's split with its folds numbered differently."""
     pairs = {(study_folds[study], fold) for study, fold in stated.items() if study in study_folds}
     numbers = dict(sorted(pairs))
     if len(pairs) > min(len(numbers), len(set(numbers.values()))) or all(a == b for a, b in pairs):

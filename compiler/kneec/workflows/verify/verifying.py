@@ -18,12 +18,14 @@ from kneec_runtime.plan.receipt import Side
 
 STUDIES, MAX_STUDIES = 10, 500
 TOLERANCE = 0.005
-"""Twice the largest published difference between fp16 and fp32 predictions."""
+"""The default tolerance: twice the largest published difference between fp16 and fp32 predictions."""
 _MAX_RANKED_STUDIES = 50
 
 
 @dataclass(frozen=True)
 class VerificationResult:
+    """The verdict on one table, with the comparison behind it and the causes of any mismatch."""
+
     target: VerificationTarget
     comparison: PredictionComparison
     verdict: Verdict
@@ -32,9 +34,11 @@ class VerificationResult:
 
 @dataclass(frozen=True)
 class VerificationReport:
+    """Everything that one `kneec verify` found."""
+
     results: Sequence[VerificationResult]
     sides: Mapping[str, Side]
-    """The studies that were run."""
+    """Each study that was run, and whether it is of a left or a right knee."""
     notes: Sequence[str]
 
     @property
