@@ -8,9 +8,12 @@ import pytest
 import torch
 
 from kneec import InputError, load_catalog, load_spec
+from kneec.base.files import file_sha256
 from kneec.spec.calculation import calculation_fingerprint
 from kneec.workflows.run.oof import check_oof_targets, save_oof
 from kneec.workflows.run.tasks import task_plan
+from kneec_runtime.engine.recorder import new_receipt
+from kneec_runtime.plan.receipt import MemberRecord
 from tests.models.small import FINDINGS
 from tests.support.small_catalog import STACK, command
 
@@ -274,3 +277,17 @@ def test_a_run_does_not_start_if_its_table_would_be_read_as_another_kind(project
     project.family(**NET | {"oof": {"file": "new.csv", **leftover}})
     with pytest.raises(InputError, match="take `columns` and `logits` out"):
         check_oof_targets(load_spec(project.spec_path), force=False)
+
+
+def test_a_table_is_not_tied_to_weights_that_were_retrained_during_its_run(project):
+    (output := project.path / "out").mkdir()
+    predict(project, "out/oof_net.csv", seed=2)
+    receipt, files = new_receipt(oof_plan(project)), sorted(project.weights.iterdir())
+    receipt.members = [
+        MemberRecord(name=f"net/{i}", hashes={f.name: file_sha256(f)}) for i, f in enumerate(files)
+    ]
+    (output / "receipt.json").write_text(receipt.model_dump_json())
+    assert list(save_oof(load_spec(project.spec_path), output, force=True)) == ["net"]
+    project.retrain("net_f0.pt")
+    assert save_oof(load_spec(project.spec_path), output, force=True) == {}
+    assert "is stale" in refusal(project)

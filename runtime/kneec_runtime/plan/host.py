@@ -43,4 +43,4 @@ def assumed_lane_seconds(family: Family, settings: Input, *, is_oof: bool = Fals
     gmac = sum(family.compute.stage_gmac) if family.compute else 0
     # In an OOF run one member predicts each study, and a frozen encoder runs once for all members.
     passes = 1 if is_oof or family.encoder_weights else len(family.members)
-    return passes * (family.seconds_per_study or family.images(settings) * gmac / _T4_GMAC_PER_SECOND)
+    return passes * (family.declared_seconds or family.images(settings) * gmac / _T4_GMAC_PER_SECOND)

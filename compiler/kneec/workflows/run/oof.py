@@ -7,10 +7,14 @@ from kneec.base.errors import InputError, Problem
 from kneec.base.writing import refuse_overwrite, write_file
 from kneec.kaggle.progress import note
 from kneec.oof.lock_records import provenance_of, read_split, record_new_tables
+from kneec.spec.calculation import current_sha256
+from kneec.spec.catalog import Catalog
 from kneec.spec.provenance import Provenance
 from kneec.spec.spec import Spec
+from kneec.workflows.results.receipts import find_receipt
 from kneec_runtime.plan import Family, Plan
 from kneec_runtime.plan.layout import counts_file, oof_file
+from kneec_runtime.plan.receipt import Receipt
 
 
 def held_out_folds(spec: Spec, plan: Plan) -> dict[str, int]:
@@ -97,8 +101,14 @@ def save_oof(spec: Spec, output_folder: Path, *, force: bool) -> dict[str, list[
             f"{spec.name} runs only some members of {', '.join(partial)}, so it saves no OOF table"
         )
     saved = {}
+    receipt = find_receipt(output_folder)
     for family in spec.family_names:
         made = output_folder / oof_file(family)
+        if receipt and _was_retrained(spec.catalog, family, receipt):
+            note(
+                f"Skipped family {family}: its weights changed after the run loaded them, so {made} is stale."
+            )
+            continue
         header, *rows = made.read_text(encoding="utf-8").splitlines(keepends=True)
         targets = {spec.catalog.locate(typed): fold for typed, fold in spec.catalog.oof_files(family).items()}
         rows_by_fold = {
@@ -116,6 +126,17 @@ def save_oof(spec: Spec, output_folder: Path, *, force: bool) -> dict[str, list[
         saved[family] = list(targets) or [made]
     record_new_tables(spec.catalog, saved)
     return saved
+
+
+def _was_retrained(catalog: Catalog, name: str, receipt: Receipt) -> bool:
+    """Whether one of the family's files is no longer the one that the run loaded."""
+    family, loaded = catalog.families[name], {member.name: member.hashes for member in receipt.members}
+    return any(
+        current_sha256(catalog, part) not in (None, *loaded[member.name].values())
+        for member in family.members
+        if member.name in loaded and not receipt.stand_ins
+        for part in family.parts(member)
+    )
 
 
 def _save_counts(family: str, made: Path, studies: int, tables: Mapping[Path, int | None]) -> None:
