@@ -88,7 +88,7 @@ def test_a_table_that_is_made_again_is_current_and_the_old_one_stays_stale(proje
     assert not refusal(project)
     project.lock()
     assert not refusal(project)
-    (project.path / "renamed.csv").write_bytes(old.replace(b"\n", b"\r\n"))
+    (project.path / "renamed.csv").write_bytes(b"\xef\xbb\xbf" + old.replace(b"\n", b"\r\n"))
     project.family(**NET | {"oof": "renamed.csv"}).lock()
     assert "is stale" in refusal(project)
 

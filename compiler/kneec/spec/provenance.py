@@ -9,6 +9,7 @@ import json
 import os
 import re
 import shlex
+from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache, cached_property
 
@@ -25,13 +26,15 @@ SplitReader = Callable[[str], Mapping[str, int]]
 
 
 def table_hashes(data: bytes) -> Iterator[str]:
-    """A table's SHA-256, and then the one that it has with the other line ends, which git may convert."""
+    """A table's SHA-256, and then those that it has with the other line ends or without its BOM."""
     if pointer := _LFS_POINTER.match(data):
         yield pointer[1].decode()
         return
     yield hashlib.sha256(data).hexdigest()
     converted = data.replace(b"\r\n", b"\n") if b"\r\n" in data else data.replace(b"\n", b"\r\n")
     yield hashlib.sha256(converted).hexdigest()
+    if data.startswith(BOM_UTF8):
+        yield from table_hashes(data.lstrip(BOM_UTF8))
 
 
 class Provenance:
