@@ -53,7 +53,7 @@ def test_only_shared_studies_count_and_each_loss_is_named(pair, tmp_path):
     result = run_json("score", pair)
     assert (result["specs"][0]["studies"], result["bank"]["lost"]) == (190, {"f0": 7, "f1": 3})
     assert result["specs"][0]["primary"] == pytest.approx(expected, abs=1e-12)
-    assert "7 studies lost from f0" in run("score", pair).stdout
+    assert "Left out 7 studies of f0" in run("score", pair).stdout
 
 
 def test_a_fold_that_contradicts_the_catalogs_is_an_error(pair, tmp_path):

@@ -218,7 +218,7 @@ def test_a_plan_must_fit_its_cap_and_a_slow_day(folder, seconds, keys, overrun):
     planned, built = command("plan", folder.spec_path), folder.build()
     assert planned.exit_code == built.exit_code == (1 if overrun else 0)
     assert folder.output.exists() == (overrun is None)
-    assert "headroom" in planned.stdout
+    assert f"Headroom: you {'must' if overrun or keys == 'trial: true' else 'can'}" in planned.stdout
     if overrun:
         assert overrun in built.stderr
         assert built.stderr.splitlines()[1].endswith("gpu: net")
@@ -247,11 +247,12 @@ def test_plan_as_json(folder):
 
 def test_plan_as_text(folder):
     with_profile(folder).family("other").spec(NET + "per_finding: {MCL: {net: 1, other: 3}}")
-    rows = [line.split() for line in command("plan", folder.spec_path).stdout.splitlines()]
-    assert ["net", "100", "25", *["100"] * 10] in rows
-    assert ["other", "-", "75", *["-"] * 10] in rows
+    text = command("plan", folder.spec_path, "--detail").stdout
+    rows = [line.split() for line in text.splitlines()]
+    assert ["MCL", "net", "25%,", "other", "75%"] in rows
+    assert ["the", "other", "11", "findings", "net", "100%"] in rows
     assert ["net", "22.0", "measured"] in rows
-    assert ["headroom", "320.9"] in [row[:2] for row in rows]  # 540 / 1.5 - 2,346 s
+    assert "you can add 320.9 minutes" in text  # 540 / 1.5 - 2,346 s
 
 
 @pytest.mark.parametrize(

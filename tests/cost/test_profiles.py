@@ -74,7 +74,7 @@ def test_published_figures_are_not_called_measured(folder):
     assert shown["basis"]["measured"] == 0 and shown["basis"]["published"] > 0.8
     assert not any(line["measured"] for line in shown["lines"])
     text = command("plan", folder.spec()).stdout
-    assert "% published" in text and "measured" not in text
+    assert "% on timings that others published" in text and "your own calibration" not in text
 
 
 SOURCE = "def build(*_):\n    return 1\n"

@@ -71,7 +71,7 @@ def test_real_studies_replace_the_phantom_and_leave_the_plan_s_hash_alone(team):
     shutil.rmtree(data / "test_series" / next(iter(labels)))
     assert locked(team, "--data", data)["whole"].input_size.real_studies == 3
     assert (team.plan().sha256, fingerprints(team)) == before
-    assert "measured on 3 studies" in command("plan", team.spec_path).output
+    assert "measured on 3 studies" in command("plan", team.spec_path, "--detail").output
     team.train(seed=1).train_locator(seed=0)
     assert locked(team)["whole"].input_size.real_studies == 3, "new weights do the same work"
 

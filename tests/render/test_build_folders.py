@@ -23,7 +23,7 @@ def test_a_build_needs_no_weights_and_says_what_is_unpinned(folder):
     assert result.exit_code == 0
     assert set(contents(folder.output / "my-spec")) == {"kernel.py", "kernel-metadata.json", "plan.json"}
     assert "1 family, 2 members, 1 decode group" in result.stdout
-    assert result.stderr == "note: unpinned until `kneec lock`: alpha/0-1\n"
+    assert result.stderr == "note: run `kneec lock` to check and pin the weights of alpha\n"
     assert built_specs(folder.output) == {"my-spec": folder.spec_path}
 
 

@@ -73,7 +73,7 @@ def test_leaving_a_family_out_of_nested_blends_and_own_rosters(tmp_path, oof):
     family = with_it["families"][2]
     assert family["leave_one_out"] == close(without["primary"] - with_it["primary"])
     assert family["alone_in"] == ["ACL"]
-    assert "f2 stays in ACL" in run("score", whole).stdout
+    assert "What f2 adds leaves out ACL" in run("score", whole).stdout
 
 
 def test_a_family_and_its_bare_file_are_tried_in_another_spec(tmp_path, oof):
@@ -111,10 +111,11 @@ def test_a_finding_with_one_class_is_named_and_left_out(tmp_path, oof):
     del before["MCL"]
     after = run_json("score", "f0")["specs"][0]["references"]["gpt"]
     assert after == {"findings": before, "macro": close(np.mean(list(before.values())))}
-    counts = "{:,} positive, {:,} negative, {} skipped".format(
+    counts = "{:,} positive, {:,} negative and {} skipped".format(
         *np.sum([labels > 0.5, labels < 0.5, labels == 0.5], (1, 2))
     )
-    assert f"gpt: {counts} labels; left out, with one class: MCL" in run("score", "f0").stdout
+    assert "Left out MCL, where gpt has labels of only one class" in run("score", "f0").stdout
+    assert f"gpt has {counts} labels" in run("score", "f0", "--detail").stdout
     set_values(tmp_path / "labels/gpt.csv", 0 * labels)
     assert "no finding has both" in refusal("score", "f0", "--reference", "gpt")
 

@@ -31,7 +31,9 @@ def test_the_others_weights_are_normalised_without_a_specialist(folder):
         "families: [alpha, beta, menisci]\nreducer: prob\nweights: {alpha: 1, beta: 3, menisci: 4}"
     )
     assert plan.families[-1].findings == tuple(MENISCI)
-    assert "; predicts Lateral Meniscus, Medial Meniscus" in command("plan", folder.spec_path).stdout
+    assert (
+        "; predicts Lateral Meniscus, Medial Meniscus" in command("plan", folder.spec_path, "--detail").stdout
+    )
     assert family_weights(plan, "ACL") == {"alpha": 1 / 4, "beta": 3 / 4}
     assert family_weights(plan, MENISCI[0]) == {"alpha": 1 / 8, "beta": 3 / 8, "menisci": 1 / 2}
 

@@ -93,7 +93,7 @@ def test_a_damaged_record_stops_only_verify_and_is_kept(verified, plans):
 def test_plan_and_a_dry_run_say_which_families_are_verified(verified):
     verified.family("other")
     spec = verified.root / "entry.yaml"
-    assert "verified  net; not other" in command("plan", spec).stdout
+    assert "Verified: net; not other" in command("plan", spec).stdout
     assert "verified net; not other" in command("push", spec, "--dry-run").stdout
     shown = json.loads(command("push", spec, "--dry-run", "--format", "json").stdout)
     assert shown["verification"]["net"] == {"verified": True, "reason": None}

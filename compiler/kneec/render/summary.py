@@ -1,10 +1,25 @@
-"""A plan in words, for the top of the kernel and for `kneec plan`."""
+"""Describes a plan in words, for the comment at the top of the kernel and for the terminal."""
 
 from kneec.base.text import counted
+from kneec.cost.basis import BasisShares
 from kneec_runtime.plan import Blend, BuiltinModel, Family, Group, Plan
+
+_TIMING_SOURCES = {
+    "measured": "your own calibration",
+    "published": "timings that others published",
+    "estimated": "rough estimates",
+}
+
+
+def describe_timings(shares: BasisShares) -> str:
+    """A sentence that says how far a run time can be trusted."""
+    percents = {_TIMING_SOURCES[basis]: round(100 * share) for basis, share in shares.items()}
+    parts = [f"{percent}% on {source}" for source, percent in percents.items() if percent]
+    return f"The run time rests {' and '.join(parts) or 'on rough estimates'}."
 
 
 def headline(plan: Plan) -> str:
+    """Counts the plan's families, members, decode groups and learned steps."""
     families, members = (
         counted(len(plan.families), "family", "families"),
         counted(len(plan.members), "member"),
@@ -14,13 +29,13 @@ def headline(plan: Plan) -> str:
 
 
 def unpinned_note(plan: Plan) -> str | None:
+    """Names the members whose checkpoints have no hash in the lock, if there are any."""
     unpinned = set(plan.unpinned)
     names = []
     for family in plan.steps_and_families:
         own = [member.name for member in family.members if member.name in unpinned]
-        is_range = len(own) == len(family.members) > 1 and own[-1] == f"{family.name}/{len(own) - 1}"
-        names += [f"{family.name}/0-{len(own) - 1}"] if is_range else own
-    return f"unpinned until `kneec lock`: {', '.join(names)}" if names else None
+        names += [family.name] if len(own) == len(family.members) else own
+    return f"run `kneec lock` to check and pin the weights of {', '.join(names)}" if names else None
 
 
 def describe_group(group: Group) -> str:
@@ -69,11 +84,19 @@ def _weights(weights: tuple[float, ...]) -> str:
 
 
 def summary_lines(plan: Plan) -> list[str]:
+    """The description of the plan that opens the kernel's script."""
     return [
         f"{plan.name}: {headline(plan)}; task: {plan.task.kind}",
         f"plan {plan.sha256}",
         *plan.warnings,
         *filter(None, [unpinned_note(plan)]),
+        *component_lines(plan),
+    ]
+
+
+def component_lines(plan: Plan) -> list[str]:
+    """A line for each input, family and blend of the plan."""
+    return [
         *(f"input   {group.name}: {describe_group(group)}" for group in plan.all_groups),
         *(f"family  {family.name}: {describe_family(family)}" for family in plan.families),
         *(f"blend   {describe_blend(blend)}" for blend in plan.blends),

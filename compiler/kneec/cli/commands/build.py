@@ -31,8 +31,9 @@ def command(specs: tuple[Path, ...], output: Path, force: bool) -> None:
     """
     for built in build(*specs, output=output, force=force):
         plan, cost = built.plan, built.cost
-        minutes = f"{cost.total:.1f} planned minutes of {plan.cap:g} ({cost.slow:.1f} on a slow day)"
-        click.echo("; ".join([f"{output / plan.name}: {headline(plan)}", minutes, *plan.warnings]))
+        click.echo(f"Wrote {output / plan.name}, with {headline(plan)}.")
+        minutes = f"{cost.total:.1f} of the {plan.cap:g} minutes allowed, or {cost.slow:.1f} on a slow day"
+        click.echo("\n".join([f"It should take {minutes}.", *plan.warnings]))
         if unpinned := unpinned_note(plan):
             note(f"note: {unpinned}")
         if unlisted := [f.name for f in plan.families if built.spec.catalog.awaits_manifest(f.name)]:

@@ -5,7 +5,7 @@ import click
 
 from kneec.cli.bank_options import catalog_option, reference_option, resamples_option, seed_option
 from kneec.cli.fast_sort import import_numpy_with_fast_sort
-from kneec.cli.options import echo_json, find_catalog, format_option, note
+from kneec.cli.options import detail_option, echo_json, find_catalog, format_option, note
 
 
 @click.command("score")
@@ -33,8 +33,11 @@ from kneec.cli.options import echo_json, find_catalog, format_option, note
 )
 @resamples_option
 @seed_option
+@detail_option
 @format_option()
-def command(targets: tuple[str, ...], catalog: Path | None, output_format: str, **options: Any) -> None:
+def command(
+    targets: tuple[str, ...], catalog: Path | None, detail: bool, output_format: str, **options: Any
+) -> None:
     """Score ensembles on their OOF predictions, without running any model.
 
     Use it to compare specs, or to judge a new model. Each SPEC can also be a family's name or a file of
@@ -62,4 +65,4 @@ def command(targets: tuple[str, ...], catalog: Path | None, output_format: str, 
     if output_format == "json":
         echo_json(scorecard_json(card))
     else:
-        print_scorecard(card)
+        print_scorecard(card, detail=detail)

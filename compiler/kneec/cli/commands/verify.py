@@ -14,15 +14,25 @@ from kneec.workflows.verify.verifying import MAX_STUDIES, STUDIES, TOLERANCE, ve
 
 @click.command("verify")
 @click.argument("path", metavar="SPEC", type=PATH)
-@click.option("--data", type=PATH, help="The competition's folder. It needs only some of the studies.")
-@click.option("--kaggle", is_flag=True, help="Run on Kaggle. Spends GPU quota, but no submission.")
+@click.option(
+    "--data",
+    type=PATH,
+    help="Run on this machine, with the competition's data in this folder. It needs only some of the "
+    "studies.",
+)
+@click.option("--kaggle", is_flag=True, help="Run on Kaggle. This spends GPU quota, but no submission.")
 @click.option(
     "--studies",
     type=click.IntRange(1, MAX_STUDIES),
-    help=f"How many studies to compare for each table; default: {STUDIES}, and twice that for ranks.",
+    help=f" Compare this many studies for each table. The default is {STUDIES}, and twice that for a "
+    "table of ranks.",
 )
 @click.option(
-    "--family", "families", metavar="FAMILY", multiple=True, help="Verify only this one. Repeatable."
+    "--family",
+    "families",
+    metavar="FAMILY",
+    multiple=True,
+    help="Verify only this family. You can repeat this option.",
 )
 @click.option(
     "--against",
@@ -30,24 +40,28 @@ from kneec.workflows.verify.verifying import MAX_STUDIES, STUDIES, TOLERANCE, ve
     metavar="TABLE",
     type=PATH,
     multiple=True,
-    help="Compare with your own script's predictions. Repeatable, with --as for each.",
+    help="Compare with this table of your own script's predictions instead of the OOF tables. You can "
+    "repeat this option, with one --as for each.",
 )
 @click.option(
     "--as",
     "subjects",
     metavar="NAME",
     multiple=True,
-    help=f"Whose predictions TABLE holds: a family, a member such as net/0, or by default `{SUBMISSION}`.",
+    help=" Say whose predictions the --against table holds: a family's, or a member's such as net/0. The "
+    f"default is `{SUBMISSION}`, the whole ensemble.",
 )
 @click.option(
-    "--columns", metavar="PATTERN", help="Which columns of TABLE to read, such as 'pred_{finding}'."
+    "--columns",
+    metavar="PATTERN",
+    help="Read these columns of the --against table, such as 'pred_{finding}'.",
 )
 @click.option(
     "--tolerance",
     type=click.FloatRange(0, 0.1),
     default=TOLERANCE,
     show_default=True,
-    help="The largest difference in a probability that passes.",
+    help="Accept a difference of up to this much in a probability.",
 )
 @detail_option
 @devices_option
@@ -68,8 +82,10 @@ def command(
 ) -> None:
     """Check that the kernel reproduces the predictions that you scored.
 
-    It runs a few studies, each with the member that held it out, and compares them with each family's OOF
-    table. It exits 1 unless all match. Passes are recorded beside the catalog; commit that file.
+    Run it once you have brought a model, to catch any difference from your own inference code. It
+    predicts a few studies, each with the member that held it out, and compares the results with each
+    family's OOF table. The exit status is 1 unless all of them match. Passes are recorded in a file
+    beside the catalog, which you should commit.
 
     \b
     Examples:

@@ -1,4 +1,4 @@
-"""What the commands that read the OOF bank show alike."""
+"""Output that `score`, `select` and `report` share."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,13 +10,18 @@ from kneec.oof.scoring.measures import Basis
 from kneec.oof.scoring.wording import SYNTHETIC, basis_lines
 
 
-def heading(basis: Basis, fold: int | None = None) -> list[str]:
-    return [SYNTHETIC] * basis.synthetic + basis_lines(basis, fold)
+def heading(basis: Basis) -> list[str]:
+    return data_lines(basis, detail=True)
+
+
+def data_lines(basis: Basis, fold: int | None = None, *, detail: bool) -> list[str]:
+    """The sentences that say what data the scores were computed on."""
+    return basis_lines(basis, fold, detail=detail) + [f"{SYNTHETIC}."] * basis.synthetic
 
 
 @contextmanager
 def search_progress() -> Iterator[Callable[[int, int], None]]:
-    """A bar on a terminal, which is gone afterwards."""
+    """Shows the search's progress on a terminal. Yields a function that takes the done and total counts."""
     out = console(stderr=True)
     columns = ("searching", BarColumn(), MofNCompleteColumn())
     with Progress(*columns, console=out, transient=True, disable=not out.is_terminal) as bar:

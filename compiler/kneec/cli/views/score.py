@@ -1,4 +1,4 @@
-"""A scorecard, as tables and as JSON."""
+"""The output of `kneec score`, as text and as JSON."""
 
 from dataclasses import asdict
 
@@ -6,12 +6,13 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from kneec.base.errors import printable
-from kneec.cli.views.bank import heading
+from kneec.cli.views.bank import data_lines
 from kneec.cli.views.tables import console, table
 from kneec.oof.scoring.scorecard import Scorecard, Scored
 from kneec.oof.scoring.wording import number
 
 _MAX_COLUMNS = 6
+_MAX_SPECS_WITH_FAMILIES = 2
 
 
 def scorecard_json(card: Scorecard) -> dict[str, object]:
@@ -40,34 +41,34 @@ def scorecard_json(card: Scorecard) -> dict[str, object]:
     }
 
 
-def print_scorecard(card: Scorecard) -> None:
-    out = console()
-    out.print(*heading(card.basis, card.fold), sep="\n", soft_wrap=True)
-    parts: list[RenderableType] = ["", _summary(card)]
-    at_once = max(_MAX_COLUMNS // len(card.basis.labels), 1)
-    for start in range(0, len(card.specs), at_once):
-        parts += ["", _findings(card.specs[start : start + at_once])]
-    lone = [spec for spec in card.specs if len(spec.families) == 1]
-    for spec in card.specs:
-        if len(spec.families) > 1:
-            parts += ["", *_families(f"in {spec.name}", [spec], card.against or "the rest")]
-    if lone and card.against:
-        parts += ["", *_families(f"in, or added to, {card.against}", lone, card.against)]
+def print_scorecard(card: Scorecard, *, detail: bool) -> None:
+    """Prints the scores first, then what each family adds. `detail` adds the AUC of every finding."""
+    parts: list[RenderableType] = []
     if card.contrasts:
-        parts += ["", *(printable(f"{each.sum} = {each.interval}") for each in card.contrasts)]
-        parts.append(
-            "  95% paired bootstrap over studies, with the rosters and the trained models held fixed"
-        )
-    out.print(*parts, sep="\n")
-
-
-def _summary(card: Scorecard) -> Table:
-    names = list(card.basis.labels)
-    summary = table("", ">primary, pooled", ">mean of fold AUCs", *(f">{name}" for name in names), "")
+        parts += [printable(f"{each.sum} = {each.interval}") for each in card.contrasts]
+        parts += ["The brackets hold a 95% interval, from a paired bootstrap over the studies.", ""]
+    parts += [_summary(card, detail=detail), "", *data_lines(card.basis, card.fold, detail=detail)]
     for spec in card.specs:
-        remarks = ["fitted: selected on these studies"] * spec.fitted
-        remarks += [f"only {', '.join(spec.own_findings)}"] if spec.own_findings else []
-        remarks += [f"without {setting}" for setting in spec.unmeasured]
+        if len(spec.families) > 1 and (detail or len(card.specs) <= _MAX_SPECS_WITH_FAMILIES):
+            parts += ["", *_families(f"family in {spec.name}", [spec], card.against or "the rest")]
+    if card.against and (single := [spec for spec in card.specs if len(spec.families) == 1]):
+        parts += ["", *_families(f"as part of {card.against}", single, card.against)]
+    if detail:
+        at_once = max(_MAX_COLUMNS // len(card.basis.labels), 1)
+        for start in range(0, len(card.specs), at_once):
+            parts += ["", _findings(card.specs[start : start + at_once])]
+    else:
+        parts += ["", "Add --detail to see the score for each finding and for each set of labels."]
+    console().print(*parts, sep="\n")
+
+
+def _summary(card: Scorecard, *, detail: bool) -> Table:
+    names = list(card.basis.labels) if detail else []
+    summary = table("", ">score", ">mean over folds", *(f">{name}" for name in names), "")
+    for spec in card.specs:
+        remarks = ["optimistic: it was selected on these studies"] * spec.fitted
+        remarks += [f"scored on only {', '.join(spec.own_findings)}"] if spec.own_findings else []
+        remarks += [f"scored without {setting}" for setting in spec.unmeasured]
         summary.add_row(
             printable(spec.name),
             number(spec.score.primary),
@@ -87,20 +88,15 @@ def _findings(specs: list[Scored]) -> Table:
 
 
 def _families(title: str, specs: list[Scored], other: str) -> list[RenderableType]:
-    headers = (">standalone", f">rank correlation\nwith {printable(other)}", ">change\nwithout it")
-    rows = table(f"family\n{printable(title)}", *headers, ">pairs\nfixed", ">pairs\nbroken")
+    """A table of what each family adds to an ensemble, with any remarks below it."""
+    correlation = f">correlation with {printable(other)}"
+    rows = table(printable(title), ">score alone", correlation, ">score it adds")
     remarks: list[RenderableType] = []
     for family in (family for spec in specs for family in spec.families):
-        rows.add_row(
-            printable(family.name),
-            number(family.standalone),
-            number(family.correlation, ".3f"),
-            number(family.leave_one_out, "+.4f"),
-            number(family.mends, ",.0f"),
-            number(family.breaks, ",.0f"),
-        )
+        gain = None if family.leave_one_out is None else -family.leave_one_out
+        cells = number(family.standalone), number(family.correlation, ".3f"), number(gain, "+z.4f")
+        rows.add_row(printable(family.name), *cells)
         if family.alone_in:
-            remarks.append(
-                printable(f"  {family.name} stays in {', '.join(family.alone_in)}, where it is alone")
-            )
+            findings = printable(", ".join(family.alone_in))
+            remarks.append(f"What {family.name} adds leaves out {findings}, which no other family predicts.")
     return [rows, *remarks]

@@ -1,29 +1,38 @@
-"""What every output about the OOF bank says first, and how it writes its numbers."""
+"""The sentences that say what OOF scores were computed on, shared by the terminal and the report."""
 
 from collections import defaultdict
 
 from kneec.base.errors import printable
+from kneec.base.text import counted
 from kneec.oof.scoring.measures import Basis
 
-SYNTHETIC = "SYNTHETIC: this bank is made up, and its scores say nothing of any real model"
+SYNTHETIC = "SYNTHETIC: this example data is made up, so its scores say nothing about real models"
 
 
 def number(value: float | None, form: str = ".4f") -> str:
     return "-" if value is None else format(value, form)
 
 
-def basis_lines(basis: Basis, fold: int | None = None) -> list[str]:
+def basis_lines(basis: Basis, fold: int | None = None, *, detail: bool = True) -> list[str]:
+    """Says which studies and labels the scores use, and what they leave out. `detail` adds label counts."""
     scope = "" if fold is None else f" of fold {fold}"
-    primary = f"primary score: the mean macro AUC against {', '.join(basis.primary)}"
-    lines = [f"{basis.studies:,} shared studies{scope}; {primary}"]
-    losers = defaultdict(list)
+    references = f"{'averaged over' if len(basis.primary) > 1 else 'against'} {', '.join(basis.primary)}"
+    lines = [f"Scores are macro AUC on {basis.studies:,} studies{scope}, {references}."]
+    tables_by_loss = defaultdict(list)
     for name, lost in basis.lost.items():
-        losers[lost].append(name)
-    lines += [f"  {lost:,} studies lost from {', '.join(names)}" for lost, names in sorted(losers.items())]
+        tables_by_loss[lost].append(name)
+    lines += [
+        f"Left out {counted(lost, 'study', 'studies')} of {', '.join(names)}, which another table lacks."
+        for lost, names in sorted(tables_by_loss.items())
+    ]
     for name, counts in basis.labels.items():
-        left_out = f"; left out, with one class: {', '.join(counts.one_class)}" if counts.one_class else ""
-        lines.append(
-            f"  {name}: {counts.positive:,} positive, {counts.negative:,} negative, "
-            f"{counts.skipped:,} skipped labels{left_out}"
-        )
+        if detail:
+            lines.append(
+                f"{name} has {counts.positive:,} positive, {counts.negative:,} negative and "
+                f"{counts.skipped:,} skipped labels."
+            )
+        if counts.one_class:
+            lines.append(
+                f"Left out {', '.join(counts.one_class)}, where {name} has labels of only one class."
+            )
     return list(map(printable, lines))
