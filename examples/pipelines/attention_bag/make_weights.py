@@ -21,14 +21,27 @@ class TrainingNet(BagNet):
         return loss + F.cross_entropy(self.plane_head(self.tokens(windows).mean(1)), planes)
 
 
+def noise(side, size):
+    return F.interpolate(255 * torch.rand(1, 3, side, side), size).byte()
+
+
+def damp_residual_branches(model):
+    """A deep network with random weights amplifies rounding errors, as a trained one does not."""
+    for block in model.modules():
+        if getattr(block, "has_skip", False):
+            *_, last = (layer for layer in block.modules() if isinstance(layer, torch.nn.BatchNorm2d))
+            torch.nn.init.constant_(last.weight, 0.1)
+
+
 config = load_config()
 (ROOT / "weights").mkdir(exist_ok=True)
 for fold in range(config["folds"]):
     torch.manual_seed(fold)
     model = TrainingNet(config)
+    damp_residual_branches(model)
     ema = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(0.9))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
-    bags = [F.interpolate(255 * torch.rand(4, 3, 12, 12), config["size"]).byte() for _ in range(2)]
+    bags = [torch.cat([noise(side, config["size"]) for side in (2, 8, 24, 64)]) for _ in range(2)]
     for bag in bags:
         optimizer.zero_grad()
         model(bag).backward()
