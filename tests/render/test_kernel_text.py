@@ -68,7 +68,7 @@ def test_users_text_stays_text(folder):
         assert values(script)[0] == odd
 
 
-def test_a_kernel_past_the_limit_is_refused(folder):
+def test_a_large_kernel_compresses_its_runtime_and_one_past_the_limit_is_refused(folder):
     def build_with(padding):
         (folder.path / "big.py").write_text(PLUGIN + "#" * padding)
         folder.family(encoder=None, head=None, model="big.py:build", seconds_per_study=1).spec()
@@ -76,7 +76,12 @@ def test_a_kernel_past_the_limit_is_refused(folder):
 
     kernel = folder.output / "my-spec" / "kernel.py"
     assert build_with(0).exit_code == 0
-    room = KERNEL_LIMIT - 1 - kernel.stat().st_size
+    readable = kernel.read_text()
+    assert "def run_kernel" in readable
+    padding = 650_000  # about the room that version 0.1.0 left
+    assert build_with(padding).exit_code == 0
+    assert "def run_kernel" not in kernel.read_text() and values(kernel.read_text())[1] == values(readable)[1]
+    room = padding + KERNEL_LIMIT - 1 - kernel.stat().st_size
     assert build_with(room).exit_code == 0
     refused = build_with(room + 1)
     assert (refused.exit_code, kernel.stat().st_size) == (1, 899_999)

@@ -1,7 +1,9 @@
 """Renders the kernel script and its metadata."""
 
+import base64
 import json
 import os
+import zlib
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,7 @@ import kneec_runtime
 import kneec_templates
 from kneec.base.errors import CheckError, printable
 from kneec.render.summary import summary_lines
-from kneec_runtime.plan import Plan
+from kneec_runtime.plan import Plan, digest
 from kneec_runtime.plan.code import WITHOUT_CONTENTS, code_archive
 
 KERNEL, METADATA, PLAN = "kernel.py", "kernel-metadata.json", "plan.json"
@@ -18,6 +20,8 @@ KERNEL_LIMIT = 900_000
 SIGNATURE = "# A Kaggle kernel written by kneec."
 """The first line of every kernel, by which kneec recognises one that any of its versions wrote."""
 UNKNOWN_OWNER = "INSERT_OWNER_HERE"
+_MAX_COMPRESSED_SHARE = 0.42
+"""An upper bound on the size of the compressed runtime, as a share of its source files."""
 _TEMPLATE = Path(kneec_templates.__file__).with_name("kernel.py.j2")
 
 
@@ -44,9 +48,17 @@ def render_kernel(plan: Plan) -> str:
         keep_trailing_newline=True,
     )
     environment.filters.update(comment=printable, literal=_literal)
-    script = environment.get_template(_TEMPLATE.name).render(**_plan_texts(plan), runtime=_runtime_sources())
-    # Kaggle's client opens the script in the locale's encoding. Inside a literal the escapes are exact.
-    script = script.encode("ascii", "backslashreplace").decode()
+    template, texts = environment.get_template(_TEMPLATE.name), _plan_texts(plan, plan.sha256)
+    sources = {name: file.read_text(encoding="utf-8") for name, file in _runtime_files().items()}
+
+    def script_with(runtime: dict[str, str], compressed_runtime: str = "") -> str:
+        text = template.render(**texts, runtime=runtime, compressed_runtime=compressed_runtime)
+        # Kaggle's client opens the script in the locale's encoding. Inside a literal the escapes are exact.
+        return text.encode("ascii", "backslashreplace").decode()
+
+    script = script_with(sources)
+    if len(script) >= KERNEL_LIMIT:  # The runtime stays readable unless the plan needs its room.
+        script = script_with({}, _compressed(sources))
     if len(script) >= KERNEL_LIMIT:
         raise CheckError(
             f"{plan.name}'s kernel would be {len(script):,} bytes, but the limit is {KERNEL_LIMIT:,}",
@@ -63,13 +75,14 @@ def check_kernel_size(plan: Plan) -> None:
 
 @cache
 def runtime_size_bound() -> int:
-    """Returns an upper bound on the bytes that the template and the runtime add to every kernel."""
-    return _TEMPLATE.stat().st_size + _size_bound(_runtime_sources())
+    """Returns an upper bound on the bytes that the template and the compressed runtime add to a kernel."""
+    source_bytes = sum(file.stat().st_size for file in _runtime_files().values())
+    return _TEMPLATE.stat().st_size + int(_MAX_COMPRESSED_SHARE * source_bytes)
 
 
 def plan_size_bound(plan: Plan) -> int:
     """Returns an upper bound on the bytes that a plan adds to its kernel."""
-    return _size_bound(_plan_texts(plan))
+    return _size_bound(_plan_texts(plan, plan_hash=digest("")))  # Any hash has the same length.
 
 
 def _size_bound(texts: dict[str, Any]) -> int:
@@ -82,9 +95,9 @@ def _size_bound(texts: dict[str, Any]) -> int:
     return len(dumped) + dumped.count("'")
 
 
-def _plan_texts(plan: Plan) -> dict[str, Any]:
+def _plan_texts(plan: Plan, plan_hash: str) -> dict[str, Any]:
     return {
-        "summary": summary_lines(plan),
+        "summary": summary_lines(plan, plan_hash),
         "code": code_archive(() if plan.code_archive else plan.plugins),
         "plan_json": plan.model_dump_json(context=WITHOUT_CONTENTS)
         .replace('{"name":', '\n{"name":')
@@ -122,15 +135,19 @@ def _literal(text: str) -> str:
     return f"'''\\\n{escaped.removesuffix(chr(10))}\n'''"
 
 
-def _runtime_sources() -> dict[str, str]:
+def _runtime_files() -> dict[str, Path]:
+    """Returns the runtime's source files by their path in a kernel, which leaves out `local/`."""
     package = Path(kneec_runtime.__file__).parent
-    sources = {}
-    # Walked by hand, because `rglob` and `relative_to` take longer than reading the files.
+    files: dict[str, Path] = {}
+    # Walked by hand, because `rglob` and a `relative_to` for each file take several times as long.
     for folder, subfolders, names in os.walk(package):
-        subfolders[:] = [name for name in subfolders if name != "__pycache__"]
         path = Path(folder)
+        left_out = ("__pycache__", "local") if path == package else ("__pycache__",)
+        subfolders[:] = [name for name in subfolders if name not in left_out]
         prefix = path.relative_to(package.parent).as_posix()
-        for name in names:
-            if name.endswith(".py") and not f"{prefix}/".startswith(f"{package.name}/local/"):
-                sources[f"{prefix}/{name}"] = (path / name).read_text(encoding="utf-8")
-    return dict(sorted(sources.items()))
+        files |= {f"{prefix}/{name}": path / name for name in names if name.endswith(".py")}
+    return dict(sorted(files.items()))
+
+
+def _compressed(sources: dict[str, str]) -> str:
+    return base64.encodebytes(zlib.compress(json.dumps(sources).encode())).decode()

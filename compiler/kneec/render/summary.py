@@ -83,11 +83,11 @@ def _weights(weights: tuple[float, ...]) -> str:
     return f"{low:.3g}" if low == high else f"{low:.3g}-{high:.3g} by finding"
 
 
-def summary_lines(plan: Plan) -> list[str]:
+def summary_lines(plan: Plan, plan_hash: str) -> list[str]:
     """The description of the plan that opens the kernel's script."""
     return [
         f"{plan.name}: {headline(plan)}; task: {plan.task.kind}",
-        f"plan {plan.sha256}",
+        f"plan {plan_hash}",
         *plan.warnings,
         *filter(None, [unpinned_note(plan)]),
         *component_lines(plan),
