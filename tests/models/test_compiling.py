@@ -108,3 +108,12 @@ def test_the_fused_form_really_compiles_to_the_same_features():
         found = Stage(block, half=False).fusable.run(maps, compiled=True)
     torch.compiler.reset()
     torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-4)
+
+
+def test_a_failure_of_the_backend_is_reported_by_its_cause():
+    def backend(_graph, _inputs):
+        raise OSError("no C compiler was found")
+
+    with pytest.raises(Exception, match="backend") as failure:
+        torch.compile(lambda values: values + 1, backend=backend)(torch.ones(1))
+    assert compiler.first_line(failure.value) == "no C compiler was found"

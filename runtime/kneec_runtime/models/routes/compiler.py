@@ -50,6 +50,8 @@ def time_limit(eager_seconds: float) -> float:
 
 
 def first_line(error: Exception) -> str:
+    # When a backend fails, torch's first line names only the backend, and the cause is in this attribute.
+    error = getattr(error, "inner_exception", error)
     return (str(error).strip() or type(error).__name__).splitlines()[0][:200]
 
 
