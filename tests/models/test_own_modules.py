@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 import torch
 
+from kneec.cost.charges import family_charges
+from kneec.spec.catalog import built_in_profile
 from kneec_runtime.errors import PluginError
+from kneec_runtime.local.inspection import inspect_family
 from kneec_runtime.models.encoders import sharing
 from kneec_runtime.models.encoders.encoder import Stage
 from kneec_runtime.models.routes import ladder
@@ -278,3 +281,55 @@ def test_the_plan_and_not_the_first_study_says_how_much_work_is_ahead(length, mo
     plan = arrays_plan(own_family(RESNET), tmp_path, measured=measured)
     small.Lane(plan, small.paths(plan, tmp_path), small.device(**GPU_LIKE), studies=100).predict(bag(length))
     assert asked == [20 * 100]
+
+
+def locked(plan, folder):
+    (tested,) = plan.families
+    found = inspect_family(plan, tested, small.paths(plan, folder))
+    members = tuple(changed(member, stages=found.stages[member.name]) for member in tested.members)
+    return changed(tested, compute=found.compute, members=members)
+
+
+def charged(tested, amount):
+    profile = built_in_profile()
+    charges = family_charges(tested, small.plan(tested).group_of(tested), profile)
+    return sum(getattr(charge, amount) for charge in charges.values())
+
+
+def test_the_lock_and_the_price_know_of_shared_stages_and_the_fp16_copy(tmp_path):
+    folds = own_family(RESNET, parts=[part("a.pt"), part("b.pt")])
+    tested = locked(frozen_up_to_layer2(tmp_path, folds), tmp_path)
+    assert [one == other for one, other in zip(*(m.stages for m in tested.members), strict=True)] == [
+        True
+    ] * 3 + [False] * 3
+    work, plain = tested.found_encoders, changed(tested, route="autocast")
+    assert sum(work.stage_shares) == pytest.approx(1, abs=0.01)
+    assert charged(tested, "images") == pytest.approx(
+        charged(plain, "images") * (1 - sum(work.stage_shares[:3]) / 2)
+    )
+    copies = sum(work.stage_parameters) + sum(work.stage_parameters[3:])
+    assert charged(tested, "weight_bytes") - charged(plain, "weight_bytes") == 2 * copies
+
+
+def test_the_lock_shares_nothing_that_follows_a_folds_own_layer(tmp_path):
+    folds = own_family(RESNET, "net(x + self.out.bias[0])", parts=[part("a.pt"), part("b.pt")])
+    one, other = (m.stages for m in locked(frozen_up_to_layer2(tmp_path, folds), tmp_path).members)
+    assert len(one) == 6 and not set(one) & set(other)
+
+
+def test_the_lock_lists_no_encoder_that_a_lane_would_leave_untouched(tmp_path):
+    plan = small.plan(own_family(RESNET, **UNSUITABLE["has hooks"]))
+    small.stand_ins(plan, tmp_path)
+    tested = locked(plan, tmp_path)
+    assert tested.found_encoders is None and len(tested.members[0].stages) == 1
+
+
+def test_a_study_too_large_for_memory_fails_alone_and_the_batches_stay(tmp_path):
+    definitions = "def fits(x):\n    if len(x) > 8:\n        raise torch.OutOfMemoryError\n    return x"
+    plan = arrays_plan(own_family(RESNET, "net(fits(x))", definitions=definitions), tmp_path)
+    lane = small.lane(plan, tmp_path)
+    lane.predict(bag(8))
+    with pytest.raises(PluginError, match="out of memory"):
+        lane.predict(bag(9))
+    assert_right(plan, lane, tmp_path, bag(7))
+    assert (lane.routes["net/0"].route, lane.routes["net/0"].batch_size) == ("eager", 4)

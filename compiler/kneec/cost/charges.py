@@ -16,7 +16,7 @@ from kneec.cost.sharing import Charge, Charges, Compilation
 from kneec.spec.profile_schema import Profile, encoder_key
 from kneec_runtime.plan import BuiltinModel, Compute, Family, Group
 from kneec_runtime.plan.host import assumed_lane_seconds
-from kneec_runtime.plan.routes import even_batch_size, padded_images
+from kneec_runtime.plan.routes import KEPT_BYTES_LIMIT, even_batch_size, padded_images
 
 _HEAD_BYTES = 13_000_000  # token_attention, the largest
 _KeyedCharges = Iterator[tuple[Hashable, Charge]]
@@ -62,6 +62,10 @@ def _loading(family: Family, group: Group, compute: Compute, profile: Profile) -
     values = batch * compute.activation_values + family.images(group.input) * 3 * family.resolution**2
     if study := family.measured:
         values = study.peak_values
+    # Where members part ways, the last output that they share is kept for all of a study's images.
+    firsts, wholes = ({member.stages[:depth] for member in family.members} for depth in (1, None))
+    if len(firsts) < len(wholes):
+        values += min(family.images(group.input) * compute.activation_values, KEPT_BYTES_LIMIT // 4)
     yield (
         family.name,
         Charge(
@@ -89,11 +93,10 @@ def _encoding(family: Family, group: Group, compute: Compute, profile: Profile) 
 
     stage_seconds = modelled_stage_seconds(family, compute, profile)
     seconds, basis = seconds_per_image(family, sum(stage_seconds), profile)
-    value_bytes = 2 if cuda and has_half_weights(family) else 4
     images = padded_images(family, group.input, cuda=cuda)
     inputs = (family.images_key, family.route)
-    for identities, share, parameters in _stages(family, compute, stage_seconds):
-        held, passes = Charge(name, weight_bytes=parameters * value_bytes), images * share
+    for identities, share, weight_bytes in _stages(family, compute, stage_seconds, cuda=cuda):
+        held, passes = Charge(name, weight_bytes=weight_bytes), images * share
         run = Charge(name, basis, compilation, lane_seconds=passes * seconds, images=passes)
         for weights in identities:
             yield ("weights", weights, family.route), held
@@ -114,7 +117,8 @@ def _compilation(family: Family, group: Group, profile: Profile) -> tuple[Compil
     timing, cuda = encoder_timing(family, profile), profile.device == "cuda"
     route = family.pinned_route
     is_certain = (route or timed_route(timing)) == "compiled"
-    if not (is_certain or (route is None and cuda and isinstance(family.model, BuiltinModel))):
+    has_encoder = isinstance(family.model, BuiltinModel) or family.found_encoders
+    if not (is_certain or (route is None and cuda and has_encoder)):
         return None, False
     key = ("compile", encoder_key(family), even_batch_size(family, group.input, cuda=cuda))
     if timing and timing.compile_seconds is not None:
@@ -123,16 +127,21 @@ def _compilation(family: Family, group: Group, profile: Profile) -> tuple[Compil
 
 
 def _stages(
-    family: Family, compute: Compute, seconds: list[float]
+    family: Family, compute: Compute, seconds: list[float], *, cuda: bool
 ) -> Iterator[tuple[Iterable[Hashable], float, int]]:
-    """Yields each encoder stage's identity in every member, its share of the time, and its
-    parameter count.
-    """
+    """Yields each encoder stage's identity in every member, its share of the time, and its bytes."""
+    value_bytes = 2 if cuda and has_half_weights(family) else 4
+    sizes = [value_bytes * parameters for parameters in compute.stage_parameters]
     total = sum(seconds)
     shares = [time / total if total else 1 / len(seconds) for time in seconds]
+    if found := family.found_encoders:
+        # The whole module stays in fp32, beside the rewritten copies of its encoders.
+        padding = found.padding if cuda and family.takes_arrays else 1
+        shares = [*(share * padding for share in found.stage_shares), max(1 - sum(found.stage_shares), 0)]
+        sizes = [*((2 if cuda else 4) * parameters for parameters in found.stage_parameters), *sizes]
     if staged := [member.stages for member in family.members if len(member.stages) == len(shares)]:
-        yield from zip(zip(*staged, strict=True), shares, compute.stage_parameters, strict=True)
+        yield from zip(zip(*staged, strict=True), shares, sizes, strict=True)
     if whole := [member.name for member in family.members if len(member.stages) != len(shares)]:
         frozen = family.encoder_weights
         identities = [(frozen.source, frozen.file, frozen.key, encoder_key(family))] if frozen else whole
-        yield identities, 1, sum(compute.stage_parameters)
+        yield identities, 1, sum(sizes)

@@ -1,6 +1,7 @@
 """Proves that a family's checkpoints load into its model, and counts what the model costs."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 
 from kneec_runtime.errors import PluginError, RunError
 from kneec_runtime.local.counters import PeakCounter, TrafficCounter, flop_counter, held_values
+from kneec_runtime.local.encoder_listing import EncoderListing
 from kneec_runtime.local.measuring import measure
 from kneec_runtime.local.random_weights import seeded_batch
 from kneec_runtime.local.samples import Samples
@@ -22,7 +24,7 @@ from kneec_runtime.models.images import default_normalisation
 from kneec_runtime.models.loading import Loaded, load_members
 from kneec_runtime.models.network import Network
 from kneec_runtime.models.study import Study
-from kneec_runtime.models.user_models import call_module, run_step, untouched_logits
+from kneec_runtime.models.user_models import ModelInput, call_module, run_step, untouched_logits
 from kneec_runtime.plan import Compute, Family, Part, Plan, batch_size
 from kneec_runtime.plan.jobs import Inspection
 from kneec_runtime.plan.routes import even_batch_size
@@ -38,6 +40,7 @@ def inspect_family(
     A model that takes arrays is measured on `samples`, by default a phantom.
     """
     measurements: dict[str, Any] = {}
+    seen_images: dict[str, Tensor] = {}
     samples = samples or Samples(plan.competition, step_loader(plan, paths))
     compute, stages, weights, taken = None, {}, {}, {}
     # A plug-in is counted in a GPU's batches, since only running it shows whether it makes use of them.
@@ -57,14 +60,20 @@ def inspect_family(
             stages[loaded.member.name] = tuple(model.stage_digests(loaded.normalisation))
             compute = compute or _inspect_encoder(loaded, model)
         else:
-            # A lane never shares a plug-in's work, so no two members may have the same digest.
-            stages[loaded.member.name] = tuple(digests([model], loaded.member.name))
+            listing = EncoderListing(loaded, partial(_sample_input, plan, family, samples))
+            # The rest of a plug-in is never shared, so no two members may have the same last digest.
+            whole = digests([model], loaded.member.name)
+            stages[loaded.member.name] = (*listing.stage_digests(seen_images), *whole)
             if family.takes_arrays:
-                measurements = measurements or _measure_arrays(plan, loaded, samples)
+                measurements = measurements or _measure_arrays(plan, loaded, samples, listing)
             else:
-                compute = compute or _count_plugin(plan, loaded, at_once)
+                compute = compute or _count_plugin(plan, loaded, at_once, listing)
     stages = {member.name: stages[member.name] for member in family.members}
     return Inspection(compute=compute, stages=stages, weights=weights, taken=taken, **measurements)
+
+
+def _sample_input(plan: Plan, family: Family, samples: Samples) -> ModelInput:
+    return samples.of(plan.group_of(family))[0].tensors if family.takes_arrays else seeded_batch(plan, family)
 
 
 def _taken(loaded: Loaded) -> Iterator[str]:
@@ -112,7 +121,7 @@ def count_stages(stages: Sequence[nn.Module], image: Tensor) -> Compute:
     )
 
 
-def _measure_arrays(plan: Plan, loaded: Loaded, samples: Samples) -> dict[str, Any]:
+def _measure_arrays(plan: Plan, loaded: Loaded, samples: Samples, listing: EncoderListing) -> dict[str, Any]:
     """The Inspection's fields for a model that takes arrays."""
     family, model = loaded.family, loaded.model
 
@@ -126,7 +135,11 @@ def _measure_arrays(plan: Plan, loaded: Loaded, samples: Samples) -> dict[str, A
 
     group = plan.group_of(family)
     try:
-        return {"measured": measure(model, run, samples.of(group)), "input_size": samples.size(group)}
+        studies = samples.of(group)
+        with listing.in_batches():
+            measured = measure(model, run, studies)
+        measured = measured.model_copy(update={"encoders": listing.work(measured.gmac, measured.images)})
+        return {"measured": measured, "input_size": samples.size(group)}
     except PluginError as error:
         # Sound code may need something that only real studies have. With a price, it can do without.
         if samples.is_phantom and family.seconds_per_study:
@@ -134,9 +147,9 @@ def _measure_arrays(plan: Plan, loaded: Loaded, samples: Samples) -> dict[str, A
         raise
 
 
-def _count_plugin(plan: Plan, loaded: Loaded, at_once: int) -> Compute:
+def _count_plugin(plan: Plan, loaded: Loaded, at_once: int, listing: EncoderListing) -> Compute:
     batch = seeded_batch(plan, loaded.family)
-    with PeakCounter() as peak, TrafficCounter(batch) as moved, flop_counter() as flops:
+    with listing.in_batches(), PeakCounter() as peak, TrafficCounter(batch) as moved, flop_counter() as flops:
         untouched_logits(loaded, batch)
     images = batch.images.shape[1]
     return Compute(
@@ -144,4 +157,5 @@ def _count_plugin(plan: Plan, loaded: Loaded, at_once: int) -> Compute:
         stage_parameters=(held_values(loaded.model),),
         activation_values=peak.values // min(images, at_once),
         stage_traffic=(moved.values // images,),
+        encoders=listing.work(flops.get_total_flops() / 2e9),
     )

@@ -10,7 +10,7 @@ from kneec_runtime.plan.base import Frozen
 from kneec_runtime.plan.code import Plugin
 from kneec_runtime.plan.identity import NotHashed
 from kneec_runtime.plan.inputs import Input
-from kneec_runtime.plan.measurements import StudyCompute
+from kneec_runtime.plan.measurements import EncoderWork, StudyCompute
 
 Feed = Literal["bag", "slot", "token"]
 """How a volume becomes encoder images, and how their features reach the head.
@@ -87,7 +87,10 @@ class Member(Frozen):
     checkpoint: Part
     fold: int | None = None
     stages: tuple[str, ...] = ()
-    """From the lock: for each stage of the encoder, a digest of its weights and of all before it."""
+    """From the lock: for each stage of the encoder, a digest of its weights and of all before it.
+
+    A plug-in has those of the timm encoders inside it, and then one for the whole module.
+    """
     extra_files: tuple[tuple[str, Part], ...] = ()
     """Other files that a plug-in model reads, each with its name in `context.extra_files`."""
 
@@ -132,6 +135,8 @@ class Compute(Frozen):
     """
     stage_traffic: Annotated[tuple[int, ...], NotHashed] = ()
     """The values that each stage's plain operators read and write for one image. Older locks lack it."""
+    encoders: Annotated[EncoderWork | None, NotHashed] = None
+    """For a plug-in."""
 
 
 class Family(Frozen):
@@ -173,6 +178,12 @@ class Family(Frozen):
     def declared_seconds(self) -> float | None:
         """The user's own price for one member, at this family's windows."""
         return self.seconds_per_study and self.seconds_per_study * self.seconds_scale
+
+    @property
+    def found_encoders(self) -> EncoderWork | None:
+        """The timm encoders that a lane accelerates inside a user's module, as far as the lock knows."""
+        counted = self.measured or self.compute
+        return counted.encoders if counted and self.route not in ("autocast", "fp32") else None
 
     @property
     def is_step(self) -> bool:

@@ -14,6 +14,16 @@ class InputSize(Frozen):
     """The DICOM files that its recipe opens for an average study. A learned step opens none."""
 
 
+class EncoderWork(Frozen):
+    """The timm encoders that a lane will find in a user's module, stage by stage."""
+
+    stage_shares: tuple[float, ...]
+    """Of the whole module's multiply-adds."""
+    stage_parameters: tuple[int, ...]
+    padding: float
+    """The images that a GPU encodes, with its last batches padded, for each one that the module gives."""
+
+
 class StudyCompute(Frozen):
     """The work of one member on an average study."""
 
@@ -27,3 +37,4 @@ class StudyCompute(Frozen):
     """The images or volumes that its encoders are given, or 0 if it has no convolution."""
     resolution: int
     """The side of a square with as many pixels as one of those images."""
+    encoders: EncoderWork | None = None

@@ -8,6 +8,8 @@ from kneec_runtime.plan.inputs import Input
 # On Kaggle's T4s, competitors gained 1.2 to 1.5 times from `torch.compile`, for 17 to 37 s an encoder.
 EXPECTED_COMPILE_SPEEDUP = 1.25
 EXPECTED_COMPILE_SECONDS = 45
+KEPT_BYTES_LIMIT = 2**30
+"""What the outputs of shared stages may hold in one study. Past it, later members run those stages again."""
 _USUAL_RESOLUTION = 384
 
 

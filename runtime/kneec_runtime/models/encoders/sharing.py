@@ -11,11 +11,9 @@ from torch.utils._pytree import tree_leaves
 from kneec_runtime.models.batching import Batching
 from kneec_runtime.models.encoders.encoder import Encoder, channels_last
 from kneec_runtime.models.routes.ladder import Choice
+from kneec_runtime.plan.routes import KEPT_BYTES_LIMIT
 
 Value = TypeVar("Value")
-
-KEPT_BYTES_LIMIT = 2**30
-"""The most that a study's shared outputs may hold. Past it, later members run those stages themselves."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,87 @@
+"""What `kneec lock` records of the timm encoders inside a user's module."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves
+
+from kneec_runtime.errors import RunError
+from kneec_runtime.local.counters import flop_counter, held_values
+from kneec_runtime.models.encoders.encoder import PlainEncoder
+from kneec_runtime.models.encoders.finding import (
+    FoundEncoder,
+    Method,
+    UnsuitableEncoderError,
+    find_encoders,
+    intercepted,
+)
+from kneec_runtime.models.encoders.stages import digests
+from kneec_runtime.models.encoders.survey import CUT_IMAGES, EncoderCall, OutputForm, Survey
+from kneec_runtime.models.loading import Loaded
+from kneec_runtime.models.user_models import ModelInput, call_module
+from kneec_runtime.plan import batch_size
+from kneec_runtime.plan.measurements import EncoderWork
+from kneec_runtime.plan.routes import even_size
+
+
+class EncoderListing:
+    """The encoder calls of one member on one study. It is empty if a lane would run the module untouched."""
+
+    def __init__(self, loaded: Loaded, given: Callable[[], ModelInput]) -> None:
+        self._member = loaded.member.name
+        self._encoders = find_encoders(loaded.model)
+        self._calls: list[tuple[EncoderCall, PlainEncoder]] = []
+        survey = Survey(CUT_IMAGES["fp32"])
+        try:
+            if self._encoders:
+                with intercepted(self._encoders, survey):
+                    call_module(self._member, loaded.model, given(), half=False)
+            self._calls = [(call, call.as_stages()[0]) for call in survey.calls.values()]
+        except (UnsuitableEncoderError, RunError, RuntimeError, AssertionError):
+            pass  # A fault of the module's own is reported when the whole of it is measured.
+
+    def stage_digests(self, seen: dict[str, Tensor]) -> Iterator[str]:
+        """Equal for members whose encoders have the same first stages and are given the same images.
+
+        `seen` holds a sample of each call's images for the family's earlier members, and is added to.
+        """
+        for index, (call, plain) in enumerate(self._calls):
+            seen[f"{self._member} {index}"] = call.probe_images
+            first = next(name for name, images in seen.items() if torch.equal(images, call.probe_images))
+            yield from digests(plain.modules, f"{first} {index}")
+
+    def in_batches(self) -> AbstractContextManager[None]:
+        """Inside, the encoders take a GPU's batches, so that memory is counted as a lane needs it."""
+
+        def answer(encoder: FoundEncoder, method: Method, images: Tensor) -> Any:
+            size = batch_size(math.isqrt(math.prod(images.shape[2:])), cuda=True)
+            outputs = [method(encoder.plain, batch) for batch in images.split(size)]
+            return OutputForm.of(outputs[0]).join([tree_leaves(output) for output in outputs], images)
+
+        return intercepted(self._encoders, answer) if self._calls else nullcontext()
+
+    def work(self, gmac: float, images: int | None = None) -> EncoderWork | None:
+        """`gmac` is the whole module's, on a study that gives its encoders `images`, by default this one."""
+        if not self._calls:
+            return None
+        stage_gmac, parameters, given, padded = [], [], 0, 0
+        for call, plain in self._calls:
+            size = even_size(max(call.lengths), batch_size(call.resolution, cuda=True))
+            given += sum(call.lengths)
+            padded += sum(math.ceil(length / size) * size for length in call.lengths)
+            values = call.probe_images[:1]
+            for stage in plain.modules:
+                with flop_counter() as flops:
+                    values = stage(values)
+                stage_gmac.append(flops.get_total_flops() / 2e9 * sum(call.lengths))
+                parameters.append(held_values(stage))
+        total = max(gmac * given / (images or given), sum(stage_gmac))
+        return EncoderWork(
+            stage_shares=tuple(round(each / total, 6) for each in stage_gmac),
+            stage_parameters=tuple(parameters),
+            padding=round(padded / given, 3),
+        )
