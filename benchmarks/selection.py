@@ -29,7 +29,7 @@ from benchmarks.bank_project import bank_project, write_yaml
 from kneec.oof.scoring.auc import primary_score
 from kneec.oof.scoring.bootstrap import paired_contrast
 from kneec.oof.selection.candidates import FindingScorer, packable
-from kneec.oof.selection.climb import UNITS, Climber
+from kneec.oof.selection.local_search import UNITS, LocalSearch
 from kneec.oof.selection.objective import Objective
 from kneec.oof.selection.selector import Selector
 
@@ -76,7 +76,7 @@ def candidate_seconds(values, labels):
     start, candidates = time.perf_counter(), 0
     for finding, columns in enumerate(values):
         scorer = FindingScorer(packable(columns), labels[:, :, finding], [1] * len(labels))
-        Climber(Objective([scorer]), (), weighted=True).climb((), range(len(columns)))
+        LocalSearch(Objective([scorer]), (), weighted=True).improve((), range(len(columns)))
         candidates += UNITS * len(columns) * len(labels)
     return (time.perf_counter() - start) / candidates
 

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 
 from kneec.base.files import DATA
 from kneec.diff.compare import compare
-from kneec.diff.sides import Side, read_side
+from kneec.diff.sides import DiffSide, read_side
 from kneec.diff.views.markdown import MARKER, render_markdown
 from kneec.diff.views.text import render_text
 from tests.diff.projects import PAIR, diff, project
@@ -63,14 +63,14 @@ def with_odd_text(odd):
 def test_users_text_stays_text(odd):
     changed = diff(project(*PAIR, "own"), with_odd_text(odd))
     side = project().side()
-    named = compare(Side(odd, Path(odd)), replace(side, plan=side.plan.model_copy(update={"name": odd})))
+    named = compare(DiffSide(odd, Path(odd)), replace(side, plan=side.plan.model_copy(update={"name": odd})))
     broken = read_side(Path("spec.yaml"), project(odd))
     diffs = [
         changed,
         named,
         compare(side, broken),
         compare(broken, side),
-        compare(Side(odd, Path(odd)), replace(broken, label=odd)),
+        compare(DiffSide(odd, Path(odd)), replace(broken, label=odd)),
     ]
     for some in (*([one] for one in diffs[:2]), diffs):
         markdown = render_markdown(some)

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from kneec.base.files import file_sha256
-from kneec.oof.bank.marks import mark_of
+from kneec.oof.bank.fingerprint import study_fingerprint
 from kneec.spec.lock_schema import Lock, LockedFamily
 from tests.support.banks import bank_project, edit_family, edit_rows, plain_values, run, write_yaml
 from tests.support.git import commit
@@ -54,7 +54,9 @@ def test_the_change_in_score_comes_with_its_interval_and_the_findings_that_moved
         root / "oof/f0.csv", lambda rows: [[row[0], f"{1 - float(row[1]):.6f}", *row[2:]] for row in rows]
     )
     commit(root)
-    data, text = changed(root, families=["f0"], selected_on=mark_of(f"synthetic-{n:06}" for n in range(200)))
+    data, text = changed(
+        root, families=["f0"], selected_on=study_fingerprint(f"synthetic-{n:06}" for n in range(200))
+    )
     auc = data["auc"]
     assert auc["delta"] == pytest.approx(plain_score(root, "f0") - plain_score(root, "f0", "f1"), abs=1e-6)
     assert auc["low"] < auc["delta"] < auc["high"]

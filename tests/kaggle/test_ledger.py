@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from kneec.base.errors import InputError
 from kneec.cli import kneec as command_line
-from kneec.ledger import Entry, Ledger
+from kneec.ledger import Ledger, LedgerEntry
 
 BY_HAND = '{"name": "older-run", "planned_minutes": 207.7, "public_score": 0.912}'
 
@@ -18,7 +18,7 @@ def book(tmp_path):
 
 
 def push(book, name):
-    return book.add(Entry(name=name, outcome="pushing"))
+    return book.add(LedgerEntry(name=name, outcome="pushing"))
 
 
 def test_a_change_is_one_more_line_with_a_format(book):
@@ -54,7 +54,7 @@ def test_a_result_added_by_hand_is_read_however_it_was_saved(book, text):
     book.path.write_bytes(text.encode())
     pushed = push(book, "first")
     assert book.entries() == [
-        Entry(name="older-run", outcome="scored", planned_minutes=207.7, public_score=0.912),
+        LedgerEntry(name="older-run", outcome="scored", planned_minutes=207.7, public_score=0.912),
         pushed,
     ]
     assert book.path.read_bytes().startswith(text.encode())

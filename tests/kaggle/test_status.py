@@ -75,7 +75,7 @@ def test_the_submission_must_be_the_blend_of_all_members(kneec):
 def test_a_complete_run_with_a_bad_receipt_is_never_submitted(server, kneec, ledger):
     server.kernels.edit = editing_receipt(DAMAGED_RECEIPTS["alpha/1 did not run"])
     assert "alpha/1 did not run" in kneec(f"push {SPEC} --submit --wait", 1).stderr
-    assert "no passed receipt" in kneec("submit", 1).stderr
+    assert "did not pass the checks of its run" in kneec("submit", 1).stderr
     assert ledger()[0].outcome == "failed" and not server.received("CreateCodeSubmission")
 
 

@@ -13,7 +13,7 @@ from kneec import load_catalog
 from kneec.cost.estimate import estimate
 from kneec.spec.catalog import built_in_profile
 from kneec.workflows.calibrate.calibration import calibrated
-from kneec.workflows.calibrate.runs import Run
+from kneec.workflows.calibrate.runs import FinishedRun
 from kneec.workflows.results.discrepancies import discrepancies
 from kneec.workflows.results.receipts import read_receipt
 from kneec_runtime.local import __main__ as local
@@ -90,7 +90,7 @@ def test_the_receipt_proves_the_step(finished, tmp_path):
 
 def test_calibration_times_the_recipe_the_step_and_each_family(finished):
     plan = finished.team.plan()
-    run = Run(plan, read_receipt(finished.output))
+    run = FinishedRun(plan, read_receipt(finished.output))
     profile = calibrated(built_in_profile(), [run])
     charged = {line.cause: line.minutes for line in estimate(plan, profile, 60).lines if line.term == "gpu"}
     assert len(profile.inputs) == 1 and len(profile.encoders) == 3

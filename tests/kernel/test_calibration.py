@@ -9,7 +9,7 @@ from kneec.cost.estimate import estimate, plan_charges
 from kneec.spec.profile_schema import Profile
 from kneec.spec.spec import load_spec
 from kneec.workflows.calibrate.calibration import calibrated
-from kneec.workflows.calibrate.runs import Run, calibration_plan
+from kneec.workflows.calibrate.runs import FinishedRun, calibration_plan
 from kneec.workflows.run.tasks import task_plan
 from kneec_runtime.models.routes.workload import planned_images
 from kneec_runtime.plan.receipt import LaneRecord, Receipt, RouteRecord, Seconds
@@ -50,7 +50,7 @@ def on_two_t4s(route=None, card="Tesla T4", readers=2):
         peak_host_bytes=8 * 2**30,
         reader_peak_host_bytes=2**29,
     )
-    return Run(plan, receipt)
+    return FinishedRun(plan, receipt)
 
 
 def reading_seconds(plan, profile):

@@ -10,8 +10,8 @@ import pytest
 from scipy.stats import spearmanr
 
 from kneec.oof.bank.store import Store
-from kneec.oof.scoring.targets import Targets
-from kneec.report.contents import gather
+from kneec.oof.scoring.targets import EnsembleResolver
+from kneec.report.contents import gather_contents
 from kneec.report.correlations import correlations
 from kneec.spec.catalog import load_catalog
 from kneec.spec.spec import load_spec
@@ -126,7 +126,7 @@ def test_correlations_are_spearmans_with_the_most_alike_side_by_side(tmp_path, c
 
 def test_a_spec_with_a_first_fold_family_does_not_shrink_the_bank(tmp_path, catalog):
     edit_rows(tmp_path / "oof/f2.csv", lambda rows: [row for row in rows if row[13] == "0"])
-    contents = gather(Targets(load_catalog(catalog)), [], [])
+    contents = gather_contents(EnsembleResolver(load_catalog(catalog)), [], [])
     assert (contents.basis.studies, contents.specs[0].score) == (300, None)
     assert "its OOF covers only 60 of the 300 studies" in contents.specs[0].remarks
 
@@ -149,7 +149,7 @@ def test_a_submission_is_scored_as_it_was_pushed_not_as_its_spec_reads_now(tmp_p
         git(*command)
     write_spec(tmp_path, "edited", ["f1"])
     write_ledger(tmp_path, pushed | {"commit": git("rev-parse", "HEAD")}, pushed)
-    found, lost = gather(Targets(load_catalog(catalog)), [], []).ledger
+    found, lost = gather_contents(EnsembleResolver(load_catalog(catalog)), [], []).ledger
     assert found.score.primary == pytest.approx(
         plain_primary(tmp_path, plain_values(tmp_path / "oof/f0.csv"))
     )

@@ -9,7 +9,7 @@ from kneec.cost.estimate import estimate
 from kneec.oof.scoring.auc import auc
 from kneec.oof.selection.budget import Budget, Prices
 from kneec.oof.selection.candidates import TIE_ERROR, FindingScorer, packable
-from kneec.oof.selection.climb import Climber
+from kneec.oof.selection.local_search import LocalSearch
 from kneec.oof.selection.objective import Objective, finding_scorers
 from kneec.oof.selection.search import Search
 from kneec.oof.selection.selector import Selector
@@ -88,7 +88,7 @@ def test_smoothed_weights_do_better_on_new_studies_and_leave_out_a_useless_famil
         errors = random.uniform(0.8, 3, (20, 1)) * random.normal(size=(20, 8000)) + random.normal(size=8000)
         values = packable(np.vstack([labels + errors, random.normal(size=8000) - labels]).astype(np.float32))
         objective = Objective([FindingScorer(values[:, :800], labels[None, :800], [1])])
-        climbed = Climber(objective, (), weighted=True).climb((), range(20))
+        climbed = LocalSearch(objective, (), weighted=True).improve((), range(20))
         smooth = smoothed(objective, climbed, list(range(21)), [])
         assert 20 not in smooth
         gains.append(

@@ -10,7 +10,7 @@ from benchmarks.bank_project import add_window_counts
 from kneec import Selector
 from kneec.cost.estimate import estimate
 from kneec.oof.scoring.auc import primary_score
-from kneec.oof.selection.allocation import Ladder, cautious_gains
+from kneec.oof.selection.allocation import WindowOptions, cautious_gains
 from kneec.oof.selection.budget import Prices
 from kneec.oof.selection.variants import list_variants, tried_counts
 from kneec.spec.catalog import load_catalog
@@ -117,7 +117,7 @@ def test_it_comes_close_to_the_best_of_all_families_and_counts(tmp_path, cap, ra
 
 def test_noise_seldom_moves_a_family_from_its_own_count_but_a_real_gain_does():
     counts = np.array([1, 2, 3, 4, 5, 7, 8, 10, 13, 16, 20, 25, 32, 40, 50, 62])
-    ladder, sizes = Ladder(counts.tolist(), [], [], own=15), np.sqrt(1 / counts - 1 / 62)
+    ladder, sizes = WindowOptions(counts.tolist(), [], [], own=15), np.sqrt(1 / counts - 1 / 62)
     noises = np.random.default_rng(0).normal(size=(200, 12, 16)) * sizes
     assert np.mean([noise.sum(axis=0).argmax() != 15 for noise in noises]) > 0.95
     assert np.mean([cautious_gains(ladder, noise).max() > 0 for noise in noises]) < 0.05

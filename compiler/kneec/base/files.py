@@ -10,7 +10,7 @@ DATA = Path(__file__).parents[1] / "data"
 TEXT_LIMIT = 8 * 2**20
 
 
-class Files(Protocol):
+class FileSystem(Protocol):
     def read(self, path: Path) -> bytes:
         """At most `TEXT_LIMIT + 1` bytes, so that the caller can refuse a longer file. Raises OSError."""
 
@@ -40,14 +40,14 @@ class Disk:
 DISK = Disk()
 
 
-def read_limited(files: Files, path: Path) -> bytes:
+def read_limited(files: FileSystem, path: Path) -> bytes:
     data = files.read(path)
     if len(data) > TEXT_LIMIT:
         raise OSError(errno.EFBIG, f"it is larger than the limit of {TEXT_LIMIT // 2**20} MiB")
     return data
 
 
-def exists(path: Path, files: Files) -> bool:
+def exists(path: Path, files: FileSystem) -> bool:
     """Also true for a file that is there but cannot be read."""
     try:
         files.read(path)

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from kneec.base.files import Files
+from kneec.base.files import FileSystem
 
 _NEVER_BY_WILDCARD = {"__pycache__", "kaggle.json", "access_token"}
 
 
-def matching_files(files: Files, folder: Path, pattern: str) -> Iterator[Path]:
+def matching_files(files: FileSystem, folder: Path, pattern: str) -> Iterator[Path]:
     """`*` and `**` are as in a shell, and a folder stands for all that it holds.
 
     A wildcard skips hidden files and Kaggle's credentials, so that neither is uploaded by accident.
@@ -20,7 +20,7 @@ def matching_files(files: Files, folder: Path, pattern: str) -> Iterator[Path]:
     return _walk(files, folder / whole.anchor, list(steps))
 
 
-def _walk(files: Files, folder: Path, steps: list[str]) -> Iterator[Path]:
+def _walk(files: FileSystem, folder: Path, steps: list[str]) -> Iterator[Path]:
     step, *rest = steps or ["**"]
     if step == "..":
         yield from _walk(files, folder.parent, rest)

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from kneec.base import yaml_nodes
 from kneec.base.errors import MAX_SHOWN, InputError, Place, Problem, suggest
-from kneec.base.files import Files, read_limited
+from kneec.base.files import FileSystem, read_limited
 from kneec.base.validation_messages import explain_validation_error, without_follow_on_errors
 
 KeyPath = tuple[str | int, ...]
@@ -23,7 +23,7 @@ _MAX_PROBLEMS = 10 * MAX_SHOWN
 class Document:
     """Raises InputError if the file cannot be parsed. Later problems collect in `problems`."""
 
-    def __init__(self, path: Path, files: Files, named_at: Place | None = None) -> None:
+    def __init__(self, path: Path, files: FileSystem, named_at: Place | None = None) -> None:
         self.path = path
         self.files = files
         self.label = files.label(path)

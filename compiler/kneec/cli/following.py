@@ -9,7 +9,7 @@ from kneec.base.errors import InputError
 from kneec.base.portable import relative_path
 from kneec.cli.options import PATH, find_catalog
 from kneec.cli.views.status import PassedRun, echo_entry, print_entry
-from kneec.ledger import Entry, Ledger
+from kneec.ledger import Ledger, LedgerEntry
 from kneec.render.builds import built_specs
 from kneec.spec.spec import load_spec
 from kneec.workflows.results.receipts import read_receipt
@@ -57,7 +57,7 @@ def find_ledger(target: str | None, catalog: Path | None) -> Ledger:
 def show_result(
     kaggle: "Kaggle",
     ledger: Ledger,
-    entry: Entry,
+    entry: LedgerEntry,
     output_format: str,
     *,
     force: bool = False,

@@ -22,7 +22,7 @@ START, BLEND = "(start-up)", "(blend)"
 
 
 @dataclass(frozen=True)
-class Line:
+class CostLine:
     """One line of a cost estimate: the minutes that one cause adds to one term, such as a
     family's GPU time.
     """
@@ -42,7 +42,7 @@ class Line:
 class Cost:
     """The estimated minutes and peak memory of running a plan on a number of studies."""
 
-    lines: tuple[Line, ...]
+    lines: tuple[CostLine, ...]
     """The parts of the total time. No two of them overlap."""
     host_gib: float
     gpu_gib: float
@@ -185,7 +185,7 @@ def price(
     lines = []
     for (term, cause), own in parts.items():
         seconds, bases = zip(*own, strict=True)
-        lines.append(Line(term, cause, sum(seconds) / 60, least_reliable(set(bases))))
+        lines.append(CostLine(term, cause, sum(seconds) / 60, least_reliable(set(bases))))
     return Cost(tuple(lines), *memory_gib(total, profile, studies), studies, profile)
 
 
@@ -193,7 +193,7 @@ def price_totals(charges: Collection[Charge], profile: Profile, studies: int) ->
     """A faster `price` that gives only one line for each term, for searches that price many ensembles."""
     total = add_charges([*charges, *_worthwhile_compilations(charges, studies / profile.lanes)])
     terms = zip(TERMS, _term_seconds(total, profile, studies), strict=True)
-    lines = tuple([Line(term, "", seconds / 60, "estimated") for term, seconds in terms])
+    lines = tuple([CostLine(term, "", seconds / 60, "estimated") for term, seconds in terms])
     return Cost(lines, *memory_gib(total, profile, studies), studies, profile)
 
 

@@ -8,12 +8,12 @@ from pathlib import Path
 from kneec.base.errors import InputError
 from kneec.base.files import DISK
 from kneec.base.git import Repository
-from kneec.diff.sides import Side, no_such_spec, read_side
+from kneec.diff.sides import DiffSide, no_such_spec, read_side
 from kneec.spec.catalog import Catalog
 from kneec.spec.spec_files import is_spec
 
 
-def read_branch(base: str, named: Sequence[Path], closing: ExitStack) -> list[tuple[Side, Side]]:
+def read_branch(base: str, named: Sequence[Path], closing: ExitStack) -> list[tuple[DiffSide, DiffSide]]:
     """Both sides of the specs named, or else of all in the repository."""
     repository = closing.enter_context(Repository(Path.cwd()))
     revision = repository.merge_base(base)
@@ -31,6 +31,6 @@ def read_branch(base: str, named: Sequence[Path], closing: ExitStack) -> list[tu
     return [(old, new) for old, new in pairs if named or not new.errors or _mistakes(new) - _mistakes(old)]
 
 
-def _mistakes(side: Side) -> set[tuple[str | None, str | None]]:
+def _mistakes(side: DiffSide) -> set[tuple[str | None, str | None]]:
     """Each error by its line's text and its fix. Its message and place name the revision, so they differ."""
     return {(error.place.text if error.place else None, error.help) for error in side.errors}

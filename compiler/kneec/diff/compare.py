@@ -7,13 +7,13 @@ from pathlib import Path
 
 from kneec.base.errors import Problem
 from kneec.diff.changes import PROFILE, SPEC, Change, arrow, equal
+from kneec.diff.families import FamilyComparer
 from kneec.diff.fields import field_changes
 from kneec.diff.members import MemberDiff
 from kneec.diff.minutes import CostChange, SideCost, price_sides, split_by_cause
-from kneec.diff.oof import Oof, measure
+from kneec.diff.oof import OofEffect, measure_oof_effect
 from kneec.diff.plugins import PluginEdit, plugin_edits
-from kneec.diff.roster import Roster
-from kneec.diff.sides import Side, read_pair
+from kneec.diff.sides import DiffSide, read_pair
 from kneec.diff.stored_files import stored_file_changes
 from kneec.diff.weights import BlendComparer
 from kneec.render.buildable import BuildCheck
@@ -24,8 +24,8 @@ _COMPARED_ELSEWHERE = ("name", "groups", "families", "blends", "wheels", "code_a
 
 @dataclass(frozen=True)
 class Diff:
-    old: Side
-    new: Side
+    old: DiffSide
+    new: DiffSide
     changes: tuple[Change, ...]
     members: MemberDiff
     weights: Mapping[str, Mapping[str, tuple[float, float]]]
@@ -36,7 +36,7 @@ class Diff:
     plugins: tuple[PluginEdit, ...]
     build_check: BuildCheck | None
     """What `build` makes of the new side, or None if that is absent or invalid."""
-    oof: Oof | None
+    oof: OofEffect | None
     old_verification: Mapping[str, VerificationStatus] = field(default_factory=dict)
     new_verification: Mapping[str, VerificationStatus] = field(default_factory=dict)
     """For each family of a side, whether `kneec verify` has passed it as it is there."""
@@ -66,10 +66,10 @@ def diff_specs(old: Path | str, new: Path | str, *, oof: bool = True) -> Diff:
         return compare(*read_pair(str(old), str(new), closing), oof=oof)
 
 
-def compare(old: Side, new: Side, *, oof: bool = True) -> Diff:
+def compare(old: DiffSide, new: DiffSide, *, oof: bool = True) -> Diff:
     if new.errors:
         return Diff(old, new, (), MemberDiff(), {}, *price_sides(old, new, {}), (), (), None, None)
-    roster = Roster(old, new)
+    roster = FamilyComparer(old, new)
     blends = BlendComparer(old, new, roster.kept_families)
     before, after = price_sides(old, new, roster.kept_families)
     check = _check_build(new, after)
@@ -100,17 +100,17 @@ def compare(old: Side, new: Side, *, oof: bool = True) -> Diff:
         causes=causes,
         plugins=plugin_edits(roster),
         build_check=check,
-        oof=measure(roster, changes) if oof else None,
+        oof=measure_oof_effect(roster, changes) if oof else None,
         old_verification=_verification(old),
         new_verification=_verification(new),
     )
 
 
-def _verification(side: Side) -> dict[str, VerificationStatus]:
+def _verification(side: DiffSide) -> dict[str, VerificationStatus]:
     return verification_status(side.catalog, side.families.values()) if side.spec else {}
 
 
-def _check_build(side: Side, budget: SideCost | None) -> BuildCheck | None:
+def _check_build(side: DiffSide, budget: SideCost | None) -> BuildCheck | None:
     return side.check_build(budget.cost if budget and not budget.unpriced else None)
 
 
@@ -118,7 +118,7 @@ def _refusals(check: BuildCheck | None) -> list[str]:
     return [problem.message for problem in check.refusals] if check else []
 
 
-def _settings(old: Side, new: Side) -> Iterator[Change]:
+def _settings(old: DiffSide, new: DiffSide) -> Iterator[Change]:
     if old.plan is None or new.plan is None:
         return
     # Two files have two names anyway. One file's new name sends it to another kernel.
@@ -128,7 +128,9 @@ def _settings(old: Side, new: Side) -> Iterator[Change]:
     yield from field_changes("plan", SPEC, old.plan, new.plan, skip=_COMPARED_ELSEWHERE)
 
 
-def _prices(old: Side, new: Side, before: SideCost, after: SideCost, *, explained: bool) -> list[Change]:
+def _prices(
+    old: DiffSide, new: DiffSide, before: SideCost, after: SideCost, *, explained: bool
+) -> list[Change]:
     """The profile is no part of a Plan, and counts only where it moves this plan's figures."""
     same_figures = all(map(equal, before.figures, after.figures)) and before.unpriced == after.unpriced
     was, now = old.catalog.kaggle_profile, new.catalog.kaggle_profile

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from kneec.diff.changes import Change, Effect, arrow
 from kneec.diff.fields import SHORT_HASH, field_changes
 from kneec.diff.pairing import pair_up
-from kneec.diff.sides import Side
+from kneec.diff.sides import DiffSide
 from kneec.spec.lock_schema import part_name
 from kneec_runtime.plan import Family, Member, Part
 
@@ -24,7 +24,7 @@ class MemberDiff:
 
 
 class MemberComparer:
-    def __init__(self, old: Side, new: Side) -> None:
+    def __init__(self, old: DiffSide, new: DiffSide) -> None:
         self.old, self.new = old, new
         self._same_folders: dict[tuple[str, str], bool] = {}
 
@@ -118,11 +118,11 @@ def _same_name(old: Part, new: Part) -> bool:
     return (old.file, old.key) == (new.file, new.key)
 
 
-def _folder(side: Side, part: Part) -> str:
+def _folder(side: DiffSide, part: Part) -> str:
     return os.path.realpath(side.catalog.locate(side.catalog.file.sources[part.source].local or ""))
 
 
-def _place(side: Side, part: Part) -> str:
+def _place(side: DiffSide, part: Part) -> str:
     if part.mount.upload:
         return os.path.relpath(_folder(side, part), side.path.parent.resolve())
     return f"{part.mount.kind} {part.mount}"

@@ -8,8 +8,8 @@ from kneec.cost.basis import BasisShares, basis_shares, least_reliable
 from kneec.cost.estimate import BLEND, START, TERMS, Cost, CostTerm, charges_by_family, price
 from kneec.cost.sharing import Charges, merge_charges
 from kneec.diff.changes import Scope, equal
-from kneec.diff.roster import Roster
-from kneec.diff.sides import Side
+from kneec.diff.families import FamilyComparer
+from kneec.diff.sides import DiffSide
 from kneec.spec.profile_schema import CostBasis
 from kneec_runtime.plan import Family, Group, Plan
 from kneec_runtime.plan.families import STEP_PREFIX
@@ -66,7 +66,9 @@ def change_basis(causes: Iterable[CostChange], terms: Collection[CostTerm] = TER
     )
 
 
-def price_sides(old: Side, new: Side, kept: Mapping[str, str]) -> tuple[SideCost | None, SideCost | None]:
+def price_sides(
+    old: DiffSide, new: DiffSide, kept: Mapping[str, str]
+) -> tuple[SideCost | None, SideCost | None]:
     """The kept families pay for shared work, so a newcomer costs what it adds, and a leaver what it saves."""
     priced: _Priced = {}
     one_profile = old.spec and new.spec and old.catalog.kaggle_profile == new.catalog.kaggle_profile
@@ -75,7 +77,7 @@ def price_sides(old: Side, new: Side, kept: Mapping[str, str]) -> tuple[SideCost
     )
 
 
-def _price_side(side: Side, payers: Collection[str], priced: _Priced) -> SideCost | None:
+def _price_side(side: DiffSide, payers: Collection[str], priced: _Priced) -> SideCost | None:
     if side.plan is None:
         return None
     profile = side.catalog.kaggle_profile
@@ -85,7 +87,9 @@ def _price_side(side: Side, payers: Collection[str], priced: _Priced) -> SideCos
     return SideCost(side.plan, cost, tuple(name for name in side.shares if name not in own))
 
 
-def split_by_cause(old: SideCost | None, new: SideCost | None, roster: Roster) -> tuple[CostChange, ...]:
+def split_by_cause(
+    old: SideCost | None, new: SideCost | None, roster: FamilyComparer
+) -> tuple[CostChange, ...]:
     """The largest first."""
     sums: dict[tuple[Scope, str], dict[CostTerm, list[float]]] = {}
     bases: dict[tuple[tuple[Scope, str], CostTerm], list[CostBasis]] = {}

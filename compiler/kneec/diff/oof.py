@@ -6,28 +6,28 @@ from typing import TYPE_CHECKING
 
 from kneec.base.files import DISK, exists
 from kneec.diff.changes import Change
-from kneec.diff.roster import Roster
-from kneec.diff.sides import Side
+from kneec.diff.families import FamilyComparer
+from kneec.diff.sides import DiffSide
 from kneec.diff.tables import has_other_tables
 from kneec_runtime.plan.layout import counts_file
 
 if TYPE_CHECKING:
-    from kneec.oof.scoring.comparison import Measured
+    from kneec.oof.scoring.comparison import MeasuredChange
 
 _WORDS = {"members": "weights", "checkpoint": "weights", "stages": "weights", "input": "geometry"}
 
 
 @dataclass(frozen=True)
-class Oof:
+class OofEffect:
     """With neither `measured` nor `unavailable`, the change is not measurable."""
 
-    measured: "Measured | None" = None
+    measured: "MeasuredChange | None" = None
     unavailable: str | None = None
     unmeasurable: tuple[str, ...] = ()
     """What the stored tables cannot show, and so is not in `measured`."""
 
 
-def measure(roster: Roster, changes: Sequence[Change]) -> Oof | None:
+def measure_oof_effect(roster: FamilyComparer, changes: Sequence[Change]) -> OofEffect | None:
     """None where there is nothing to say: no prediction changes, or no family has OOF."""
     old, new = roster.old, roster.new
     if old.spec is None or new.spec is None or not {"blend", "members"} & {c.effect for c in changes}:
@@ -47,9 +47,9 @@ def measure(roster: Roster, changes: Sequence[Change]) -> Oof | None:
     is_blend_changed = any(change.effect == "blend" for change in changes)
     has_counts = any(what == "windows" and _has_counts_file(new, name) for what, name in named)
     if len(hidden) == len(unseen) and not is_blend_changed and not has_counts:
-        return Oof(unmeasurable=unmeasurable)
+        return OofEffect(unmeasurable=unmeasurable)
     if reason := _plainly_unavailable(old, new):
-        return Oof(unavailable=reason, unmeasurable=unmeasurable)
+        return OofEffect(unavailable=reason, unmeasurable=unmeasurable)
 
     from kneec.oof.scoring.comparison import compare  # It loads numpy, which takes longer than all the rest.
 
@@ -58,10 +58,12 @@ def measure(roster: Roster, changes: Sequence[Change]) -> Oof | None:
     if measured and not any((measured.change.delta, measured.change.low, measured.change.high)):
         measured = None
     counted = {("windows", name) for name in comparison.measured_windows}
-    return Oof(measured, comparison.unavailable, _listed([each for each in named if each not in counted]))
+    return OofEffect(
+        measured, comparison.unavailable, _listed([each for each in named if each not in counted])
+    )
 
 
-def _has_counts_file(side: Side, family: str) -> bool:
+def _has_counts_file(side: DiffSide, family: str) -> bool:
     """Whether the family may have predictions at every window count. Only reading the file can tell."""
     catalog = side.catalog
     paths = (
@@ -72,7 +74,7 @@ def _has_counts_file(side: Side, family: str) -> bool:
     return any(path.exists() or exists(path, catalog.document.files) for path in paths)
 
 
-def _is_in_new_table(change: Change, retabled: set[str], roster: Roster) -> bool:
+def _is_in_new_table(change: Change, retabled: set[str], roster: FamilyComparer) -> bool:
     """A new table stands for its family as the catalog has it, but never for a spec's own windows."""
     own_windows = any(
         side.spec and change.subject in side.spec.file.windows for side in (roster.old, roster.new)
@@ -89,7 +91,7 @@ def _what(change: Change) -> tuple[str, str]:
     return _WORDS.get(field, "plug-in" if field == "code" else field), change.subject
 
 
-def _unseen_in_newcomers(changes: Sequence[Change], roster: Roster) -> Iterator[tuple[str, str]]:
+def _unseen_in_newcomers(changes: Sequence[Change], roster: FamilyComparer) -> Iterator[tuple[str, str]]:
     """What comes or goes is scored as its table has it, whatever the spec makes of it."""
     for change in changes:
         side = {"added": roster.new, "removed": roster.old}.get(change.field)
@@ -112,7 +114,7 @@ def _few(names: list[str]) -> str:
     return ", ".join(names) if len(names) <= 4 else f"{', '.join(names[:3])} and {len(names) - 3} more"
 
 
-def _plainly_unavailable(old: Side, new: Side) -> str | None:
+def _plainly_unavailable(old: DiffSide, new: DiffSide) -> str | None:
     """The usual reasons, which need no table read."""
     if without := sorted({name for side in (old, new) for name in side.shares if not side.oof_files(name)}):
         return f"there is no OOF for {_few(without)}"

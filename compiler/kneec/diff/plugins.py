@@ -3,8 +3,8 @@
 import difflib
 from dataclasses import dataclass
 
-from kneec.diff.roster import Roster
-from kneec.diff.sides import Side
+from kneec.diff.families import FamilyComparer
+from kneec.diff.sides import DiffSide
 from kneec_runtime.plan import CodeFile, Plugin
 
 
@@ -17,7 +17,7 @@ class PluginEdit:
     """A unified diff. Of a file that is new to the plan, all of it; of a binary file, nothing."""
 
 
-def plugin_edits(roster: Roster) -> tuple[PluginEdit, ...]:
+def plugin_edits(roster: FamilyComparer) -> tuple[PluginEdit, ...]:
     """Every file of code or configuration that the new kernel would hold and the old one did not."""
     was_named = {name: was for was, name in roster.kept_families.items()}
     old_plugins = roster.old.plan.plugins if roster.old.plan else ()
@@ -34,7 +34,7 @@ def plugin_edits(roster: Roster) -> tuple[PluginEdit, ...]:
     return tuple(_edit(old, new) for new, old in edits.items())
 
 
-def _plugins(side: Side, name: str) -> dict[str, Plugin]:
+def _plugins(side: DiffSide, name: str) -> dict[str, Plugin]:
     if name not in side.families:
         return {}
     family = side.families[name]

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from kneec.base.errors import InputError, Problem, closest_match
-from kneec.base.files import DISK, Files, exists
+from kneec.base.files import DISK, FileSystem, exists
 from kneec.base.git import Repository, Revision
 from kneec.cost.estimate import Cost
 from kneec.render.buildable import BuildCheck, check_build
@@ -24,7 +24,7 @@ FindingWeights = dict[str, float]
 
 
 @dataclass(frozen=True)
-class Side:
+class DiffSide:
     label: str
     path: Path
     spec: Spec | None = None
@@ -80,22 +80,22 @@ class Side:
         return check_build(self.spec, cost=cost) if self.spec else None
 
 
-def read_side(path: Path, files: Files = DISK, catalogs: dict[Path, Catalog] | None = None) -> Side:
+def read_side(path: Path, files: FileSystem = DISK, catalogs: dict[Path, Catalog] | None = None) -> DiffSide:
     label = files.label(path)
     if not exists(path, files):
-        return Side(label, path)
+        return DiffSide(label, path)
     outside = files.outside if isinstance(files, Revision) else []
     outside.clear()
     try:
         spec = load_spec(path, files, catalogs)
     except InputError as error:
-        return Side(label, path, errors=error.problems)
+        return DiffSide(label, path, errors=error.problems)
     if outside and catalogs:
         catalogs.clear()  # The next spec of this catalog must read those files too, to know of them.
-    return Side(label, path, spec, spec.partial_plan(), outside=tuple(outside))
+    return DiffSide(label, path, spec, spec.partial_plan(), outside=tuple(outside))
 
 
-def no_such_spec(side: Side) -> Problem:
+def no_such_spec(side: DiffSide) -> Problem:
     """Suggests a neighbour on disk, or a spec in `specs/` for a bare name."""
     folders = (side.path.parent, side.path.parent / "specs")
     specs = {path.stem: path for folder in reversed(folders) for path in specs_in(folder)}
@@ -104,7 +104,7 @@ def no_such_spec(side: Side) -> Problem:
     return Problem(f"there is no spec {side.label}", help=help)
 
 
-def read_pair(old: str, new: str, closing: ExitStack) -> tuple[Side, Side]:
+def read_pair(old: str, new: str, closing: ExitStack) -> tuple[DiffSide, DiffSide]:
     """Each is a path or `REV:path`. Raises InputError for what is more likely a mistake than history."""
     places = _locate(old, closing), _locate(new, closing)
     before, after = (read_side(*place) for place in places)
@@ -117,7 +117,7 @@ def read_pair(old: str, new: str, closing: ExitStack) -> tuple[Side, Side]:
     return before, after
 
 
-def _locate(typed: str, closing: ExitStack) -> tuple[Path, Files]:
+def _locate(typed: str, closing: ExitStack) -> tuple[Path, FileSystem]:
     match = _AT_REVISION.fullmatch(typed)
     if match is None or Path(typed).drive or exists(Path(typed), DISK):
         return Path(typed), DISK

@@ -14,9 +14,9 @@ from kneec.base.files import DISK, read_limited
 from kneec.base.git import Revision
 from kneec.base.text import counted
 from kneec.diff.changes import SPEC, Change, Scope
+from kneec.diff.families import FamilyComparer
 from kneec.diff.pairing import pair_up
-from kneec.diff.roster import Roster
-from kneec.diff.sides import Side
+from kneec.diff.sides import DiffSide
 from kneec.spec.calculation import local_weights
 from kneec_runtime.plan import Family, Part
 
@@ -41,7 +41,7 @@ class _StoredFile:
         return cached_sha256(self.local) if self.local and self.is_on_disk else self.part.sha256
 
 
-def stored_file_changes(roster: Roster) -> Iterator[Change]:
+def stored_file_changes(roster: FamilyComparer) -> Iterator[Change]:
     old, new = roster.old, roster.new
     if old.spec is None or new.spec is None:
         return
@@ -63,7 +63,7 @@ def stored_file_changes(roster: Roster) -> Iterator[Change]:
             yield from (replace(change, scope="group") for change in changes)
 
 
-def _wheel_changes(old: Side, new: Side) -> Iterator[Change]:
+def _wheel_changes(old: DiffSide, new: DiffSide) -> Iterator[Change]:
     """A wheel can replace any library, so a change to one may change every member's predictions."""
     before, after = _wheels(old), _wheels(new)
     for name in sorted(before | after):
@@ -77,18 +77,18 @@ def _wheel_changes(old: Side, new: Side) -> Iterator[Change]:
             yield _not_compared("plan", SPEC, f"one side has no lock for {name}", name)
 
 
-def _wheels(side: Side) -> dict[str, _StoredFile]:
+def _wheels(side: DiffSide) -> dict[str, _StoredFile]:
     parts, is_on_disk = side.catalog.user_code.wheel_parts(), side.catalog.document.files is DISK
     return {part.file: _StoredFile(part, (), local_weights(side.catalog, part), is_on_disk) for part in parts}
 
 
-def _has_local_folder(side: Side) -> bool:
+def _has_local_folder(side: DiffSide) -> bool:
     """False in CI, which then need not look for each checkpoint."""
     sources = side.catalog.file.sources.values()
     return any(source.local and side.catalog.locate(source.local).is_dir() for source in sources)
 
 
-def _weights(side: Side, family: Family) -> list[_StoredFile]:
+def _weights(side: DiffSide, family: Family) -> list[_StoredFile]:
     members: dict[Part, list[str]] = {}
     for member in family.members:
         for part in family.parts(member):
@@ -125,7 +125,7 @@ def _weight_changes(family: str, old: list[_StoredFile], new: list[_StoredFile])
         yield _not_compared("family", family, f"one side has no lock for {files}", unknown)
 
 
-def _unrecorded_tables(side: Side, family: str) -> Iterator[str]:
+def _unrecorded_tables(side: DiffSide, family: str) -> Iterator[str]:
     """The OOF tables on this machine of which the side's revision has neither the hash nor the contents."""
     catalog = side.catalog
     revision, locked = catalog.document.files, catalog.lock.families.get(family)

@@ -1,11 +1,11 @@
 """Tells whether a family has the same OOF tables on both sides, wherever they lie."""
 
 from kneec.base.files import DISK, read_limited
-from kneec.diff.sides import Side
+from kneec.diff.sides import DiffSide
 from kneec.spec.provenance import table_hashes
 
 
-def has_other_tables(old: Side, was: str, new: Side, name: str) -> bool:
+def has_other_tables(old: DiffSide, was: str, new: DiffSide, name: str) -> bool:
     before, after = old.oof_files(was), new.oof_files(name)
     if len(before) != len(after):
         return True
@@ -18,7 +18,7 @@ def has_other_tables(old: Side, was: str, new: Side, name: str) -> bool:
     return False
 
 
-def _hashes(side: Side, family: str, file: str) -> set[str]:
+def _hashes(side: DiffSide, family: str, file: str) -> set[str]:
     """A table on disk counts as it is now, and one at a revision as that revision locked it."""
     catalog = side.catalog
     files, path, locked = catalog.document.files, catalog.locate(file), catalog.lock.families.get(family)

@@ -7,7 +7,7 @@ from kneec.base.text import counted
 from kneec.diff.changes import Change, Scope, equal, removed_name, weight_text
 from kneec.diff.fields import field_changes
 from kneec.diff.pairing import pair_up
-from kneec.diff.sides import FindingWeights, Side
+from kneec.diff.sides import DiffSide, FindingWeights
 from kneec_runtime.plan import ROOT, Blend, source_shares
 
 BlendSource = tuple[Scope, str]
@@ -22,7 +22,7 @@ SUBMISSION = "(submission)"
 class _BlendTree:
     """`families` and `blends` give the names under which sources are compared and shown."""
 
-    def __init__(self, side: Side, families: Mapping[str, str]) -> None:
+    def __init__(self, side: DiffSide, families: Mapping[str, str]) -> None:
         self.side = side
         self.families = families
         self.blends = {name: name for name in side.blends}
@@ -70,7 +70,7 @@ def _rounded(weights: FindingWeights) -> Hashable:
 
 
 class BlendComparer:
-    def __init__(self, old: Side, new: Side, kept_families: Mapping[str, str]) -> None:
+    def __init__(self, old: DiffSide, new: DiffSide, kept_families: Mapping[str, str]) -> None:
         self.old, self.new = was, now = _BlendTree(old, kept_families), _BlendTree(new, {})
         self.findings = tuple(dict.fromkeys(new.findings + old.findings))
         self._nested = {leaf for t in (was, now) for name, own in t.leaves.items() if name for leaf in own}

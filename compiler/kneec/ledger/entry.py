@@ -27,7 +27,7 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
-class Entry(Frozen):
+class LedgerEntry(Frozen):
     """One pushed kernel version, or a result that the user added by hand.
 
     A result added by hand needs only a `name`, and a score or an `outcome`.

@@ -8,7 +8,7 @@ from typing import Any
 
 from kneec.base.errors import InputError
 from kneec.base.files import DISK, read_limited
-from kneec.ledger.entry import Entry, now
+from kneec.ledger.entry import LedgerEntry, now
 from kneec.ledger.lines import EXAMPLE, FORMAT, LedgerLine, group_lines, join_lines, parse_lines
 
 _HEADER = f"# kneec's ledger; commit it. Add an earlier result as a line like {EXAMPLE}\n"
@@ -24,20 +24,20 @@ class Ledger:
         self.catalog = Path(catalog)
         self.path = Path(os.path.normpath(Path(catalog).with_name("ledger.jsonl")))
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[LedgerEntry]:
         """Returns every entry, oldest first."""
         return [join_lines(lines) for lines in self._groups()]
 
-    def pushes(self) -> list[Entry]:
+    def pushes(self) -> list[LedgerEntry]:
         """Returns the entries that kneec pushed, with the most recently pushed or repeated one last."""
         pushed = [entry for entry in self.entries() if entry.id and entry.kernel and entry.pushed]
         return sorted(pushed, key=lambda entry: (entry.repeated or entry.pushed,))
 
-    def latest(self, entry: Entry) -> Entry:
+    def latest(self, entry: LedgerEntry) -> LedgerEntry:
         """Returns the entry as the file has it now."""
         return join_lines(self._lines_of(entry))
 
-    def spec_of(self, entry: Entry) -> Path | None:
+    def spec_of(self, entry: LedgerEntry) -> Path | None:
         """Returns the path of the entry's spec, or None if the entry names no spec."""
         return Path(os.path.normpath(self.path.parent / entry.spec)) if entry.spec else None
 
@@ -45,17 +45,17 @@ class Ledger:
         """Returns a spec's path as entries store it: relative to the ledger, with forward slashes."""
         return Path(os.path.relpath(spec.resolve(), self.path.parent.resolve())).as_posix()
 
-    def add(self, entry: Entry) -> Entry:
+    def add(self, entry: LedgerEntry) -> LedgerEntry:
         """Appends a new entry, and returns it with its new id."""
         entry = entry.model_copy(update={"id": secrets.token_hex(6)})
         self._append(now().isoformat(), entry, entry.model_dump(mode="json", exclude_defaults=True))
         return entry
 
-    def update(self, entry: Entry, **changes: Any) -> Entry:
+    def update(self, entry: LedgerEntry, **changes: Any) -> LedgerEntry:
         """Appends a line with the fields that changed, and returns the updated entry."""
         lines = self._lines_of(entry)
         before = join_lines(lines)
-        after = Entry.model_validate({**dict(before), **changes})
+        after = LedgerEntry.model_validate({**dict(before), **changes})
         if changed := {key for key in changes if getattr(before, key) != getattr(after, key)}:
             # The earlier lines may come from a machine whose clock is ahead.
             at = max(now(), lines[-1].at)
@@ -73,14 +73,14 @@ class Ledger:
             raise InputError(f"{self.path} is not UTF-8 text", help="save the file as UTF-8") from None
         return group_lines(parse_lines(text, str(self.path)))
 
-    def _lines_of(self, entry: Entry) -> list[LedgerLine]:
+    def _lines_of(self, entry: LedgerEntry) -> list[LedgerLine]:
         for lines in self._groups():
             if lines[0].fields.get("id") == entry.id:
                 return lines
         help = "restore the ledger from git, or push again; kneec will recognise an unchanged build on Kaggle"
         raise InputError(f"{entry.label} is no longer in {self.path}", help=help)
 
-    def _append(self, at: str, entry: Entry, fields: dict[str, Any]) -> None:
+    def _append(self, at: str, entry: LedgerEntry, fields: dict[str, Any]) -> None:
         """Appends one line in a single write, so that neither Ctrl-C nor another process can split it."""
         line = json.dumps({"format": FORMAT, "at": at, "id": entry.id, **fields}) + "\n"
         with self.path.open("a+b", buffering=0) as file:
@@ -93,6 +93,6 @@ class Ledger:
             os.fsync(file.fileno())
 
 
-def read_ledger(catalog: Path | str) -> list[Entry]:
+def read_ledger(catalog: Path | str) -> list[LedgerEntry]:
     """Returns the entries of a catalog's ledger, oldest first. The list is empty if there is no ledger."""
     return Ledger(catalog).entries()

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from kneec.base.errors import InputError, Place, Problem, suggest
-from kneec.ledger.entry import Entry, Timestamp
+from kneec.ledger.entry import LedgerEntry, Timestamp
 
 FORMAT = 1
 EXAMPLE = '{"name": "older-run", "planned_minutes": 207.7, "public_score": 0.912}'
@@ -83,13 +83,15 @@ def group_lines(lines: Iterator[LedgerLine]) -> list[list[LedgerLine]]:
     return list(groups.values())
 
 
-def join_lines(lines: list[LedgerLine]) -> Entry:
+def join_lines(lines: list[LedgerLine]) -> LedgerEntry:
     """Combines the lines of one entry, with later values replacing earlier ones.
 
     Raises InputError if invalid.
     """
     try:
-        return Entry.model_validate({key: value for line in lines for key, value in line.fields.items()})
+        return LedgerEntry.model_validate(
+            {key: value for line in lines for key, value in line.fields.items()}
+        )
     except ValidationError as failure:
         errors = failure.errors()
         # A misspelt key also leaves the right one missing, and is the better thing to point at.
@@ -100,7 +102,7 @@ def join_lines(lines: list[LedgerLine]) -> Entry:
         column, width = (start + 1, len(key) + 2) if start >= 0 else (1, len(line.text))
         place = Place(line.file, line.number, column, width, line.text)
         if error["type"] == "extra_forbidden":
-            problem = Problem(f"unknown key {key!r}", place, suggest(key, Entry.model_fields))
+            problem = Problem(f"unknown key {key!r}", place, suggest(key, LedgerEntry.model_fields))
         elif error["type"] == "missing":
             problem = Problem(f"this entry has no `{key}`", place, f"a valid line looks like {EXAMPLE}")
         else:

@@ -115,7 +115,7 @@ def write_lock(catalog: Catalog, former: Lock, entries: Mapping[str, LockedFamil
     """Writes the lock if it has changed. Weights and tables that no entry holds any longer are retired."""
     weights = {identifier for entry in entries.values() for identifier in entry.weight_identifiers()}
     tables = {sha256 for entry in entries.values() for sha256 in entry.oof.values()}
-    remains = (_remains(entry, weights, tables) for entry in former.entries)
+    remains = (_retired_part(entry, weights, tables) for entry in former.entries)
     retired = [entry for entry in remains if entry != LockedFamily()]
     text = former.model_copy(update={"families": dict(entries), "retired": retired}).text()
     if is_changed := text != read_lock(catalog.path, DISK).text():
@@ -123,7 +123,7 @@ def write_lock(catalog: Catalog, former: Lock, entries: Mapping[str, LockedFamil
     return is_changed
 
 
-def _remains(entry: LockedFamily, weights: set[str], tables: set[str]) -> LockedFamily:
+def _retired_part(entry: LockedFamily, weights: set[str], tables: set[str]) -> LockedFamily:
     """What the guards need of a former entry, without the weights and tables that are still in use."""
     gone = {typed: sha256 for typed, sha256 in entry.oof.items() if sha256 not in tables}
     origins = {typed: origin for typed, origin in entry.oof_origins.items() if typed in gone}

@@ -8,15 +8,15 @@ from pathlib import Path
 from kneec.base.errors import InputError, KneecError
 from kneec.cost.basis import describe_basis
 from kneec.cost.estimate import Cost
-from kneec.ledger import Entry, Ledger
+from kneec.ledger import Ledger, LedgerEntry
 from kneec.oof.bank.bank import Bank, known_folds
-from kneec.oof.bank.coverage import complete_tables, shortfall
-from kneec.oof.bank.tables import MissingTableError, Predictions
+from kneec.oof.bank.coverage import complete_tables, coverage_problem
+from kneec.oof.bank.tables import MissingTableError, PredictionTable
 from kneec.oof.scoring.ensembles import Ensemble
 from kneec.oof.scoring.measures import Basis, Score, basis_of, measure
 from kneec.oof.scoring.plausibility import implausible_tables
 from kneec.oof.scoring.submitted import submitted_spec
-from kneec.oof.scoring.targets import Targets
+from kneec.oof.scoring.targets import EnsembleResolver
 from kneec.render.buildable import check_build
 from kneec.report.correlations import Correlations, correlations
 from kneec.report.window_curves import WindowCurve, window_curves
@@ -26,7 +26,7 @@ from kneec_runtime.plan import family_shares
 
 
 @dataclass
-class Row:
+class ReportRow:
     name: str
     ensemble: Ensemble | None = None
     score: Score | None = None
@@ -34,7 +34,7 @@ class Row:
 
 
 @dataclass(kw_only=True)
-class SpecRow(Row):
+class SpecRow(ReportRow):
     shares: dict[str, tuple[float, ...]]
     cost: Cost | None = None
 
@@ -48,8 +48,8 @@ class SpecRow(Row):
 
 
 @dataclass(kw_only=True)
-class LedgerRow(Row):
-    entry: Entry
+class LedgerRow(ReportRow):
+    entry: LedgerEntry
 
     @property
     def leaderboard(self) -> float | None:
@@ -57,7 +57,7 @@ class LedgerRow(Row):
 
 
 @dataclass(frozen=True)
-class Contents:
+class ReportContents:
     specs: list[SpecRow]
     ledger: list[LedgerRow]
     basis: Basis | None
@@ -67,7 +67,9 @@ class Contents:
     curves: Sequence[WindowCurve] = ()
 
 
-def gather(targets: Targets, paths: Sequence[Path], references: Sequence[str]) -> Contents:
+def gather_contents(
+    targets: EnsembleResolver, paths: Sequence[Path], references: Sequence[str]
+) -> ReportContents:
     """Without `paths`, every spec beside the catalog."""
     notes: list[str] = []
     specs = [targets.load(path) for path in paths] or _specs_beside(targets, notes)
@@ -81,14 +83,14 @@ def gather(targets: Targets, paths: Sequence[Path], references: Sequence[str]) -
     try:
         bank = _scored([*rows, *ledger], tables, targets, references)
     except MissingTableError as error:
-        return Contents(rows, ledger, None, None, _reason(error), notes)
+        return ReportContents(rows, ledger, None, None, _reason(error), notes)
     alike = correlations(tables, bank)
     notes += implausible_tables(tables, bank)
     if specialists := [name for name, table in tables.items() if not table.covers.all()]:
         notes.append(
             f"these specialists are scored and compared on their own findings: {', '.join(specialists)}"
         )
-    return Contents(
+    return ReportContents(
         rows, ledger, basis_of(bank), alike, None, notes, window_curves(targets.store, tables, bank)
     )
 
@@ -98,7 +100,7 @@ def _reason(error: KneecError) -> str:
     return first.message.partition(". These ")[0] + (f" (and {len(others)} more)" if others else "")
 
 
-def _specs_beside(targets: Targets, notes: list[str]) -> list[Spec]:
+def _specs_beside(targets: EnsembleResolver, notes: list[str]) -> list[Spec]:
     catalog, specs = targets.store.catalog.path, []
     for path in specs_in(catalog.parent):
         try:
@@ -108,7 +110,7 @@ def _specs_beside(targets: Targets, notes: list[str]) -> list[Spec]:
     return [spec for spec in specs if spec.catalog.path.samefile(catalog)]
 
 
-def _spec_row(spec: Spec, targets: Targets) -> SpecRow:
+def _spec_row(spec: Spec, targets: EnsembleResolver) -> SpecRow:
     check = check_build(spec)
     row = SpecRow(spec.name, shares=family_shares(spec.blends), cost=check.cost, remarks=check.plan.warnings)
     if check.problems:
@@ -120,7 +122,7 @@ def _spec_row(spec: Spec, targets: Targets) -> SpecRow:
     return row
 
 
-def _ledger_rows(targets: Targets) -> list[LedgerRow]:
+def _ledger_rows(targets: EnsembleResolver) -> list[LedgerRow]:
     """Submissions that have a result. A line added by hand may name a family, for its standalone score."""
     catalog = targets.store.catalog
     ledger, rows = Ledger(catalog.path), []
@@ -139,7 +141,10 @@ def _ledger_rows(targets: Targets) -> list[LedgerRow]:
 
 
 def _scored(
-    rows: Sequence[Row], tables: dict[str, Predictions], targets: Targets, references: Sequence[str]
+    rows: Sequence[ReportRow],
+    tables: dict[str, PredictionTable],
+    targets: EnsembleResolver,
+    references: Sequence[str],
 ) -> Bank:
     """Scores the rows on one bank, which none of them may shrink by much."""
     if not tables:
@@ -152,7 +157,7 @@ def _scored(
         except InputError as error:
             row.remarks.append(_reason(error))
             continue
-        if lack := shortfall(ensemble.tables.values(), tables.values()):
+        if lack := coverage_problem(ensemble.tables.values(), tables.values()):
             row.remarks.append(f"its OOF {lack}")
         else:
             complete.append((row, ensemble))

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kneec.oof.bank.bank import Bank
-from kneec.oof.bank.tables import Predictions
+from kneec.oof.bank.tables import PredictionTable
 from kneec.oof.scoring.auc import mean_defined, primary_score
 from kneec.oof.scoring.contributions import standard_ranks
-from kneec.oof.scoring.measures import defined
+from kneec.oof.scoring.measures import nan_to_none
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,10 @@ class Correlations:
         pairs = self.matrix[~np.eye(len(self.matrix), dtype=bool) & ~np.isnan(self.matrix)]
         ends = np.percentile(pairs, [2, 100]) if pairs.size else np.array([0, 1])
         shades = np.nan_to_num(np.interp(self.matrix[row], ends, [0.05, 1]))
-        return list(zip(map(defined, self.matrix[row]), shades.tolist(), strict=True))
+        return list(zip(map(nan_to_none, self.matrix[row]), shades.tolist(), strict=True))
 
 
-def correlations(tables: Mapping[str, Predictions], bank: Bank) -> Correlations:
+def correlations(tables: Mapping[str, PredictionTable], bank: Bank) -> Correlations:
     each_finding = []
     for finding in range(len(bank.findings)):
         ranks = standard_ranks(np.stack([t.values[bank.rows[t], finding] for t in tables.values()], axis=1))

@@ -25,7 +25,7 @@ Arguments = ParamSpec("Arguments")
 BLUE, ORANGE, GREEN, RED, GREY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#6b7280"
 _TERMS = {"setup": GREEN, "decode": ORANGE, "gpu": BLUE, "aggregation": GREY}
 _WIDTH = 10
-_MOST_NAMED = 20
+_MAX_LABELLED_POINTS = 20
 _STYLE = {
     "svg.fonttype": "none",
     "text.parse_math": False,
@@ -76,7 +76,7 @@ def _auc_limits(limits: tuple[float, float]) -> tuple[float, float]:
 def _name_points(axes: Axes, points: Sequence[tuple[float, float, str]]) -> None:
     """Beside each point, on the side with more room. In a crowd, the table below has the names."""
     middle = np.mean(axes.get_xlim())
-    for x, y, name in points if len(points) <= _MOST_NAMED else ():
+    for x, y, name in points if len(points) <= _MAX_LABELLED_POINTS else ():
         side, offset = ("left", 6) if x <= middle else ("right", -6)
         axes.annotate(_short(name), (x, y), (offset, 3), textcoords="offset points", ha=side, fontsize=8)
 

@@ -10,17 +10,17 @@ import kneec_templates
 from kneec.base.errors import InputError, KneecError, printable
 from kneec.base.files import DISK
 from kneec.base.writing import refuse_overwrite, write_file
-from kneec.oof.scoring.targets import Targets
+from kneec.oof.scoring.targets import EnsembleResolver
 from kneec.oof.scoring.wording import SYNTHETIC, basis_lines, number
-from kneec.oof.selection.fitting import Progress
+from kneec.oof.selection.fitting import ProgressCallback
 from kneec.oof.selection.outcome import CAVEAT
 from kneec.oof.selection.selector import Selector, check_caps
 from kneec.report import figures
-from kneec.report.contents import gather
+from kneec.report.contents import gather_contents
 from kneec.spec.catalog import load_catalog
 
 FORMAT = 1
-_MARK = "<!-- kneec report, format"
+_SIGNATURE = "<!-- kneec report, format"
 
 
 def write_report(
@@ -33,15 +33,15 @@ def write_report(
     baseline: Path | str | None = None,
     references: Sequence[str] = (),
     force: bool = False,
-    progress: Progress = lambda done, total: None,
+    progress: ProgressCallback = lambda done, total: None,
 ) -> list[str]:
     """Writes the page and returns its notes. Empty `caps` skip the sweep; by default there are six."""
     output = Path(output)
     if output.is_dir():
         raise InputError(f"{output} is a folder", help=f"name a file, such as {output / 'report.html'}")
-    if output.exists() and not force and _MARK.encode() not in DISK.read(output)[:200]:
+    if output.exists() and not force and _SIGNATURE.encode() not in DISK.read(output)[:200]:
         raise refuse_overwrite(output, "`kneec report` did not write it")
-    targets = Targets(load_catalog(catalog))
+    targets = EnsembleResolver(load_catalog(catalog))
     competition, profile = targets.store.catalog.competition, targets.store.catalog.kaggle_profile
     limit = competition.limit_minutes
     caps = [math.ceil(ninths * limit / 9) for ninths in range(4, 10)] if caps is None else caps
@@ -49,7 +49,7 @@ def write_report(
         check_caps(caps)
     if baseline:
         targets.resolve(str(baseline))
-    contents = gather(targets, list(map(Path, specs)), references)
+    contents = gather_contents(targets, list(map(Path, specs)), references)
     sweep, no_sweep = None, contents.no_bank if caps else "the sweep was turned off"
     if not no_sweep:
         try:
@@ -61,7 +61,7 @@ def write_report(
             no_sweep = error.problems[0].message
     notes = [*contents.notes, *targets.notes]
     page = _template().render(
-        mark=f"{_MARK} {FORMAT} -->",
+        mark=f"{_SIGNATURE} {FORMAT} -->",
         competition=competition,
         profile=profile,
         contents=contents,

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from kneec.base.errors import InputError, Place, Problem
-from kneec.base.files import DATA, DISK, Files
+from kneec.base.files import DATA, DISK, FileSystem
 from kneec.base.yaml_document import Document
 from kneec.spec.catalog_schema import (
     CatalogFile,
@@ -162,7 +162,7 @@ class Catalog:
         return None
 
 
-def load_catalog(path: Path | str, files: Files = DISK) -> Catalog:
+def load_catalog(path: Path | str, files: FileSystem = DISK) -> Catalog:
     """Raises InputError with every problem in the catalog."""
     catalog = read_catalog(Path(path), files)
     if catalog.document.problems:
@@ -171,7 +171,7 @@ def load_catalog(path: Path | str, files: Files = DISK) -> Catalog:
 
 
 def read_catalog(
-    path: Path, files: Files, named_at: Place | None = None, lock: Lock | None = None
+    path: Path, files: FileSystem, named_at: Place | None = None, lock: Lock | None = None
 ) -> Catalog:
     """As much as is sound. What is not is in `document.problems`."""
     document = Document(path, files, named_at)

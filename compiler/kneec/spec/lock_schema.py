@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, JsonValue, ValidationError
 
 from kneec.base.errors import InputError
-from kneec.base.files import Files, read_limited
+from kneec.base.files import FileSystem, read_limited
 from kneec.spec.values import SourceFile
 from kneec_runtime.plan import Compute, Family, Frozen, Input, Part, Plugin, digest
 from kneec_runtime.plan.measurements import InputSize, StudyCompute
@@ -108,7 +108,7 @@ def lock_path(catalog: Path) -> Path:
     return catalog.with_suffix(".lock")
 
 
-def read_lock(catalog: Path, files: Files) -> Lock:
+def read_lock(catalog: Path, files: FileSystem) -> Lock:
     path = lock_path(catalog)
     try:
         return Lock.model_validate_json(read_limited(files, path).decode("utf-8-sig", "replace"))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib.util import decode_source
 from pathlib import Path
 
-from kneec.base.files import Files, read_limited
+from kneec.base.files import FileSystem, read_limited
 from kneec.spec.search_path import PathExpressions
 from kneec_runtime.plan.code_fingerprint import is_main_block, parsed
 
@@ -27,7 +27,7 @@ class FailedImport:
 class ImportScan:
     """`is_supplied` says whether Kaggle's image or a wheel has a module."""
 
-    def __init__(self, files: Files, script: Path, is_supplied: Callable[[str], bool]) -> None:
+    def __init__(self, files: FileSystem, script: Path, is_supplied: Callable[[str], bool]) -> None:
         self.sources: dict[Path, str] = {}
         self.search_path = [script.parent]
         self.failed: list[FailedImport] = []

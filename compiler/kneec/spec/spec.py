@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kneec.base.errors import CheckError, InputError, Problem
-from kneec.base.files import DISK, Files
+from kneec.base.files import DISK, FileSystem
 from kneec.base.text import counted
 from kneec.base.yaml_document import Document
+from kneec.spec.blends import resolve_blends
 from kneec.spec.calculation import repeated_members, retired_geometry_problem
 from kneec.spec.catalog import Catalog, read_catalog
-from kneec.spec.rosters import resolve_blends
 from kneec.spec.spec_files import is_catalog
 from kneec.spec.spec_schema import SLUG, SLUG_RULE, SpecFile
 from kneec.spec.windows import windows_problem, with_windows
@@ -106,7 +106,9 @@ class Spec:
         return with_windows(family, self.file.windows.get(name, family.windows))
 
 
-def load_spec(path: Path | str, files: Files = DISK, catalogs: dict[Path, Catalog] | None = None) -> Spec:
+def load_spec(
+    path: Path | str, files: FileSystem = DISK, catalogs: dict[Path, Catalog] | None = None
+) -> Spec:
     """Raises InputError with every problem in the spec and its catalog.
 
     Specs that are loaded with the same `catalogs` read each catalog once.

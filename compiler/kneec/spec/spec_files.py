@@ -6,7 +6,7 @@ from pathlib import Path
 import yaml
 
 from kneec.base import yaml_nodes
-from kneec.base.files import DISK, Files, exists
+from kneec.base.files import DISK, FileSystem, exists
 from kneec.base.yaml_document import Document
 from kneec.spec.spec_schema import SpecFile
 
@@ -32,7 +32,7 @@ def specs_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("*") if is_spec(path))
 
 
-def is_spec(path: Path, files: Files = DISK) -> bool:
+def is_spec(path: Path, files: FileSystem = DISK) -> bool:
     """Whether the file is meant as a spec, even one with a mistake in it, which its author has to hear of.
 
     A spec has a `reducer` and lists its `families`, where a catalog describes them in a mapping. Other tools'
@@ -47,7 +47,7 @@ def is_spec(path: Path, files: Files = DISK) -> bool:
     return mostly_known and ("catalog" in keys or exists(path.parent / _DEFAULT_CATALOG, files))
 
 
-def _top_level_keys(path: Path, files: Files) -> dict[str, object]:
+def _top_level_keys(path: Path, files: FileSystem) -> dict[str, object]:
     try:
         text = files.read(path).decode("utf-8-sig", "replace")
     except OSError:

@@ -15,7 +15,7 @@ from kneec.workflows.calibrate.profile_file import (
     read_run,
     write_profile,
 )
-from kneec.workflows.calibrate.runs import Run, calibration_plan
+from kneec.workflows.calibrate.runs import FinishedRun, calibration_plan
 from kneec.workflows.run.local import Phantoms, run
 from kneec.workflows.run.tasks import with_first_members
 from kneec.workflows.run.workspace import default_devices
@@ -116,14 +116,14 @@ def command(
         note(f"To use these timings, add this line to {spec.catalog.path}: profile: {relative}")
 
 
-def _on_kaggle(spec: Spec, studies: int, try_compile: bool) -> Run:
+def _on_kaggle(spec: Spec, studies: int, try_compile: bool) -> FinishedRun:
     # Imported late, so that a local run need not wait for Kaggle's client.
     from kneec.workflows.follow.finishing import rehearse
 
     return read_run(rehearse(spec, calibration_plan(spec, studies, try_compile=try_compile)), spec)
 
 
-def _here(spec: Spec, data: Path | None, studies: int, devices: str, try_compile: bool) -> Run:
+def _here(spec: Spec, data: Path | None, studies: int, devices: str, try_compile: bool) -> FinishedRun:
     plan = with_first_members(calibration_plan(spec, studies, try_compile=try_compile), 2)
     with tempfile.TemporaryDirectory(prefix="kneec-") as folder, kernel_progress() as listener:
         run(spec, data or Phantoms(studies), Path(folder), plan=plan, devices=devices, listener=listener)

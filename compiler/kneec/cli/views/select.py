@@ -11,7 +11,7 @@ from kneec.cli.views.bank import heading
 from kneec.cli.views.tables import console, table
 from kneec.cost.basis import describe_basis
 from kneec.oof.scoring.wording import number
-from kneec.oof.selection.outcome import CAVEAT, Candidate, Outcome
+from kneec.oof.selection.outcome import CAVEAT, SelectedEnsemble, SelectionResult
 from kneec.oof.selection.selector import Selector, Sweep
 
 _TRIAL = "TRIAL: this plan may not finish in time"
@@ -22,7 +22,9 @@ _ESTIMATED_PRICES = (
 )
 
 
-def selection_json(selector: Selector, outcome: Outcome | None, sweep: Sweep | None) -> dict[str, object]:
+def selection_json(
+    selector: Selector, outcome: SelectionResult | None, sweep: Sweep | None
+) -> dict[str, object]:
     result: dict[str, object] = {"format": 1, **(_outcome_json(outcome) if outcome else {})}
     if sweep:
         result["sweep"] = [{**_outcome_json(p), "frontier": sweep.is_on_frontier(p)} for p in sweep.points]
@@ -37,7 +39,7 @@ def selection_json(selector: Selector, outcome: Outcome | None, sweep: Sweep | N
     }
 
 
-def _outcome_json(outcome: Outcome) -> dict[str, object]:
+def _outcome_json(outcome: SelectionResult) -> dict[str, object]:
     baseline = outcome.baseline
     return {
         "cap": outcome.cap,
@@ -65,7 +67,7 @@ def _outcome_json(outcome: Outcome) -> dict[str, object]:
     }
 
 
-def print_selection(selector: Selector, outcome: Outcome | None, sweep: Sweep | None) -> None:
+def print_selection(selector: Selector, outcome: SelectionResult | None, sweep: Sweep | None) -> None:
     reasons = defaultdict(list)
     for name, reason in selector.pool.left_out.items():
         reasons[reason].append(name)
@@ -84,7 +86,7 @@ def print_selection(selector: Selector, outcome: Outcome | None, sweep: Sweep | 
     console().print(*parts, "", CAVEAT, sep="\n")
 
 
-def _outcome(selector: Selector, outcome: Outcome) -> list[RenderableType]:
+def _outcome(selector: Selector, outcome: SelectionResult) -> list[RenderableType]:
     best, rules = outcome.best, selector.rules
     reserve = f" and {rules.reserve:g} in reserve" if rules.reserve else ""
     parts: list[RenderableType] = [
@@ -126,7 +128,7 @@ def _outcome(selector: Selector, outcome: Outcome) -> list[RenderableType]:
     return parts
 
 
-def _rosters(best: Candidate, per_finding: bool) -> Table:
+def _rosters(best: SelectedEnsemble, per_finding: bool) -> Table:
     rosters = table("finding", "roster")
     for finding, weights in (best.weights if per_finding else {"all": best.flat_roster}).items():
         total, is_equal = sum(weights.values()), len(set(weights.values())) == 1
@@ -135,7 +137,7 @@ def _rosters(best: Candidate, per_finding: bool) -> Table:
     return rosters
 
 
-def _scores(outcome: Outcome) -> Table:
+def _scores(outcome: SelectionResult) -> Table:
     rows = [
         ("cross-fitted", outcome.cross_fitted, "what to expect of this procedure"),
         ("fitted", outcome.fitted, "optimistic: chosen on these same studies"),
@@ -150,7 +152,7 @@ def _scores(outcome: Outcome) -> Table:
     return scores
 
 
-def _fallbacks(outcome: Outcome) -> list[str]:
+def _fallbacks(outcome: SelectionResult) -> list[str]:
     fits = {f"without fold {fold}": each for fold, each in outcome.folds.items()} | {
         "on all folds": outcome.best
     }

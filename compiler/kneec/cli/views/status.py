@@ -10,7 +10,7 @@ from kneec.base.portable import command_line
 from kneec.base.text import counted
 from kneec.cli.options import echo_json
 from kneec.cli.views.tables import console, table
-from kneec.ledger import Entry, Ledger
+from kneec.ledger import Ledger, LedgerEntry
 from kneec.workflows.results.advice import entry_command, push_command
 from kneec.workflows.results.projection import Projection, project_hidden_run
 from kneec_runtime.plan import Plan
@@ -30,7 +30,7 @@ class PassedRun:
         return project_hidden_run(self.plan, self.receipt)
 
 
-def print_entry(ledger: Ledger, entry: Entry, folder: Path | None, run: PassedRun | None) -> None:
+def print_entry(ledger: Ledger, entry: LedgerEntry, folder: Path | None, run: PassedRun | None) -> None:
     out, receipt = console(), run.receipt if run else None
     out.print(
         printable("; ".join([f"{entry.label}: {_verdict(entry)}", *[TRIAL] * entry.trial])), style="bold"
@@ -76,7 +76,7 @@ def _routes(run: PassedRun) -> Table:
     return rows
 
 
-def _verdict(entry: Entry) -> str:
+def _verdict(entry: LedgerEntry) -> str:
     scores = {"public": entry.public_score, "private": entry.private_score}
     given = [f"{board} score {score:g}" for board, score in scores.items() if score is not None]
     return ", ".join(given) or entry.outcome
@@ -100,7 +100,7 @@ def _setbacks(receipt: Receipt) -> str:
     return "; ".join(f"{what}: {count}" for what, count in counts.items() if count)
 
 
-def _next_step(ledger: Ledger, entry: Entry, folder: Path | None, run: PassedRun | None) -> str | None:
+def _next_step(ledger: Ledger, entry: LedgerEntry, folder: Path | None, run: PassedRun | None) -> str | None:
     if entry.is_pending:
         return entry_command("status", ledger, entry, "--wait")
     if entry.outcome != "passed":
@@ -130,7 +130,7 @@ def _minutes(planned: dict[str, float], studies: int, receipt: Receipt) -> Table
     return minutes
 
 
-def echo_entry(entry: Entry, folder: Path | None, run: PassedRun | None) -> None:
+def echo_entry(entry: LedgerEntry, folder: Path | None, run: PassedRun | None) -> None:
     details = {
         "folder": folder and str(folder),
         "receipt": run and run.receipt.model_dump(mode="json"),
@@ -139,11 +139,11 @@ def echo_entry(entry: Entry, folder: Path | None, run: PassedRun | None) -> None
     echo_json({"format": 1, **entry.model_dump(mode="json"), **details})
 
 
-def echo_ledger(entries: list[Entry]) -> None:
+def echo_ledger(entries: list[LedgerEntry]) -> None:
     echo_json({"format": 1, "entries": [entry.model_dump(mode="json") for entry in entries]})
 
 
-def print_ledger(entries: list[Entry]) -> None:
+def print_ledger(entries: list[LedgerEntry]) -> None:
     headers = ("pushed", "kernel", "plan", "commit", ">planned\nmin", "outcome", ">public", ">private")
     listing = table(*headers, ">result\nmin", "note")
     for entry in entries:
@@ -168,5 +168,5 @@ def _number(value: float | None) -> str:
     return "" if value is None else f"{value:.1f}"
 
 
-def _result_minutes(entry: Entry) -> str:
+def _result_minutes(entry: LedgerEntry) -> str:
     return ("at most " if entry.result_late else "") + _number(entry.result_minutes)

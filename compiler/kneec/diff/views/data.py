@@ -6,7 +6,7 @@ from dataclasses import asdict
 from kneec.base.errors import Problem
 from kneec.diff.compare import Diff
 from kneec.diff.minutes import CostChange, SideCost, change_basis
-from kneec.diff.sides import Side
+from kneec.diff.sides import DiffSide
 from kneec.spec.verified import status_json
 
 
@@ -55,13 +55,13 @@ def _cause(cause: CostChange) -> dict[str, object]:
     return {**asdict(cause), "measured": measured, "minutes": cause.minutes}
 
 
-def _total(side: Side, budget: SideCost | None) -> float | None:
+def _total(side: DiffSide, budget: SideCost | None) -> float | None:
     if budget is None:
         return 0.0 if side.absent else None
     return None if budget.unpriced else budget.cost.total
 
 
-def _side(side: Side, budget: SideCost | None) -> dict[str, object]:
+def _side(side: DiffSide, budget: SideCost | None) -> dict[str, object]:
     state = "absent" if side.absent else "invalid" if side.errors else "valid"
     known = {"spec": side.label, "state": state, "errors": [_problem(problem) for problem in side.errors]}
     if budget is None:

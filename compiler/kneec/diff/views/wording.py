@@ -10,15 +10,15 @@ from kneec.cost.estimate import TERMS
 from kneec.diff.compare import Diff
 from kneec.diff.fields import SHORT_HASH
 from kneec.diff.minutes import SideCost, change_basis
-from kneec.diff.oof import Oof
+from kneec.diff.oof import OofEffect
 from kneec.diff.plugins import PluginEdit
-from kneec.diff.sides import Side
+from kneec.diff.sides import DiffSide
 from kneec.diff.views.rows import signed, wrapped
 from kneec.spec.verified import describe_status
 
 if TYPE_CHECKING:
     from kneec.oof.scoring.bootstrap import Interval
-    from kneec.oof.scoring.comparison import Measured
+    from kneec.oof.scoring.comparison import MeasuredChange
 
 KNOCK_ON = "knock-on effects"
 _MAX_FINDINGS = 3
@@ -104,7 +104,7 @@ def roster(diff: Diff) -> str:
     return f"{count}{f' ({detail})' if detail else ''}; families {families}; decode groups {groups}"
 
 
-def _member_count(side: Side) -> str:
+def _member_count(side: DiffSide) -> str:
     return str(len(side.plan.members) if side.plan else 0)
 
 
@@ -188,7 +188,7 @@ def oof_lines(diff: Diff) -> list[str]:
     return [part for line in lines for part in wrapped(line, _WIDEST)]
 
 
-def _oof(oof: Oof) -> list[str]:
+def _oof(oof: OofEffect) -> list[str]:
     unseen = "; ".join(oof.unmeasurable)
     if oof.measured:
         lines = list(_measured(oof.measured))
@@ -200,7 +200,7 @@ def _oof(oof: Oof) -> list[str]:
     return [*lines, *([f"not measurable on OOF{left_out}: {unseen}"] if unseen else [])]
 
 
-def _measured(measured: "Measured") -> Iterator[str]:
+def _measured(measured: "MeasuredChange") -> Iterator[str]:
     synthetic = "SYNTHETIC tables: " if measured.synthetic else ""
     yield f"{synthetic}macro AUC {_interval(measured.change)} ({measured.old:.4f} → {measured.new:.4f})"
     yield f"95% paired interval on {measured.studies:,} studies, with the rosters held fixed"

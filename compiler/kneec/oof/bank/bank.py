@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kneec.base.errors import InputError
-from kneec.oof.bank.tables import SKIPPED, Labels, Predictions, Reference
+from kneec.oof.bank.tables import SKIPPED, LabelMatrix, PredictionTable, ReferenceLabels
 from kneec_runtime.blend import Scores
 from kneec_runtime.tables.cells import NO_FOLD, Folds
 
@@ -22,31 +22,31 @@ class Bank:
 
     studies: Sequence[str]
     findings: Sequence[str]
-    labels: Mapping[str, Labels]
+    labels: Mapping[str, LabelMatrix]
     """By reference."""
     primary: Sequence[str]
     """The references behind the primary score."""
     folds: Folds
-    rows: Mapping[Predictions, Rows]
+    rows: Mapping[PredictionTable, Rows]
     """Where each table holds these studies."""
     lost: Mapping[str, int]
     """For each table that has any, its studies that some other table lacks."""
     synthetic: bool
 
-    def values(self, table: Predictions) -> Scores:
+    def values(self, table: PredictionTable) -> Scores:
         # Scoring works finding by finding, so each column is kept together in memory.
         return table.values.T.take(self.rows[table], axis=1).T
 
     @property
-    def primary_labels(self) -> list[Labels]:
+    def primary_labels(self) -> list[LabelMatrix]:
         return [self.labels[name] for name in self.primary]
 
-    def judged_on(self, rows: NDArray[np.bool_]) -> Self:
+    def with_labels_only_in(self, rows: NDArray[np.bool_]) -> Self:
         """The same studies, with no labels but for these rows."""
         labels = {name: np.where(rows[:, None], own, np.int8(SKIPPED)) for name, own in self.labels.items()}
         return replace(self, labels=labels)
 
-    def with_secondary(self, name: str, reference: Reference) -> Self:
+    def with_secondary(self, name: str, reference: ReferenceLabels) -> Self:
         labels = {**self.labels, name: _labels(reference, self.studies)}
         return replace(self, labels=labels, synthetic=self.synthetic or reference.synthetic)
 
@@ -56,8 +56,8 @@ class Bank:
 
 
 def align(
-    tables: Collection[Predictions],
-    references: Mapping[str, Reference],
+    tables: Collection[PredictionTable],
+    references: Mapping[str, ReferenceLabels],
     study_folds: Mapping[str, int] | None,
     findings: Sequence[str],
     fold: int | None = None,
@@ -83,7 +83,7 @@ def align(
     )
 
 
-def _labels(reference: Reference, studies: Sequence[str]) -> Labels:
+def _labels(reference: ReferenceLabels, studies: Sequence[str]) -> LabelMatrix:
     rows = _rows(reference.studies, studies)
     _check_ids_survived(reference.label, reference.studies, studies)
     if (rows < 0).all():
@@ -91,7 +91,9 @@ def _labels(reference: Reference, studies: Sequence[str]) -> Labels:
     return np.asfortranarray(np.where(rows[:, None] < 0, np.int8(SKIPPED), reference.labels[rows]))
 
 
-def known_folds(tables: Collection[Predictions], study_folds: Mapping[str, int] | None) -> Mapping[str, int]:
+def known_folds(
+    tables: Collection[PredictionTable], study_folds: Mapping[str, int] | None
+) -> Mapping[str, int]:
     """The catalog's folds, which no table may contradict; without them, the tables' own if they agree."""
     folds = dict(study_folds or {})
     for table in tables:
@@ -117,7 +119,7 @@ def known_folds(tables: Collection[Predictions], study_folds: Mapping[str, int] 
     return folds
 
 
-def _shared_studies(own: Mapping[Predictions, Sequence[str]], fold: int | None) -> list[str]:
+def _shared_studies(own: Mapping[PredictionTable, Sequence[str]], fold: int | None) -> list[str]:
     first, *others = own
     shared = set(own[first])
     for table in own:

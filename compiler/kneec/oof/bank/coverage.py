@@ -8,13 +8,15 @@ from statistics import median_high
 from kneec.base.errors import InputError, Problem
 from kneec.oof.bank.bank import known_folds
 from kneec.oof.bank.store import Store
-from kneec.oof.bank.tables import Predictions
+from kneec.oof.bank.tables import PredictionTable
 
-_ENOUGH = 0.8
+_MIN_COVERAGE = 0.8
 """Of a fold's studies. Complete tables differ by a few rows."""
 
 
-def complete_tables(store: Store, families: Iterable[str]) -> tuple[dict[str, Predictions], dict[str, str]]:
+def complete_tables(
+    store: Store, families: Iterable[str]
+) -> tuple[dict[str, PredictionTable], dict[str, str]]:
     """The tables that can be read and cover every fold, and why each other family has none."""
     study_folds, tables, left_out = store.folds, {}, {}
     for name in families:
@@ -36,14 +38,16 @@ def as_reason(problem: Problem) -> str:
     return f"{problem.message} ({problem.help})" if problem.help else problem.message
 
 
-def shortfall(tables: Iterable[Predictions], complete: Iterable[Predictions]) -> str | None:
+def coverage_problem(tables: Iterable[PredictionTable], complete: Iterable[PredictionTable]) -> str | None:
     """Says so if these tables would take much from the studies that the complete ones share."""
     shared = set.intersection(*(set(table.studies) for table in complete))
     left = len(shared.intersection(*(table.studies for table in tables)))
-    return f"covers only {left:,} of the {len(shared):,} studies" if left < _ENOUGH * len(shared) else None
+    return (
+        f"covers only {left:,} of the {len(shared):,} studies" if left < _MIN_COVERAGE * len(shared) else None
+    )
 
 
-def _partial(tables: Mapping[str, Predictions], folds: Mapping[str, int]) -> dict[str, str]:
+def _partial(tables: Mapping[str, PredictionTable], folds: Mapping[str, int]) -> dict[str, str]:
     counts = {name: Counter(map(folds.get, table.studies)) for name, table in tables.items()}
     numbers: list[int | None] = [*sorted(set(folds.values()))]
     usual = {
@@ -54,7 +58,7 @@ def _partial(tables: Mapping[str, Predictions], folds: Mapping[str, int]) -> dic
     }
     partial = {}
     for name, count in counts.items():
-        short = [fold for fold, studies in usual.items() if count[fold] < _ENOUGH * studies]
+        short = [fold for fold, studies in usual.items() if count[fold] < _MIN_COVERAGE * studies]
         if short and len(short) < len(usual):
             partial[name] = f"it covers only some folds, not {', '.join(map(str, short))}"
         elif short:
@@ -62,7 +66,7 @@ def _partial(tables: Mapping[str, Predictions], folds: Mapping[str, int]) -> dic
     return partial
 
 
-def _of_other_studies(tables: Mapping[str, Predictions]) -> dict[str, str]:
+def _of_other_studies(tables: Mapping[str, PredictionTable]) -> dict[str, str]:
     """The tables that lack many of the studies that most tables have, as one with other ids does."""
     counts = Counter(chain.from_iterable(table.studies for table in tables.values()))
     usual = {study for study, count in counts.items() if 2 * count > len(tables)}
@@ -70,5 +74,5 @@ def _of_other_studies(tables: Mapping[str, Predictions]) -> dict[str, str]:
     return {
         name: f"it has only {count:,} of the {len(usual):,} studies that most other tables have"
         for name, count in held.items()
-        if count < _ENOUGH * len(usual)
+        if count < _MIN_COVERAGE * len(usual)
     }

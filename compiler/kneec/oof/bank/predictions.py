@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kneec.base.errors import InputError
-from kneec.oof.bank.tables import SYNTHETIC, Predictions, as_input_errors
+from kneec.oof.bank.tables import SYNTHETIC, PredictionTable, as_input_errors
 from kneec.spec.catalog_schema import OofEntry
 from kneec_runtime.blend import Scores, reducer
 from kneec_runtime.plan import Competition, finding_sets
@@ -31,7 +31,7 @@ def parse_predictions(
     fold: int | None = None,
     study_folds: Mapping[str, int] | None = None,
     findings: Sequence[str] = (),
-) -> Predictions:
+) -> PredictionTable:
     """Parses one file of predictions.
 
     `fold` is the fold that the file's name claims, and `findings` are the family's, by default all.
@@ -54,7 +54,7 @@ def parse_predictions(
         studies, values, folds = list(compress(studies, predicted)), values[predicted], folds[predicted]
     every_finding = np.full((len(values), len(competition.findings)), np.nan, order="F")
     every_finding[:, list(map(competition.findings.index, findings))] = values
-    return Predictions(name, label, studies, every_finding, folds, _are_ranks(values), synthetic)
+    return PredictionTable(name, label, studies, every_finding, folds, _are_ranks(values), synthetic)
 
 
 def _open_table(
@@ -145,18 +145,18 @@ def _are_ranks(values: Scores) -> bool:
     return bool(np.abs(reducer("rank").transform(values) - values).max() <= tolerance)
 
 
-def joined(parts: Sequence[Predictions], label: str) -> Predictions:
+def concatenate_folds(parts: Sequence[PredictionTable], label: str) -> PredictionTable:
     """A family's tables, one for each fold, as one."""
     if len(parts) == 1:
         return parts[0]
-    first_in: dict[str, Predictions] = {}
+    first_in: dict[str, PredictionTable] = {}
     for part in parts:
         for study in part.studies:
             if (first := first_in.setdefault(study, part)) is not part:
                 message = f"study {study} is predicted twice, in {first.label} and in {part.label}"
                 raise InputError(message, help="a fold's table holds only the studies that it held out")
     values = np.concatenate([part.values for part in parts])
-    return Predictions(
+    return PredictionTable(
         parts[0].name,
         label,
         list(first_in),

@@ -9,12 +9,12 @@ from pathlib import Path
 from kneec.base.errors import InputError, Problem, suggest
 from kneec.base.files import DISK
 from kneec.oof.bank.bank import Bank, align
-from kneec.oof.bank.predictions import joined, parse_predictions
+from kneec.oof.bank.predictions import concatenate_folds, parse_predictions
 from kneec.oof.bank.table_files import TableFiles
 from kneec.oof.bank.tables import (
     MissingTableError,
-    Predictions,
-    Reference,
+    PredictionTable,
+    ReferenceLabels,
     parse_folds,
     parse_reference,
     read_bytes,
@@ -43,9 +43,9 @@ class Store:
         """For each family that is a second name for a model and its table, the name that was read first."""
         self._as_locked = as_locked
         self._files = TableFiles(catalog.document.files, self.notes, as_locked=as_locked, elsewhere=elsewhere)
-        self._read: dict[str, Predictions] = {}
-        self._references: dict[str, Reference] = {}
-        self._parsed: dict[tuple[object, ...], Predictions] = {}
+        self._read: dict[str, PredictionTable] = {}
+        self._references: dict[str, ReferenceLabels] = {}
+        self._parsed: dict[tuple[object, ...], PredictionTable] = {}
         self._provenance = Provenance(catalog, self._split)
         self.ignored_counts: list[str] = []
         """Why files of window counts were not used. These are in `notes` too."""
@@ -61,7 +61,7 @@ class Store:
         ):
             self._parsed = other._parsed
 
-    def predictions(self, family: str) -> Predictions:
+    def predictions(self, family: str) -> PredictionTable:
         if family not in self._read:
             table = self._predictions(family)
             first = self._first_with_values.setdefault(hash(table.values.tobytes()), family)
@@ -77,19 +77,19 @@ class Store:
         self.predictions(family)
         return self._counts.get(family)
 
-    def predictions_in(self, pattern: str, files: Mapping[Path, int | None]) -> Predictions:
+    def predictions_in(self, pattern: str, files: Mapping[Path, int | None]) -> PredictionTable:
         """Predictions that are not in the catalog: one file, or one for each fold."""
         return self.unchecked_predictions(pattern, pattern, OofEntry(file=pattern), files)
 
     def unchecked_predictions(
         self, name: str, label: str, entry: OofEntry, files: Mapping[Path, int | None]
-    ) -> Predictions:
+    ) -> PredictionTable:
         """The files as they are on disk, whatever the lock says that they stand for."""
         readers = [(path, fold, partial(read_bytes, path)) for path, fold in files.items()]
         return self._joined(name, label, entry, readers)
 
     def bank(
-        self, tables: Collection[Predictions], primary: Sequence[str] = (), fold: int | None = None
+        self, tables: Collection[PredictionTable], primary: Sequence[str] = (), fold: int | None = None
     ) -> Bank:
         """With the catalog's primary references, unless others are named."""
         references = self.references(primary or self.catalog.primary)
@@ -107,7 +107,7 @@ class Store:
                 self.notes.append(f"reference {name} is left out: {error.problems[0].message}")
         return bank
 
-    def references(self, names: Sequence[str]) -> dict[str, Reference]:
+    def references(self, names: Sequence[str]) -> dict[str, ReferenceLabels]:
         entries = self.catalog.references
         if not entries:
             help = "add labels to score against, as in `references: {gpt: labels/gpt.csv}`"
@@ -138,7 +138,7 @@ class Store:
         return None
 
     @cached_property
-    def _usable_references(self) -> list[Reference]:
+    def _usable_references(self) -> list[ReferenceLabels]:
         for name in self.catalog.references:
             with suppress(InputError):
                 self.references([name])
@@ -149,7 +149,7 @@ class Store:
         path = self.catalog.locate(typed)
         return self._files.committed(path) or read_bytes(path), DISK.label(path)
 
-    def _predictions(self, family: str) -> Predictions:
+    def _predictions(self, family: str) -> PredictionTable:
         if not (oof := self.catalog.oof(family)):
             place = self.catalog.document.place(("families", family), at_key=True)
             help = "give it `oof: FILE`, a table of its held-out predictions"
@@ -167,7 +167,9 @@ class Store:
         table = self._joined(family, DISK.label(self.catalog.locate(oof.file)), oof, readers)
         return self._at_catalog_windows(family, table, [counts_file(path) for path, *_ in readers])
 
-    def _at_catalog_windows(self, family: str, table: Predictions, paths: Sequence[Path]) -> Predictions:
+    def _at_catalog_windows(
+        self, family: str, table: PredictionTable, paths: Sequence[Path]
+    ) -> PredictionTable:
         """The stored counts answer for a family whose `windows` changed after its table was made."""
         counts = None
         try:
@@ -183,7 +185,7 @@ class Store:
             raise InputError(self._stale_windows[family])
         return table
 
-    def _joined(self, name: str, label: str, entry: OofEntry, files: Sequence[_FoldFile]) -> Predictions:
+    def _joined(self, name: str, label: str, entry: OofEntry, files: Sequence[_FoldFile]) -> PredictionTable:
         """One table from a file for each fold, some of which may be absent or empty."""
         parts, absent = [], []
         for path, fold, read in files:
@@ -196,7 +198,7 @@ class Store:
         if absent:
             reasons = "; ".join(error.problems[0].message for error in absent)
             self.notes.append(f"{name} covers only some folds: {reasons}")
-        table = joined(parts, label)
+        table = concatenate_folds(parts, label)
         for reference in self._usable_references:
             if reference.is_copied_in(table):
                 raise InputError(
@@ -205,7 +207,9 @@ class Store:
                 )
         return table
 
-    def _parse(self, data: bytes, label: str, name: str, entry: OofEntry, fold: int | None) -> Predictions:
+    def _parse(
+        self, data: bytes, label: str, name: str, entry: OofEntry, fold: int | None
+    ) -> PredictionTable:
         findings = self.catalog.findings_of(name)
         key = (hashlib.sha256(data).digest(), label, name, entry.model_dump_json(), fold, findings)
         if key not in self._parsed:

@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from kneec.base.files import DISK, Disk, Files, read_limited
+from kneec.base.files import DISK, Disk, FileSystem, read_limited
 from kneec.oof.bank.tables import MissingTableError, read_bytes
 from kneec.spec.provenance import table_hashes
 
 
 class TableFiles:
-    def __init__(self, files: Files, notes: list[str], *, as_locked: bool, elsewhere: Sequence[Path]) -> None:
+    def __init__(
+        self, files: FileSystem, notes: list[str], *, as_locked: bool, elsewhere: Sequence[Path]
+    ) -> None:
         """`as_locked` and `elsewhere` are as in `Store`. A table that has changed is added to `notes`."""
         self._files, self._notes, self._as_locked, self._elsewhere = files, notes, as_locked, elsewhere
         self._in_git = not isinstance(files, Disk)

@@ -23,7 +23,7 @@ from kneec_runtime.tables.findings import UnclearColumnsError, label_columns
 from kneec_runtime.tables.table import EmptyTableError, TableError
 
 POSITIVE, NEGATIVE, SKIPPED = 1, 0, -1
-Labels = NDArray[np.int8]
+LabelMatrix = NDArray[np.int8]
 SYNTHETIC = "kneec_synthetic"
 """The column that marks a made-up table. It holds the version of the format."""
 
@@ -35,7 +35,7 @@ class MissingTableError(InputError):
 
 
 @dataclass(frozen=True, eq=False)
-class Predictions:
+class PredictionTable:
     """One held-out prediction for each study."""
 
     name: str
@@ -54,13 +54,13 @@ class Predictions:
 
 
 @dataclass(frozen=True, eq=False)
-class Reference:
+class ReferenceLabels:
     """Labels to score against: as they were saved in `values`, and as classes in `labels`."""
 
     label: str
     studies: Sequence[str]
     values: Scores
-    labels: Labels
+    labels: LabelMatrix
     synthetic: bool
 
     @cached_property
@@ -68,7 +68,7 @@ class Reference:
         rows = np.flatnonzero((self.labels != SKIPPED).any(axis=1)).tolist()
         return {self.studies[row]: row for row in rows}
 
-    def is_copied_in(self, table: Predictions) -> bool:
+    def is_copied_in(self, table: PredictionTable) -> bool:
         """Whether the table holds these very labels, judged on the first studies that the two share."""
         labelled = self._labelled_rows
         shared = ((row, labelled[study]) for row, study in enumerate(table.studies) if study in labelled)
@@ -113,7 +113,7 @@ def parse_folds(data: bytes, label: str, competition: Competition) -> dict[str, 
 
 def parse_reference(
     data: bytes, label: str, competition: Competition, name: str, entry: ReferenceEntry
-) -> Reference:
+) -> ReferenceLabels:
     with as_input_errors(name, entry.file):
         table = parse_table(data, label, competition, entry.columns)
         studies = study_ids(table, competition)
@@ -121,4 +121,4 @@ def parse_reference(
         synthetic = table.find(SYNTHETIC) is not None
     classes = [POSITIVE, NEGATIVE, _UNMENTIONED[entry.unmentioned]]
     labels = np.select([values > 0.5, values < 0.5, values == 0.5], classes, SKIPPED).astype(np.int8)
-    return Reference(label, studies, values, labels, synthetic)
+    return ReferenceLabels(label, studies, values, labels, synthetic)

@@ -16,7 +16,7 @@ from kneec.base.errors import InputError
 from kneec.base.files import DISK
 from kneec.base.writing import refuse_overwrite, write_file
 from kneec.oof.bank.bank import Rows
-from kneec.oof.bank.tables import Predictions, as_input_errors
+from kneec.oof.bank.tables import PredictionTable, as_input_errors
 from kneec_runtime.blend import Scores
 from kneec_runtime.tables.cells import NO_FOLD
 from kneec_runtime.tables.table import TableError
@@ -36,11 +36,11 @@ class _Part:
 
 
 class WindowCounts:
-    def __init__(self, table: Predictions, files: Sequence[CountsFile], findings: Sequence[str]) -> None:
+    def __init__(self, table: PredictionTable, files: Sequence[CountsFile], findings: Sequence[str]) -> None:
         """`files` has one for each file of the table. Raises InputError unless they were made with it."""
         self.table = table
         self._parts = [_matched(table, file, findings) for file in files]
-        self._tables: dict[int, Predictions] = {}
+        self._tables: dict[int, PredictionTable] = {}
         covered = np.unique(np.concatenate([part.table_rows for part in self._parts]))
         if lacking := len(table.studies) - len(covered):
             raise InputError(f"they lack {lacking:,} of the studies of {table.label}")
@@ -49,7 +49,7 @@ class WindowCounts:
     def counts(self) -> list[int]:
         return sorted(set.intersection(*(set(part.file.counts) for part in self._parts)))
 
-    def at(self, count: int) -> Predictions:
+    def at(self, count: int) -> PredictionTable:
         """The table at this count, always as the same object. Raises InputError if it was not stored."""
         if count not in self.counts:
             raise InputError(
@@ -76,7 +76,7 @@ class WindowCounts:
         return values
 
 
-def _matched(table: Predictions, file: CountsFile, findings: Sequence[str]) -> _Part:
+def _matched(table: PredictionTable, file: CountsFile, findings: Sequence[str]) -> _Part:
     if sorted(file.findings) != sorted(compress(findings, table.covers)):
         raise InputError(f"{file.label} has other findings than {table.label}")
     row_of = {study: row for row, study in enumerate(table.studies)}

@@ -5,14 +5,14 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from kneec.oof.bank.tables import NEGATIVE, POSITIVE, Labels
+from kneec.oof.bank.tables import NEGATIVE, POSITIVE, LabelMatrix
 from kneec_runtime.blend import Scores
 
 Aucs = NDArray[np.float64]
-Counts = NDArray[np.intp]
+PairCounts = NDArray[np.intp]
 
 
-def auc(scores: Scores, labels: Labels) -> float:
+def auc(scores: Scores, labels: LabelMatrix) -> float:
     """The share of positive-negative pairs in the right order, a tie counting half."""
     positives, negatives = (np.sort(scores.compress(labels == kind)) for kind in (POSITIVE, NEGATIVE))
     if not (positives.size and negatives.size) or np.isnan(positives[-1]):
@@ -21,7 +21,7 @@ def auc(scores: Scores, labels: Labels) -> float:
     return float((below.sum() + up_to.sum()) / (2 * positives.size * negatives.size))
 
 
-def negatives_below(sorted_negatives: Scores, positives: Scores) -> tuple[Counts, Counts]:
+def negatives_below(sorted_negatives: Scores, positives: Scores) -> tuple[PairCounts, PairCounts]:
     """How many negatives lie below each positive: without its ties, and with them."""
     below = sorted_negatives.searchsorted(positives)
     up_to = below.copy()
@@ -31,7 +31,7 @@ def negatives_below(sorted_negatives: Scores, positives: Scores) -> tuple[Counts
     return below, up_to
 
 
-def auc_table(scores: Scores, references: Iterable[Labels]) -> Aucs:
+def auc_table(scores: Scores, references: Iterable[LabelMatrix]) -> Aucs:
     """[reference, finding]."""
     columns = np.ascontiguousarray(scores.T)
     return np.array([[auc(*pair) for pair in zip(columns, labels.T, strict=True)] for labels in references])
@@ -48,5 +48,5 @@ def primary_of(aucs: Aucs) -> Aucs:
     return mean_defined(mean_defined(aucs, axis=1))
 
 
-def primary_score(scores: Scores, references: Iterable[Labels]) -> float:
+def primary_score(scores: Scores, references: Iterable[LabelMatrix]) -> float:
     return float(primary_of(auc_table(scores, references)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from kneec.oof.bank.tables import NEGATIVE, POSITIVE, Labels
+from kneec.oof.bank.tables import NEGATIVE, POSITIVE, LabelMatrix
 from kneec.oof.scoring.auc import Aucs, auc_table, mean_defined, primary_of
 from kneec_runtime.blend import Scores
 
@@ -14,7 +14,7 @@ RESAMPLES = 2000
 _CELLS = 2**19  # draws held at once, few enough to stay in the cache
 _WORD = np.uint64
 
-Counts = NDArray[np.uint16] | NDArray[np.uint32]
+DrawCounts = NDArray[np.uint16] | NDArray[np.uint32]
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Contrast:
 
 def paired_contrast(
     arms: Sequence[tuple[float, Scores]],
-    references: Sequence[Labels],
+    references: Sequence[LabelMatrix],
     resamples: int = RESAMPLES,
     seed: int = 0,
 ) -> Contrast:
@@ -64,12 +64,12 @@ def _interval(delta: float, resampled: Aucs) -> Interval:
 
 
 def resampled_sums(
-    arms: Sequence[tuple[float, Scores]], references: Sequence[Labels], resamples: int, seed: int
+    arms: Sequence[tuple[float, Scores]], references: Sequence[LabelMatrix], resamples: int, seed: int
 ) -> Aucs:
     """[reference, finding, resample]. A resample only reweights studies, so a column is sorted once."""
     studies, findings = references[0].shape
     orders = [
-        (row, column, sign, _Order(scores[:, column], labels[:, column]))
+        (row, column, sign, _SortedFinding(scores[:, column], labels[:, column]))
         for row, labels in enumerate(references)
         for column in range(findings)
         for sign, scores in arms
@@ -83,7 +83,7 @@ def resampled_sums(
     return np.concatenate(parts, axis=-1)[..., :resamples]
 
 
-def _draws(studies: int, resamples: int, seed: int) -> Iterator[Counts]:
+def _draws(studies: int, resamples: int, seed: int) -> Iterator[DrawCounts]:
     """[study, resample]: how often each study is drawn, a few resamples at a time."""
     random = np.random.default_rng(seed)
     width = 4 * max(min(_CELLS // studies, resamples + 3) // 4, 4)
@@ -93,10 +93,10 @@ def _draws(studies: int, resamples: int, seed: int) -> Iterator[Counts]:
         yield counts.astype(np.uint16, order="C") if studies < 2**16 else counts.astype(np.uint32, order="C")
 
 
-class _Order:
+class _SortedFinding:
     """Where one column's positives fall among its negatives."""
 
-    def __init__(self, scores: Scores, labels: Labels) -> None:
+    def __init__(self, scores: Scores, labels: LabelMatrix) -> None:
         order = np.argsort(scores)
         self._positives = order[labels[order] == POSITIVE]
         self._negatives = order[labels[order] == NEGATIVE]
@@ -105,7 +105,7 @@ class _Order:
         )
         self._edges = [below] if np.array_equal(below, up_to) else [below, up_to]
 
-    def aucs(self, counts: Counts) -> Aucs:
+    def aucs(self, counts: DrawCounts) -> Aucs:
         running = np.zeros((len(self._negatives) + 1, counts.shape[1]), counts.dtype)
         # No total outgrows its own bits, so one 64-bit addition serves several resamples.
         np.cumsum(counts.take(self._negatives, axis=0).view(_WORD), axis=0, out=running[1:].view(_WORD))

@@ -14,7 +14,7 @@ from kneec.spec.spec import Spec
 
 
 @dataclass(frozen=True)
-class Measured:
+class MeasuredChange:
     """Both sides on the studies that they share, against the new side's labels, with the rosters fixed."""
 
     old: float
@@ -29,8 +29,8 @@ class Measured:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    measured: Measured | None = None
+class SpecComparison:
+    measured: MeasuredChange | None = None
     """None if a table is unavailable, or if both sides give the very same OOF predictions."""
     unavailable: str | None = None
     """Why there is no OOF to compare, on one line."""
@@ -38,18 +38,18 @@ class Comparison:
     """The families that were scored at the window count that each side gives them, from stored counts."""
 
 
-def compare(old: Spec, new: Spec, resamples: int = RESAMPLES, seed: int = 0) -> Comparison:
+def compare(old: Spec, new: Spec, resamples: int = RESAMPLES, seed: int = 0) -> SpecComparison:
     """Never raises for a table that is absent or wrong: that is a reason for `unavailable`."""
     try:
         return _compare(old, new, resamples, seed)
     except InputError as error:
-        return Comparison(unavailable=error.problems[0].message.replace("\n", " "))
+        return SpecComparison(unavailable=error.problems[0].message.replace("\n", " "))
 
 
-def _compare(old: Spec, new: Spec, resamples: int, seed: int) -> Comparison:
+def _compare(old: Spec, new: Spec, resamples: int, seed: int) -> SpecComparison:
     findings = new.catalog.competition.findings
     if old.catalog.competition.findings != findings:
-        return Comparison(unavailable="the two sides have different findings")
+        return SpecComparison(unavailable="the two sides have different findings")
     paths = [s.catalog.locate(f) for s in (new, old) for n in s.family_names for f in s.catalog.oof_files(n)]
     old_store, store = (Store(spec.catalog, as_locked=True, elsewhere=paths) for spec in (old, new))
     old_store.share_parsing_with(store)
@@ -62,15 +62,15 @@ def _compare(old: Spec, new: Spec, resamples: int, seed: int) -> Comparison:
     before, after = (np.where(lacking, np.nan, scores) for scores in (before, after))
     counted = _with_stored_windows([(old, old_store), (new, store)])
     if np.array_equal(before, after, equal_nan=True):
-        return Comparison(measured_windows=counted)
+        return SpecComparison(measured_windows=counted)
     labels = bank.primary_labels
     if np.isnan(old_score := primary_score(before, labels)):
-        return Comparison(unavailable="no finding has both a positive and a negative label")
+        return SpecComparison(unavailable="no finding has both a positive and a negative label")
     contrast = paired_contrast([(1, after), (-1, before)], labels, resamples, seed)
     moved = [
         (f, each) for f, each in zip(findings, contrast.findings, strict=True) if each and each.excludes_zero
     ]
-    measured = Measured(
+    measured = MeasuredChange(
         old=old_score,
         new=primary_score(after, labels),
         change=contrast.primary,
@@ -79,7 +79,7 @@ def _compare(old: Spec, new: Spec, resamples: int, seed: int) -> Comparison:
         selected=tuple(name for name, side in sides.items() if side.was_selected_here()),
         synthetic=bank.synthetic,
     )
-    return Comparison(measured, measured_windows=counted)
+    return SpecComparison(measured, measured_windows=counted)
 
 
 def _with_stored_windows(sides: Sequence[tuple[Spec, Store]]) -> frozenset[str]:

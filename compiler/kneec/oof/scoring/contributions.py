@@ -8,7 +8,7 @@ from kneec.oof.bank.bank import Bank
 from kneec.oof.scoring.auc import mean_defined, primary_of, primary_score
 from kneec.oof.scoring.ensembles import RANK, Ensemble
 from kneec.oof.scoring.leave_one_out import LeaveOneOut
-from kneec.oof.scoring.measures import defined
+from kneec.oof.scoring.measures import nan_to_none
 from kneec.oof.scoring.pairs import PairCounter
 from kneec_runtime.blend import Scores, reducer
 
@@ -37,7 +37,9 @@ def contributions(ensemble: Ensemble, bank: Bank, against: Ensemble | None = Non
     labels = bank.primary_labels
     values = {name: bank.values(table) for name, table in host.tables.items()}
     if len(values) == 1 and not against:
-        return [Contribution(name, defined(primary_score(own, labels)), None) for name, own in values.items()]
+        return [
+            Contribution(name, nan_to_none(primary_score(own, labels)), None) for name, own in values.items()
+        ]
     blend = LeaveOneOut(host.blends, values)
     counters = [[PairCounter(*pair) for pair in zip(blend.scores.T, each.T, strict=True)] for each in labels]
     pairs = np.array([[counter.pairs or np.nan for counter in row] for row in counters])
@@ -48,8 +50,8 @@ def contributions(ensemble: Ensemble, bank: Bank, against: Ensemble | None = Non
     for name in ensemble.tables:
         rest, has_rest = blend.without(name)
         other = np.where(has_rest, standard_ranks(rest), np.nan) if compared is None else compared
-        correlation = defined(float(mean_defined((standard_ranks(values[name]) * other).sum(axis=0))))
-        alone = (name, defined(primary_score(values[name], labels)), correlation)
+        correlation = nan_to_none(float(mean_defined((standard_ranks(values[name]) * other).sum(axis=0))))
+        alone = (name, nan_to_none(primary_score(values[name], labels)), correlation)
         if not has_rest.any():
             found.append(Contribution(*alone))
             continue

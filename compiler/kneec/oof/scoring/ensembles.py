@@ -7,10 +7,10 @@ from typing import Self
 
 from kneec.base.errors import InputError, Problem
 from kneec.oof.bank.bank import Bank
-from kneec.oof.bank.marks import is_marked
+from kneec.oof.bank.fingerprint import matches_fingerprint
 from kneec.oof.bank.store import Store
-from kneec.oof.bank.tables import Predictions
-from kneec.spec.rosters import blend_of, normalised
+from kneec.oof.bank.tables import PredictionTable
+from kneec.spec.blends import blend_of, normalised
 from kneec.spec.spec import Spec
 from kneec_runtime.blend import Scores, blend_held_out
 from kneec_runtime.plan import Blend
@@ -22,14 +22,14 @@ RANK = "rank"
 class Ensemble:
     name: str
     blends: tuple[Blend, ...]
-    tables: Mapping[str, Predictions]
+    tables: Mapping[str, PredictionTable]
     selected_on: str | None = None
     unmeasured: tuple[str, ...] = ()
     """The spec's settings that stored tables cannot show. Its score is that of the spec without them."""
 
     @classmethod
     def of_spec(cls, spec: Spec, store: Store) -> Self:
-        tables: dict[str, Predictions] = {}
+        tables: dict[str, PredictionTable] = {}
         problems: list[Problem] = []
         for family in spec.family_names:
             try:
@@ -57,11 +57,11 @@ class Ensemble:
         return cls(spec.name, spec.blends, tables, spec.file.selected_on, unmeasured)
 
     @classmethod
-    def of_table(cls, table: Predictions) -> Self:
+    def of_table(cls, table: PredictionTable) -> Self:
         blend = blend_of([{table.name: 1.0} if covers else {} for covers in table.covers], "prob")
         return cls(table.name, (blend,), {table.name: table})
 
-    def including(self, table: Predictions) -> "Ensemble":
+    def including(self, table: PredictionTable) -> "Ensemble":
         """With the table as one more source of average weight in each of its findings, unless it is there."""
         if table.name in self.tables:
             return Ensemble(self.name, self.blends, {**self.tables, table.name: table})
@@ -86,14 +86,14 @@ class Ensemble:
 
     def was_selected_here(self) -> bool:
         """Whether `select` chose it on the studies of its own tables, which flatters its score."""
-        return is_marked(self.selected_on, next(iter(self.tables.values())).studies)
+        return matches_fingerprint(self.selected_on, next(iter(self.tables.values())).studies)
 
 
 @dataclass(frozen=True)
 class _Aligned(Mapping[str, Scores]):
     """Each table's values on the bank's studies, copied one at a time as the blend asks for them."""
 
-    tables: Mapping[str, Predictions]
+    tables: Mapping[str, PredictionTable]
     bank: Bank
 
     def __getitem__(self, name: str) -> Scores:
@@ -115,7 +115,7 @@ def _unmeasured(spec: Spec, windows: Mapping[str, int]) -> Iterator[str]:
         yield f"`fold_reducer: {name}`"
 
 
-def scale_problem(table: Predictions, reducer: str) -> Problem | None:
+def scale_problem(table: PredictionTable, reducer: str) -> Problem | None:
     if reducer == RANK or not table.holds_ranks:
         return None
     return Problem(

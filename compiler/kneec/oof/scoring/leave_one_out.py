@@ -6,11 +6,11 @@ from functools import cache, lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from kneec.spec.rosters import normalised
+from kneec.spec.blends import normalised
 from kneec_runtime.blend import Scores, reducer
 from kneec_runtime.plan import ROOT, Blend
 
-Served = NDArray[np.bool_]
+FindingMask = NDArray[np.bool_]
 """For each finding, whether a blend still has a source."""
 _Term = tuple[Scores, Sequence[float]]
 """A transformed source and its weight in each finding."""
@@ -29,7 +29,7 @@ class LeaveOneOut:
         self.scores = sources[ROOT]
         self._findings = self.scores.shape[1]
 
-    def without(self, family: str) -> tuple[Scores, Served]:
+    def without(self, family: str) -> tuple[Scores, FindingMask]:
         """The scores once the family's weight goes to its siblings. It stays where it has no sibling."""
         changed = {family: (np.zeros_like(self.scores), np.zeros(self._findings, bool))}
         for name, blend in self._blends.items():
@@ -50,7 +50,7 @@ class _CachedBlend:
         self._merged = lru_cache(32)(self._merge)
         self.scores = self._blended(self._terms)
 
-    def with_sources(self, changed: Mapping[str, tuple[Scores, Served]]) -> tuple[Scores, Served]:
+    def with_sources(self, changed: Mapping[str, tuple[Scores, FindingMask]]) -> tuple[Scores, FindingMask]:
         """The blend with these sources replaced, and dropped from the findings that they no longer serve."""
         replaced: dict[int, _Term] = {}
         is_affected = np.zeros(self.scores.shape[1], bool)

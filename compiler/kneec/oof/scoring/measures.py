@@ -49,14 +49,14 @@ class Basis:
     synthetic: bool
 
 
-def defined(value: float) -> float | None:
+def nan_to_none(value: float) -> float | None:
     return None if np.isnan(value) else float(value)
 
 
 def measure(scores: Scores, bank: Bank) -> Score:
     references = {
         name: ReferenceScore(
-            defined(float(mean_defined(aucs))),
+            nan_to_none(float(mean_defined(aucs))),
             {f: auc for f, auc in zip(bank.findings, aucs.tolist(), strict=True) if not np.isnan(auc)},
         )
         for name, aucs in zip(bank.labels, auc_table(scores, bank.labels.values()), strict=True)
@@ -67,7 +67,7 @@ def measure(scores: Scores, bank: Bank) -> Score:
         raise InputError(f"none of the predicted findings has both a positive and a negative label: {own}")
     folds = [bank.folds == fold for fold in bank.fold_numbers]
     each = [primary_score(scores[rows], [labels[rows] for labels in bank.primary_labels]) for rows in folds]
-    fold_mean = defined(float(mean_defined(np.array(each)))) if len(each) > 1 else None
+    fold_mean = nan_to_none(float(mean_defined(np.array(each)))) if len(each) > 1 else None
     return Score(float(np.mean(macros)), fold_mean, references)
 
 

@@ -3,15 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from kneec.oof.bank.tables import NEGATIVE, POSITIVE, Labels
-from kneec.oof.scoring.auc import Counts, negatives_below
+from kneec.oof.bank.tables import NEGATIVE, POSITIVE, LabelMatrix
+from kneec.oof.scoring.auc import PairCounts, negatives_below
 from kneec_runtime.blend import Scores
 
 
 class PairCounter:
     """Compares one finding's final scores with any number of earlier ones."""
 
-    def __init__(self, scores: Scores, labels: Labels) -> None:
+    def __init__(self, scores: Scores, labels: LabelMatrix) -> None:
         order = np.argsort(scores)
         self._positives, self._negatives = (order[labels[order] == kind] for kind in (POSITIVE, NEGATIVE))
         self._below, self._up_to = negatives_below(scores[self._negatives], scores[self._positives])
@@ -39,7 +39,7 @@ class _PrefixCounter:
     only the last block of positions and the last block of values are looked through.
     """
 
-    def __init__(self, permutation: Counts) -> None:
+    def __init__(self, permutation: PairCounts) -> None:
         self._block = block = max(round(len(permutation) ** (2 / 3) / 8), 4)
         blocks = len(permutation) // block + 1
         positions = np.arange(blocks * block, dtype=np.int32)
@@ -52,7 +52,7 @@ class _PrefixCounter:
         self._totals = self._totals.cumsum(axis=1).cumsum(axis=0)
         self._first_few = np.tri(block, k=-1, dtype=bool)
 
-    def count(self, lengths: Counts, limits: Counts) -> int:
+    def count(self, lengths: PairCounts, limits: PairCounts) -> int:
         """The sum over the pairs of a length and a limit."""
         rows, columns = lengths // self._block, limits // self._block
         whole_rows = rows * self._block
@@ -62,6 +62,8 @@ class _PrefixCounter:
             + self._in_last_block(self._inverse, columns, limits - columns * self._block, whole_rows)
         )
 
-    def _in_last_block(self, blocks: NDArray[np.int32], which: Counts, used: Counts, limits: Counts) -> int:
+    def _in_last_block(
+        self, blocks: NDArray[np.int32], which: PairCounts, used: PairCounts, limits: PairCounts
+    ) -> int:
         is_below = blocks.take(which, axis=0) < limits.astype(np.int32)[:, None]
         return int(np.count_nonzero(is_below & self._first_few.take(used, axis=0)))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from kneec.oof.bank.bank import Bank
-from kneec.oof.bank.tables import Predictions
+from kneec.oof.bank.tables import PredictionTable
 from kneec.oof.scoring.auc import auc_table, primary_of
 
 _SUSPECT_ABOVE = 0.9
@@ -11,7 +11,7 @@ _SUSPECT_ERROR_RATIO = 0.4
 """Of the pairs that the next family gets wrong. Honest models of one task lie far closer together."""
 
 
-def implausible_tables(tables: Mapping[str, Predictions], bank: Bank) -> list[str]:
+def implausible_tables(tables: Mapping[str, PredictionTable], bank: Bank) -> list[str]:
     """A specialist is compared on its own findings, with the families that predict them too."""
     aucs = {name: auc_table(bank.values(table), bank.primary_labels) for name, table in tables.items()}
     notes = []

@@ -14,7 +14,7 @@ from kneec.oof.scoring.ensembles import Ensemble
 from kneec.oof.scoring.measures import Basis, Score, basis_of, measure
 from kneec.oof.scoring.plausibility import implausible_tables
 from kneec.oof.scoring.sums import parse_sum
-from kneec.oof.scoring.targets import Targets, first_spec
+from kneec.oof.scoring.targets import EnsembleResolver, first_spec
 from kneec.spec.catalog import load_catalog
 from kneec.spec.spec import load_spec
 
@@ -62,9 +62,9 @@ def score(
     """Each target is a spec, a family or a file of predictions. The catalog defaults to the first spec's."""
     typed = list(map(str, targets))
     if catalog:
-        known = Targets(load_catalog(catalog))
+        known = EnsembleResolver(load_catalog(catalog))
     elif spec := first_spec(typed, against, contrasts):
-        known = Targets(load_spec(spec).catalog)
+        known = EnsembleResolver(load_spec(spec).catalog)
     else:
         raise InputError("the labels come from a catalog, and no spec names one", help="name the catalog")
     sums = {

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from kneec.base.errors import InputError, KneecError
 from kneec.base.git import Repository
-from kneec.ledger import Entry, Ledger
-from kneec.oof.scoring.targets import Targets
+from kneec.ledger import Ledger, LedgerEntry
+from kneec.oof.scoring.targets import EnsembleResolver
 from kneec.spec.spec import Spec, load_spec
 
 
-def submitted_spec(entry: Entry, ledger: Ledger, targets: Targets, closing: ExitStack) -> Spec:
+def submitted_spec(entry: LedgerEntry, ledger: Ledger, targets: EnsembleResolver, closing: ExitStack) -> Spec:
     """From the disk or from the entry's commit, whichever gives the plan that was pushed.
 
     A line that was added by hand has no plan, and so is taken at its word. Raises InputError.
@@ -29,7 +29,7 @@ def submitted_spec(entry: Entry, ledger: Ledger, targets: Targets, closing: Exit
     raise InputError(f"neither {entry.spec or path} nor its commit still gives the plan that was pushed")
 
 
-def _is_pushed(spec: Spec, entry: Entry) -> bool:
+def _is_pushed(spec: Spec, entry: LedgerEntry) -> bool:
     return spec.declared_plan().sha256 == entry.plan
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from kneec.base.errors import InputError
 
-LONGEST = 2000
+MAX_CONTRAST_LENGTH = 2000
 
 _START = re.compile(r"\s*([+-]?)\s*(?:(\d+\.?\d*|\.\d+)\s*\*\s*)?")
 _QUOTED = re.compile(r"""(["'])(.+?)\1""")
@@ -14,8 +14,8 @@ _END = re.compile(r"[\s+-]|$")
 
 def parse_sum(text: str, knows: Callable[[str], bool]) -> list[tuple[float, str]]:
     """Each term's coefficient and name. The longest name that `knows` accepts wins."""
-    if len(text) > LONGEST:
-        raise InputError(f"the contrast is longer than the limit of {LONGEST:,} characters")
+    if len(text) > MAX_CONTRAST_LENGTH:
+        raise InputError(f"the contrast is longer than the limit of {MAX_CONTRAST_LENGTH:,} characters")
     terms: list[tuple[float, str]] = []
     rest = text.replace("−", "-").replace("–", "-").rstrip()
     while rest or not terms:

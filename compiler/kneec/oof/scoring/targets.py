@@ -30,7 +30,7 @@ def _is_file(path: Path) -> bool:
         return False
 
 
-class Targets:
+class EnsembleResolver:
     """Labels and folds come from one catalog. A spec's tables come from its own."""
 
     def __init__(self, catalog: Catalog) -> None:

@@ -6,61 +6,61 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from kneec.oof.selection.budget import Families
-from kneec.oof.selection.climb import GAIN
+from kneec.oof.selection.budget import FamilySet
+from kneec.oof.selection.local_search import MIN_GAIN
 
 _STANDARD_ERRORS = 2
 
-Scores = NDArray[np.float64]
-StepTest = Callable[[Families, Families, float], bool]
+ScoreCurve = NDArray[np.float64]
+StepTest = Callable[[FamilySet, FamilySet, float], bool]
 """Says whether to go from some variants to others, given the score that this is expected to gain."""
 
 
 @dataclass(frozen=True)
-class Ladder:
+class WindowOptions:
     """The window counts, in ascending order, of one family or of several that share an encoder's work."""
 
     counts: list[int]
-    rungs: list[Families]
+    by_count: list[FamilySet]
     """For each count, the families' variants at it."""
     minutes: list[float]
     own: int
     """The place of the count that the catalog gives them, or of the largest if that differs among them."""
 
 
-def cautious_gains(ladder: Ladder, scores: Scores) -> Scores:
+def cautious_gains(option: WindowOptions, scores: ScoreCurve) -> ScoreCurve:
     """What each count can be trusted to gain over the own one, from the scores as [finding, count].
 
     Each gain is moved halfway to what its two neighbours predict, on the scale of 1 / count by which sampling
     error falls. Then it loses two standard errors, which come from how much the findings disagree about it.
     """
-    gains = scores - scores[:, [ladder.own]]
+    gains = scores - scores[:, [option.own]]
     gains = gains[gains.any(axis=1)]
-    inverse = 1 / np.array(ladder.counts)
+    inverse = 1 / np.array(option.counts)
     share = (inverse[1:-1] - inverse[:-2]) / (inverse[2:] - inverse[:-2])
     gains[:, 1:-1] = (gains[:, 1:-1] + (1 - share) * gains[:, :-2] + share * gains[:, 2:]) / 2
-    gains[:, ladder.own] = 0
+    gains[:, option.own] = 0
     errors = gains.std(axis=0, ddof=1) * np.sqrt(len(gains)) if len(gains) > 1 else 0
     cautious = gains.sum(axis=0) - _STANDARD_ERRORS * errors
     # The best of many counts is often a lucky one, so beating the own count takes twice that margin.
     return np.asarray(np.minimum(cautious, np.maximum(cautious - _STANDARD_ERRORS * errors, 0)))
 
 
-def allocate(ladders: Sequence[Ladder], curves: Sequence[Scores], is_taken: StepTest) -> Families:
-    """Starts at the bottom of every ladder, and keeps trying the step up that gains most for its minutes."""
-    scores = np.full((len(ladders), max(map(len, curves))), -np.inf)
+def allocate(options: Sequence[WindowOptions], curves: Sequence[ScoreCurve], is_taken: StepTest) -> FamilySet:
+    """Starts at the bottom of every option, and keeps trying the step up that gains most for its minutes."""
+    scores = np.full((len(options), max(map(len, curves))), -np.inf)
     minutes = np.zeros(scores.shape)
-    for row, (ladder, curve) in enumerate(zip(ladders, curves, strict=True)):
-        scores[row, : len(curve)], minutes[row, : len(curve)] = curve, ladder.minutes
-    rows, places = np.arange(len(ladders)), np.zeros(len(ladders), np.intp)
-    chosen = frozenset().union(*(ladder.rungs[0] for ladder in ladders))
+    for row, (option, curve) in enumerate(zip(options, curves, strict=True)):
+        scores[row, : len(curve)], minutes[row, : len(curve)] = curve, option.minutes
+    rows, places = np.arange(len(options)), np.zeros(len(options), np.intp)
+    chosen = frozenset().union(*(option.by_count[0] for option in options))
     while True:
         gains = scores - scores[rows, places, None]
-        rates = np.where(gains > GAIN, gains, 0) / np.maximum(minutes - minutes[rows, places, None], 1e-9)
+        rates = np.where(gains > MIN_GAIN, gains, 0) / np.maximum(minutes - minutes[rows, places, None], 1e-9)
         row, place = divmod(int(rates.argmax()), rates.shape[1])
         if not rates[row, place]:
             return chosen
-        raised = chosen - ladders[row].rungs[places[row]] | ladders[row].rungs[place]
+        raised = chosen - options[row].by_count[places[row]] | options[row].by_count[place]
         if is_taken(chosen, raised, gains[row, place]):
             chosen, places[row] = raised, place
             scores[row, :place] = -np.inf

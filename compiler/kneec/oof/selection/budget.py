@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from kneec.cost.charges import family_charges
-from kneec.cost.estimate import Cost, Line, price, price_totals
+from kneec.cost.estimate import Cost, CostLine, price, price_totals
 from kneec.cost.sharing import Charge, bundle_charges, merge_charges
 from kneec.render.buildable import check_build
 from kneec.render.kernel import KERNEL_LIMIT, plan_size_bound, runtime_size_bound
+from kneec.spec.blends import blend_of
 from kneec.spec.catalog import Catalog
-from kneec.spec.rosters import blend_of
 from kneec.spec.spec import Spec
 from kneec.spec.spec_schema import SpecFile
 from kneec.spec.windows import with_windows
 
-Families = frozenset[int]
+FamilySet = frozenset[int]
 
 _ROUNDING = 1e-6
 
@@ -29,7 +29,7 @@ def spec_of(catalog: Catalog, names: Sequence[str]) -> Spec:
     return Spec(catalog.document, file, catalog, (blend,))
 
 
-def _but_decoding(cost: Cost) -> float:
+def _minutes_without_decoding(cost: Cost) -> float:
     """Decoding alone can shrink as families are added, since it hides behind them."""
     return sum(line.minutes for line in cost.lines if line.term != "decode")
 
@@ -54,24 +54,24 @@ class Prices:
         self.own_minutes = list(self._own_minutes())
         """What each adds to any set at the least, decoding aside."""
 
-    def exact(self, chosen: Families) -> Cost:
+    def exact(self, chosen: FamilySet) -> Cost:
         """What `build` will say."""
         return self._price(merge_charges([self._charges[family] for family in sorted(chosen)]).values())
 
-    def working_minutes(self, chosen: Families) -> float:
+    def working_minutes(self, chosen: FamilySet) -> float:
         """Their minutes without decoding, which is the part that grows with the windows."""
-        return _but_decoding(self.quick(chosen))
+        return _minutes_without_decoding(self.quick(chosen))
 
     def encoder_work(self, family: int) -> Hashable:
         """Equal for the families that share the first stage of an encoder. None if none is priced."""
         return next((key for key, charge in self._charges[family].items() if charge.images), None)
 
-    def _quick(self, chosen: Families) -> Cost:
+    def _quick(self, chosen: FamilySet) -> Cost:
         """The same totals but for rounding, without a line for each cause."""
         merged = merge_charges([self._bundles[family] for family in sorted(chosen)])
         return price_totals(merged.values(), self._profile, self._catalog.competition.hidden_studies)
 
-    def _refusals(self, chosen: Families) -> list[str]:
+    def _refusals(self, chosen: FamilySet) -> list[str]:
         """Why families that can each be built cannot be built together, time and memory aside."""
         names = sorted(self._names[family] for family in chosen)
         if runtime_size_bound() + sum(map(self._kernel_bytes.__getitem__, names)) < KERNEL_LIMIT:
@@ -88,7 +88,7 @@ class Prices:
         for bundles in self._bundles:
             # Another family may already have paid for the compilation.
             own = [charge._replace(compilation=None) for key, charge in bundles.items() if users[key] == 1]
-            yield _but_decoding(self._price(own)) - nothing
+            yield _minutes_without_decoding(self._price(own)) - nothing
 
     def _price(self, charges: Collection[Charge]) -> Cost:
         return price(charges, self._profile, self._catalog.competition.hidden_studies)
@@ -104,22 +104,27 @@ class Budget:
     max_groups: int | None = None
     auc_per_hour: float = 0
 
-    def time_penalty(self, chosen: Families) -> float:
+    def time_penalty(self, chosen: FamilySet) -> float:
         """The AUC that these families must earn to be worth their planned minutes."""
         return self.auc_per_hour and self.auc_per_hour * self.prices.quick(chosen).total / 60
 
-    def fits(self, chosen: Families) -> bool:
+    def fits(self, chosen: FamilySet) -> bool:
         return not self.overruns(chosen)
 
-    def beside(self, chosen: Families, others: Iterable[int]) -> Iterator[int]:
+    def beside(self, chosen: FamilySet, others: Iterable[int]) -> Iterator[int]:
         """Those of `others` that would each fit as well. The many that plainly cannot are never priced."""
         room = math.inf
         if chosen:
             cost = self._reserved(self.prices.quick(chosen))
-            room = cost.headroom(self.cap, self._limit) + cost.total - _but_decoding(cost) + _ROUNDING
+            room = (
+                cost.headroom(self.cap, self._limit)
+                + cost.total
+                - _minutes_without_decoding(cost)
+                + _ROUNDING
+            )
         return (f for f in others if self.prices.own_minutes[f] <= room and self.fits(chosen | {f}))
 
-    def overruns(self, chosen: Families) -> list[str]:
+    def overruns(self, chosen: FamilySet) -> list[str]:
         counts = [
             f"it is {excess} over --max-{what}" for what, excess in self._excess(chosen).items() if excess
         ]
@@ -131,14 +136,14 @@ class Budget:
         overruns = [*cost.time_overruns(self.cap, self._limit), *cost.memory_overruns()]
         return overruns or self.prices.refusals(chosen)
 
-    def strain(self, chosen: Families) -> float:
+    def overrun_size(self, chosen: FamilySet) -> float:
         """How far over it is, roughly in families. This only guides the search; `fits` decides."""
         cost = self._reserved(self.prices.quick(chosen))
         minutes = max(-cost.headroom(self.cap, self._limit), 0) / self.cap
         memory = (cost.host_gib + cost.gpu_gib) / cost.profile.host_gib.value if cost.memory_overruns() else 0
         return 5 * (minutes + memory) + sum(self._excess(chosen).values())
 
-    def is_trial(self, chosen: Families) -> bool:
+    def is_trial(self, chosen: FamilySet) -> bool:
         """Whether it may not finish within the competition's limit."""
         limit = self.prices.limit
         return bool(self._reserved(self.prices.exact(chosen)).time_overruns(limit, limit))
@@ -147,7 +152,7 @@ class Budget:
     def _limit(self) -> float:
         return math.inf if self.trial else self.prices.limit
 
-    def _excess(self, chosen: Families) -> dict[str, int]:
+    def _excess(self, chosen: FamilySet) -> dict[str, int]:
         groups = len({self.prices.groups[family] for family in chosen}) if self.max_groups else 0
         return {
             "families": max(len(chosen) - (self.max_families or len(chosen)), 0),
@@ -157,4 +162,4 @@ class Budget:
     def _reserved(self, cost: Cost) -> Cost:
         if not self.reserve:
             return cost
-        return replace(cost, lines=(*cost.lines, Line("gpu", "(reserve)", self.reserve, "estimated")))
+        return replace(cost, lines=(*cost.lines, CostLine("gpu", "(reserve)", self.reserve, "estimated")))

@@ -10,14 +10,14 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from kneec.oof.bank.tables import NEGATIVE, POSITIVE, SKIPPED, Labels
+from kneec.oof.bank.tables import NEGATIVE, POSITIVE, SKIPPED, LabelMatrix
 
 Roster = tuple[int, ...]
 """Families by their place in the pool, sorted; one that is there twice has twice the weight."""
 Additions = tuple[Roster, Sequence[int]]
 """A roster and some families, each of which is added to it alone to give one candidate."""
-Values = NDArray[np.float32]
-Keys = NDArray[np.uint32]
+SearchValues = NDArray[np.float32]
+SortKeys = NDArray[np.uint32]
 
 MAX_UNITS = 1000
 TIE_ERROR = 2e-5
@@ -27,7 +27,7 @@ _LABEL_MASK = np.uint32(2**_LABEL_BITS - 1)
 _CELLS = 2**17  # keys sorted in one call, few enough to stay in the cache
 
 
-def packable(columns: Values) -> Values:
+def packable(columns: SearchValues) -> SearchValues:
     """Rescales one finding's [family, study] so that any sum of `MAX_UNITS` rows lies in [2^-31, 2).
 
     All float32 values in that range begin with the same four bits, which makes room for the labels.
@@ -39,7 +39,7 @@ def packable(columns: Values) -> Values:
 class FindingScorer:
     """The weighted sum of one finding's AUCs against the references, each of which has both classes."""
 
-    def __init__(self, values: Values, labels: Labels, weights: Sequence[float]) -> None:
+    def __init__(self, values: SearchValues, labels: LabelMatrix, weights: Sequence[float]) -> None:
         labelled = (labels != SKIPPED).any(axis=0)
         self.weight = sum(weights)
         self.values = values.compress(labelled, axis=1)
@@ -51,7 +51,7 @@ class FindingScorer:
         batches = (sum(each.scores(sums) for each in self._references) for sums in self._sums(candidates))
         return np.hstack(list(batches))
 
-    def _sums(self, candidates: Sequence[Additions]) -> Iterator[Values]:
+    def _sums(self, candidates: Sequence[Additions]) -> Iterator[SearchValues]:
         """[candidate, study], a batch at a time in one buffer."""
         count, studies = sum(len(extras) for _, extras in candidates), self.values.shape[1]
         buffer = np.empty((min(max(_CELLS // studies, 4), count), studies), np.float32)
@@ -66,7 +66,7 @@ class FindingScorer:
         if filled:
             yield buffer[:filled]
 
-    def _total(self, roster: Roster) -> Values:
+    def _total(self, roster: Roster) -> SearchValues:
         rows = np.array(roster, np.intp)
         if len(rows) <= _LONG_ROSTER:
             return np.asarray(self.values.take(rows, axis=0).sum(axis=0))
@@ -78,7 +78,7 @@ class FindingScorer:
 class _References:
     """One or two references, each with a bit for its positives and a bit for its negatives."""
 
-    def __init__(self, labels: Labels, weights: Sequence[float]) -> None:
+    def __init__(self, labels: LabelMatrix, weights: Sequence[float]) -> None:
         classes = np.stack([labels == POSITIVE, labels == NEGATIVE])
         bits = 1 << np.arange(2 * len(labels), dtype=np.uint8).reshape(2, -1, 1)
         self._codes = (classes * bits).sum(axis=(0, 1), dtype=np.uint32)
@@ -89,7 +89,7 @@ class _References:
         # A run of n tied neighbours holds at most (n + 1)^2 / 4 pairs, and each is off by a half.
         self._harmless_ties = np.sqrt(8 * TIE_ERROR * pairs.min()) - 1
 
-    def scores(self, sums: Values) -> NDArray[np.float64]:
+    def scores(self, sums: SearchValues) -> NDArray[np.float64]:
         keys = sums.view(np.uint32) << np.uint32(_LABEL_BITS)
         keys |= self._codes
         keys.sort(axis=1)
@@ -103,7 +103,7 @@ class _References:
                 scores[tied] = (scores[tied] + self._ordered_pairs(flipped)) / 2
         return scores
 
-    def _ordered_pairs(self, keys: Keys) -> NDArray[np.float64]:
+    def _ordered_pairs(self, keys: SortKeys) -> NDArray[np.float64]:
         """Counts the negatives before each positive, eight studies to a byte."""
         positives, negatives = np.packbits(keys.astype(np.uint8) & self._masks, axis=-1)
         so_far = np.bitwise_count(negatives).astype(self._count_type)

@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from kneec.oof.selection.budget import Families
+from kneec.oof.selection.budget import FamilySet
 from kneec.oof.selection.candidates import Roster
-from kneec.oof.selection.climb import GAIN
+from kneec.oof.selection.local_search import MIN_GAIN
 
 
 @dataclass(frozen=True)
-class Choice:
+class ScoredEnsemble:
     """A roster for each objective, and the sum of their scores less any penalty for the planned time."""
 
     rosters: tuple[Roster, ...]
@@ -19,16 +19,18 @@ class Choice:
     """The number of findings that have no family. Each of them is penalised in `score` too."""
 
     @cached_property
-    def families(self) -> Families:
+    def families(self) -> FamilySet:
         return frozenset().union(*self.rosters)
 
-    def beats(self, other: "Choice") -> bool:
-        return self.score > other.score + GAIN
+    def beats(self, other: "ScoredEnsemble") -> bool:
+        return self.score > other.score + MIN_GAIN
 
 
 def pruned(
-    choice: Choice, required: Families, without_each: Callable[[Choice, Families], Mapping[int, Choice]]
-) -> Choice:
+    choice: ScoredEnsemble,
+    required: FamilySet,
+    without_each: Callable[[ScoredEnsemble, FamilySet], Mapping[int, ScoredEnsemble]],
+) -> ScoredEnsemble:
     """Drops the families that add nothing to the penalised score, the most harmful first.
 
     `without_each` gives, for each of some families, the choice without it.

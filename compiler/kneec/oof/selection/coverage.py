@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from functools import cache
 
 from kneec.base.errors import CheckError
-from kneec.oof.selection.budget import Budget, Families
-from kneec.oof.selection.pool import Pool
+from kneec.oof.selection.budget import Budget, FamilySet
+from kneec.oof.selection.pool import CandidatePool
 
 
-def predictors(pool: Pool) -> list[Families]:
+def predictors(pool: CandidatePool) -> list[FamilySet]:
     """For each finding, the families that predict it."""
     return [frozenset(covers.nonzero()[0].tolist()) for covers in pool.covers]
 
 
-def covering_families(pool: Pool, budget: Budget, required: Families, allowed: Families) -> Families:
+def covering_families(
+    pool: CandidatePool, budget: Budget, required: FamilySet, allowed: FamilySet
+) -> FamilySet:
     """Some families that include the required ones, predict every finding and fit. Cheap ones are preferred.
 
     Raises CheckError if there are none.
@@ -31,11 +33,11 @@ def covering_families(pool: Pool, budget: Budget, required: Families, allowed: F
     return found
 
 
-def _search_cover(needs: Sequence[Families], budget: Budget, required: Families) -> Families | None:
+def _search_cover(needs: Sequence[FamilySet], budget: Budget, required: FamilySet) -> FamilySet | None:
     """Tries each predictor of the uncovered finding that has the fewest, depth first."""
 
     @cache
-    def complete(chosen: Families) -> Families | None:
+    def complete(chosen: FamilySet) -> FamilySet | None:
         if not (unmet := [need for need in needs if need.isdisjoint(chosen)]):
             return chosen
         scarcest = min(unmet, key=len)

@@ -9,25 +9,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kneec.base.errors import CheckError
-from kneec.oof.selection.budget import Budget, Families
+from kneec.oof.selection.budget import Budget, FamilySet
 from kneec.oof.selection.candidates import FindingScorer, Roster
-from kneec.oof.selection.choice import Choice
+from kneec.oof.selection.choice import ScoredEnsemble
 from kneec.oof.selection.coverage import covering_families, predictors
 from kneec.oof.selection.objective import Objective, finding_scorers
-from kneec.oof.selection.pool import Pool
-from kneec.oof.selection.rules import Rules
+from kneec.oof.selection.pool import CandidatePool
+from kneec.oof.selection.rules import SelectionRules
 from kneec.oof.selection.search import Search
 from kneec.oof.selection.search_values import search_values
-from kneec.oof.selection.tuning import Tuner
-from kneec.spec.rosters import blend_of, normalised
+from kneec.oof.selection.tuning import WindowTuner
+from kneec.spec.blends import blend_of, normalised
 from kneec_runtime.blend import Scores, blend_held_out
 
-Progress = Callable[[int, int], None]
+ProgressCallback = Callable[[int, int], None]
 """Is told how many searches are done, and of how many."""
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
+class SelectionRequest:
     budget: Budget
     per_finding: bool
     top: int = 1
@@ -37,10 +37,10 @@ class Request:
 class Fit:
     weights: dict[str, dict[str, int]]
     """For each finding, its families and their relative weights."""
-    chosen: Families
+    chosen: FamilySet
     fallback: str | None
 
-    def scores(self, pool: Pool, reducer: str) -> Scores:
+    def scores(self, pool: CandidatePool, reducer: str) -> Scores:
         """The blend's predictions for the bank's studies, by the kernel's own code."""
         blend = blend_of(list(map(normalised, self.weights.values())), reducer)
         variants = map(pool.variants.__getitem__, self.chosen)
@@ -51,7 +51,7 @@ Fits = dict[int | None, list[Fit]]
 """By the fold that was held out, or None for all studies. The best comes first."""
 
 
-def affordable(pool: Pool, rules: Rules, budget: Budget, among: Families) -> Families:
+def affordable(pool: CandidatePool, rules: SelectionRules, budget: Budget, among: FamilySet) -> FamilySet:
     """Those of `among` that fit beside the required ones. Raises CheckError if none does."""
     required = pool.named(rules.require, among)
     if fitting := frozenset(f for f in among if budget.fits(required | {f})):
@@ -67,14 +67,19 @@ def affordable(pool: Pool, rules: Rules, budget: Budget, among: Families) -> Fam
     )
 
 
-def fit_all(pool: Pool, rules: Rules, requests: Sequence[Request], progress: Progress) -> dict[Request, Fits]:
+def fit_all(
+    pool: CandidatePool,
+    rules: SelectionRules,
+    requests: Sequence[SelectionRequest],
+    progress: ProgressCallback,
+) -> dict[SelectionRequest, Fits]:
     """The requests of one fold and mode share every score that any of them has needed."""
     bank = pool.bank
     least = {request: check_feasible(pool, rules, request.budget) for request in requests}
     values, labels = search_values(pool, rules.reducer)
     splits: dict[int | None, NDArray[np.bool_]] = {fold: bank.folds != fold for fold in bank.fold_numbers}
     splits[None] = np.ones(len(bank.studies), bool)
-    fits: dict[Request, Fits] = {request: {} for request in requests}
+    fits: dict[SelectionRequest, Fits] = {request: {} for request in requests}
     for fold, rows in splits.items():
         scorers = finding_scorers(values, labels, rows)
         objectives = _objectives(pool, scorers)
@@ -91,7 +96,7 @@ def fit_all(pool: Pool, rules: Rules, requests: Sequence[Request], progress: Pro
     return fits
 
 
-def check_feasible(pool: Pool, rules: Rules, budget: Budget) -> Families:
+def check_feasible(pool: CandidatePool, rules: SelectionRules, budget: Budget) -> FamilySet:
     """Some families that fit and predict every finding. Raises CheckError if there are none."""
     fewest = frozenset(places[min(places)] for places in pool.places.values())
     return covering_families(
@@ -100,9 +105,9 @@ def check_feasible(pool: Pool, rules: Rules, budget: Budget) -> Families:
 
 
 def _choose(
-    pool: Pool, rules: Rules, objectives: Sequence[Objective], budget: Budget, count: int
-) -> list[Choice]:
-    def search(among: Families, effort: float = 1) -> list[Choice]:
+    pool: CandidatePool, rules: SelectionRules, objectives: Sequence[Objective], budget: Budget, count: int
+) -> list[ScoredEnsemble]:
+    def search(among: FamilySet, effort: float = 1) -> list[ScoredEnsemble]:
         required = pool.named(rules.require, among)
         try:
             allowed = affordable(pool, rules, budget, among)
@@ -112,11 +117,11 @@ def _choose(
         return Search(objectives, budget, allowed, required, rules.weighted).run(count, cover, effort)
 
     if pool.window_counts:
-        return Tuner(pool, rules, objectives, budget).run(search, count)
+        return WindowTuner(pool, rules, objectives, budget).run(search, count)
     return search(pool.own_variants)
 
 
-def _objectives(pool: Pool, scorers: Mapping[int, FindingScorer]) -> dict[bool, list[Objective]]:
+def _objectives(pool: CandidatePool, scorers: Mapping[int, FindingScorer]) -> dict[bool, list[Objective]]:
     """For one roster in all findings (False), and for a roster in each (True)."""
     if pool.covers.all():
         return {False: [Objective(list(scorers.values()))], True: [Objective([s]) for s in scorers.values()]}
@@ -128,12 +133,12 @@ def _objectives(pool: Pool, scorers: Mapping[int, FindingScorer]) -> dict[bool, 
     return {False: [Objective(list(scorers.values()), needs)], True: by_finding}
 
 
-def _cheapest(budget: Budget, families: Families) -> Families:
+def _cheapest(budget: Budget, families: FamilySet) -> FamilySet:
     return min((frozenset([f]) for f in sorted(families)), key=lambda one: budget.prices.quick(one).total)
 
 
 def _fit(
-    pool: Pool, rosters: Sequence[Roster], scorers: Mapping[int, FindingScorer], per_finding: bool
+    pool: CandidatePool, rosters: Sequence[Roster], scorers: Mapping[int, FindingScorer], per_finding: bool
 ) -> Fit:
     findings, chosen = pool.bank.findings, frozenset().union(*rosters)
     own = dict(zip(scorers, rosters, strict=False)) if per_finding and scorers else {}

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from kneec.oof.bank.tables import NEGATIVE, POSITIVE, Labels
-from kneec.oof.selection.candidates import Additions, FindingScorer, Roster, Values
+from kneec.oof.bank.tables import NEGATIVE, POSITIVE, LabelMatrix
+from kneec.oof.selection.candidates import Additions, FindingScorer, Roster, SearchValues
 
 
 class Objective:
@@ -64,7 +64,7 @@ class Objective:
 
 
 def finding_scorers(
-    values: Sequence[Values], references: Sequence[Labels], rows: NDArray[np.bool_]
+    values: Sequence[SearchValues], references: Sequence[LabelMatrix], rows: NDArray[np.bool_]
 ) -> dict[int, FindingScorer]:
     """For each finding that has both classes among these rows. They are given no other row's labels."""
     labels = np.stack([reference[rows] for reference in references])

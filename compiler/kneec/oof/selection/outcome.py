@@ -10,9 +10,9 @@ from kneec.base.text import counted
 from kneec.cost.basis import BasisShares
 from kneec.oof.scoring.bootstrap import Interval, paired_contrast
 from kneec.oof.scoring.measures import Score, basis_of, measure
-from kneec.oof.selection.fitting import Fit, Fits, Request
-from kneec.oof.selection.pool import Pool
-from kneec.oof.selection.rules import Rules
+from kneec.oof.selection.fitting import Fit, Fits, SelectionRequest
+from kneec.oof.selection.pool import CandidatePool
+from kneec.oof.selection.rules import SelectionRules
 from kneec_runtime.blend import Scores
 from kneec_runtime.tables.cells import NO_FOLD
 
@@ -23,7 +23,7 @@ CAVEAT = (
 
 
 @dataclass(frozen=True)
-class Candidate:
+class SelectedEnsemble:
     """One ensemble that fits."""
 
     families: list[str]
@@ -70,13 +70,13 @@ class Baseline:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SelectionResult:
     cap: float
     per_finding: bool
     cross_fitted: Score
     """Each fold is predicted by the roster that was chosen without it, and the raw scores are pooled."""
-    folds: dict[int, Candidate]
-    shortlist: list[tuple[Candidate, Score]]
+    folds: dict[int, SelectedEnsemble]
+    shortlist: list[tuple[SelectedEnsemble, Score]]
     """Chosen on all studies, each with its fitted score. The best comes first."""
     baseline: Baseline | None
     held_out: Scores = field(compare=False, repr=False)
@@ -98,7 +98,7 @@ class Outcome:
         return "per finding" if self.per_finding else "flat"
 
     @property
-    def best(self) -> Candidate:
+    def best(self) -> SelectedEnsemble:
         return self.shortlist[0][0]
 
     @property
@@ -115,9 +115,16 @@ class Outcome:
         }
 
 
-def judge(pool: Pool, rules: Rules, request: Request, fits: Fits, resamples: int, seed: int) -> Outcome:
+def evaluate_fits(
+    pool: CandidatePool,
+    rules: SelectionRules,
+    request: SelectionRequest,
+    fits: Fits,
+    resamples: int,
+    seed: int,
+) -> SelectionResult:
     bank = pool.bank
-    held_out = bank.judged_on(bank.folds != NO_FOLD)
+    held_out = bank.with_labels_only_in(bank.folds != NO_FOLD)
     basis_of(held_out)
     pooled = np.zeros((len(bank.studies), len(bank.findings)))
     for fold in bank.fold_numbers:
@@ -137,7 +144,7 @@ def judge(pool: Pool, rules: Rules, request: Request, fits: Fits, resamples: int
     shortlist = [
         (_candidate(pool, request, fit), measure(fit.scores(pool, rules.reducer), bank)) for fit in fits[None]
     ]
-    return Outcome(
+    return SelectionResult(
         cap=request.budget.cap,
         per_finding=request.per_finding,
         cross_fitted=measure(pooled, held_out),
@@ -149,10 +156,10 @@ def judge(pool: Pool, rules: Rules, request: Request, fits: Fits, resamples: int
     )
 
 
-def _candidate(pool: Pool, request: Request, fit: Fit) -> Candidate:
+def _candidate(pool: CandidatePool, request: SelectionRequest, fit: Fit) -> SelectedEnsemble:
     budget, variants = request.budget, sorted(pool.variants[variant] for variant in fit.chosen)
     cost = budget.prices.exact(fit.chosen)
-    return Candidate(
+    return SelectedEnsemble(
         families=[name for name, _ in variants],
         weights=fit.weights,
         groups=len({budget.prices.groups[family] for family in fit.chosen}),

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from kneec.base.errors import InputError, suggest
 from kneec.ledger import Ledger
 from kneec.oof.bank.bank import Bank
-from kneec.oof.bank.coverage import as_reason, complete_tables, shortfall
-from kneec.oof.bank.tables import Predictions
+from kneec.oof.bank.coverage import as_reason, complete_tables, coverage_problem
+from kneec.oof.bank.tables import PredictionTable
 from kneec.oof.bank.window_counts import WindowCounts
 from kneec.oof.scoring.ensembles import Ensemble, scale_problem
 from kneec.oof.scoring.submitted import submitted_spec
-from kneec.oof.scoring.targets import Targets
-from kneec.oof.selection.budget import Families, spec_of
-from kneec.oof.selection.rules import MAX_FAMILIES, TRIED, Rules
+from kneec.oof.scoring.targets import EnsembleResolver
+from kneec.oof.selection.budget import FamilySet, spec_of
+from kneec.oof.selection.rules import MAX_FAMILIES, TRIED, SelectionRules
 from kneec.oof.selection.variants import Variant, list_variants
 from kneec.render.buildable import check_build
 from kneec.spec.catalog import Catalog
@@ -27,9 +27,9 @@ from kneec_runtime.tables.cells import NO_FOLD
 
 
 @dataclass(frozen=True)
-class Pool:
+class CandidatePool:
     catalog: Catalog
-    tables: Mapping[str, Predictions]
+    tables: Mapping[str, PredictionTable]
     """At the families' own window counts. In name order, which is the plan's."""
     bank: Bank
     left_out: Mapping[str, str]
@@ -41,7 +41,7 @@ class Pool:
     """Of the families whose windows are tuned."""
 
     @cached_property
-    def own_variants(self) -> Families:
+    def own_variants(self) -> FamilySet:
         return frozenset(range(len(self.tables)))
 
     @cached_property
@@ -57,7 +57,7 @@ class Pool:
         """[finding, variant]: whether the variant predicts the finding."""
         return np.array([self.tables[name].covers for name, _ in self.variants]).T
 
-    def named(self, names: Collection[str], among: Families) -> Families:
+    def named(self, names: Collection[str], among: FamilySet) -> FamilySet:
         return frozenset(variant for variant in among if self.variants[variant].name in names)
 
     def values(self, name: str, counts: Sequence[int]) -> list[Scores]:
@@ -68,12 +68,14 @@ class Pool:
         return list(self.window_counts[name].values(counts).take(self.bank.rows[table], axis=1))
 
 
-def gather(targets: Targets, rules: Rules, baseline: str | None = None) -> Pool:
+def build_pool(
+    targets: EnsembleResolver, rules: SelectionRules, baseline: str | None = None
+) -> CandidatePool:
     catalog = targets.store.catalog
     for name in (*rules.require, *rules.exclude):
         if name not in catalog.declared:
             raise InputError(f"unknown family {name!r}", help=suggest(name, catalog.declared))
-    left_out = dict(_barred(catalog, rules, _allowed_groups(targets, rules.inputs)))
+    left_out = dict(_ineligible_families(catalog, rules, _allowed_groups(targets, rules.inputs)))
     candidates = sorted(catalog.declared.keys() - left_out.keys())
     if len(candidates) > MAX_FAMILIES:
         raise InputError(f"{len(candidates):,} families are more than the limit of {MAX_FAMILIES}")
@@ -90,7 +92,7 @@ def gather(targets: Targets, rules: Rules, baseline: str | None = None) -> Pool:
         help = "a family needs an `oof` table, and must pass `kneec build`"
         raise InputError(f"no family can be chosen{reasons}", help=help)
     other = targets.resolve(baseline) if baseline else None
-    if other and (lack := shortfall(other.tables.values(), tables.values())):
+    if other and (lack := coverage_problem(other.tables.values(), tables.values())):
         raise InputError(
             f"the baseline {other.name} {lack}", help="choose one whose families cover every fold"
         )
@@ -106,10 +108,10 @@ def gather(targets: Targets, rules: Rules, baseline: str | None = None) -> Pool:
         )
     counts = _window_counts(targets, tables) if rules.tune_windows else {}
     variants = list_variants(catalog, list(tables), {name: each.counts for name, each in counts.items()})
-    return Pool(catalog, tables, bank, left_out, other, variants, counts)
+    return CandidatePool(catalog, tables, bank, left_out, other, variants, counts)
 
 
-def _window_counts(targets: Targets, names: Collection[str]) -> dict[str, WindowCounts]:
+def _window_counts(targets: EnsembleResolver, names: Collection[str]) -> dict[str, WindowCounts]:
     """Those of the families that have them. The others are noted, and keep their own count."""
     store = targets.store
     counts = {name: found for name in names if (found := store.window_counts(name))}
@@ -126,7 +128,9 @@ def _window_counts(targets: Targets, names: Collection[str]) -> dict[str, Window
     return counts
 
 
-def _barred(catalog: Catalog, rules: Rules, groups: set[str]) -> Iterator[tuple[str, str]]:
+def _ineligible_families(
+    catalog: Catalog, rules: SelectionRules, groups: set[str]
+) -> Iterator[tuple[str, str]]:
     """Whatever can be told without reading a table."""
     for name in catalog.declared:
         if name in rules.exclude:
@@ -141,7 +145,7 @@ def _barred(catalog: Catalog, rules: Rules, groups: set[str]) -> Iterator[tuple[
             yield name, f"it cannot be built: {refusals[0].message}"
 
 
-def _allowed_groups(targets: Targets, inputs: Sequence[str]) -> set[str]:
+def _allowed_groups(targets: EnsembleResolver, inputs: Sequence[str]) -> set[str]:
     catalog = targets.store.catalog
     typed, groups = catalog.file.inputs, set() if inputs else set(catalog.groups)
     for name in inputs:
@@ -154,7 +158,7 @@ def _allowed_groups(targets: Targets, inputs: Sequence[str]) -> set[str]:
     return groups
 
 
-def _tried_groups(targets: Targets) -> set[str]:
+def _tried_groups(targets: EnsembleResolver) -> set[str]:
     catalog = targets.store.catalog
     ledger, tried = Ledger(catalog.path), set()
     for entry in ledger.entries():

@@ -15,7 +15,7 @@ TRIED = "tried"
 
 
 @dataclass(frozen=True)
-class Rules:
+class SelectionRules:
     reducer: str = "prob"
     weighted: bool = False
     require: Sequence[str] = ()

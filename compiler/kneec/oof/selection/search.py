@@ -1,9 +1,9 @@
 """Finds the families that are worth paying for, and each objective's roster among them.
 
 A flat search has one objective, and a search by finding has one for each finding. Either first ignores the
-budget, then sheds what buys least until it fits, then trades families in and out while that helps, and spends
+budget, then drops the least useful until it fits, then trades families in and out while that helps, and spends
 the rest of a fixed effort on starting again without a chosen family, or with one that was not chosen.
-Choices are compared by `Choice.score`, which has the penalties for time and for an uncovered finding in it.
+Choices are compared by `ScoredEnsemble.score`, which has the penalties for time and for an uncovered finding in it.
 """
 
 import math
@@ -12,9 +12,9 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations, islice, zip_longest
 from operator import attrgetter
 
-from kneec.oof.selection.budget import Budget, Families
-from kneec.oof.selection.choice import Choice
-from kneec.oof.selection.chooser import Chooser
+from kneec.oof.selection.budget import Budget, FamilySet
+from kneec.oof.selection.choice import ScoredEnsemble
+from kneec.oof.selection.editor import EnsembleEditor
 from kneec.oof.selection.objective import Objective
 
 _EFFORT = 40_000
@@ -27,8 +27,8 @@ _WEIGHTED_EFFORT = 4_000  # Fitted weights make up for much of a second-best cho
 _SHORTLIST = 10
 _TRIES = 4
 _RUNNERS_UP = 10  # Tried for each place of a shortlist, since pruning can make two choices one.
-_SHED_SHARE = 6  # Far over the budget, up to one family in so many goes at once.
-_NONE: Families = frozenset()
+_BULK_DROP_RATIO = 6  # Far over the budget, up to one family in so many goes at once.
+_NONE: FamilySet = frozenset()
 _SCORE = attrgetter("score")
 
 
@@ -39,19 +39,19 @@ class Search:
         self,
         objectives: Sequence[Objective],
         budget: Budget,
-        pool: Families,
-        required: Families,
+        pool: FamilySet,
+        required: FamilySet,
         weighted: bool,
     ) -> None:
         self._objectives = objectives
-        self._chooser = Chooser(objectives, budget, required, weighted)
+        self._chooser = EnsembleEditor(objectives, budget, required, weighted)
         self._budget, self._pool, self._required = budget, pool, required
         self._weighted = weighted
-        self._found: dict[Families, Choice] = {}
-        self._ends: dict[tuple[Choice, Families], Choice] = {}
+        self._found: dict[FamilySet, ScoredEnsemble] = {}
+        self._ends: dict[tuple[ScoredEnsemble, FamilySet], ScoredEnsemble] = {}
         self._effort_limit = 0
 
-    def run(self, count: int = 1, cover: Families = _NONE, effort: float = 1) -> list[Choice]:
+    def run(self, count: int = 1, cover: FamilySet = _NONE, effort: float = 1) -> list[ScoredEnsemble]:
         """The best choices, no two with the same families.
 
         Where there are specialists, `cover` must be some families that fit and predict every finding.
@@ -60,7 +60,7 @@ class Search:
         for objective in self._objectives:
             objective.asked.clear()
         free = self._chooser.among(self._pool)
-        best = self._shed(free, self._required)
+        best = self._shrink_to_fit(free, self._required)
         if best.uncovered:
             best = self._keep(self._chooser.among(cover))
         candidates = int(effort * (_WEIGHTED_EFFORT if self._weighted else _EFFORT)) // len(self._pool)
@@ -68,50 +68,52 @@ class Search:
         if self._budget.auc_per_hour:
             best = self._worth_its_time(best)
         elif best is not free:
-            best = self._traded(best)
+            best = self._after_swaps(best)
         if best is not free or not self._weighted:
             while better := next((choice for choice in self._restarts(best) if choice.beats(best)), None):
                 best = better
         if count > 1:
-            self._trades(best, _NONE, len(self._pool))
+            self._swaps_of(best, _NONE, len(self._pool))
         others = (
             choice
             for choice in self._found.values()
             if choice.families != best.families and not choice.uncovered
         )
-        finished: dict[Families, Choice] = {}
+        finished: dict[FamilySet, ScoredEnsemble] = {}
         for choice in [best, *sorted(others, key=lambda choice: -choice.score)][: _RUNNERS_UP * count]:
             if len(finished) < count:
                 final = self._chooser.finished(choice)
                 finished.setdefault(final.families, final)
         return list(finished.values())
 
-    def _worth_its_time(self, fitting: Choice) -> Choice:
+    def _worth_its_time(self, fitting: ScoredEnsemble) -> ScoredEnsemble:
         """Searches down from a large choice and up from the best lone family, since either may be nearer."""
         lone = (self._chooser.among(self._required | {family}) for family in sorted(self._pool))
         starts = (self._chooser.pruned(fitting), max(lone, key=_SCORE))
-        return max((self._traded(self._keep(start)) for start in starts), key=_SCORE)
+        return max((self._after_swaps(self._keep(start)) for start in starts), key=_SCORE)
 
     def _effort(self) -> int:
         return sum(len(objective.asked) for objective in self._objectives)
 
-    def _keep(self, choice: Choice) -> Choice:
+    def _keep(self, choice: ScoredEnsemble) -> ScoredEnsemble:
         if choice.beats(self._found.setdefault(choice.families, choice)):
             self._found[choice.families] = choice
         return choice
 
-    def _shed(self, choice: Choice, kept: Families) -> Choice:
+    def _shrink_to_fit(self, choice: ScoredEnsemble, kept: FamilySet) -> ScoredEnsemble:
         """Drops the family or decode group that loses least for what it frees, until the rest fits."""
         while not self._budget.fits(chosen := choice.families):
-            strain, rates = self._budget.strain(chosen), {}
+            excess, rates = self._budget.overrun_size(chosen), {}
             self._chooser.score_drops(choice, chosen - kept)
             for dropped in self._droppable(chosen, kept):
                 loss = choice.score - self._chooser.less(choice, dropped).score
-                rates[dropped] = loss / max(strain - self._budget.strain(chosen - dropped), 1e-9)
+                rates[dropped] = loss / max(excess - self._budget.overrun_size(chosen - dropped), 1e-9)
             first, *others = sorted(rates, key=rates.__getitem__)
-            for more in others[: len(chosen) // _SHED_SHARE - 1 if len(chosen) > _SHED_SHARE else 0]:
+            for more in others[
+                : len(chosen) // _BULK_DROP_RATIO - 1 if len(chosen) > _BULK_DROP_RATIO else 0
+            ]:
                 if (
-                    self._budget.strain(chosen - first - more or chosen) < strain / 3
+                    self._budget.overrun_size(chosen - first - more or chosen) < excess / 3
                     or first | more == chosen
                 ):
                     break
@@ -119,14 +121,14 @@ class Search:
             choice = self._chooser.less(choice, first, refit=True)
         return self._keep(choice)
 
-    def _droppable(self, chosen: Families, kept: Families) -> list[Families]:
+    def _droppable(self, chosen: FamilySet, kept: FamilySet) -> list[FamilySet]:
         groups: dict[str, set[int]] = defaultdict(set)
         for family in sorted(chosen):
             groups[self._budget.prices.groups[family]].add(family)
         sets = [*(frozenset([family]) for family in sorted(chosen)), *map(frozenset, groups.values())]
         return [dropped for dropped in dict.fromkeys(sets) if not dropped & kept and dropped != chosen]
 
-    def _gains(self, choice: Choice, outsiders: Sequence[int]) -> dict[int, float]:
+    def _gains(self, choice: ScoredEnsemble, outsiders: Sequence[int]) -> dict[int, float]:
         gains = dict.fromkeys(outsiders, 0.0)
         for objective, roster in zip(self._objectives, choice.rosters, strict=True):
             now, scores = objective(roster), objective.additions([(roster, outsiders)]).values()
@@ -135,7 +137,7 @@ class Search:
                 gains[family] += max(score - now, (score - now) / 100)
         return gains
 
-    def _outsiders(self, choice: Choice, barred: Families) -> list[int]:
+    def _outsiders(self, choice: ScoredEnsemble, barred: FamilySet) -> list[int]:
         """The most promising first: by what each adds, and by its own score, as a stand-in for a twin."""
         outsiders = sorted(self._pool - choice.families - barred)
         added = self._gains(choice, outsiders)
@@ -145,7 +147,9 @@ class Search:
         orders = (sorted(outsiders, key=merit.__getitem__, reverse=True) for merit in net)
         return list(dict.fromkeys(family for pair in zip(*orders, strict=True) for family in pair))
 
-    def _trades(self, choice: Choice, barred: Families, breadth: int) -> list[tuple[Choice, Families]]:
+    def _swaps_of(
+        self, choice: ScoredEnsemble, barred: FamilySet, breadth: int
+    ) -> list[tuple[ScoredEnsemble, FamilySet]]:
         """Each way to drop one family or none and buy one or none, with what is then paid for; best first."""
         chosen, outsiders = choice.families, self._outsiders(choice, barred)
         trades = []
@@ -164,16 +168,16 @@ class Search:
                 trades.append((self._keep(self._chooser.choice(grown)), rest | {family}))
         return sorted(trades, key=lambda trade: -trade[0].score)
 
-    def _traded(self, choice: Choice, barred: Families = _NONE) -> Choice:
+    def _after_swaps(self, choice: ScoredEnsemble, barred: FamilySet = _NONE) -> ScoredEnsemble:
         """Restarts often lead back to where the search has been, and are not followed further."""
         if (choice, barred) not in self._ends:
-            trades = self._trades(choice, barred, _SHORTLIST)[:_TRIES]
+            trades = self._swaps_of(choice, barred, _SHORTLIST)[:_TRIES]
             settled = (self._keep(self._chooser.settled(trade.rosters, paid)) for trade, paid in trades)
             better = next((other for other in settled if other.beats(choice)), None)
-            self._ends[choice, barred] = self._traded(better, barred) if better else choice
+            self._ends[choice, barred] = self._after_swaps(better, barred) if better else choice
         return self._ends[choice, barred]
 
-    def _restarts(self, best: Choice) -> Iterator[Choice]:
+    def _restarts(self, best: ScoredEnsemble) -> Iterator[ScoredEnsemble]:
         """Moves that single trades cannot make, such as one expensive family for several cheap ones."""
         chosen = best.families
         barrings = self._droppable(chosen, self._required) or [chosen - self._required]
@@ -182,17 +186,17 @@ class Search:
                 return
             if barred and (rest := self._pool - barred):
                 without_it = self._without(best, barred, rest)
-                yield self._traded(self._refilled(without_it, barred))
-                yield self._traded(self._traded(without_it, barred))
+                yield self._after_swaps(self._refilled(without_it, barred))
+                yield self._after_swaps(self._after_swaps(without_it, barred))
             if forced is not None:
                 grown = self._chooser.choice([tuple(sorted((*roster, forced))) for roster in best.rosters])
-                shed = self._shed(grown, self._required | {forced})
-                yield self._traded(self._keep(self._chooser.settled(shed.rosters, shed.families)))
+                shrunk = self._shrink_to_fit(grown, self._required | {forced})
+                yield self._after_swaps(self._keep(self._chooser.settled(shrunk.rosters, shrunk.families)))
         for pair in map(frozenset, combinations(sorted(chosen - self._required), 2)):
             if self._effort() <= self._effort_limit and pair != chosen:
-                yield self._traded(self._refilled(self._without(best, pair, self._pool - pair), pair))
+                yield self._after_swaps(self._refilled(self._without(best, pair, self._pool - pair), pair))
 
-    def _refilled(self, choice: Choice, barred: Families) -> Choice:
+    def _refilled(self, choice: ScoredEnsemble, barred: FamilySet) -> ScoredEnsemble:
         """Buys what gains most for its minutes, again and again, where a trade would buy what gains most."""
         while buys := list(
             self._budget.beside(choice.families, sorted(self._pool - choice.families - barred))
@@ -205,7 +209,7 @@ class Search:
             choice = grown
         return choice
 
-    def _without(self, choice: Choice, barred: Families, rest: Families) -> Choice:
+    def _without(self, choice: ScoredEnsemble, barred: FamilySet, rest: FamilySet) -> ScoredEnsemble:
         if choice.families - barred:
             return self._keep(self._chooser.less(choice, barred, refit=True))
-        return self._shed(self._chooser.among(rest), self._required)
+        return self._shrink_to_fit(self._chooser.among(rest), self._required)

@@ -4,13 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kneec.base.errors import InputError
-from kneec.oof.bank.tables import NEGATIVE, POSITIVE, Labels
-from kneec.oof.selection.candidates import Values, packable
-from kneec.oof.selection.pool import Pool
+from kneec.oof.bank.tables import NEGATIVE, POSITIVE, LabelMatrix
+from kneec.oof.selection.candidates import SearchValues, packable
+from kneec.oof.selection.pool import CandidatePool
 from kneec_runtime.blend import Scores, reducer
 
 
-def search_values(pool: Pool, reducer_name: str) -> tuple[list[Values], list[Labels]]:
+def search_values(pool: CandidatePool, reducer_name: str) -> tuple[list[SearchValues], list[LabelMatrix]]:
     """Each finding's [variant, study] values, and labels against which a sum of rows has the blend's AUC.
 
     Where a larger sum means a lower score, positives and negatives change places. A specialist is zero in

@@ -18,7 +18,7 @@ PARTS = 100
 _STEPS = (0.75, 0.5, 0.25)
 _RIDGES = (1.0, 0.1)
 
-Vector = NDArray[np.float64]
+FloatArray = NDArray[np.float64]
 
 
 def smoothed(objective: Objective, roster: Roster, paid: Sequence[int], required: Sequence[int]) -> Roster:
@@ -37,7 +37,7 @@ def smoothed(objective: Objective, roster: Roster, paid: Sequence[int], required
     return roster
 
 
-def _moments(scorer: FindingScorer, families: Sequence[int]) -> tuple[Vector, Vector, float]:
+def _moments(scorer: FindingScorer, families: Sequence[int]) -> tuple[FloatArray, FloatArray, float]:
     """The gap between the classes' means and their covariance, on a common scale; the rarer class's size."""
     values = scorer.values[families].astype(np.float64)
     gap, spread, rare = np.zeros(len(values)), np.zeros((len(values), len(values))), 0.0
@@ -55,7 +55,7 @@ def _moments(scorer: FindingScorer, families: Sequence[int]) -> tuple[Vector, Ve
     return gap / np.sqrt(scale), spread / scale, rare
 
 
-def _discriminant(gap: Vector, spread: Vector, ridge: float) -> Vector:
+def _discriminant(gap: FloatArray, spread: FloatArray, ridge: float) -> FloatArray:
     """Weights that add up to one, or none. A family that would count against the others is taken out."""
     spread = spread + ridge * np.diag(spread.diagonal() + 1e-9)
     weights, kept = np.zeros(len(gap)), np.flatnonzero(gap > 0)
@@ -66,7 +66,7 @@ def _discriminant(gap: Vector, spread: Vector, ridge: float) -> Vector:
     return weights
 
 
-def _rounded(weights: Vector) -> NDArray[np.intp]:
+def _rounded(weights: FloatArray) -> NDArray[np.intp]:
     """By largest remainder."""
     parts = np.floor(PARTS * weights).astype(np.intp)
     parts[np.argsort(parts - PARTS * weights, kind="stable")[: PARTS - parts.sum()]] += 1

@@ -11,10 +11,10 @@ import yaml
 from kneec.base.errors import InputError
 from kneec.base.files import Disk
 from kneec.base.writing import refuse_overwrite, write_file
-from kneec.oof.bank.marks import mark_of
-from kneec.oof.selection.outcome import Candidate, Outcome
-from kneec.oof.selection.pool import Pool
-from kneec.oof.selection.rules import Rules
+from kneec.oof.bank.fingerprint import study_fingerprint
+from kneec.oof.selection.outcome import SelectedEnsemble, SelectionResult
+from kneec.oof.selection.pool import CandidatePool
+from kneec.oof.selection.rules import SelectionRules
 from kneec.render.builds import compile_spec
 from kneec.spec.spec import load_spec
 from kneec.spec.spec_files import has_spec_suffix
@@ -41,7 +41,9 @@ def spec_paths(path: Path, count: int, catalog: Path, *, force: bool) -> list[Pa
     return paths
 
 
-def write_specs(pool: Pool, rules: Rules, outcome: Outcome, path: Path, *, force: bool) -> list[Path]:
+def write_specs(
+    pool: CandidatePool, rules: SelectionRules, outcome: SelectionResult, path: Path, *, force: bool
+) -> list[Path]:
     paths = spec_paths(path, len(outcome.shortlist), pool.catalog.path, force=force)
     texts = {}
     for each, (candidate, score) in zip(paths, outcome.shortlist, strict=True):
@@ -56,7 +58,7 @@ def write_specs(pool: Pool, rules: Rules, outcome: Outcome, path: Path, *, force
         keys |= {"windows": candidate.windows} if candidate.windows else {}
         cap = min(outcome.cap, pool.catalog.competition.limit_minutes)
         keys |= {"cap": int(cap) if cap == int(cap) else cap, **({"trial": True} if candidate.trial else {})}
-        keys["selected_on"] = mark_of(pool.bank.studies)
+        keys["selected_on"] = study_fingerprint(pool.bank.studies)
         body = yaml.dump(
             keys, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=110, allow_unicode=True
         )
@@ -75,7 +77,7 @@ class _Draft(Disk):
         return self.text.encode()
 
 
-def _heading(pool: Pool, rules: Rules, outcome: Outcome, fitted: float) -> str:
+def _heading(pool: CandidatePool, rules: SelectionRules, outcome: SelectionResult, fitted: float) -> str:
     lines = [
         f"Chosen by `kneec select` among {len(pool.tables)} families, on {len(pool.bank.studies):,} studies.",
         f"Fitted score {fitted:.4f}; the procedure, cross-fitted, {outcome.cross_fitted.primary:.4f}.",
@@ -96,7 +98,7 @@ def _name(path: Path) -> dict[str, str]:
     }
 
 
-def _roster(candidate: Candidate, reducer: str, per_finding: bool) -> dict[str, object]:
+def _roster(candidate: SelectedEnsemble, reducer: str, per_finding: bool) -> dict[str, object]:
     """By finding, the commonest roster is the default, and the other findings have their own."""
     commonest = Counter(tuple(each.items()) for each in candidate.weights.values()).most_common(1)[0][0]
     default = dict(commonest) if per_finding else candidate.flat_roster

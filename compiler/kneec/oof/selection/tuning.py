@@ -11,29 +11,31 @@ from functools import partial
 
 import numpy as np
 
-from kneec.oof.selection.allocation import Ladder, Scores, allocate, cautious_gains
-from kneec.oof.selection.budget import Budget, Families
+from kneec.oof.selection.allocation import ScoreCurve, WindowOptions, allocate, cautious_gains
+from kneec.oof.selection.budget import Budget, FamilySet
 from kneec.oof.selection.candidates import Roster
-from kneec.oof.selection.choice import Choice
-from kneec.oof.selection.chooser import Chooser
-from kneec.oof.selection.climb import GAIN
+from kneec.oof.selection.choice import ScoredEnsemble
+from kneec.oof.selection.editor import EnsembleEditor
+from kneec.oof.selection.local_search import MIN_GAIN
 from kneec.oof.selection.objective import Objective
-from kneec.oof.selection.pool import Pool
-from kneec.oof.selection.rules import Rules
+from kneec.oof.selection.pool import CandidatePool
+from kneec.oof.selection.rules import SelectionRules
 
 _SHARES = (1 / 2, 1 / 4, 1 / 8, 1 / 16, 0)
 _OTHER_EFFORT = 0.1
 """The share of the search's usual effort that is spent at counts that will be tuned anyway."""
 
-SearchAmong = Callable[[Families, float], list[Choice]]
+SearchAmong = Callable[[FamilySet, float], list[ScoredEnsemble]]
 """Searches among one variant of each family, with a share of the usual effort. Empty if nothing fits."""
 
 
-class Tuner:
-    def __init__(self, pool: Pool, rules: Rules, objectives: Sequence[Objective], budget: Budget) -> None:
+class WindowTuner:
+    def __init__(
+        self, pool: CandidatePool, rules: SelectionRules, objectives: Sequence[Objective], budget: Budget
+    ) -> None:
         self._pool, self._rules, self._objectives, self._budget = pool, rules, objectives, budget
 
-    def run(self, search: SearchAmong, count: int) -> list[Choice]:
+    def run(self, search: SearchAmong, count: int) -> list[ScoredEnsemble]:
         """The best choices, no two with the same families."""
         found = search(self._pool.own_variants, 1)
         tuned = list(map(self._retuned, found))
@@ -46,89 +48,92 @@ class Tuner:
             if is_worse and all(self._budget.fits(frozenset([variant])) for variant in variants):
                 break
             previous = tuned[:1]
-        best: dict[frozenset[str], Choice] = {}
+        best: dict[frozenset[str], ScoredEnsemble] = {}
         for choice in found:
             if choice.beats(best.setdefault(self._names(choice.families), choice)):
                 best[self._names(choice.families)] = choice
         return sorted(best.values(), key=lambda choice: -choice.score)[:count]
 
-    def _cheaper_variants(self) -> Iterator[Families]:
+    def _cheaper_variants(self) -> Iterator[FamilySet]:
         """For each of `_SHARES`, the counts that keep most of the families' standalone scores."""
-        ladders = self._ladders(self._pool.own_variants)
+        options = self._window_options(self._pool.own_variants)
         curves = [
-            self._gains(ladder, [[tuple(rung)] * len(self._objectives) for rung in ladder.rungs])
-            for ladder in ladders
+            self._gains(option, [[tuple(at_count)] * len(self._objectives) for at_count in option.by_count])
+            for option in options
         ]
         minutes = np.zeros(len(self._pool.variants))
-        for ladder in ladders:
-            for rung, rung_minutes in zip(ladder.rungs, ladder.minutes, strict=True):
-                minutes[list(rung)] = (rung_minutes - ladder.minutes[0]) / len(rung)
+        for option in options:
+            for at_count, own_minutes in zip(option.by_count, option.minutes, strict=True):
+                minutes[list(at_count)] = (own_minutes - option.minutes[0]) / len(at_count)
         seen = {self._pool.own_variants}
         for share in _SHARES:
             room = share * minutes[list(self._pool.own_variants)].sum()
-            variants = allocate(ladders, curves, partial(_is_within, minutes, room))
+            variants = allocate(options, curves, partial(_is_within, minutes, room))
             if variants not in seen:
                 seen.add(variants)
                 yield variants
 
-    def _retuned(self, choice: Choice) -> Choice:
+    def _retuned(self, choice: ScoredEnsemble) -> ScoredEnsemble:
         """The same rosters at the best counts that fit, less any family that then adds nothing."""
-        ladders, budget = self._ladders(choice.families), self._budget
+        options, budget = self._window_options(choice.families), self._budget
         curves = [
-            self._gains(ladder, [self._moved(choice, rung) for rung in ladder.rungs]) for ladder in ladders
+            self._gains(option, [self._moved(choice, at_count) for at_count in option.by_count])
+            for option in options
         ]
 
-        def is_worth_it(before: Families, after: Families, gain: float) -> bool:
+        def is_worth_it(before: FamilySet, after: FamilySet, gain: float) -> bool:
             return (
-                budget.fits(after) and gain > budget.time_penalty(after) - budget.time_penalty(before) + GAIN
+                budget.fits(after)
+                and gain > budget.time_penalty(after) - budget.time_penalty(before) + MIN_GAIN
             )
 
-        variants = allocate(ladders, curves, is_worth_it)
+        variants = allocate(options, curves, is_worth_it)
         if not budget.fits(variants):
             return choice
         required = self._pool.named(self._rules.require, variants)
-        chooser = Chooser(self._objectives, budget, required, self._rules.weighted)
+        chooser = EnsembleEditor(self._objectives, budget, required, self._rules.weighted)
         tuned = chooser.choice(self._moved(choice, variants))
         pruned = chooser.pruned(tuned)
         return tuned if pruned.families == tuned.families else self._retuned(pruned)
 
-    def _moved(self, choice: Choice, variants: Families) -> list[Roster]:
+    def _moved(self, choice: ScoredEnsemble, variants: FamilySet) -> list[Roster]:
         """The choice's rosters, with these variants in the place of their families."""
         known = self._pool.variants
         by_name = {known[variant].name: variant for variant in variants}
         moves = {old: by_name.get(known[old].name, old) for old in choice.families}
         return [tuple(sorted(map(moves.__getitem__, roster))) for roster in choice.rosters]
 
-    def _gains(self, ladder: Ladder, rosters: Sequence[Sequence[Roster]]) -> Scores:
-        """What each rung gains over the own count, from the rosters at it as [rung][objective]."""
+    def _gains(self, option: WindowOptions, rosters: Sequence[Sequence[Roster]]) -> ScoreCurve:
+        """What each at_count gains over the own count, from the rosters at it as [at_count][objective]."""
         scores = [
             scorer.scores([(roster[:-1], roster[-1:]) for roster in own])
             for objective, own in zip(self._objectives, zip(*rosters, strict=True), strict=True)
             if len(set(own)) > 1
             for scorer in objective.scorers
         ]
-        return cautious_gains(ladder, np.reshape(scores, (-1, len(rosters))))
+        return cautious_gains(option, np.reshape(scores, (-1, len(rosters))))
 
-    def _ladders(self, variants: Families) -> list[Ladder]:
+    def _window_options(self, variants: FamilySet) -> list[WindowOptions]:
         """Families share an encoder's work only at equal counts, so those that can are moved together."""
         pool, prices = self._pool, self._budget.prices
         together: dict[Hashable, list[str]] = defaultdict(list)
         for name in sorted(self._names(variants)):
             places = pool.places[name]
             together[len(places) > 1, prices.encoder_work(places[min(places)]) or name].append(name)
-        ladders = []
+        options = []
         for names in together.values():
             counts = sorted(set.intersection(*(set(pool.places[name]) for name in names)))
-            rungs = [frozenset(pool.places[name][count] for name in names) for count in counts]
+            by_count = [frozenset(pool.places[name][count] for name in names) for count in counts]
             own = next(
-                (place for place, rung in enumerate(rungs) if rung <= pool.own_variants), len(rungs) - 1
+                (place for place, at_count in enumerate(by_count) if at_count <= pool.own_variants),
+                len(by_count) - 1,
             )
-            ladders.append(Ladder(counts, rungs, list(map(prices.working_minutes, rungs)), own))
-        return ladders
+            options.append(WindowOptions(counts, by_count, list(map(prices.working_minutes, by_count)), own))
+        return options
 
-    def _names(self, variants: Families) -> frozenset[str]:
+    def _names(self, variants: FamilySet) -> frozenset[str]:
         return frozenset(self._pool.variants[variant].name for variant in variants)
 
 
-def _is_within(minutes: Scores, room: float, before: Families, after: Families, gain: float) -> bool:
+def _is_within(minutes: ScoreCurve, room: float, before: FamilySet, after: FamilySet, gain: float) -> bool:
     return bool(minutes[list(after)].sum() <= room)

@@ -21,14 +21,14 @@ from kneec.spec.profile_schema import (
     input_key,
     is_machine_of,
 )
-from kneec.workflows.calibrate.runs import Run
+from kneec.workflows.calibrate.runs import FinishedRun
 from kneec_runtime.plan import Family, Plan, Route
 from kneec_runtime.plan.accelerator import DEFAULT_ACCELERATOR
 
 _SCALED = "scaled from what was measured on this machine"
 
 
-def calibrated(base: Profile, runs: Sequence[Run]) -> Profile:
+def calibrated(base: Profile, runs: Sequence[FinishedRun]) -> Profile:
     """Returns the profile `base`, updated with everything that the runs measured.
 
     The runs must come from one machine. If `base` is for another machine, its input and encoder timings are
@@ -41,7 +41,7 @@ def calibrated(base: Profile, runs: Sequence[Run]) -> Profile:
     kind = "phantom " if any(run.receipt.synthetic for run in runs) else ""
     source = f"{studies} {kind}studies of {', '.join(sorted({run.plan.name for run in runs}))}"
 
-    def measured(value: Callable[[Run], float]) -> Figure:
+    def measured(value: Callable[[FinishedRun], float]) -> Figure:
         return Figure(value=_rounded(max(fmean(map(value, runs)), 0)), basis="measured", source=source)
 
     profile = _for_machine(base, first)
@@ -63,7 +63,7 @@ def calibrated(base: Profile, runs: Sequence[Run]) -> Profile:
     )
 
 
-def _for_machine(base: Profile, run: Run) -> Profile:
+def _for_machine(base: Profile, run: FinishedRun) -> Profile:
     """Returns `base` with the run's machine details, dropping any timings of a different machine."""
     candidates = (run.plan.accelerator, base.accelerator or DEFAULT_ACCELERATOR)
     machine = {
@@ -96,7 +96,7 @@ def _charges(plan: Plan, profile: Profile) -> Charges:
     return plan_charges(plan.with_models(lambda f: f.model_copy(update={"seconds_per_study": None})), timed)
 
 
-def _reading_figures(runs: Sequence[Run], profile: Profile, source: str) -> dict[str, Any]:
+def _reading_figures(runs: Sequence[FinishedRun], profile: Profile, source: str) -> dict[str, Any]:
     """Returns the profile's reading figures: the times for headers, for files and for each input's own work.
 
     A receipt has only their sum, so it is split in the built-in profile's proportions. An input that reused
@@ -128,7 +128,7 @@ def _reading_figures(runs: Sequence[Run], profile: Profile, source: str) -> dict
     }
 
 
-def _timing_key(run: Run, family: Family) -> str:
+def _timing_key(run: FinishedRun, family: Family) -> str:
     """Returns the key under which a family's timing is stored in the profile.
 
     An ordinary run on a CPU never compiles, so a compiled timing there is stored for the pinned route alone.
@@ -137,8 +137,8 @@ def _timing_key(run: Run, family: Family) -> str:
     return encoder_key(family, family.route or ("compiled" if compiled_on_cpu else None))
 
 
-def _encoder_timings(runs: Sequence[Run], profile: Profile, source: str) -> dict[str, EncoderTiming]:
-    timed: dict[str, list[tuple[Run, Family, float]]] = defaultdict(list)
+def _encoder_timings(runs: Sequence[FinishedRun], profile: Profile, source: str) -> dict[str, EncoderTiming]:
+    timed: dict[str, list[tuple[FinishedRun, Family, float]]] = defaultdict(list)
     for run in runs:
         charges = _charges(run.plan, profile).values()
         for family in run.plan.steps_and_families:
@@ -147,7 +147,7 @@ def _encoder_timings(runs: Sequence[Run], profile: Profile, source: str) -> dict
     return {key: _encoder_timing(each, source) for key, each in timed.items() if any(n for *_, n in each)}
 
 
-def _encoder_timing(timed: Sequence[tuple[Run, Family, float]], source: str) -> EncoderTiming:
+def _encoder_timing(timed: Sequence[tuple[FinishedRun, Family, float]], source: str) -> EncoderTiming:
     """Combines the (run, family, images per study) measurements of one encoder into one timing."""
     routes = {route for run, family, _ in timed for route in run.routes(family)}
     # Families that share an encoder share one compilation, which only the first of them waits for.
@@ -166,7 +166,7 @@ def _encoder_timing(timed: Sequence[tuple[Run, Family, float]], source: str) -> 
     )
 
 
-def _general_encoder_rates(runs: Sequence[Run], timings: dict[str, EncoderTiming]) -> dict[str, Any]:
+def _general_encoder_rates(runs: Sequence[FinishedRun], timings: dict[str, EncoderTiming]) -> dict[str, Any]:
     """Returns the rates for encoders that were not timed: the built-in rates, scaled by those that were."""
     model = built_in_profile()
     assert model.traffic_gb_per_second
@@ -187,13 +187,13 @@ def _general_encoder_rates(runs: Sequence[Run], timings: dict[str, EncoderTiming
     }
 
 
-def _reader_base_gib(run: Run, profile: Profile) -> float:
+def _reader_base_gib(run: FinishedRun, profile: Profile) -> float:
     """Returns a reader's measured peak memory, minus the part that the cost model attributes to the plan."""
     charged = reader_host_bytes(add_charges(_charges(run.plan, profile).values()))
     return (run.receipt.reader_peak_host_bytes - charged) / GIB
 
 
-def _lane_base_gib(run: Run, profile: Profile) -> float:
+def _lane_base_gib(run: FinishedRun, profile: Profile) -> float:
     """Returns a lane's measured peak memory, minus the part that the cost model attributes to the plan."""
     receipt = run.receipt
     # The kernel's own process is small, and is spread over the lanes.

@@ -12,7 +12,7 @@ from kneec.base.yaml_document import Document
 from kneec.render.kernel import PLAN
 from kneec.spec.profile_schema import Profile
 from kneec.spec.spec import Spec
-from kneec.workflows.calibrate.runs import Run
+from kneec.workflows.calibrate.runs import FinishedRun
 from kneec.workflows.results.receipts import read_receipt
 from kneec_runtime.plan import Plan
 from kneec_runtime.plan.layout import RECEIPT
@@ -20,7 +20,7 @@ from kneec_runtime.plan.layout import RECEIPT
 _HEADING = "# Written by `kneec calibrate`. A catalog uses it through its `profile` key.\n"
 
 
-def read_run(path: Path, spec: Spec) -> Run:
+def read_run(path: Path, spec: Spec) -> FinishedRun:
     """Reads a finished run from its receipt or its folder.
 
     Its plan is the `plan.json` there, or the spec's.
@@ -39,7 +39,7 @@ def read_run(path: Path, spec: Spec) -> Run:
     if plan.task.kind == "verify":
         message = f"{path} is from a run of `kneec verify`, which cannot be priced"
         raise InputError(message, help="use the receipt of a submission's run or of a rehearsal")
-    run = Run(plan, receipt)
+    run = FinishedRun(plan, receipt)
     if receipt.status != "ok" or not run.predicted:
         raise InputError(
             f"{path} is from a run that did not finish, or that only resumed earlier predictions"

@@ -23,7 +23,7 @@ def calibration_plan(spec: Spec, studies: int, *, try_compile: bool) -> Plan:
 
 
 @dataclass(frozen=True)
-class Run:
+class FinishedRun:
     """A finished run, with the plan that it executed."""
 
     plan: Plan

@@ -5,7 +5,7 @@ from pathlib import Path
 from kneec.base.errors import CheckError
 from kneec.kaggle.connection import Kaggle
 from kneec.kaggle.locks import exclusive_lock
-from kneec.ledger import Entry, Ledger
+from kneec.ledger import Ledger, LedgerEntry
 from kneec.spec.spec import Spec
 from kneec.workflows.follow.following import follow
 from kneec.workflows.push.pushing import push
@@ -29,7 +29,7 @@ def rehearse(spec: Spec, plan: Plan, options: tuple[str, ...] = ()) -> Path:
     return require_folder(entry, run_folder(kaggle, entry))
 
 
-def run_folder(kaggle: Kaggle, entry: Entry) -> Path | None:
+def run_folder(kaggle: Kaggle, entry: LedgerEntry) -> Path | None:
     """Downloads a run's files and returns their folder, or None if the run has not ended or they
     are hidden.
     """
@@ -37,7 +37,7 @@ def run_folder(kaggle: Kaggle, entry: Entry) -> Path | None:
         return outputs.ensure_fetched(kaggle, entry)
 
 
-def require_folder(entry: Entry, folder: Path | None) -> Path:
+def require_folder(entry: LedgerEntry, folder: Path | None) -> Path:
     """Returns the run's folder. Raises CheckError if it is None because Kaggle does not list the output."""
     if folder is None:
         help = "if another version of the kernel is running, repeat the command when it has ended"
@@ -45,7 +45,7 @@ def require_folder(entry: Entry, folder: Path | None) -> Path:
     return folder
 
 
-def raise_if_failed(ledger: Ledger, entry: Entry) -> None:
+def raise_if_failed(ledger: Ledger, entry: LedgerEntry) -> None:
     """Raises CheckError, with advice for the kind of failure, if the push or its submission failed."""
     if not entry.has_failed:
         return

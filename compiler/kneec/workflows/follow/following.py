@@ -10,7 +10,7 @@ from kneec.kaggle.failures import RequestRefused, RequestUnanswered
 from kneec.kaggle.locks import exclusive_lock
 from kneec.kaggle.progress import note
 from kneec.kaggle.waiting import WAITS, listing_delay_left, polls
-from kneec.ledger import Entry, Ledger, PushOutcome
+from kneec.ledger import Ledger, LedgerEntry, PushOutcome
 from kneec.ledger.entry import now
 from kneec.workflows.push.sending import find_lost_push
 from kneec.workflows.results import outputs
@@ -26,7 +26,9 @@ _TIMEOUT = re.compile(
 _MAX_RECORDED_PROBLEMS = 10
 
 
-def follow(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, wait: bool, await_run: bool = False) -> Entry:
+def follow(
+    kaggle: Kaggle, ledger: Ledger, entry: LedgerEntry, *, wait: bool, await_run: bool = False
+) -> LedgerEntry:
     """Updates the entry with what has happened to its run and its submission, and returns it.
 
     By default it asks Kaggle once. With `wait` it polls until both have ended, and with `await_run` until the
@@ -43,7 +45,7 @@ def follow(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, wait: bool, await_ru
         raise
 
 
-def _follow(kaggle: Kaggle, ledger: Ledger, entry: Entry, wait: bool, await_run: bool) -> Entry:
+def _follow(kaggle: Kaggle, ledger: Ledger, entry: LedgerEntry, wait: bool, await_run: bool) -> LedgerEntry:
     reported_state, reported_at, answered_at = "", 0.0, time.time()
     last_queued: datetime | None = None
     for turn in polls():
@@ -70,7 +72,7 @@ def _follow(kaggle: Kaggle, ledger: Ledger, entry: Entry, wait: bool, await_run:
     return entry
 
 
-def _poll(kaggle: Kaggle, ledger: Ledger, entry: Entry, watched: bool) -> tuple[Entry, str]:
+def _poll(kaggle: Kaggle, ledger: Ledger, entry: LedgerEntry, watched: bool) -> tuple[LedgerEntry, str]:
     """Asks Kaggle once, and returns the updated entry with its state."""
     if entry.outcome == "pushing":
         entry = find_lost_push(kaggle, ledger, entry)
@@ -84,7 +86,7 @@ def _poll(kaggle: Kaggle, ledger: Ledger, entry: Entry, watched: bool) -> tuple[
     return entry, entry.outcome
 
 
-def _poll_run(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> tuple[Entry, str]:
+def _poll_run(kaggle: Kaggle, ledger: Ledger, entry: LedgerEntry) -> tuple[LedgerEntry, str]:
     assert entry.kernel and entry.version
     try:
         state, reason = kernels.run_state(kaggle, entry.kernel, entry.version)
@@ -124,7 +126,7 @@ def _summary(kaggle: Kaggle, problems: list[str]) -> str:
     return kaggle.redact("\n".join([*first, f"and {len(rest)} more"] if rest else first))
 
 
-def _poll_submission(kaggle: Kaggle, ledger: Ledger, entry: Entry, watched: bool) -> Entry:
+def _poll_submission(kaggle: Kaggle, ledger: Ledger, entry: LedgerEntry, watched: bool) -> LedgerEntry:
     if (result := submitting.find_result(kaggle, entry)) is None:
         return entry
     scores = {"public_score": result.public, "private_score": result.private}

@@ -5,7 +5,7 @@ from pathlib import Path
 from kneec.base.errors import CheckError
 from kneec.base.files import file_sha256
 from kneec.kaggle.progress import note
-from kneec.ledger import Entry, Ledger
+from kneec.ledger import Ledger, LedgerEntry
 from kneec.spec.spec import Spec, load_spec
 from kneec.workflows.results.advice import entry_command
 from kneec.workflows.run.oof import save_oof
@@ -13,7 +13,7 @@ from kneec.workflows.run.tasks import task_plan
 from kneec_runtime.plan import Plan
 
 
-def save_tables(ledger: Ledger, entry: Entry, folder: Path, plan: Plan, *, force: bool) -> Entry:
+def save_tables(ledger: Ledger, entry: LedgerEntry, folder: Path, plan: Plan, *, force: bool) -> LedgerEntry:
     """Copies a run's OOF tables to the catalog's paths.
 
     Raises CheckError if the spec changed since the push.

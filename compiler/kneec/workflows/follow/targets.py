@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from kneec.base.errors import CheckError, InputError, KneecError, suggest
-from kneec.ledger import Entry, Ledger
+from kneec.ledger import Ledger, LedgerEntry
 from kneec.render.builds import built_specs
 from kneec.spec.spec import load_spec
 from kneec.workflows.results.advice import entry_command, push_command
@@ -24,7 +24,7 @@ def only_built_spec(output: Path) -> Path:
     return specs[0]
 
 
-def entries_of(ledger: Ledger, entries: list[Entry], target: str) -> list[Entry]:
+def entries_of(ledger: Ledger, entries: list[LedgerEntry], target: str) -> list[LedgerEntry]:
     """Returns the entries that match `target`, which is a spec's path or a kernel's name."""
     spec = ledger.spec_key(Path(target))
     if chosen := [entry for entry in entries if target == entry.name or spec == entry.spec]:
@@ -37,7 +37,7 @@ def entries_of(ledger: Ledger, entries: list[Entry], target: str) -> list[Entry]
     raise InputError(f"{ledger.path} records no push of {target}", help=help)
 
 
-def pushes(ledger: Ledger, target: str | None, version: int | None) -> list[Entry]:
+def pushes(ledger: Ledger, target: str | None, version: int | None) -> list[LedgerEntry]:
     """Returns the pushes of `target` (a spec's path or a kernel's name), or all pushes, most recent last."""
     entries = ledger.pushes()
     if not entries:
@@ -49,7 +49,7 @@ def pushes(ledger: Ledger, target: str | None, version: int | None) -> list[Entr
     return entries
 
 
-def entry_to_submit(ledger: Ledger, target: str | None, version: int | None) -> Entry:
+def entry_to_submit(ledger: Ledger, target: str | None, version: int | None) -> LedgerEntry:
     """Returns the push that `kneec submit` refers to.
 
     It refuses to guess, as a day has only five submissions.
@@ -68,7 +68,7 @@ def entry_to_submit(ledger: Ledger, target: str | None, version: int | None) -> 
     return entry
 
 
-def _check_is_current(ledger: Ledger, entry: Entry) -> None:
+def _check_is_current(ledger: Ledger, entry: LedgerEntry) -> None:
     spec = ledger.spec_of(entry)
     try:
         if spec and load_spec(spec).plan().sha256 == entry.plan:

@@ -9,7 +9,7 @@ from kneec.kaggle import kernels, sources
 from kneec.kaggle.connection import Kaggle
 from kneec.kaggle.locks import exclusive_lock
 from kneec.kaggle.progress import note
-from kneec.ledger import Entry, Ledger
+from kneec.ledger import Ledger, LedgerEntry
 from kneec.ledger.entry import now
 from kneec.render.builds import DEFAULT_OUTPUT, Build, compile_spec, write_builds
 from kneec.render.kernel import KERNEL, METADATA
@@ -35,7 +35,7 @@ def push(
     force: bool = False,
     again: bool = False,
     image: str | None = None,
-) -> Entry:
+) -> LedgerEntry:
     """Checks, uploads and pushes a plan.
 
     Returns the ledger entry of the new version, or of an identical one.
@@ -63,7 +63,7 @@ def push(
         return _push_once(kaggle, ledger, build, again=again, force=force)
 
 
-def _push_once(kaggle: Kaggle, ledger: Ledger, build: Build, *, again: bool, force: bool) -> Entry:
+def _push_once(kaggle: Kaggle, ledger: Ledger, build: Build, *, again: bool, force: bool) -> LedgerEntry:
     kernel = metadata(build)["id"]
     earlier = [
         find_lost_push(kaggle, ledger, entry) if entry.outcome == "pushing" else entry
@@ -90,7 +90,7 @@ def _push_once(kaggle: Kaggle, ledger: Ledger, build: Build, *, again: bool, for
     return send_push(kaggle, ledger, build, ledger.add(new.model_copy(update={"pushed": now()})))
 
 
-def _may_run_again(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, force: bool) -> bool:
+def _may_run_again(kaggle: Kaggle, ledger: Ledger, entry: LedgerEntry, *, force: bool) -> bool:
     """Whether `--again` applies. A push that is still under way may be this same command, interrupted."""
     if force or not entry.is_pending or (entry.outcome == "running" and looks_stalled(kaggle, entry)):
         return True
@@ -100,7 +100,7 @@ def _may_run_again(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, force: bool)
     return False
 
 
-def _is_same(entry: Entry, new: Entry) -> bool:
+def _is_same(entry: LedgerEntry, new: LedgerEntry) -> bool:
     sent = attrgetter("script", "settings", "sources")
     return entry.version is not None and sent(entry) == sent(new)
 
@@ -124,10 +124,10 @@ def _is_this_build(
     )
 
 
-def _new_entry(ledger: Ledger, build: Build, stamps: dict[str, str], after_version: int) -> Entry:
+def _new_entry(ledger: Ledger, build: Build, stamps: dict[str, str], after_version: int) -> LedgerEntry:
     spec, plan, cost = build.spec, build.plan, build.cost
     files = [path.resolve() for path in (spec.path, spec.catalog.path, lock_path(spec.catalog.path))]
-    return Entry(
+    return LedgerEntry(
         name=plan.name,
         outcome="pushing",
         spec=ledger.spec_key(build.spec.path),

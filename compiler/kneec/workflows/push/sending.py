@@ -6,14 +6,14 @@ from kneec.kaggle.connection import Kaggle
 from kneec.kaggle.failures import RequestRefused, RequestUnanswered
 from kneec.kaggle.progress import note
 from kneec.kaggle.waiting import arrival_polls
-from kneec.ledger import Entry, Ledger
+from kneec.ledger import Ledger, LedgerEntry
 from kneec.render.builds import Build
 from kneec.render.kernel import KERNEL
 from kneec.workflows.push.contents import metadata
 from kneec.workflows.results.advice import entry_command, push_command
 
 
-def send_push(kaggle: Kaggle, ledger: Ledger, build: Build, entry: Entry) -> Entry:
+def send_push(kaggle: Kaggle, ledger: Ledger, build: Build, entry: LedgerEntry) -> LedgerEntry:
     """Sends the build to Kaggle.
 
     The entry is already in the ledger, so a later command can recover from a crash.
@@ -38,8 +38,11 @@ def send_push(kaggle: Kaggle, ledger: Ledger, build: Build, entry: Entry) -> Ent
 
 
 def find_lost_push(
-    kaggle: Kaggle, ledger: Ledger, entry: Entry, failure: RequestRefused | RequestUnanswered | None = None
-) -> Entry:
+    kaggle: Kaggle,
+    ledger: Ledger,
+    entry: LedgerEntry,
+    failure: RequestRefused | RequestUnanswered | None = None,
+) -> LedgerEntry:
     """Records whether a failed or interrupted push made a version. The caller must hold the kernel's lock."""
     assert entry.kernel
     note(f"checking whether the push of {entry.name} arrived")
@@ -57,7 +60,7 @@ def find_lost_push(
     return ledger.update(entry, outcome="unsent", error=error)
 
 
-def _advice(kaggle: Kaggle, ledger: Ledger, entry: Entry, refusal: RequestRefused) -> str:
+def _advice(kaggle: Kaggle, ledger: Ledger, entry: LedgerEntry, refusal: RequestRefused) -> str:
     if refusal.status == 409:
         return f"the name is taken: set another `name` in {ledger.spec_of(entry)}"
     if "session" not in refusal.reason.lower():

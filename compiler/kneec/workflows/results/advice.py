@@ -4,12 +4,12 @@ import os
 import shlex
 from pathlib import Path
 
-from kneec.ledger import Entry, Ledger
+from kneec.ledger import Ledger, LedgerEntry
 
 _DEFAULT_CATALOGS = (Path("catalog.yaml"), Path("specs/catalog.yaml"))
 
 
-def entry_command(command: str, ledger: Ledger, entry: Entry, *options: str) -> str:
+def entry_command(command: str, ledger: Ledger, entry: LedgerEntry, *options: str) -> str:
     """Returns a `kneec status` or `kneec submit` command that refers to exactly this entry."""
     words = ["kneec", command, entry.name, *options]
     namesakes = [other.id for other in ledger.pushes() if other.name == entry.name]
@@ -20,7 +20,7 @@ def entry_command(command: str, ledger: Ledger, entry: Entry, *options: str) -> 
     return shlex.join(words)
 
 
-def push_command(ledger: Ledger, entry: Entry, *options: str) -> str:
+def push_command(ledger: Ledger, entry: LedgerEntry, *options: str) -> str:
     """Returns the command that pushes the entry's spec again, with the same task and image."""
     spec = os.path.relpath(ledger.spec_of(entry) or "SPEC")
     studies = str(entry.limit or entry.planned_studies)

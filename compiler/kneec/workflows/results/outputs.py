@@ -12,7 +12,7 @@ from kneec.base.writing import write_file
 from kneec.kaggle import kernels, sources
 from kneec.kaggle.connection import Kaggle
 from kneec.kaggle.waiting import WAITS, polls
-from kneec.ledger import Entry
+from kneec.ledger import LedgerEntry
 from kneec.render.kernel import PLAN
 from kneec_runtime.plan import Plan
 from kneec_runtime.plan.layout import MEMBERS, RECEIPT, SUBMISSION, counts_file, oof_file
@@ -21,7 +21,7 @@ LOG = "log.txt"
 _RECENT_VERSIONS = 4
 
 
-def output_folder(entry: Entry) -> Path:
+def output_folder(entry: LedgerEntry) -> Path:
     """Returns the folder into which a version's output is downloaded: `runs/kaggle/NAME/vN`."""
     assert entry.kernel
     return Path("runs", "kaggle", entry.kernel.partition("/")[2], f"v{entry.version}")
@@ -32,7 +32,7 @@ def cache_plan(plan: Plan) -> None:
     write_file(cache_folder("plans") / plan.sha256, plan.model_dump_json())
 
 
-def pushed_script(kaggle: Kaggle, entry: Entry) -> str | None:
+def pushed_script(kaggle: Kaggle, entry: LedgerEntry) -> str | None:
     """Returns the script of the entry's version, or None if Kaggle no longer has it.
 
     A kernel that was deleted and created again counts from 1, so the script's digest is compared too.
@@ -42,7 +42,7 @@ def pushed_script(kaggle: Kaggle, entry: Entry) -> str | None:
     return version.script if version and kernels.script_digest(version.script) == entry.script else None
 
 
-def pushed_plan(kaggle: Kaggle, entry: Entry) -> Plan:
+def pushed_plan(kaggle: Kaggle, entry: LedgerEntry) -> Plan:
     """Returns the plan as it was pushed, from the user's cache or else from the script on Kaggle."""
     assert entry.kernel and entry.plan
     if (kept := cache_folder("plans") / entry.plan).is_file():
@@ -67,7 +67,7 @@ def expected_files(plan: Plan) -> list[str]:
     return [RECEIPT, MEMBERS, *tables, *([SUBMISSION] if plan.task.kind == "submit" else [])]
 
 
-def fetch_outputs(kaggle: Kaggle, entry: Entry, plan: Plan, *, is_complete: bool) -> Path | None:
+def fetch_outputs(kaggle: Kaggle, entry: LedgerEntry, plan: Plan, *, is_complete: bool) -> Path | None:
     """Downloads a finished run's files. Returns None while Kaggle hides them because another version runs.
 
     Only the names that the plan gives are downloaded, so no name from Kaggle ever becomes a path.
@@ -94,14 +94,14 @@ def fetch_outputs(kaggle: Kaggle, entry: Entry, plan: Plan, *, is_complete: bool
     return folder
 
 
-def _another_version_is_active(kaggle: Kaggle, entry: Entry) -> bool:
+def _another_version_is_active(kaggle: Kaggle, entry: LedgerEntry) -> bool:
     assert entry.kernel
     newest = kernels.find_version(kaggle, entry.kernel)
     recent = range(1, newest.number + 1)[-_RECENT_VERSIONS:] if newest else ()
     return any(kernels.is_active(kaggle, entry.kernel, n) for n in recent if n != entry.version)
 
 
-def ensure_fetched(kaggle: Kaggle, entry: Entry) -> Path | None:
+def ensure_fetched(kaggle: Kaggle, entry: LedgerEntry) -> Path | None:
     """Returns the folder with a finished run's files, downloading them first if they are not there.
 
     Returns None if Kaggle does not offer them. The caller must hold the kernel's lock.
@@ -121,7 +121,7 @@ def fetched_plan(folder: Path) -> Plan:
     return Plan.model_validate_json((folder / PLAN).read_bytes())
 
 
-def _is_fetched(entry: Entry) -> bool:
+def _is_fetched(entry: LedgerEntry) -> bool:
     folder = output_folder(entry)
     try:
         plan = fetched_plan(folder)

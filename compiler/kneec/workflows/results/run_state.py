@@ -6,7 +6,7 @@ from kneec.base.text import counted
 from kneec.kaggle import kernels
 from kneec.kaggle.connection import Kaggle
 from kneec.kaggle.waiting import WAITS
-from kneec.ledger import Entry, Ledger
+from kneec.ledger import Ledger, LedgerEntry
 from kneec.ledger.entry import now
 from kneec.workflows.results.advice import push_command
 
@@ -14,7 +14,7 @@ _LONGEST_LOG_LINE = 200
 
 
 def describe_run(
-    kaggle: Kaggle, ledger: Ledger, entry: Entry, state: str, last_queued: datetime | None = None
+    kaggle: Kaggle, ledger: Ledger, entry: LedgerEntry, state: str, last_queued: datetime | None = None
 ) -> str:
     """Describes what an unfinished run is doing, and what the user can do about it.
 
@@ -37,7 +37,7 @@ def describe_run(
     )
 
 
-def looks_stalled(kaggle: Kaggle, entry: Entry) -> bool:
+def looks_stalled(kaggle: Kaggle, entry: LedgerEntry) -> bool:
     """Whether the run has left the queue but logged nothing. A working kernel logs within seconds."""
     assert entry.kernel and entry.version
     return (

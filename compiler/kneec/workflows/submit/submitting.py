@@ -12,7 +12,7 @@ from kneec.kaggle.failures import RequestRefused, RequestUnanswered
 from kneec.kaggle.locks import exclusive_lock
 from kneec.kaggle.progress import note
 from kneec.kaggle.waiting import arrival_polls, listing_delay_left
-from kneec.ledger import Entry, Ledger
+from kneec.ledger import Ledger, LedgerEntry
 from kneec.ledger.entry import now
 from kneec.workflows.results import outputs
 from kneec.workflows.results.advice import entry_command, push_command
@@ -32,7 +32,7 @@ class SubmissionResult:
     error: str
 
 
-def submit(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, force: bool = False) -> Entry:
+def submit(kaggle: Kaggle, ledger: Ledger, entry: LedgerEntry, *, force: bool = False) -> LedgerEntry:
     """Submits an entry whose state is up to date. `force` submits it even if it is projected to time out."""
     with exclusive_lock(f"kernel {entry.kernel}"):
         entry = ledger.latest(entry)
@@ -51,14 +51,14 @@ def submit(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, force: bool = False)
         return _send(kaggle, ledger, ledger.update(entry, outcome="submitting", submitted=now(), error=None))
 
 
-def check_submittable(entry: Entry) -> None:
+def check_submittable(entry: LedgerEntry) -> None:
     """Raises InputError if the entry is a rehearsal or another run that cannot be submitted."""
     if entry.task != "submit":
         cause = f"{entry.label} ran on training studies, and cannot be submitted"
         raise InputError(cause, help="run `kneec push --submit SPEC`")
 
 
-def _check_passed(ledger: Ledger, entry: Entry) -> None:
+def _check_passed(ledger: Ledger, entry: LedgerEntry) -> None:
     check_submittable(entry)
     if entry.outcome == "running":
         command = entry_command("submit", ledger, entry, "--wait")
@@ -70,7 +70,7 @@ def _check_passed(ledger: Ledger, entry: Entry) -> None:
         )
 
 
-def _check_unchanged(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> None:
+def _check_unchanged(kaggle: Kaggle, ledger: Ledger, entry: LedgerEntry) -> None:
     """Refuses if a source has changed since the push.
 
     Scoring would use the new version and fail with no log.
@@ -94,7 +94,7 @@ def _check_unchanged(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> None:
         )
 
 
-def _check_finishes_in_time(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> None:
+def _check_finishes_in_time(kaggle: Kaggle, ledger: Ledger, entry: LedgerEntry) -> None:
     anyway = f"`{entry_command('submit', ledger, entry, '--force')}` submits it anyway"
     if (folder := outputs.ensure_fetched(kaggle, entry)) is None:
         cause = f"cannot check the speed of {entry.label}, because Kaggle does not list its output now"
@@ -109,7 +109,7 @@ def _check_finishes_in_time(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Non
         )
 
 
-def _description(entry: Entry) -> str:
+def _description(entry: LedgerEntry) -> str:
     """Returns the submission's description, by which kneec recognises it later.
 
     Kaggle's list shows no version.
@@ -117,7 +117,7 @@ def _description(entry: Entry) -> str:
     return f"{entry.kernel} v{entry.version}, kneec build {entry.script}" + (", TRIAL" if entry.trial else "")
 
 
-def _send(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry:
+def _send(kaggle: Kaggle, ledger: Ledger, entry: LedgerEntry) -> LedgerEntry:
     assert entry.kernel
     owner, slug = entry.kernel.split("/")
     request = make_request(
@@ -149,7 +149,9 @@ def _send(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry:
     return ledger.update(entry, outcome="scoring", submission=reply.ref)
 
 
-def find_lost_submission(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, was_refused: bool = False) -> Entry:
+def find_lost_submission(
+    kaggle: Kaggle, ledger: Ledger, entry: LedgerEntry, *, was_refused: bool = False
+) -> LedgerEntry:
     """Records whether a failed or interrupted submission exists. The caller must hold the kernel's lock."""
     note(f"checking whether the submission of {entry.label} arrived")
     for _ in arrival_polls(entry.submitted, was_refused=was_refused):
@@ -158,7 +160,7 @@ def find_lost_submission(kaggle: Kaggle, ledger: Ledger, entry: Entry, *, was_re
     return ledger.update(entry, outcome="passed", submitted=None)
 
 
-def _find_submission(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry | None:
+def _find_submission(kaggle: Kaggle, ledger: Ledger, entry: LedgerEntry) -> LedgerEntry | None:
     request = make_request(api.ApiListSubmissionsRequest, competition_name=entry.competition)
     # Two entries share a description only if the kernel was deleted between them.
     taken = {other.submission for other in ledger.entries()}
@@ -170,7 +172,7 @@ def _find_submission(kaggle: Kaggle, ledger: Ledger, entry: Entry) -> Entry | No
     return None
 
 
-def find_result(kaggle: Kaggle, entry: Entry) -> SubmissionResult | None:
+def find_result(kaggle: Kaggle, entry: LedgerEntry) -> SubmissionResult | None:
     """Returns the result of the entry's submission, or None while Kaggle is still scoring it."""
     request = make_request(api.ApiGetSubmissionRequest, ref=entry.submission)
     # A new submission may be "not found" for a moment.

@@ -12,7 +12,7 @@ from kneec.base.errors import InputError, suggest
 from kneec.base.files import DISK
 from kneec.base.portable import relative_path
 from kneec.oof.bank.store import Store
-from kneec.oof.bank.tables import MissingTableError, Predictions
+from kneec.oof.bank.tables import MissingTableError, PredictionTable
 from kneec.spec.catalog import Catalog
 from kneec.spec.catalog_schema import OofEntry
 from kneec.spec.spec import Spec
@@ -31,7 +31,7 @@ class VerificationTarget:
 
     name: str
     """The name of a family or a member, or `SUBMISSION`."""
-    table: Predictions
+    table: PredictionTable
     file: str
     """The table's path, relative to the catalog."""
     families: tuple[Family, ...]
@@ -182,7 +182,7 @@ def _member_reducer(plan: Plan, family: Family) -> str:
 
 def _read(
     store: Store, name: str, label: str, entry: OofEntry, files: Mapping[Path, int | None]
-) -> tuple[Predictions, OofEntry]:
+) -> tuple[PredictionTable, OofEntry]:
     """Reads a table, trying both probabilities and logits. Returns it with the `oof` entry that worked."""
     try:
         return store.unchecked_predictions(name, label, entry, files), entry
@@ -195,7 +195,7 @@ def _read(
         raise
 
 
-def _held_out_target(store: Store, family: Family, table: Predictions, file: str) -> VerificationTarget:
+def _held_out_target(store: Store, family: Family, table: PredictionTable, file: str) -> VerificationTarget:
     stated = {s: fold for s, fold in zip(table.studies, table.folds.tolist(), strict=True) if fold != NO_FOLD}
     study_folds = store.folds or {}
     causes = _renumbered(stated, study_folds)

@@ -9,9 +9,9 @@ from kneec.oof.selection.objective import Objective
 
 UNITS = 25
 """A weighted roster is a whole number of equal parts, at most this many."""
-GAIN = 1e-6
+MIN_GAIN = 1e-6
 """Less AUC than this is no reason to change anything."""
-_FEW = 6  # So few families that every subset is tried.
+_MAX_EXHAUSTIVE = 6  # So few families that every subset is tried.
 _SWAPS = 160
 _PROMISING = 12
 
@@ -25,13 +25,13 @@ def best_of(scores: dict[Roster, float]) -> Roster:
 
 
 @dataclass(frozen=True)
-class Climber:
+class LocalSearch:
     objective: Objective
     required: Roster
     weighted: bool
     _best_subsets: dict[Roster, Roster] = field(default_factory=dict)
 
-    def climb(self, roster: Roster, allowed: Sequence[int]) -> Roster:
+    def improve(self, roster: Roster, allowed: Sequence[int]) -> Roster:
         """Adds, drops and swaps until none of them helps."""
         roster, allowed = self.objective.usable(roster), self.objective.usable(allowed)
         if not allowed:
@@ -39,11 +39,11 @@ class Climber:
         roster = roster or self.required or best_of(self.objective.additions([((), allowed)]))
         if self.weighted:
             return self._grow(roster, allowed)
-        if len(allowed) <= _FEW:
+        if len(allowed) <= _MAX_EXHAUSTIVE:
             return self._better(roster, self._best_subset(tuple(allowed))) or roster
         while True:
             if len(allowed) > 2 * _PROMISING:
-                roster = self._hurry(roster, allowed)
+                roster = self._add_promising(roster, allowed)
             drops = self.objective.scores(self._drops(roster))
             better = self._better(roster, drops | self._additions([roster], allowed))
             better = better or self._better(roster, self._swaps(roster, drops, allowed))
@@ -58,7 +58,7 @@ class Climber:
             self._best_subsets[allowed] = best_of(scores)
         return {self._best_subsets[allowed]: self.objective(self._best_subsets[allowed])}
 
-    def _hurry(self, roster: Roster, allowed: Sequence[int]) -> Roster:
+    def _add_promising(self, roster: Roster, allowed: Sequence[int]) -> Roster:
         """The best few additions of one step mostly hold the best of the next, so only they are tried."""
         outsiders = [family for family in allowed if family not in roster]
         gains = dict(zip(outsiders, self._additions([roster], outsiders).values(), strict=True))
@@ -76,7 +76,10 @@ class Climber:
         return best
 
     def _better(self, roster: Roster, scores: dict[Roster, float]) -> Roster | None:
-        if scores and scores[best := best_of(scores)] > self.objective(roster) + GAIN * self.objective.weight:
+        if (
+            scores
+            and scores[best := best_of(scores)] > self.objective(roster) + MIN_GAIN * self.objective.weight
+        ):
             return best
         return None
 

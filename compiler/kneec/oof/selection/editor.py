@@ -2,23 +2,23 @@
 
 from collections.abc import Iterable, Sequence
 
-from kneec.oof.selection.budget import Budget, Families
+from kneec.oof.selection.budget import Budget, FamilySet
 from kneec.oof.selection.candidates import Roster
-from kneec.oof.selection.choice import Choice, pruned
-from kneec.oof.selection.climb import Climber, without
+from kneec.oof.selection.choice import ScoredEnsemble, pruned
+from kneec.oof.selection.local_search import LocalSearch, without
 from kneec.oof.selection.objective import Objective
 from kneec.oof.selection.smoothing import smoothed
 
 
-class Chooser:
+class EnsembleEditor:
     def __init__(
-        self, objectives: Sequence[Objective], budget: Budget, required: Families, weighted: bool
+        self, objectives: Sequence[Objective], budget: Budget, required: FamilySet, weighted: bool
     ) -> None:
         self._objectives = objectives
-        self._climbers = [Climber(each, each.usable(sorted(required)), weighted) for each in objectives]
+        self._searches = [LocalSearch(each, each.usable(sorted(required)), weighted) for each in objectives]
         self._budget, self._required, self._weighted = budget, required, weighted
 
-    def choice(self, rosters: Iterable[Roster]) -> Choice:
+    def choice(self, rosters: Iterable[Roster]) -> ScoredEnsemble:
         """A specialist is left out of the rosters of the findings that it lacks."""
         pairs = [(each, each.usable(roster)) for each, roster in zip(self._objectives, rosters, strict=True)]
         own = tuple(roster for _, roster in pairs)
@@ -29,41 +29,43 @@ class Chooser:
             score -= (
                 self._budget.time_penalty(frozenset().union(*own)) + uncovered * rate * self._budget.cap / 60
             )
-        return Choice(own, score, uncovered)
+        return ScoredEnsemble(own, score, uncovered)
 
-    def settled(self, rosters: Sequence[Roster], allowed: Families) -> Choice:
+    def settled(self, rosters: Sequence[Roster], allowed: FamilySet) -> ScoredEnsemble:
         """With each roster improved among the allowed families."""
         order = sorted(allowed)
-        return self.choice(c.climb(roster, order) for c, roster in zip(self._climbers, rosters, strict=True))
+        return self.choice(
+            c.improve(roster, order) for c, roster in zip(self._searches, rosters, strict=True)
+        )
 
-    def among(self, allowed: Families) -> Choice:
+    def among(self, allowed: FamilySet) -> ScoredEnsemble:
         """The rosters that these families give from scratch."""
         return self.settled([()] * len(self._objectives), allowed)
 
-    def dropped(self, choice: Choice, dropped: Families, *, refit: bool) -> list[Roster]:
+    def dropped(self, choice: ScoredEnsemble, dropped: FamilySet, *, refit: bool) -> list[Roster]:
         """A roster that loses a family is fitted again if asked, or if nothing is left of it."""
         allowed = sorted(choice.families - dropped)
         rosters = []
-        for climber, roster in zip(self._climbers, choice.rosters, strict=True):
+        for search, roster in zip(self._searches, choice.rosters, strict=True):
             rest = roster if dropped.isdisjoint(roster) else without(roster, dropped)
             rosters.append(
-                climber.climb(rest, allowed) if allowed and rest != roster and (refit or not rest) else rest
+                search.improve(rest, allowed) if allowed and rest != roster and (refit or not rest) else rest
             )
         return rosters
 
-    def less(self, choice: Choice, dropped: Families, *, refit: bool = False) -> Choice:
+    def less(self, choice: ScoredEnsemble, dropped: FamilySet, *, refit: bool = False) -> ScoredEnsemble:
         return self.choice(self.dropped(choice, dropped, refit=refit))
 
-    def score_drops(self, choice: Choice, families: Families) -> None:
+    def score_drops(self, choice: ScoredEnsemble, families: FamilySet) -> None:
         """Scores each roster without each of these families in one batch, which is the fastest way."""
         for objective, roster in zip(self._objectives, choice.rosters, strict=True):
             objective.scores([without(roster, [family]) for family in families.intersection(roster)])
 
-    def pruned(self, choice: Choice) -> Choice:
+    def pruned(self, choice: ScoredEnsemble) -> ScoredEnsemble:
         """Without the families that do not earn their place."""
         return pruned(choice, self._required, self._without_each)
 
-    def finished(self, choice: Choice) -> Choice:
+    def finished(self, choice: ScoredEnsemble) -> ScoredEnsemble:
         """With its weights smoothed, and then pruned."""
         if self._weighted:
             paid = sorted(choice.families)
@@ -71,10 +73,10 @@ class Chooser:
                 smoothed(c.objective, roster, list(c.objective.usable(paid)), c.required)
                 if c.objective.scorers
                 else roster
-                for c, roster in zip(self._climbers, choice.rosters, strict=True)
+                for c, roster in zip(self._searches, choice.rosters, strict=True)
             )
         return self.pruned(choice)
 
-    def _without_each(self, choice: Choice, families: Families) -> dict[int, Choice]:
+    def _without_each(self, choice: ScoredEnsemble, families: FamilySet) -> dict[int, ScoredEnsemble]:
         self.score_drops(choice, families)
         return {family: self.less(choice, frozenset([family])) for family in sorted(families)}

@@ -8,7 +8,7 @@ from kneec.diff.changes import Change, Effect, arrow, equal, removed_name
 from kneec.diff.fields import field_changes
 from kneec.diff.members import MemberComparer, MemberDiff
 from kneec.diff.pairing import pair_up
-from kneec.diff.sides import Side
+from kneec.diff.sides import DiffSide
 from kneec.diff.tables import has_other_tables
 from kneec.render.summary import describe_family, describe_group, describe_model
 from kneec.spec.windows import all_windows
@@ -19,10 +19,10 @@ _STEP_DIGESTS = ("step_input", "step_model", "step_weights")
 _PRICES = ("compute", "measured", "seconds_per_study", "seconds_scale")
 
 
-class Roster:
+class FamilyComparer:
     """`kept_families` and `kept_groups` give the new name for each old one that lives on."""
 
-    def __init__(self, old: Side, new: Side) -> None:
+    def __init__(self, old: DiffSide, new: DiffSide) -> None:
         self.old, self.new = old, new
         self._compare_members = cache(self._member_diff)
         self._comparer = MemberComparer(old, new)
@@ -160,7 +160,7 @@ class Roster:
         return None
 
 
-def _is_default(field: str, side: Side, family: Family) -> bool:
+def _is_default(field: str, side: DiffSide, family: Family) -> bool:
     settings = side.inputs[family.group]
     if family.takes_arrays:
         return field in ("windows", "resolution")
@@ -186,7 +186,7 @@ def _prices(old: Family, new: Family) -> Iterator[Change]:
         yield Change("family", new.name, "measured", text, "none", was, now, "the lock")
 
 
-def _whole(side: Side, name: str, field: str) -> Change:
+def _whole(side: DiffSide, name: str, field: str) -> Change:
     if name not in side.families:
         return Change("family", name, field, _ONLY_OOF, "blend")
     model = describe_model(side.families[name])
@@ -194,7 +194,7 @@ def _whole(side: Side, name: str, field: str) -> Change:
     return Change("family", name, field, text, "blend", detail=model)
 
 
-def _members(side: Side, name: str) -> list[str]:
+def _members(side: DiffSide, name: str) -> list[str]:
     return [member.name for member in side.families[name].members] if name in side.families else []
 
 

@@ -10,10 +10,10 @@ def _hashes(studies: Iterable[str]) -> list[str]:
     return [hashlib.sha256(study.encode()).hexdigest()[:16] for study in studies]
 
 
-def mark_of(studies: Iterable[str]) -> str:
+def study_fingerprint(studies: Iterable[str]) -> str:
     """A fixed sample of them, hashed: a bank that gains or loses a few rows is still recognised."""
     return "-".join(digest[8:] for digest in sorted(_hashes(studies))[:_SAMPLE])
 
 
-def is_marked(mark: str | None, studies: Iterable[str]) -> bool:
+def matches_fingerprint(mark: str | None, studies: Iterable[str]) -> bool:
     return bool(mark and {digest[8:] for digest in _hashes(studies)}.intersection(mark.split("-")))
