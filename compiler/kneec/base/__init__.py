@@ -1,1 +1,1 @@
-"""What every layer needs: errors, files, git, text, and YAML that remembers its line numbers."""
+"""Utilities for every layer: errors, files, git, text, and YAML that remembers its line numbers."""

@@ -1,9 +1,10 @@
-"""The user's cache folder."""
+"""Locates kneec's cache folder for the current user."""
 
 from pathlib import Path
 
 
 def cache_folder(name: str) -> Path:
+    """Returns the named subfolder of the user's kneec cache, creating it if needed."""
     import platformdirs  # Commands that cache nothing need not wait for it.
 
     folder = platformdirs.user_cache_path("kneec") / name

@@ -1,4 +1,4 @@
-"""Hashes large files, such as checkpoints, once for as long as they are left untouched."""
+"""Caches the SHA-256 of large files, such as checkpoints, until they change."""
 
 import hashlib
 import os
@@ -10,11 +10,11 @@ from kneec.base.files import file_sha256
 from kneec.base.writing import write_file
 
 SETTLING_SECONDS = 2.0
-"""File systems round timestamps, so a file younger than this could change again and keep its own."""
+"""A file younger than this is not cached, as it could change again within the same rounded timestamp."""
 
 
 def cached_sha256(path: Path) -> str:
-    """The file's SHA-256, read from the user's cache if its size, inode and timestamps are as they were."""
+    """Returns the file's SHA-256, from the user's cache if its size, inode and timestamps are unchanged."""
     from platformdirs import user_cache_path  # Commands that hash nothing need not wait for it.
 
     stat = path.stat()

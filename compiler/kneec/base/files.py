@@ -1,4 +1,4 @@
-"""Where specs and the files that they name are read from: the disk, or a git revision."""
+"""A common interface for reading files from the disk or from a git revision."""
 
 import errno
 import hashlib
@@ -11,17 +11,24 @@ TEXT_LIMIT = 8 * 2**20
 
 
 class FileSystem(Protocol):
+    """Read-only access to files. `Disk` and `kneec.base.git.Revision` implement it."""
+
     def read(self, path: Path) -> bytes:
-        """At most `TEXT_LIMIT + 1` bytes, so that the caller can refuse a longer file. Raises OSError."""
+        """Returns up to `TEXT_LIMIT + 1` bytes, so that the caller can refuse a longer file.
+
+        Raises OSError.
+        """
 
     def entries(self, folder: Path) -> dict[str, bool]:
-        """Each name in the folder, and whether it is a folder too. Empty if there is no such folder."""
+        """Returns each name in the folder with whether it is a folder too. A missing folder has no names."""
 
     def label(self, path: Path) -> str:
-        """How messages name the file."""
+        """Returns the name by which messages refer to the file."""
 
 
 class Disk:
+    """Reads files from the local disk."""
+
     def read(self, path: Path) -> bytes:
         with path.open("rb") as file:
             return file.read(TEXT_LIMIT + 1)
@@ -41,6 +48,7 @@ DISK = Disk()
 
 
 def read_limited(files: FileSystem, path: Path) -> bytes:
+    """Reads a whole file. Raises OSError if it is larger than `TEXT_LIMIT`."""
     data = files.read(path)
     if len(data) > TEXT_LIMIT:
         raise OSError(errno.EFBIG, f"it is larger than the limit of {TEXT_LIMIT // 2**20} MiB")
@@ -48,7 +56,7 @@ def read_limited(files: FileSystem, path: Path) -> bytes:
 
 
 def exists(path: Path, files: FileSystem) -> bool:
-    """Also true for a file that is there but cannot be read."""
+    """Whether the file exists, even if it cannot be read."""
     try:
         files.read(path)
     except OSError as error:

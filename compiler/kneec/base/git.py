@@ -1,4 +1,4 @@
-"""Calls git, and reads files as a revision has them, with no checkout."""
+"""Runs git, and reads files at a revision without checking it out."""
 
 import errno
 import os
@@ -22,7 +22,7 @@ TreeEntry = tuple[int, str]
 
 
 def git(folder: Path, *arguments: str | Path, failure: str = "git failed", help: str | None = None) -> str:
-    """What git prints, without the last line break. Raises InputError if git fails or is not installed."""
+    """Runs git in `folder` and returns its output. Raises InputError if git fails or is not installed."""
     try:
         done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=False)
     except FileNotFoundError:
@@ -33,7 +33,10 @@ def git(folder: Path, *arguments: str | Path, failure: str = "git failed", help:
 
 
 def current_commit(folder: Path, files: Iterable[Path]) -> str | None:
-    """HEAD's hash, with `-dirty` if any of the files differs from it. None outside a repository."""
+    """Returns HEAD's hash, with `-dirty` added if any of `files` has changed.
+
+    Returns None outside a repository.
+    """
     try:
         commit = git(folder, "rev-parse", "HEAD")
         return f"{commit}-dirty" if git(folder, "status", "--porcelain", "--", *files) else commit
@@ -42,7 +45,7 @@ def current_commit(folder: Path, files: Iterable[Path]) -> str | None:
 
 
 class Repository(ExitStack):
-    """The repository that holds `path`. Closing it ends its one `git cat-file` process."""
+    """The git repository that contains `path`. Close it to end its `git cat-file` process."""
 
     def __init__(self, path: Path) -> None:
         super().__init__()
@@ -51,25 +54,26 @@ class Repository(ExitStack):
         self.root = Path(top).resolve()
 
     def revision(self, name: str) -> "Revision":
+        """Returns the revision with this name. Raises InputError if git does not know it."""
         verify = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
         help = "check its spelling, or fetch it; a remote branch is named like origin/main"
         commit = git(self.root, *verify, failure=f"git has no revision {name!r}", help=help)
         return Revision(self, name, commit)
 
     def merge_base(self, name: str) -> "Revision":
-        """Where HEAD left that branch, which is what a pull request is compared with."""
+        """Returns the merge base of HEAD and this branch, which is what a pull request is compared with."""
         failure = f"{name} and HEAD have no commit in common"
         help = "in a shallow clone, run `git fetch --unshallow`"
         commit = git(self.root, "merge-base", self.revision(name).commit, "HEAD", failure=failure, help=help)
         return Revision(self, name, commit)
 
     def paths(self, revision: "Revision") -> set[Path]:
-        """Every file that the revision has, that is tracked now, or that git does not ignore."""
+        """Returns every file that is in the revision, is tracked now, or is untracked and not ignored."""
         listing = ("--cached", "--others", "--exclude-standard", f"--with-tree={revision.commit}")
         return {self.root / name for name in git(self.root, "ls-files", "-z", *listing).split("\0") if name}
 
     def tree(self, name: str) -> dict[str, TreeEntry]:
-        """The entries of one folder, by file name."""
+        """Returns the entries of a tree object, by file name."""
         lines = (line.partition("\t") for line in git(self.root, "ls-tree", "-z", name).split("\0") if line)
         return {file: (int(about.split()[0], 8), about.split()[2]) for about, _, file in lines}
 
@@ -81,7 +85,7 @@ class Repository(ExitStack):
         )
 
     def read_blob(self, name: str) -> bytes:
-        """At most `TEXT_LIMIT + 1` bytes."""
+        """Returns up to `TEXT_LIMIT + 1` bytes of a blob."""
         requests, replies = self._batch.stdin, self._batch.stdout
         assert requests and replies
         requests.write(f"{name}\n".encode())
@@ -97,9 +101,9 @@ class Repository(ExitStack):
 
 
 class Revision:
-    """`Files` as they would be with this commit checked out.
+    """Reads files as they would be with one commit checked out.
 
-    Git has no history of a file outside the repository, so that is read from disk and noted in `outside`.
+    Git has no history of a file outside the repository, so that is read from disk and listed in `outside`.
     """
 
     def __init__(self, repository: Repository, name: str, commit: str) -> None:

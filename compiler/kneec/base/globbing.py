@@ -11,9 +11,9 @@ _NEVER_BY_WILDCARD = {"__pycache__", "kaggle.json", "access_token"}
 
 
 def matching_files(files: FileSystem, folder: Path, pattern: str) -> Iterator[Path]:
-    """`*` and `**` are as in a shell, and a folder stands for all that it holds.
+    """Yields the files that match a shell pattern with `*` and `**`. A folder matches all the files in it.
 
-    A wildcard skips hidden files and Kaggle's credentials, so that neither is uploaded by accident.
+    Wildcards skip hidden files and Kaggle's credentials, so that neither is uploaded by accident.
     """
     whole = Path(os.path.expanduser(pattern.replace("\\", "/")))  # noqa: PTH111 (pathlib raises on `~$a`)
     steps = whole.parts[1:] if whole.anchor else whole.parts

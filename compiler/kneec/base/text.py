@@ -1,9 +1,10 @@
-"""Wording and layout that the messages of several commands share."""
+"""Text formatting that the messages of several commands share."""
 
 from collections.abc import Sequence
 
 
 def counted(count: int, one: str, many: str | None = None) -> str:
+    """Returns a count with its noun, such as "1 family" or "1,200 studies"."""
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 

@@ -31,15 +31,15 @@ _LENGTHS = {"too_short": "at least {min_length}", "too_long": "at most {max_leng
 
 def without_follow_on_errors(errors: list[ErrorDetails], root: type[BaseModel]) -> list[ErrorDetails]:
     """Leaves out a key that is missing because it is misspelt, and a list that is short of its bad items."""
-    follow_ons = set()
+    echoes = set()
     for error in errors:
         *holder, key = error["loc"] or ("",)
-        follow_ons |= {("too_short", tuple(holder[:length])) for length in range(len(holder) + 1)}
+        echoes |= {("too_short", tuple(holder[:length])) for length in range(len(holder) + 1)}
         if error["type"] == "extra_forbidden":
-            follow_ons.add(
+            echoes.add(
                 ("missing", (*holder, closest_match(str(key), _fields(root, _steps(error)[:-1])) or ""))
             )
-    return [error for error in errors if (error["type"], error["loc"]) not in follow_ons]
+    return [error for error in errors if (error["type"], error["loc"]) not in echoes]
 
 
 def _steps(error: ErrorDetails) -> list[str]:

@@ -1,4 +1,4 @@
-"""Writes that happen whole or not at all."""
+"""Writes files and folders atomically, so that an interrupted write leaves the old contents."""
 
 import os
 import shutil
@@ -13,6 +13,7 @@ def _beside(path: Path, purpose: str) -> Path:
 
 
 def write_file(path: Path, content: str | bytes) -> None:
+    """Writes a file atomically, creating its folder if needed."""
     data = content.encode() if isinstance(content, str) else content
     if path.exists() and not path.is_file():  # /dev/null or a pipe, which a rename would destroy
         path.write_bytes(data)
@@ -28,6 +29,7 @@ def write_file(path: Path, content: str | bytes) -> None:
 
 
 def replace_folder(folder: Path, files: Mapping[str, str | bytes]) -> None:
+    """Replaces a folder by one that holds exactly these files, or leaves it unchanged on failure."""
     folder = folder.resolve()
     draft, former = _beside(folder, "new"), _beside(folder, "old")
     try:
@@ -44,4 +46,5 @@ def replace_folder(folder: Path, files: Mapping[str, str | bytes]) -> None:
 
 
 def refuse_overwrite(path: Path, reason: str = "it already exists") -> InputError:
+    """Returns the error to raise for a file that kneec will not overwrite without --force."""
     return InputError(f"will not overwrite {path}: {reason}", help="move it away, or pass --force")

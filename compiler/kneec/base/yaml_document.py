@@ -1,4 +1,4 @@
-"""A YAML file with its problems, each pointing at its place."""
+"""Loads and validates a YAML file, and collects its problems with their line and column."""
 
 import copy
 import re
@@ -15,13 +15,17 @@ from kneec.base.files import FileSystem, read_limited
 from kneec.base.validation_messages import explain_validation_error, without_follow_on_errors
 
 KeyPath = tuple[str | int, ...]
+"""The path from the root of a document to one value, as mapping keys and list indices."""
 Model = TypeVar("Model", bound=BaseModel)
 _MAX_PROBLEMS = 10 * MAX_SHOWN
-"""A file with more is given up on: finding a suggestion for each would take long."""
+"""Checking stops after this many problems, since finding a suggestion for each would be slow."""
 
 
 class Document:
-    """Raises InputError if the file cannot be parsed. Later problems collect in `problems`."""
+    """A parsed YAML file.
+
+    A syntax error raises InputError at once, and later problems collect in `problems`.
+    """
 
     def __init__(self, path: Path, files: FileSystem, named_at: Place | None = None) -> None:
         self.path = path
@@ -66,7 +70,10 @@ class Document:
         return Place(self.label, start.line + 1, start.column + 1, width, text)
 
     def _follow(self, keys: KeyPath) -> tuple[KeyPath, yaml.Event, yaml.Event]:
-        """The keys that exist (pydantic puts union tags among them), the last one, and its value."""
+        """Follows `keys`, skipping pydantic's union tags.
+
+        Returns the keys found, the last key and its value.
+        """
         found: KeyPath = ()
         node, key = self._root, self._root.event
         for step in keys:
@@ -77,11 +84,13 @@ class Document:
         return found, key, node.event if is_written else key
 
     def place(self, keys: KeyPath, *, at_key: bool = False) -> Place:
+        """Returns the position of the value at `keys`, or with `at_key` of its key."""
         _, key, value = self._follow(keys)
         event = key if at_key else value
         return self._span(event.start_mark, event.end_mark)
 
     def report(self, keys: KeyPath, message: str, help: str | None = None, *, at_key: bool = False) -> None:
+        """Adds a problem that points at the value at `keys`, or with `at_key` at its key."""
         self.problems.append(Problem(message, self.place(keys, at_key=at_key), help))
         self._mark_faulty(keys)
         if len(self.problems) > _MAX_PROBLEMS:
@@ -93,26 +102,27 @@ class Document:
     def known(
         self, keys: KeyPath, kind: str, name: str, names: Iterable[str], *, at_key: bool = False
     ) -> bool:
-        """Whether `name` is among `names`; reports it, with the nearest, if not."""
+        """Whether `name` is among `names`. If it is not, reports it as unknown and suggests the closest."""
         if name not in names:
             self.report(keys, f"unknown {kind} {name!r}", suggest(name, names), at_key=at_key)
         return name in names
 
     def is_faulty(self, *keys: str | int) -> bool:
-        """Whether a problem was reported at or below these keys, so that its echoes can be left out."""
+        """Whether a problem was reported at or below these keys, so that follow-on errors can be skipped."""
         return keys in self._faulty
 
     def names(self, *keys: str) -> list[str]:
-        """The keys of a mapping as typed, those with faulty values too."""
+        """Returns the keys of the mapping at `keys` as they were written, even those with invalid values."""
         value = self._root.value
         for key in keys:
             value = value.get(key) if isinstance(value, dict) else None
         return list(value) if isinstance(value, dict) else []
 
     def validate(self, model: type[Model], placeholders: Mapping[str, Any] | None = None) -> Model:
-        """Reports all that is wrong, and returns what is left without it, so that checking can go on.
+        """Validates the file and reports every error. Returns the model without the invalid parts, for
+        further checks.
 
-        `placeholders` stand in for required keys. Raises InputError if nothing valid is left.
+        `placeholders` stand in for missing required keys. Raises InputError if nothing valid is left.
         """
         data = self._root.value
         for attempt in range(8):
@@ -135,7 +145,7 @@ class Document:
         raise InputError(*self.problems)
 
     def load(self, model: type[Model]) -> Model:
-        """The whole file, or InputError."""
+        """Returns the file as a validated model. Raises InputError if it has any problem."""
         value = self.validate(model)
         if self.problems:
             raise InputError(*self.problems)

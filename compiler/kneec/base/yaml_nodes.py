@@ -20,20 +20,26 @@ _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)(e[-+]?[0-9]+)?|[-+]?\.in
 
 @dataclass(slots=True)
 class YamlNode:
+    """One YAML value with its position in the file, and the nodes of its children."""
+
     value: Any
-    """Plain data. That of a list or a mapping holds its children's."""
+    """The value as plain Python data, including that of its children."""
     event: yaml.Event
     children: dict[str | int, "YamlNode"] = field(default_factory=dict)
     keys: dict[str | int, yaml.Event] = field(default_factory=dict)
     size: int = 1
-    """Values in it with aliases spelled out."""
+    """The number of values in this node once aliases are expanded."""
 
 
 ProblemCallback = Callable[[yaml.Event, str, str], None]
 
 
 def parse(text: str, report: ProblemCallback) -> YamlNode | None:
-    """None for an empty file. Raises `yaml.YAMLError` where parsing cannot go on, and reports the rest."""
+    """Parses YAML text, and returns None if it is empty.
+
+    Raises `yaml.YAMLError` for a syntax error. Other problems, such as a duplicate key, are passed to
+    `report`.
+    """
     events = yaml.parse(text, Loader=yaml.CSafeLoader)
     composer = _Composer(events, report)
     root = None
@@ -65,6 +71,8 @@ def _scalar(event: yaml.ScalarEvent) -> Any:
 
 
 class _Composer:
+    """Builds nodes from PyYAML's events, within the limits on size and depth."""
+
     def __init__(self, events: Iterator[yaml.Event], report: ProblemCallback) -> None:
         self.events = events
         self.report = report

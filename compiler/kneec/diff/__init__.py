@@ -1,1 +1,1 @@
-"""What changed between two specs: `sides` reads them, `compare` makes the `Diff`, and `views` show it."""
+"""Compares two specs. `sides` reads them, `compare` builds the `Diff`, and `views` formats it."""

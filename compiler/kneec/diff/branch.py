@@ -14,7 +14,9 @@ from kneec.spec.spec_files import is_spec
 
 
 def read_branch(base: str, named: Sequence[Path], closing: ExitStack) -> list[tuple[DiffSide, DiffSide]]:
-    """Both sides of the specs named, or else of all in the repository."""
+    """Returns the old and new side of each named spec, or of every spec in the repository if
+    none is named.
+    """
     repository = closing.enter_context(Repository(Path.cwd()))
     revision = repository.merge_base(base)
     listed = [] if named else sorted(repository.paths(revision))
@@ -32,5 +34,7 @@ def read_branch(base: str, named: Sequence[Path], closing: ExitStack) -> list[tu
 
 
 def _mistakes(side: DiffSide) -> set[tuple[str | None, str | None]]:
-    """Each error by its line's text and its fix. Its message and place name the revision, so they differ."""
+    """Identifies each error by its line's text and its help, since its message and place name
+    the revision.
+    """
     return {(error.place.text if error.place else None, error.help) for error in side.errors}

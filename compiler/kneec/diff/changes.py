@@ -1,4 +1,4 @@
-"""One difference between two plans, and the words for its values."""
+"""Defines Change, one difference between two plans, and formats its old and new values."""
 
 import json
 import math
@@ -24,28 +24,32 @@ TOLERANCE = 1e-9
 
 @dataclass(frozen=True)
 class Change:
+    """One difference between two plans, such as an added family or an edited weight."""
+
     scope: Scope
     subject: str
     field: str
-    """What changed about the subject; `added` or `removed` for all of it."""
+    """The name of what changed, or `added` or `removed` for the whole subject."""
     text: str
     effect: Effect
     old: Any = None
     new: Any = None
     because: str | None = None
-    """For a knock-on effect, what it follows from. None for a direct edit."""
+    """What this change follows from, if it is a knock-on effect. None for a direct edit."""
     findings: tuple[str, ...] = ()
     detail: str | None = None
-    """A second line, such as a newcomer's model."""
+    """A second line of description, such as an added family's model."""
     weight: str | None = None
     """Which weight moved, as in `weight within dinos`."""
 
 
 def equal(old: float, new: float) -> bool:
+    """Whether two weights or times are equal apart from rounding."""
     return math.isclose(old, new, rel_tol=TOLERANCE)
 
 
 def arrow(old: Any, new: Any) -> str:
+    """Formats a change of value as "old → new"."""
     return f"{format_value(old)} → {format_value(new)}"
 
 
@@ -58,7 +62,7 @@ def format_value(value: Any) -> str:
 
 
 def weight_text(old: float, new: float, between: str = " → ") -> str:
-    """With as many digits as it takes to tell the two apart, and either from zero."""
+    """Formats an old and a new weight with enough digits to tell them from each other and from zero."""
     for digits in range(2, 12):
         texts = [f"{w:.{digits}f}" if w >= 0.1 else f"{w:.{digits}g}" for w in (old, new)]
         if texts[0] != texts[1] or equal(old, new):
@@ -67,5 +71,5 @@ def weight_text(old: float, new: float, between: str = " → ") -> str:
 
 
 def removed_name(name: str, taken: bool) -> str:
-    """The name of something removed, which something else may now bear."""
+    """Returns the display name of something that was removed, adding "(old)" if its name is now `taken`."""
     return f"{name} (old)" if taken else name

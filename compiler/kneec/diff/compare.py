@@ -1,4 +1,4 @@
-"""The Diff: all that differs between two sides, as data."""
+"""Compares two specs and returns all their differences as a Diff."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
@@ -24,18 +24,20 @@ _COMPARED_ELSEWHERE = ("name", "groups", "families", "blends", "wheels", "code_a
 
 @dataclass(frozen=True)
 class Diff:
+    """Everything that differs between two specs: their families, weights, cost, plug-ins and OOF score."""
+
     old: DiffSide
     new: DiffSide
     changes: tuple[Change, ...]
     members: MemberDiff
     weights: Mapping[str, Mapping[str, tuple[float, float]]]
-    """By finding, each family whose weight in the submission moved, before and after."""
+    """For each finding, the old and new weight of every family whose weight in the submission changed."""
     old_budget: SideCost | None
     new_budget: SideCost | None
     causes: tuple[CostChange, ...]
     plugins: tuple[PluginEdit, ...]
     build_check: BuildCheck | None
-    """What `build` makes of the new side, or None if that is absent or invalid."""
+    """The result of checking the new spec for a build, or None if it is absent or invalid."""
     oof: OofEffect | None
     old_verification: Mapping[str, VerificationStatus] = field(default_factory=dict)
     new_verification: Mapping[str, VerificationStatus] = field(default_factory=dict)
@@ -43,16 +45,17 @@ class Diff:
 
     @property
     def refusals(self) -> tuple[Problem, ...]:
-        """Why `build` would stop at the new side, time and memory aside."""
+        """The problems, other than time and memory, that would stop a build of the new spec."""
         return self.build_check.refusals if self.build_check else ()
 
     @property
     def changed(self) -> bool:
-        """Like `predictions_changed`, it is also true if a file could not be compared."""
+        """Whether anything differs, a spec is invalid, or a file could not be compared."""
         return bool(self.changes or self.old.errors or self.new.errors)
 
     @property
     def predictions_changed(self) -> bool:
+        """Whether the submission may differ. It is also true if a file could not be compared."""
         return any(change.effect != "none" for change in self.changes)
 
     @property
@@ -67,6 +70,7 @@ def diff_specs(old: Path | str, new: Path | str, *, oof: bool = True) -> Diff:
 
 
 def compare(old: DiffSide, new: DiffSide, *, oof: bool = True) -> Diff:
+    """Compares two specs that are already read. With `oof`, the change in OOF score is measured too."""
     if new.errors:
         return Diff(old, new, (), MemberDiff(), {}, *price_sides(old, new, {}), (), (), None, None)
     roster = FamilyComparer(old, new)
@@ -131,7 +135,9 @@ def _settings(old: DiffSide, new: DiffSide) -> Iterator[Change]:
 def _prices(
     old: DiffSide, new: DiffSide, before: SideCost, after: SideCost, *, explained: bool
 ) -> list[Change]:
-    """The profile is no part of a Plan, and counts only where it moves this plan's figures."""
+    """Returns a change for a different profile, or for a cost that moved with no other change
+    to explain it.
+    """
     same_figures = all(map(equal, before.figures, after.figures)) and before.unpriced == after.unpriced
     was, now = old.catalog.kaggle_profile, new.catalog.kaggle_profile
     if was == now and not (same_figures or explained):

@@ -20,7 +20,10 @@ _PRICES = ("compute", "measured", "seconds_per_study", "seconds_scale")
 
 
 class FamilyComparer:
-    """`kept_families` and `kept_groups` give the new name for each old one that lives on."""
+    """Matches the families and decode groups of two plans, and lists their changes.
+
+    `kept_families` and `kept_groups` map the old name of each one that remains to its new name.
+    """
 
     def __init__(self, old: DiffSide, new: DiffSide) -> None:
         self.old, self.new = old, new
@@ -39,6 +42,7 @@ class FamilyComparer:
         self.kept_families = dict(families)
 
     def changes(self) -> Iterator[Change]:
+        """Yields every change to the families and the decode groups."""
         for name in self._added:
             yield _whole(self.new, name, "added")
         for name in self._removed:
@@ -50,6 +54,7 @@ class FamilyComparer:
         yield from self._groups()
 
     def members(self) -> MemberDiff:
+        """Returns the members that were added, removed or changed, over all families."""
         whole = MemberDiff()
         for was, name in self.kept_families.items():
             own = self._compare_members(was, name)
@@ -61,6 +66,7 @@ class FamilyComparer:
         return whole
 
     def group_now(self, was: str) -> str:
+        """Returns the name under which an old decode group appears in the diff."""
         return self.kept_groups.get(was) or removed_name(was, was in self.new.inputs)
 
     def _is_renamed(self, was: str, name: str) -> bool:
@@ -104,7 +110,7 @@ class FamilyComparer:
             yield from self._model(old, new, self._compare_members(was, name))
 
     def _model(self, old: Family, new: Family, members: MemberDiff) -> Iterator[Change]:
-        """The changes to a family or to a learned step."""
+        """Yields the changes to one family or learned step."""
         yield from self._input(old, new)
         compared = ("name", "group", "members", "encoder_weights", "pooling", *_PRICES)
         for change in field_changes("family", new.name, old, new, skip=compared):
@@ -145,7 +151,9 @@ class FamilyComparer:
                 yield Change("family", new.name, "pooling", text, "members", was, now, because, (finding,))
 
     def _cause(self, field: str, old: Family, new: Family) -> str | None:
-        """What a setting follows from, if it was not typed for this family on either side."""
+        """Returns where a changed setting came from, such as `like`, or None if it was edited
+        in this family.
+        """
         if field == "compiled":
             return "the profile"
         sides = (self.old, old), (self.new, new)

@@ -27,7 +27,7 @@ SHORT_HASH = 12
 def field_changes(
     scope: Scope, subject: str, old: Frozen, new: Frozen, skip: Collection[str] = ()
 ) -> Iterator[Change]:
-    """`skip` names the fields that the caller compares itself, or that are only names."""
+    """Yields a Change for each field that differs between two plan objects, except those named in `skip`."""
     before, after = dict(_flat(old, skip)), dict(_flat(new, skip))
     for field in before | after:
         was, now = before.get(field), after.get(field)
@@ -41,7 +41,7 @@ def field_changes(
 
 
 def _slots(slots: list[dict[str, Any]]) -> str:
-    """As in `[sagittal +fluid -fat_suppressed, axial]`."""
+    """Formats a list of slots, as in `[sagittal +fluid -fat_suppressed, axial]`."""
     words = ([v if k == "plane" else "-+"[v] + k for k, v in slot.items()] for slot in slots)
     return f"[{', '.join(map(' '.join, words))}]"
 

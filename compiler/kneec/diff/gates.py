@@ -8,6 +8,7 @@ from kneec.diff.compare import Diff
 
 
 def failed_gates(diff: Diff, fail_on: Collection[str], max_added_minutes: float | None) -> Iterator[Problem]:
+    """Yields a problem for each `--fail-on` or `--max-added-minutes` condition that the diff meets."""
     label, after = diff.new.label, diff.new_budget
     if "change" in fail_on and diff.changed:
         is_certain = not diff.changes or any(change.effect != "unknown" for change in diff.changes)

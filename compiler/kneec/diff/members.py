@@ -17,6 +17,8 @@ _UNREAD_MANIFEST = re.compile(r".*#\d+")
 
 @dataclass
 class MemberDiff:
+    """The changes to some members, and the names of those that were added, removed or changed."""
+
     changes: list[Change] = field(default_factory=list)
     added: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
@@ -24,6 +26,8 @@ class MemberDiff:
 
 
 class MemberComparer:
+    """Pairs the old and new members of a family, and lists what differs in each pair."""
+
     def __init__(self, old: DiffSide, new: DiffSide) -> None:
         self.old, self.new = old, new
         self._same_folders: dict[tuple[str, str], bool] = {}
@@ -135,7 +139,7 @@ def _roster(family: str, member: Member, *, joins: bool) -> Change:
 
 
 def _by_member(edits: dict[str, list[Change]]) -> Iterator[Change]:
-    """An edit to every member is said once."""
+    """Labels each change with its member. A change that all members share is reported once."""
     members: dict[str, list[tuple[str, Change]]] = {}
     for name, own in edits.items():
         for edit in own:

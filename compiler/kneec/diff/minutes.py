@@ -19,12 +19,12 @@ _Priced = dict[tuple[Family, Group], Charges]
 
 @dataclass(frozen=True)
 class SideCost:
-    """One side's cost against its limits."""
+    """The cost of one side of a diff, with the plan whose limits it must meet."""
 
     plan: Plan
     cost: Cost
     unpriced: tuple[str, ...]
-    """Families that the cost leaves out, which makes it a lower bound."""
+    """The families that could not be priced. If there are any, the cost is a lower bound."""
 
     @property
     def headroom(self) -> float:
@@ -43,13 +43,13 @@ class SideCost:
 
 @dataclass(frozen=True)
 class CostChange:
-    """The minutes that one family or group adds, by term. All causes add up to the total change."""
+    """The change in minutes that is due to one family or group, by term. These add up to the total change."""
 
     scope: Scope
     subject: str
     terms: Mapping[CostTerm, float]
     bases: Mapping[CostTerm, CostBasis]
-    """For each term, the weaker basis of the two sides."""
+    """For each term, the less reliable of the two sides' bases."""
 
     @property
     def minutes(self) -> float:
@@ -57,7 +57,7 @@ class CostChange:
 
 
 def change_basis(causes: Iterable[CostChange], terms: Collection[CostTerm] = TERMS) -> BasisShares:
-    """How much of what these causes move, up or down, is measured, published and estimated."""
+    """Returns the shares of these changes in minutes that are measured, published and estimated."""
     return basis_shares(
         (abs(minutes), cause.bases[term])
         for cause in causes
@@ -69,7 +69,11 @@ def change_basis(causes: Iterable[CostChange], terms: Collection[CostTerm] = TER
 def price_sides(
     old: DiffSide, new: DiffSide, kept: Mapping[str, str]
 ) -> tuple[SideCost | None, SideCost | None]:
-    """The kept families pay for shared work, so a newcomer costs what it adds, and a leaver what it saves."""
+    """Prices both sides.
+
+    Shared work is charged to the `kept` families, so that an added or removed family shows only the minutes
+    that it adds or saves.
+    """
     priced: _Priced = {}
     one_profile = old.spec and new.spec and old.catalog.kaggle_profile == new.catalog.kaggle_profile
     return _price_side(old, kept.keys(), priced), _price_side(
@@ -90,7 +94,7 @@ def _price_side(side: DiffSide, payers: Collection[str], priced: _Priced) -> Sid
 def split_by_cause(
     old: SideCost | None, new: SideCost | None, roster: FamilyComparer
 ) -> tuple[CostChange, ...]:
-    """The largest first."""
+    """Splits the change in minutes among families and decode groups, with the largest change first."""
     sums: dict[tuple[Scope, str], dict[CostTerm, list[float]]] = {}
     bases: dict[tuple[tuple[Scope, str], CostTerm], list[CostBasis]] = {}
     for index, side in enumerate((old, new)):

@@ -1,4 +1,4 @@
-"""What stored OOF predictions can say of a change, and what they cannot."""
+"""Decides which changes the stored OOF predictions can measure, and measures those."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -19,16 +19,22 @@ _WORDS = {"members": "weights", "checkpoint": "weights", "stages": "weights", "i
 
 @dataclass(frozen=True)
 class OofEffect:
-    """With neither `measured` nor `unavailable`, the change is not measurable."""
+    """A diff's effect on the OOF score.
+
+    If `measured` and `unavailable` are both None, it cannot be measured.
+    """
 
     measured: "MeasuredChange | None" = None
     unavailable: str | None = None
     unmeasurable: tuple[str, ...] = ()
-    """What the stored tables cannot show, and so is not in `measured`."""
+    """The changes that the stored tables cannot show, and that `measured` therefore leaves out."""
 
 
 def measure_oof_effect(roster: FamilyComparer, changes: Sequence[Change]) -> OofEffect | None:
-    """None where there is nothing to say: no prediction changes, or no family has OOF."""
+    """Measures the effect of the changes on the OOF score.
+
+    Returns None if no prediction changes or has OOF.
+    """
     old, new = roster.old, roster.new
     if old.spec is None or new.spec is None or not {"blend", "members"} & {c.effect for c in changes}:
         return None
@@ -75,7 +81,7 @@ def _has_counts_file(side: DiffSide, family: str) -> bool:
 
 
 def _is_in_new_table(change: Change, retabled: set[str], roster: FamilyComparer) -> bool:
-    """A new table stands for its family as the catalog has it, but never for a spec's own windows."""
+    """Whether a family's new OOF table already reflects this change. A spec's own `windows` never is."""
     own_windows = any(
         side.spec and change.subject in side.spec.file.windows for side in (roster.old, roster.new)
     )
@@ -92,7 +98,7 @@ def _what(change: Change) -> tuple[str, str]:
 
 
 def _unseen_in_newcomers(changes: Sequence[Change], roster: FamilyComparer) -> Iterator[tuple[str, str]]:
-    """What comes or goes is scored as its table has it, whatever the spec makes of it."""
+    """Yields the settings of added and removed families and blends that their OOF tables do not reflect."""
     for change in changes:
         side = {"added": roster.new, "removed": roster.old}.get(change.field)
         name = change.subject
@@ -115,7 +121,7 @@ def _few(names: list[str]) -> str:
 
 
 def _plainly_unavailable(old: DiffSide, new: DiffSide) -> str | None:
-    """The usual reasons, which need no table read."""
+    """Returns a reason why there is no OOF to compare, if one can be found without reading a table."""
     if without := sorted({name for side in (old, new) for name in side.shares if not side.oof_files(name)}):
         return f"there is no OOF for {_few(without)}"
     catalog = new.catalog

@@ -1,4 +1,4 @@
-"""Decides which old thing became which new one."""
+"""Matches the items of an old list with those of a new one."""
 
 from collections.abc import Callable, Iterable
 from typing import TypeVar
@@ -9,7 +9,10 @@ Item = TypeVar("Item")
 def pair_up(
     old: Iterable[Item], new: Iterable[Item], *tests: Callable[[Item, Item], object]
 ) -> tuple[list[tuple[Item, Item]], list[Item], list[Item]]:
-    """The pairs, then what is left of the old and of the new. The surest test comes first."""
+    """Pairs old and new items by trying each test in turn.
+
+    Returns the pairs, the removed and the added items.
+    """
     pairs, removed, added = [], list(old), list(new)
     for test in tests:
         unpaired = []

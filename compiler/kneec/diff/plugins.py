@@ -1,4 +1,4 @@
-"""The edits to the files of plug-ins, as text."""
+"""Produces unified diffs of the plug-in files that changed."""
 
 import difflib
 from dataclasses import dataclass
@@ -10,15 +10,17 @@ from kneec_runtime.plan import CodeFile, Plugin
 
 @dataclass(frozen=True)
 class PluginEdit:
+    """One plug-in file that was added or edited."""
+
     file: str
     old_sha256: str | None
     new_sha256: str
     lines: tuple[str, ...]
-    """A unified diff. Of a file that is new to the plan, all of it; of a binary file, nothing."""
+    """The lines of its unified diff. A new file appears in full, and a binary file has no lines."""
 
 
 def plugin_edits(roster: FamilyComparer) -> tuple[PluginEdit, ...]:
-    """Every file of code or configuration that the new kernel would hold and the old one did not."""
+    """Returns an edit for every code or configuration file that is new or different in the new kernel."""
     was_named = {name: was for was, name in roster.kept_families.items()}
     old_plugins = roster.old.plan.plugins if roster.old.plan else ()
     known = {file.sha256 for plugin in old_plugins for file in _files(plugin).values()}
@@ -45,7 +47,10 @@ def _plugins(side: DiffSide, name: str) -> dict[str, Plugin]:
 
 
 def _files(plugin: Plugin) -> dict[str, CodeFile]:
-    """By path. The plug-in's own file is under "", so that it is compared even if it was renamed."""
+    """Returns a plug-in's files by path.
+
+    Its main file is under "", so that it is compared even if renamed.
+    """
     others = {file.path: file.model_copy(update={"needed": True}) for file in plugin.files}
     return {"": CodeFile.of(plugin.path, plugin.source.encode()), **others}
 

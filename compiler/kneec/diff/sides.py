@@ -1,4 +1,4 @@
-"""One side of a diff: a spec on disk or at a revision, which may be absent or invalid."""
+"""Reads one side of a diff: a spec on disk or at a git revision, which may be absent or invalid."""
 
 import re
 from contextlib import ExitStack
@@ -20,16 +20,18 @@ from kneec_runtime.plan import Blend, Family, Group, Input, Plan, family_shares
 _AT_REVISION = re.compile(r"((?:[^:{]|\{[^}]*\})+):(.+)", re.DOTALL)
 
 FindingWeights = dict[str, float]
-"""By finding, without the zeros."""
+"""A source's weight in each finding, without the findings in which it is zero."""
 
 
 @dataclass(frozen=True)
 class DiffSide:
+    """The old or the new spec of a diff. `spec` and `plan` are None if it is absent or invalid."""
+
     label: str
     path: Path
     spec: Spec | None = None
     plan: Plan | None = None
-    """Families with only OOF are in its blends, but not among its families."""
+    """The spec's plan. Families with only an OOF table are in its blends, but not among its families."""
     errors: tuple[Problem, ...] = ()
     outside: tuple[Path, ...] = ()
     """For a side at a revision, the files outside the repository, which were read as they are now."""
@@ -76,11 +78,15 @@ class DiffSide:
         return list(self.catalog.oof_files(family))
 
     def check_build(self, cost: Cost | None = None) -> BuildCheck | None:
-        """What `build` makes of this side, if it is a valid spec. `cost` saves pricing it again."""
+        """Checks whether this side builds, or returns None if it has no valid spec.
+
+        `cost` saves pricing it again.
+        """
         return check_build(self.spec, cost=cost) if self.spec else None
 
 
 def read_side(path: Path, files: FileSystem = DISK, catalogs: dict[Path, Catalog] | None = None) -> DiffSide:
+    """Reads one spec. A missing file or an invalid spec is recorded in the result, not raised."""
     label = files.label(path)
     if not exists(path, files):
         return DiffSide(label, path)
@@ -96,7 +102,7 @@ def read_side(path: Path, files: FileSystem = DISK, catalogs: dict[Path, Catalog
 
 
 def no_such_spec(side: DiffSide) -> Problem:
-    """Suggests a neighbour on disk, or a spec in `specs/` for a bare name."""
+    """Returns the problem for a missing spec, suggesting a similar name from its folder or from `specs/`."""
     folders = (side.path.parent, side.path.parent / "specs")
     specs = {path.stem: path for folder in reversed(folders) for path in specs_in(folder)}
     near = closest_match(side.path.stem, specs)
@@ -105,7 +111,11 @@ def no_such_spec(side: DiffSide) -> Problem:
 
 
 def read_pair(old: str, new: str, closing: ExitStack) -> tuple[DiffSide, DiffSide]:
-    """Each is a path or `REV:path`. Raises InputError for what is more likely a mistake than history."""
+    """Reads two specs, each a path or `REV:path`.
+
+    Raises InputError for a likely mistake, such as an invalid spec on disk. An old revision may be invalid or
+    absent.
+    """
     places = _locate(old, closing), _locate(new, closing)
     before, after = (read_side(*place) for place in places)
     for side, other in ((before, after), (after, before)):
@@ -129,7 +139,9 @@ def _locate(typed: str, closing: ExitStack) -> tuple[Path, FileSystem]:
 
 
 def _resolve_revision_path(typed: str, revision: Revision) -> Path:
-    """Git counts from the repository's root, and people in a subfolder from where they are."""
+    """Resolves the path of `REV:path`, which may be relative to the repository's root or to the
+    current folder.
+    """
     readings = list(dict.fromkeys([revision.repository.root / typed, Path.cwd() / typed]))
     found = [path for path in readings if exists(path, revision) or exists(path, DISK)]
     if len(found) > 1:

@@ -28,9 +28,9 @@ class _StoredFile:
     part: Part
     members: tuple[str, ...]
     local: Path | None
-    """Its copy on this machine, whichever side that copy belongs to."""
+    """The file on this machine, whichever side it belongs to."""
     is_on_disk: bool
-    """Whether that copy is this side's. At a revision only the lock says what the file held."""
+    """Whether `local` is this side's file. At a git revision, only the lock says what the file held."""
 
     @property
     def size(self) -> int | None:
@@ -42,6 +42,9 @@ class _StoredFile:
 
 
 def stored_file_changes(roster: FamilyComparer) -> Iterator[Change]:
+    """Yields a change for each checkpoint or wheel whose bytes differ, and each file that could
+    not be compared.
+    """
     old, new = roster.old, roster.new
     if old.spec is None or new.spec is None:
         return
@@ -64,7 +67,7 @@ def stored_file_changes(roster: FamilyComparer) -> Iterator[Change]:
 
 
 def _wheel_changes(old: DiffSide, new: DiffSide) -> Iterator[Change]:
-    """A wheel can replace any library, so a change to one may change every member's predictions."""
+    """Yields the changes to wheels. A wheel can replace any library, so each may change every prediction."""
     before, after = _wheels(old), _wheels(new)
     for name in sorted(before | after):
         was, now = (wheels[name].sha256 if name in wheels else None for wheels in (before, after))
@@ -83,7 +86,7 @@ def _wheels(side: DiffSide) -> dict[str, _StoredFile]:
 
 
 def _has_local_folder(side: DiffSide) -> bool:
-    """False in CI, which then need not look for each checkpoint."""
+    """Whether any source's local folder exists. In CI none does, which saves looking for each checkpoint."""
     sources = side.catalog.file.sources.values()
     return any(source.local and side.catalog.locate(source.local).is_dir() for source in sources)
 
@@ -102,7 +105,7 @@ def _weights(side: DiffSide, family: Family) -> list[_StoredFile]:
 
 
 def _weight_changes(family: str, old: list[_StoredFile], new: list[_StoredFile]) -> Iterator[Change]:
-    """For the files that the two plans take for the same. The other differences are in the plans."""
+    """Yields a change for each file that is the same in both plans but has different bytes on disk."""
     pairs, _, _ = pair_up(
         old,
         new,
@@ -126,7 +129,9 @@ def _weight_changes(family: str, old: list[_StoredFile], new: list[_StoredFile])
 
 
 def _unrecorded_tables(side: DiffSide, family: str) -> Iterator[str]:
-    """The OOF tables on this machine of which the side's revision has neither the hash nor the contents."""
+    """Yields the family's local OOF tables for which the side's revision has neither a hash nor
+    the contents.
+    """
     catalog = side.catalog
     revision, locked = catalog.document.files, catalog.lock.families.get(family)
     for file in side.oof_files(family):

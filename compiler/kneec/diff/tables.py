@@ -6,6 +6,7 @@ from kneec.spec.provenance import table_hashes
 
 
 def has_other_tables(old: DiffSide, was: str, new: DiffSide, name: str) -> bool:
+    """Whether the old side's family `was` and the new side's family `name` have different OOF tables."""
     before, after = old.oof_files(was), new.oof_files(name)
     if len(before) != len(after):
         return True
@@ -19,7 +20,7 @@ def has_other_tables(old: DiffSide, was: str, new: DiffSide, name: str) -> bool:
 
 
 def _hashes(side: DiffSide, family: str, file: str) -> set[str]:
-    """A table on disk counts as it is now, and one at a revision as that revision locked it."""
+    """Returns a table's hashes: of its current bytes for a side on disk, or as locked for a git revision."""
     catalog = side.catalog
     files, path, locked = catalog.document.files, catalog.locate(file), catalog.lock.families.get(family)
     is_on_disk = files is DISK and path.is_file()

@@ -1,4 +1,4 @@
-"""Compares two blend trees. A blend's name only helps to find its counterpart."""
+"""Compares the weights of two blend trees, matching blends by their contents before their names."""
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
@@ -14,13 +14,16 @@ BlendSource = tuple[Scope, str]
 FindingColumn = dict[BlendSource, float]
 """One blend's weights in one finding."""
 WeightChange = tuple[float, float, str | None]
-"""A weight before and after, and what that follows from."""
+"""A source's old weight, its new weight, and the change that this follows from, if any."""
 
 SUBMISSION = "(submission)"
 
 
 class _BlendTree:
-    """`families` and `blends` give the names under which sources are compared and shown."""
+    """One side's blend tree.
+
+    `families` and `blends` map each source to the name under which it is compared.
+    """
 
     def __init__(self, side: DiffSide, families: Mapping[str, str]) -> None:
         self.side = side
@@ -45,7 +48,7 @@ class _BlendTree:
         self.leaves[name] = leaves
 
     def columns(self, name: str | None) -> dict[str, FindingColumn]:
-        """Only for the findings in which the blend counts: its other weights reach no prediction."""
+        """Returns a blend's weights for each finding in which the blend itself has weight."""
         if name is None or name not in self.blends:
             return {}
         columns: dict[str, FindingColumn] = {finding: {} for finding in self.shares[name]}
@@ -70,6 +73,8 @@ def _rounded(weights: FindingWeights) -> Hashable:
 
 
 class BlendComparer:
+    """Matches the blends of two plans, and lists the changes to their reducers and weights."""
+
     def __init__(self, old: DiffSide, new: DiffSide, kept_families: Mapping[str, str]) -> None:
         self.old, self.new = was, now = _BlendTree(old, kept_families), _BlendTree(new, {})
         self.findings = tuple(dict.fromkeys(new.findings + old.findings))
@@ -111,7 +116,7 @@ class BlendComparer:
         yield from self._overall()
 
     def shares(self) -> dict[str, dict[str, tuple[float, float]]]:
-        """By finding, the families whose weight in the submission moved."""
+        """Returns, for each finding, the old and new weight of every family whose overall weight changed."""
         before = {self.old.families.get(name, name): own for name, own in self.old.side.shares.items()}
         after = self.new.side.shares
         moved: dict[str, dict[str, tuple[float, float]]] = {finding: {} for finding in self.findings}
@@ -137,7 +142,7 @@ class BlendComparer:
             yield self._change(source, "weight", f"weight within {shown}" if shown else own, move, findings)
 
     def _overall(self) -> Iterator[Change]:
-        """What the changes to the blends above a family leave of its weight."""
+        """Yields the changes in the overall weight of families that are inside nested blends."""
         if not (self.old.blends and self.new.blends):
             return
         moves: dict[tuple[str, float, float], list[str]] = {}
@@ -157,6 +162,7 @@ class BlendComparer:
 
 
 def in_findings(some: list[str], every: tuple[str, ...]) -> str:
+    """Names some findings briefly, as in "ACL, MCL", "all but ACL" or "all 12 findings"."""
     others = [finding for finding in every if finding not in some]
     if not others and len(every) > 1:
         return f"all {len(every)} findings"
@@ -193,7 +199,9 @@ def _moves(
 
 
 def _largest_alike(ratios: Mapping[BlendSource, float]) -> set[BlendSource]:
-    """The sources that kept their proportions to each other, if one such set is larger than any other."""
+    """Returns the largest set of sources whose weights were all scaled alike, or an empty set
+    if there is a tie.
+    """
     sets: list[set[BlendSource]] = []
     last = 0.0
     for source, ratio in sorted(ratios.items(), key=lambda item: item[1]):

@@ -1,1 +1,1 @@
-"""Out-of-fold predictions: reading the tables, scoring ensembles on them, and selecting one."""
+"""Reads out-of-fold (OOF) predictions, scores ensembles on them, and selects an ensemble."""

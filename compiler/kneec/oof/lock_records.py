@@ -1,4 +1,4 @@
-"""Records in the lock what each OOF table stands for, and keeps the records that outlive a family."""
+"""Records in the lock which weights and settings made each OOF table, and writes the lock."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -14,45 +14,53 @@ from kneec.spec.provenance import Provenance, table_hashes
 
 
 def read_split(catalog: Catalog, typed: str) -> dict[str, int]:
+    """Reads each study's fold from a table, given its path relative to the catalog."""
     from kneec.oof.bank.tables import read_folds  # It loads numpy, which most tasks need not wait for.
 
     return read_folds(catalog.locate(typed), catalog.competition)
 
 
 def provenance_of(catalog: Catalog) -> Provenance:
+    """Returns the catalog's Provenance, reading splits from disk."""
     return Provenance(catalog, partial(read_split, catalog))
 
 
 def split_digest(catalog: Catalog, provenance: Provenance, name: str) -> str | None:
-    """None if the family has no `trained_on`, or if that table is not on this machine."""
+    """Returns the digest of the family's `trained_on` table, or None if it has none on this machine."""
     typed = catalog.entry(name).trained_on
     return provenance.split_digest(typed) if typed and catalog.locate(typed).is_file() else None
 
 
 def with_entries(catalog: Catalog, entries: Mapping[str, LockedFamily]) -> Catalog:
-    """The catalog as it will read once these entries are in its lock."""
+    """Reads the catalog again as if these entries were its lock's."""
     return read_catalog(catalog.path, DISK, lock=catalog.lock.model_copy(update={"families": dict(entries)}))
 
 
 @dataclass
 class TableRecords:
-    """One family's entry with its tables recorded."""
+    """The result of recording one family's OOF tables: its new lock entry, and anything that is wrong."""
 
     entry: LockedFamily
     stale: list[str] = field(default_factory=list)
-    """The aspects in which its tables differ from the family as it is now."""
+    """The aspects of the family, such as its weights, that have changed since its tables were made."""
     problem: Problem | None = None
 
 
 class TableRecorder:
-    """Compares tables with what the catalog knew of them `before`, and records them for it as it is `now`."""
+    """Records OOF tables in lock entries.
+
+    `before` is the catalog with its old lock, and `now` with the new.
+    """
 
     def __init__(self, before: Catalog, now: Catalog) -> None:
         self._catalog, self._before, self._now = now, provenance_of(before), provenance_of(now)
         self._owners: dict[tuple[str, str], str] = {}
 
     def record(self, name: str, *, accept_all: bool = False, accepted: Collection[str] = ()) -> TableRecords:
-        """A table that is not on this machine keeps its record. The `accepted` aspects may differ."""
+        """Records a family's tables, ignoring changes in the `accepted` aspects.
+
+        A missing table keeps its record.
+        """
         catalog, oof = self._catalog, self._catalog.oof(name)
         entry, problem = catalog.lock.families.get(name, LockedFamily()), self._now.sharing_problem(name)
         hashes, origins, stale = {}, {}, []
@@ -112,7 +120,10 @@ def record_new_tables(catalog: Catalog, names: Collection[str]) -> None:
 
 
 def write_lock(catalog: Catalog, former: Lock, entries: Mapping[str, LockedFamily]) -> bool:
-    """Writes the lock if it has changed. Weights and tables that no entry holds any longer are retired."""
+    """Writes the lock if it has changed, and returns whether it has.
+
+    Weights and tables that no entry uses any longer move to the lock's `retired` list.
+    """
     weights = {identifier for entry in entries.values() for identifier in entry.weight_identifiers()}
     tables = {sha256 for entry in entries.values() for sha256 in entry.oof.values()}
     remains = (_retired_part(entry, weights, tables) for entry in former.entries)
@@ -124,7 +135,7 @@ def write_lock(catalog: Catalog, former: Lock, entries: Mapping[str, LockedFamil
 
 
 def _retired_part(entry: LockedFamily, weights: set[str], tables: set[str]) -> LockedFamily:
-    """What the guards need of a former entry, without the weights and tables that are still in use."""
+    """Returns what must be remembered of an old entry: the weights and tables that are no longer in use."""
     gone = {typed: sha256 for typed, sha256 in entry.oof.items() if sha256 not in tables}
     origins = {typed: origin for typed, origin in entry.oof_origins.items() if typed in gone}
     remains = LockedFamily(oof={typed: gone[typed] for typed in origins}, oof_origins=origins)

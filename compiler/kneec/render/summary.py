@@ -1,4 +1,4 @@
-"""Describes a plan in words, for the comment at the top of the kernel and for the terminal."""
+"""Describes a plan in words, for the comment at the top of the kernel and for `kneec plan`."""
 
 from kneec.base.text import counted
 from kneec.cost.basis import BasisShares
@@ -19,7 +19,7 @@ def describe_timings(shares: BasisShares) -> str:
 
 
 def headline(plan: Plan) -> str:
-    """Counts the plan's families, members, decode groups and learned steps."""
+    """Returns a line such as "2 families, 10 members, 2 decode groups"."""
     families, members = (
         counted(len(plan.families), "family", "families"),
         counted(len(plan.members), "member"),
@@ -29,7 +29,7 @@ def headline(plan: Plan) -> str:
 
 
 def unpinned_note(plan: Plan) -> str | None:
-    """Names the members whose checkpoints have no hash in the lock, if there are any."""
+    """Returns a note that names the members whose checkpoints are not locked, or None if all are."""
     unpinned = set(plan.unpinned)
     names = []
     for family in plan.steps_and_families:
@@ -39,6 +39,7 @@ def unpinned_note(plan: Plan) -> str | None:
 
 
 def describe_group(group: Group) -> str:
+    """Describes a decode group in one line: what makes it, and how large it is."""
     settings, size = group.input, group.measured
     if settings.slot_sizes:
         contents = f"{sum(settings.slot_sizes)} slices at {settings.size} px"
@@ -54,6 +55,7 @@ def describe_group(group: Group) -> str:
 
 
 def describe_model(family: Family) -> str:
+    """Describes a family's model in one line: its encoder and head, or its plug-in, and its resolution."""
     model = family.model
     if isinstance(model, BuiltinModel):
         return f"{model.encoder} at {family.resolution} px, {model.head}"
@@ -62,6 +64,7 @@ def describe_model(family: Family) -> str:
 
 
 def describe_family(family: Family) -> str:
+    """Describes a family in one line: its members, its model and its input."""
     windows = counted(family.windows, "token" if family.model.feed == "token" else "window")
     if family.window_counts:
         windows += f" (and every count up to {family.encoded_windows})"
@@ -73,6 +76,7 @@ def describe_family(family: Family) -> str:
 
 
 def describe_blend(blend: Blend) -> str:
+    """Describes a blend in one line: its reducer and the weight of each source."""
     terms = ", ".join(f"{term.source} {_weights(term.weights)}" for term in blend.terms)
     folds = f" (members first by {blend.fold_reducer})" if blend.fold_reducer else ""
     return f"{blend.name or 'submission'} = {blend.reducer} mean{folds} of {terms}"
@@ -84,7 +88,7 @@ def _weights(weights: tuple[float, ...]) -> str:
 
 
 def summary_lines(plan: Plan, plan_hash: str) -> list[str]:
-    """The description of the plan that opens the kernel's script."""
+    """Returns the description of the whole plan that opens the kernel script."""
     return [
         f"{plan.name}: {headline(plan)}; task: {plan.task.kind}",
         f"plan {plan_hash}",

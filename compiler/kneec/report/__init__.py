@@ -1,1 +1,1 @@
-"""One self-contained HTML page of figures about a project."""
+"""Writes a project's report, a self-contained HTML page of charts and tables."""

@@ -1,4 +1,4 @@
-"""Gathers what the report shows. A part that the project has no data for carries the reason instead."""
+"""Gathers the data for the report. Where the project has none for a section, the reason is kept instead."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -27,6 +27,8 @@ from kneec_runtime.plan import family_shares
 
 @dataclass
 class ReportRow:
+    """An ensemble in one of the report's tables, with its OOF score if it has one."""
+
     name: str
     ensemble: Ensemble | None = None
     score: Score | None = None
@@ -35,6 +37,8 @@ class ReportRow:
 
 @dataclass(kw_only=True)
 class SpecRow(ReportRow):
+    """A spec in the report, with its cost and each family's weight in each finding."""
+
     shares: dict[str, tuple[float, ...]]
     cost: Cost | None = None
 
@@ -49,6 +53,8 @@ class SpecRow(ReportRow):
 
 @dataclass(kw_only=True)
 class LedgerRow(ReportRow):
+    """A past submission in the report."""
+
     entry: LedgerEntry
 
     @property
@@ -58,6 +64,8 @@ class LedgerRow(ReportRow):
 
 @dataclass(frozen=True)
 class ReportContents:
+    """All the data that the report shows, apart from the sweep."""
+
     specs: list[SpecRow]
     ledger: list[LedgerRow]
     basis: Basis | None
@@ -70,7 +78,7 @@ class ReportContents:
 def gather_contents(
     targets: EnsembleResolver, paths: Sequence[Path], references: Sequence[str]
 ) -> ReportContents:
-    """Without `paths`, every spec beside the catalog."""
+    """Gathers the report's data for the specs at `paths`, by default every spec in the catalog's folder."""
     notes: list[str] = []
     specs = [targets.load(path) for path in paths] or _specs_beside(targets, notes)
     rows, ledger = [_spec_row(spec, targets) for spec in specs], _ledger_rows(targets)
@@ -123,7 +131,10 @@ def _spec_row(spec: Spec, targets: EnsembleResolver) -> SpecRow:
 
 
 def _ledger_rows(targets: EnsembleResolver) -> list[LedgerRow]:
-    """Submissions that have a result. A line added by hand may name a family, for its standalone score."""
+    """Returns a row for each submission that has a result.
+
+    An entry added by hand may name a single family.
+    """
     catalog = targets.store.catalog
     ledger, rows = Ledger(catalog.path), []
     for entry in ledger.entries():
@@ -146,7 +157,10 @@ def _scored(
     targets: EnsembleResolver,
     references: Sequence[str],
 ) -> Bank:
-    """Scores the rows on one bank, which none of them may shrink by much."""
+    """Scores the rows on one bank, which it returns.
+
+    A row that would shrink the bank much gets a remark instead.
+    """
     if not tables:
         raise MissingTableError("no family has an OOF table that covers every fold")
     ensembles = [(row, row.ensemble) for row in rows if row.ensemble]

@@ -1,4 +1,4 @@
-"""How alike the families' predictions are."""
+"""Computes the rank correlations between the families' OOF predictions."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,15 +15,17 @@ from kneec.oof.scoring.measures import nan_to_none
 
 @dataclass(frozen=True)
 class Correlations:
-    """Families that are alike are neighbours."""
+    """The correlation matrix of the families, ordered so that similar families are next to each other."""
 
     families: list[str]
     standalone: list[float]
     matrix: NDArray[np.float64]
-    """Spearman's, as a mean over findings; NaN for a family that is constant in all of them."""
+    """The Spearman correlations, averaged over findings. NaN for a family whose predictions are constant."""
 
     def cells(self, row: int) -> list[tuple[float | None, float]]:
-        """Each value, and its shade: from 0 for the least alike to 1 for the most alike pair of families."""
+        """Returns each value in a row with its shade, from 0 for the least similar pair to 1
+        for the most similar.
+        """
         pairs = self.matrix[~np.eye(len(self.matrix), dtype=bool) & ~np.isnan(self.matrix)]
         ends = np.percentile(pairs, [2, 100]) if pairs.size else np.array([0, 1])
         shades = np.nan_to_num(np.interp(self.matrix[row], ends, [0.05, 1]))
@@ -31,6 +33,7 @@ class Correlations:
 
 
 def correlations(tables: Mapping[str, PredictionTable], bank: Bank) -> Correlations:
+    """Computes the correlations and the standalone scores of these families on the bank's studies."""
     each_finding = []
     for finding in range(len(bank.findings)):
         ranks = standard_ranks(np.stack([t.values[bank.rows[t], finding] for t in tables.values()], axis=1))
@@ -42,7 +45,7 @@ def correlations(tables: Mapping[str, PredictionTable], bank: Bank) -> Correlati
 
 
 def _clustered(matrix: NDArray[np.float64]) -> list[int]:
-    """The leaves of an average-linkage tree."""
+    """Returns the order of the leaves in an average-linkage clustering of the matrix."""
     clusters, alike = [[place] for place in range(len(matrix))], matrix.copy()
     np.fill_diagonal(alike, -np.inf)
     for _ in range(len(matrix) - 1):

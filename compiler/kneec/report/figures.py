@@ -1,4 +1,4 @@
-"""The report's charts, each as the text of one SVG element."""
+"""Draws the report's charts, each as the text of one SVG element."""
 
 import io
 import warnings
@@ -68,13 +68,13 @@ def _limit_line(axes: Axes, minutes: float, label: str, style: str = "-") -> Non
 
 
 def _auc_limits(limits: tuple[float, float]) -> tuple[float, float]:
-    """Around a lone point the automatic limits go past 1, where no AUC is. The rest is room for a marker."""
+    """Clips an axis's automatic limits to just above 1, the highest AUC, leaving room for a marker."""
     low, high = limits
     return low, min(high, 1 + 0.03 * (1 - low))
 
 
 def _name_points(axes: Axes, points: Sequence[tuple[float, float, str]]) -> None:
-    """Beside each point, on the side with more room. In a crowd, the table below has the names."""
+    """Labels each point on the side with more room. Nothing is labelled if there are too many points."""
     middle = np.mean(axes.get_xlim())
     for x, y, name in points if len(points) <= _MAX_LABELLED_POINTS else ():
         side, offset = ("left", 6) if x <= middle else ("right", -6)
@@ -83,6 +83,7 @@ def _name_points(axes: Axes, points: Sequence[tuple[float, float, str]]) -> None
 
 @_as_svg
 def minutes_figure(specs: Sequence[SpecRow], limit: float) -> Figure | None:
+    """Draws each spec's planned minutes as a stacked bar, beside the time limit."""
     if not (priced := [(row.name, row.cost) for row in specs if row.cost]):
         return None
     figure = Figure((_WIDTH, 1.2 + 0.3 * len(priced)))
@@ -123,6 +124,7 @@ def windows_figure(curves: Sequence[WindowCurve]) -> Figure | None:
 
 @_as_svg
 def sweep_figure(sweep: Sweep) -> Figure:
+    """Draws the fitted and cross-fitted scores of a sweep against planned minutes."""
     figure = Figure((_WIDTH, 4.2))
     axes = figure.subplots()
     for per_finding, colour in ((False, BLUE), (True, ORANGE)):
@@ -151,6 +153,7 @@ def sweep_figure(sweep: Sweep) -> Figure:
 
 @_as_svg
 def ledger_figure(ledger: Sequence[LedgerRow], limit: float, slow_day: float) -> Figure | None:
+    """Draws the public score of each submission against its planned minutes, with timeouts below."""
     timed = [(row.entry.planned_minutes, row) for row in ledger if row.entry.planned_minutes is not None]
     scored = [(minutes, row.leaderboard, row.name) for minutes, row in timed if row.leaderboard is not None]
     timeouts = [(minutes, 0.0, row.name) for minutes, row in timed if row.entry.outcome == "timeout"]
@@ -175,6 +178,7 @@ def ledger_figure(ledger: Sequence[LedgerRow], limit: float, slow_day: float) ->
 
 @_as_svg
 def references_figure(ledger: Sequence[LedgerRow]) -> Figure | None:
+    """Draws public score against OOF macro AUC, in one panel for each reference."""
     panels: dict[str, list[tuple[float, float, str]]] = {}
     for row in ledger:
         for name, each in row.score.references.items() if row.score else ():

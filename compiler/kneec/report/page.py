@@ -35,7 +35,10 @@ def write_report(
     force: bool = False,
     progress: ProgressCallback = lambda done, total: None,
 ) -> list[str]:
-    """Writes the page and returns its notes. Empty `caps` skip the sweep; by default there are six."""
+    """Writes the HTML report and returns its notes.
+
+    By default it sweeps six caps, and empty `caps` skip that.
+    """
     output = Path(output)
     if output.is_dir():
         raise InputError(f"{output} is a folder", help=f"name a file, such as {output / 'report.html'}")

@@ -1,1 +1,1 @@
-"""From the YAML that users type to the Plan."""
+"""Loads and checks the YAML files that users write, and turns them into a Plan."""

@@ -1,4 +1,6 @@
-"""Turns a spec's rosters into the blend tree with normalised weights."""
+"""Turns a spec's `families`, `weights`, `per_finding` and `blends` into a blend tree with
+normalised weights.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
@@ -16,12 +18,15 @@ SourceWeights = dict[str, float]
 
 
 def resolve_blends(document: Document, spec: SpecFile, catalog: Catalog) -> tuple[Blend, ...]:
-    """The blends in the order in which they are evaluated. Empty once a problem is reported."""
+    """Returns the spec's blends in order of evaluation, or an empty tuple after reporting a problem."""
     return _Resolver(document, spec, catalog).resolve()
 
 
 def normalised(weights: Mapping[str, float]) -> SourceWeights:
-    """Exact on the digits as typed, so that order and a common factor leave no trace."""
+    """Scales weights to add up to one.
+
+    Exact fractions make the result independent of their order and scale.
+    """
     exact = {name: Fraction(str(weight)) for name, weight in weights.items() if weight}
     total = sum(exact.values())
     return {name: float(weight / total) for name, weight in exact.items()}
@@ -30,7 +35,7 @@ def normalised(weights: Mapping[str, float]) -> SourceWeights:
 def blend_of(
     columns: Sequence[Mapping[str, float]], reducer: str, name: str = ROOT, fold_reducer: str | None = None
 ) -> Blend:
-    """From each finding's weights, which add up to one. A finding that no source covers has none."""
+    """Builds a Blend from each finding's weights, which add up to one or are empty if no source covers it."""
     terms = tuple(
         Term(source=source, weights=tuple(column.get(source, 0.0) for column in columns))
         for source in sorted(set().union(*columns))
@@ -39,6 +44,8 @@ def blend_of(
 
 
 class _Resolver:
+    """Checks the blends of one spec, and resolves their weights for each finding."""
+
     def __init__(self, document: Document, spec: SpecFile, catalog: Catalog) -> None:
         self.document = document
         self.catalog = catalog
@@ -75,7 +82,7 @@ class _Resolver:
         return self._used(blends)
 
     def _read(self, name: str, roster: BlendEntry) -> tuple[SourceWeights, dict[str, SourceWeights]]:
-        """The default roster's weights as typed, and those of findings that have their own."""
+        """Returns a blend's default weights as written, and the weights of each finding that has its own."""
         base: KeyPath = ("blends", name) if name else ()
         if roster.families == "all":
             default = dict.fromkeys(self.family_names, 1.0)
@@ -157,7 +164,7 @@ class _Resolver:
         return blend_of(columns, roster.reducer, name, roster.fold_reducer)
 
     def _member_count(self, families: Collection[str], finding: str) -> int:
-        """The members of these families that run and that predict the finding."""
+        """Counts the members of these families that run and that predict the finding."""
         return sum(
             len(self.member_choices.get(name, ())) or self.catalog.member_count(name)
             for name in families
@@ -172,7 +179,9 @@ class _Resolver:
         return sources - done.keys()
 
     def _used(self, blends: dict[str, Blend]) -> tuple[Blend, ...]:
-        """Reports whatever is listed but would be loaded for nothing."""
+        """Returns the blends, or reports each family or blend that is listed but has no weight
+        in any finding.
+        """
         shares = source_shares(tuple(blends.values()))
         idle = {name: ("blends", name) for name in blends if name and not any(shares.get(name, ()))}
         places: dict[str, KeyPath] = dict(idle)

@@ -42,15 +42,20 @@ _BUILT_IN_PROFILE = "t4_profile.yaml"
 
 @dataclass(frozen=True)
 class Catalog:
+    """A loaded catalog: its families, inputs and learned steps, with its lock, competition and profile."""
+
     document: Document
     file: CatalogFile
     competition: Competition
     profile: Profile
     lock: Lock
     declared: Mapping[str, DeclaredFamily]
-    """Every family."""
+    """Every family as it was written, with `like` resolved. It includes those that have only an OOF table."""
     families: Mapping[str, Family]
-    """Those that can be built. Equal inputs are one group, under the first of their names."""
+    """The families that can be built.
+
+    Equal inputs are merged into one group, under the first of their names.
+    """
     groups: Mapping[str, Group]
     user_code: UserCode
     declared_steps: Mapping[str, DeclaredFamily]
@@ -63,47 +68,56 @@ class Catalog:
 
     @property
     def kaggle_profile(self) -> Profile:
-        """The profile that a submission is priced by. Another computer's timings say nothing of Kaggle."""
+        """The profile that prices a submission: the catalog's if it is for Kaggle's machine, or
+        the built-in one.
+        """
         return self.profile if self.profile.accelerator else built_in_profile()
 
     def locate(self, typed: str) -> Path:
+        """Returns the path of a file that the catalog names, which is relative to the catalog's folder."""
         return self.path.parent / os.path.expanduser(typed)  # noqa: PTH111 (pathlib raises on `~$labels.csv`)
 
     def declaration(self, name: str) -> DeclaredFamily:
-        """Of a family or a learned step, as for `model`, `entry` and the lock's checks."""
+        """Returns the declaration of the family or learned step with this name."""
         return self.declared.get(name) or self.declared_steps[name]
 
     def model(self, name: str) -> Family:
+        """Returns the buildable family or learned step with this name."""
         return self.families.get(name) or self.steps[name]
 
     def entry(self, name: str) -> FamilyEntry:
+        """Returns the catalog entry of a family or learned step, including the keys that it inherits."""
         return self.declaration(name).entry
 
     def findings_of(self, family: str) -> tuple[str, ...]:
-        """The findings that a family predicts, in the order of its outputs."""
+        """Returns the findings that a family predicts, in the order of its outputs."""
         typed, findings = family in self.declared and self.entry(family).findings, self.competition.findings
         return declared_findings(typed or (), findings) or findings
 
     def member_count(self, family: str) -> int:
-        """A family with only OOF counts its `folds`, or one."""
+        """Returns a family's number of members. For one with only an OOF table, that is its `folds`, or 1."""
         if family in self.families:
             return len(self.families[family].members)
         return (family in self.declared and self.entry(family).folds) or 1
 
     def local_file(self, part: Part) -> Path | None:
-        """Where the part lies if its source has a `local` folder."""
+        """Returns the path of a part in its source's `local` folder, or None if the source has
+        no such folder.
+        """
         if part.source in (WHEEL_SOURCE, CODE_SOURCE):
             return self.user_code.local_file(part)
         folder = self.file.sources[part.source].local
         return self.locate(folder) / part.file if folder else None
 
     def oof(self, family: str) -> OofEntry | None:
-        """The family's `oof` key in its full form."""
+        """Returns the family's `oof` key as an OofEntry, or None if it has none."""
         typed = self.entry(family).oof
         return OofEntry(file=typed) if isinstance(typed, str) else typed
 
     def oof_files(self, family: str) -> dict[str, int | None]:
-        """The family's OOF tables, relative to the catalog, each with its fold if it holds only one."""
+        """Returns the family's OOF files, relative to the catalog, each with its fold or None
+        if it has all folds.
+        """
         entry, oof = self.entry(family), self.oof(family)
         if oof is None or FOLD not in oof.file:
             return {oof.file: None} if oof else {}
@@ -120,6 +134,7 @@ class Catalog:
 
     @property
     def primary(self) -> list[str]:
+        """The names of the references that make the primary score, by default all of them."""
         return list(dict.fromkeys(self.file.primary or self.file.references))
 
     def awaits_manifest(self, name: str) -> bool:
@@ -128,6 +143,7 @@ class Catalog:
         return has_manifest and self.families[name].members[0].checkpoint.sha256 is None
 
     def geometry_problem(self, name: str, changes: str) -> Problem:
+        """Returns the problem for weights that were locked with a different input geometry."""
         accept = shlex.join(["kneec", "lock", "--accept-geometry", name, DISK.label(self.path)])
         return Problem(
             f"{name}'s weights were locked with another input geometry: {changes}",
@@ -136,7 +152,7 @@ class Catalog:
         )
 
     def lock_conflict(self, name: str) -> Problem | None:
-        """Why the family's locked weights no longer fit what the catalog says of them."""
+        """Returns a problem if the family's input or model has changed since its weights were locked."""
         family, locked = self.model(name), self.lock.families.get(name)
         if locked is None or not any(member.checkpoint.sha256 for member in family.members):
             return None
@@ -163,7 +179,7 @@ class Catalog:
 
 
 def load_catalog(path: Path | str, files: FileSystem = DISK) -> Catalog:
-    """Raises InputError with every problem in the catalog."""
+    """Loads and checks a catalog. Raises InputError with every problem in it."""
     catalog = read_catalog(Path(path), files)
     if catalog.document.problems:
         raise InputError(*catalog.document.problems)
@@ -173,7 +189,7 @@ def load_catalog(path: Path | str, files: FileSystem = DISK) -> Catalog:
 def read_catalog(
     path: Path, files: FileSystem, named_at: Place | None = None, lock: Lock | None = None
 ) -> Catalog:
-    """As much as is sound. What is not is in `document.problems`."""
+    """Loads the valid parts of a catalog, and leaves the problems of the rest in `document.problems`."""
     document = Document(path, files, named_at)
     if has_reducer(document):
         raise InputError(Problem(f"{document.label} is a spec, not a catalog", named_at))
@@ -237,7 +253,7 @@ def _built_in(name: str, model: type[Frozen]) -> Frozen:
 
 
 def built_in_profile() -> Profile:
-    """The published figures for Kaggle's machine."""
+    """Returns the profile of Kaggle's machine that ships with kneec."""
     profile = _built_in(_BUILT_IN_PROFILE, Profile)
     assert isinstance(profile, Profile)
     return profile

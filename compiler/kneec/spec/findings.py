@@ -11,7 +11,7 @@ Value = TypeVar("Value")
 
 
 def declared_findings(typed: Sequence[str] | None, findings: Sequence[str]) -> tuple[str, ...]:
-    """A family's `findings` as the competition spells them, without those that `check_findings` reports."""
+    """Returns the typed findings in the competition's spelling, without unknown or repeated ones."""
     spelled = {finding_key(finding): finding for finding in findings}
     return tuple(dict.fromkeys(filter(None, (spelled.get(finding_key(name)) for name in typed or ()))))
 
@@ -28,7 +28,10 @@ def check_findings(document: Document, keys: KeyPath, typed: Sequence[str], find
 def by_finding(
     document: Document, keys: KeyPath, typed: Mapping[str, Value], findings: Sequence[str]
 ) -> dict[str, tuple[KeyPath, Value]]:
-    """Each value and its place, under the finding's own name."""
+    """Re-keys a mapping by the competition's spelling of each finding.
+
+    Each value is paired with its key path.
+    """
     spelled = {finding_key(finding): finding for finding in findings} if typed else {}
     matched: dict[str, tuple[KeyPath, Value]] = {}
     for name, value in typed.items():

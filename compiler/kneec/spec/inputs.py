@@ -16,12 +16,12 @@ from kneec_runtime.plan.families import STEP_PREFIX
 from kneec_runtime.plan.measurements import InputSize
 
 HashOf = Callable[[Family, Part], str | None]
-"""The SHA-256 of one of a learned step's files, if it is known."""
+"""Returns the SHA-256 of one of a learned step's files, or None if it is unknown."""
 FamilyResolver = Callable[[DeclaredFamily, Mapping[str, Input]], Family | None]
 
 
 def declared_steps(document: Document, file: CatalogFile) -> dict[str, DeclaredFamily]:
-    """Each learned step in the form of a family, under the step's name."""
+    """Returns each learned step declared as a family, so that the code for families can check and lock it."""
     steps = {}
     for name, entry in file.inputs.items():
         if isinstance(entry, StepEntry) and not document.is_faulty("inputs", name):
@@ -33,7 +33,7 @@ def declared_steps(document: Document, file: CatalogFile) -> dict[str, DeclaredF
 
 
 class InputResolver:
-    """A catalog's sound inputs. Equal ones are one group, under the first of their names."""
+    """Resolves a catalog's valid inputs. Equal inputs become one group, under the first of their names."""
 
     def __init__(self, document: Document, file: CatalogFile, plugins: PluginReader) -> None:
         self._document, self._entries = document, file.inputs
@@ -52,6 +52,7 @@ class InputResolver:
                 self.settings[name] = recipe
 
     def add_steps(self, declared: Mapping[str, DeclaredFamily], resolve: FamilyResolver) -> None:
+        """Resolves each learned step with `resolve`, after the steps whose output it takes."""
         seen: set[str] = set()
         for step in declared:
             for name in reversed(self._unseen_chain(step.removeprefix(STEP_PREFIX), seen)):
@@ -63,7 +64,7 @@ class InputResolver:
                     self.steps[family.name] = family
 
     def _unseen_chain(self, name: str, seen: set[str]) -> list[str]:
-        """The step, the step that it follows, and so on. A cycle is reported once."""
+        """Returns the step and its predecessors that are not in `seen`, and reports a cycle among them."""
         chain = []
         while name not in seen and isinstance(entry := self._entries.get(name), StepEntry):
             seen.add(name)
@@ -76,7 +77,7 @@ class InputResolver:
         return chain
 
     def groups(self, families: Iterable[Family], lock: Lock) -> dict[str, Group]:
-        """The group of every input's name. `families` are those whose locked entries may hold its size."""
+        """Returns the Group for each input's name, with any size that the lock measured for `families`."""
         first_name = {settings: name for name, settings in sorted(self.settings.items(), reverse=True)}
         sizes: dict[Input, list[InputSize]] = defaultdict(list)
         for family in (*self.steps.values(), *families):
@@ -108,7 +109,7 @@ def _recipe(name: str, entry: PluginInputEntry, plugins: PluginReader) -> Input 
 
 
 def input_with_hashes(group: Group, hash_of: HashOf) -> Input:
-    """The group's input as it will be once its learned steps' files are locked with these hashes."""
+    """Returns the group's input as it will be once its learned steps' files are locked with these hashes."""
     if not (group.step and group.origin):
         return group.input
     origin = input_with_hashes(group.origin, hash_of)
@@ -116,7 +117,10 @@ def input_with_hashes(group: Group, hash_of: HashOf) -> Input:
 
 
 def _digests(step: Family, origin: Input, hash_of: HashOf) -> dict[str, Any]:
-    """The fields of a StepInput that identify it. Names, comments and prices are not among them."""
+    """Returns the fields that identify a learned step's output.
+
+    Names, comments and prices do not affect them.
+    """
     given = {key: value for key, value in geometry_of(origin, 0).items() if key not in ("code", "planes")}
     files = [[hash_of(step, p) or [p.source, p.file], p.key] for p in step.parts(step.members[0])]
     return {

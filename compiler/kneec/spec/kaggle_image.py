@@ -8,6 +8,8 @@ from kneec_runtime.plan import Frozen
 
 
 class KaggleImage(Frozen):
+    """The contents of `kaggle_modules.json`, which describes Kaggle's Docker image."""
+
     format: int
     about: str
     source: str
@@ -17,6 +19,7 @@ class KaggleImage(Frozen):
     absent: frozenset[str]
 
     def has(self, module: str) -> bool:
+        """Whether this module can be imported on Kaggle without a wheel."""
         if any(module == absent or module.startswith(f"{absent}.") for absent in self.absent):
             return False
         top = module.partition(".")[0]
@@ -25,4 +28,5 @@ class KaggleImage(Frozen):
 
 @cache
 def kaggle_image() -> KaggleImage:
+    """Returns the description of Kaggle's image that ships with kneec."""
     return KaggleImage.model_validate_json((DATA / "kaggle_modules.json").read_bytes())

@@ -1,4 +1,4 @@
-"""The lock file's contents."""
+"""The pydantic models of `catalog.lock`, and the digests of settings that it stores."""
 
 import json
 import re
@@ -14,15 +14,19 @@ from kneec_runtime.plan import Compute, Family, Frozen, Input, Part, Plugin, dig
 from kneec_runtime.plan.measurements import InputSize, StudyCompute
 
 Calculation = dict[str, list[str]]
-"""For each aspect, such as weights or windows, the identifiers of its value. One in common means equality."""
+"""Identifiers for each aspect of a model, such as its weights. Two values are equal if they share one."""
 
 
 class Pin(Frozen):
+    """The hash and size of a locked file."""
+
     sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
     size: int
 
 
 class WheelContents(Frozen):
+    """What a wheel installs, and which Python it needs."""
+
     modules: list[str]
     """The top-level modules that the wheel installs."""
     requires_python: str = ""
@@ -33,11 +37,15 @@ class LockedWheel(Pin, WheelContents):
 
 
 class ManifestMember(Frozen):
+    """One checkpoint that a manifest lists."""
+
     file: SourceFile
     fold: int | None = None
 
 
 class LockedFamily(Frozen):
+    """The lock's entry for one family: the hashes of its files, and what loading them showed."""
+
     checkpoints: dict[str, Pin] = {}
     encoder_weights: dict[str, Pin] = {}
     extra_files: dict[str, Pin] = {}
@@ -45,17 +53,17 @@ class LockedFamily(Frozen):
     geometry: dict[str, JsonValue] = {}
     """The input and resolution that go with these weights."""
     model: str | None = None
-    """A digest of the model that they were loaded into."""
+    """A digest of the model settings with which the weights were loaded."""
     compute: Compute | None = None
     measured: StudyCompute | None = None
     input_size: InputSize | None = None
-    """With `measured`, in place of `compute`, for a model that takes arrays."""
+    """For a model that takes arbitrary arrays, `measured` and `input_size` replace `compute`."""
     stages: dict[str, str] = {}
     """For each part that was loaded, `Member.stages` joined by spaces."""
     oof: dict[str, str] = {}
     """The SHA-256 of each OOF table, by its path from the catalog."""
     oof_origins: dict[str, Calculation] = {}
-    """What each of those tables stands for."""
+    """The weights and settings that made each of those tables."""
     model_fingerprint: str | None = None
     """For a plug-in, a digest like `model` that ignores the comments and formatting of its code."""
     weights: dict[str, str] = {}
@@ -70,31 +78,39 @@ class LockedFamily(Frozen):
         return self.model_fingerprint is not None and self.model_fingerprint == model_fingerprint(family)
 
     def part_files(self) -> list[tuple[str, str]]:
-        """The name of each member's part, with its file."""
+        """Returns (part name, file name) for each member's checkpoint."""
         pairs = ((part, file) for file in self.checkpoints for part in self.stages)
         return [(part, file) for part, file in pairs if part == file or part.startswith(f"{file}:")]
 
     def file_identifier(self, part: str, file: str) -> str:
+        """Identifies a checkpoint by its file's hash and its key in that file, whatever the
+        file is called.
+        """
         return self.checkpoints[file].sha256 + part.removeprefix(file)
 
     def weight_identifiers(self) -> set[str]:
-        """Each member's weights by their file's bytes and by their tensors, whatever they are called."""
+        """Returns identifiers of every member's weights, both by file hash and by tensor digest."""
         return {self.file_identifier(*pair) for pair in self.part_files()} | set(self.weights.values())
 
 
 class Lock(Frozen):
+    """The contents of `catalog.lock`."""
+
     format: Literal[1] = 1
     families: dict[str, LockedFamily] = {}
     wheels: dict[str, LockedWheel] = {}
-    """By file name."""
+    """The locked wheels, by file name."""
     retired: list[LockedFamily] = []
-    """Weights and tables that no family has now. If they return, so do their geometry, split and origin."""
+    """Entries for weights and tables that no family uses now, kept so that they are still
+    checked if they return.
+    """
 
     @property
     def entries(self) -> list[LockedFamily]:
         return [*self.retired, *self.families.values()]
 
     def text(self) -> str:
+        """Returns the lock as the JSON text that is written to disk."""
         families = {
             name: self.families[name].model_dump(exclude_defaults=True) for name in sorted(self.families)
         }
@@ -109,6 +125,7 @@ def lock_path(catalog: Path) -> Path:
 
 
 def read_lock(catalog: Path, files: FileSystem) -> Lock:
+    """Reads the lock that belongs to a catalog. Returns an empty lock if there is no such file."""
     path = lock_path(catalog)
     try:
         return Lock.model_validate_json(read_limited(files, path).decode("utf-8-sig", "replace"))
@@ -126,15 +143,20 @@ def read_lock(catalog: Path, files: FileSystem) -> Lock:
 
 
 def json_digest(value: object) -> str:
+    """Returns a short hash of a JSON value that does not depend on the order of its keys."""
     return digest(json.dumps(value, sort_keys=True))[:16]
 
 
 def part_name(part: Part) -> str:
+    """Returns `FILE`, or `FILE:KEY` for weights that are under a key of their file."""
     return f"{part.file}:{part.key}" if part.key else part.file
 
 
 def settings_of(value: Frozen) -> dict[str, Any]:
-    """Without defaults, so that a setting added later leaves old locks valid; a plug-in by its hash."""
+    """Returns a model's or an input's settings as the lock stores them, with any plug-in as its hash.
+
+    Defaults are left out, so that adding a setting to kneec leaves old locks valid.
+    """
     settings = value.model_dump(mode="json", exclude_defaults=True)
     if isinstance(code := getattr(value, "code", None), Plugin):
         settings["code"] = f"{code.function}@{code.sha256[:16]}"
@@ -144,11 +166,15 @@ def settings_of(value: Frozen) -> dict[str, Any]:
 
 
 def geometry_of(settings: Input, resolution: int) -> dict[str, JsonValue]:
+    """Returns the input settings and the resolution, which together decide the pixels that a model sees."""
     return {"recipe": settings.recipe, **settings_of(settings), "resolution": resolution}
 
 
 def geometry_changes(locked: dict[str, JsonValue], declared: dict[str, JsonValue]) -> str:
-    """The differences that can change pixels, in words. A lock from 0.1.0 has no `code_fingerprint`."""
+    """Describes the differences that can change pixels, or returns "".
+
+    A 0.1.0 lock has no `code_fingerprint`.
+    """
     same_code = locked.get("code_fingerprint") == declared.get("code_fingerprint")
     harmless = {"planes", "code_fingerprint", *(["code"] if same_code else [])}
     keys = [key for key in declared | locked if locked.get(key) != declared.get(key) and key not in harmless]
@@ -156,10 +182,12 @@ def geometry_changes(locked: dict[str, JsonValue], declared: dict[str, JsonValue
 
 
 def model_digest(family: Family) -> str:
+    """Returns a digest of the settings that decide whether the family's checkpoints load into its model."""
     return _model_digest(family, without="code_fingerprint")
 
 
 def model_fingerprint(family: Family) -> str | None:
+    """Like `model_digest`, but ignores comments in a plug-in's code. Returns None for a built-in model."""
     return _model_digest(family, without="code") if family.model.kind == "plugin" else None
 
 

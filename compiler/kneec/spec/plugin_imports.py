@@ -21,11 +21,14 @@ class FailedImport:
     node: ast.stmt
     module: str
     cause: str | None = None
-    """Why its file cannot be used, if there is one."""
+    """Why the module's file cannot be used, if such a file was found."""
 
 
 class ImportScan:
-    """`is_supplied` says whether Kaggle's image or a wheel has a module."""
+    """Collects the user's files that a script imports.
+
+    `is_supplied` says whether Kaggle or a wheel has a module.
+    """
 
     def __init__(self, files: FileSystem, script: Path, is_supplied: Callable[[str], bool]) -> None:
         self.sources: dict[Path, str] = {}
@@ -37,11 +40,14 @@ class ImportScan:
         self._misses = 0
 
     def scan(self, file: Path, statements: Iterable[ast.stmt], *, optional: bool = False) -> None:
-        """`optional` is true where the code expects that an import may fail."""
+        """Follows the imports in these statements. With `optional`, an import that fails is not an error."""
         self._block(file, statements, PathExpressions(file, self._script.parent), optional)
 
     def add_module(self, file: Path, *, optional: bool = False) -> None:
-        """Raises OSError, SyntaxError or ValueError if the file cannot be read as Python."""
+        """Adds a file and follows its imports.
+
+        Raises OSError, SyntaxError or ValueError if it is not valid Python.
+        """
         if not self._scanned & {(file, optional), (file, False)}:
             source = decode_source(read_limited(self._files, file))
             statements = parsed(source).body
@@ -87,7 +93,9 @@ class ImportScan:
     def _import_named_in_text(
         self, file: Path, node: ast.stmt, target: ast.expr | None, value: ast.expr
     ) -> None:
-        """A package's `__all__` may list its submodules, and `import_module` may be given a fixed name."""
+        """Follows imports that are named by strings: a package's `__all__`, and `import_module`
+        with a fixed name.
+        """
         if getattr(target, "id", None) == "__all__" and file.name == "__init__.py":
             texts = [item.value for item in getattr(value, "elts", []) if isinstance(item, ast.Constant)]
             self._import(file, node, "", 1, [text for text in texts if isinstance(text, str)], optional=False)
@@ -121,7 +129,9 @@ class ImportScan:
                 fail("." * level + module, f"{path.name} cannot be read as Python: {error}")
 
     def _own_files(self, file: Path, module: str, level: int, names: Sequence[str]) -> list[Path] | None:
-        """The user's files that this import runs, or None if they do not supply it."""
+        """Returns the user's files that this import runs, or None if the module is not among
+        the user's files.
+        """
         steps = module.split(".") if module else []
         found: list[Path | None]
         if not level:
@@ -159,7 +169,7 @@ class ImportScan:
         return package, folders
 
     def _find(self, name: str, folders: Sequence[Path]) -> tuple[Path | None, list[Path]]:
-        """A module's file, which a namespace package lacks, and the folders that hold its submodules."""
+        """Returns a module's file (None for a namespace package) and the folders that hold its submodules."""
         portions = []
         for folder in folders:
             entries = self._files.entries(folder)

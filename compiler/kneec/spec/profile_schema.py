@@ -1,4 +1,4 @@
-"""A machine's timings and sizes, each with where it comes from."""
+"""The pydantic models of a profile, which holds the timings and memory sizes of one machine."""
 
 import re
 from typing import Annotated, Any, Literal, Self
@@ -41,6 +41,8 @@ _COPIED_SOURCES = (
 
 
 class Figure(Frozen):
+    """One number in a profile, with its basis and a note on where it came from."""
+
     value: Annotated[float, Field(strict=True, ge=0)]
     basis: CostBasis
     source: Annotated[str, Field(pattern=r"\S")]
@@ -58,25 +60,27 @@ class Figure(Frozen):
 
 
 class Rate(Figure):
-    """A figure that others are divided by."""
+    """A figure that must be above zero, because the cost model divides by it."""
 
     value: Annotated[float, Field(strict=True, gt=0)]
 
 
 class EncoderTiming(Rate):
-    """Seconds an image on one lane, its share of windowing and of the head included."""
+    """An encoder's seconds per image on one lane, including the windowing and the head."""
 
     compiled: bool = False
     """Pins the compiled route for every family with this encoder, unless the catalog pins another."""
     load_seconds: NonNegativeSeconds | None = None
-    """For one member, reading its file included, in place of the two general figures."""
+    """The time to read and load one member. It replaces the profile's two general loading figures."""
     route: Route | None = None
     """The route that was timed. It is recorded for pricing, and pins nothing."""
     compile_seconds: NonNegativeSeconds | None = None
-    """In place of the general figure."""
+    """The time to compile this encoder. It replaces the profile's general figure."""
 
 
 class Profile(Frozen):
+    """The timings and memory sizes of one machine, from which the cost model prices a plan."""
+
     format: Literal[1] = 1
     name: str
     accelerator: Accelerator | None
@@ -103,14 +107,14 @@ class Profile(Frozen):
     reading_drag: Figure
     """The share of reading that slows the lanes although it runs beside them."""
     inputs: dict[str, Rate] = {}
-    """Seconds a study, by `input_key`, in place of the figures for a group and for its slices."""
+    """Timed inputs' seconds per study, by `input_key`. They replace the per-group and per-slice figures."""
 
     gmac_per_second: Rate
     traffic_gb_per_second: Rate | None = None
     """An encoder's memory traffic, at two bytes a value. Without it, only arithmetic is priced."""
     head_seconds: Figure
     encoders: dict[str, EncoderTiming] = {}
-    """By `encoder_key`, in place of the three figures above."""
+    """Timed encoders, by `encoder_key`. They replace the three figures above."""
 
     aggregation_seconds: Figure
     aggregation_seconds_per_member: Figure
@@ -124,7 +128,7 @@ class Profile(Frozen):
     @model_validator(mode="before")
     @classmethod
     def _infer_accelerator(cls, data: Any) -> Any:
-        """A profile that declares no accelerator is for the default one, unless it shows that it is not."""
+        """Gives a profile without `accelerator` the default one, unless its other fields rule that out."""
         if not isinstance(data, dict) or "accelerator" in data:
             return data
         default, name = DEFAULT_ACCELERATOR, str(data.get("name"))
@@ -142,12 +146,13 @@ class Profile(Frozen):
         return self
 
     def compiles(self, family: Family) -> bool:
+        """Whether the profile pins the compiled route for this family's encoder."""
         timing = self.encoders.get(encoder_key(family))
         return timing is not None and timing.compiled
 
 
 def machine_name(lanes: int, card: str, cores: int) -> str:
-    """The name that calibration gives to a profile."""
+    """Returns the name that calibration gives to a profile, such as "2 x Tesla T4, 4 cores"."""
     return f"{lanes} x {card}, {cores} cores"
 
 
@@ -157,7 +162,7 @@ def is_machine_of(name: str, accelerator: Accelerator) -> bool:
 
 
 def encoder_name(family: Family) -> str:
-    """The timm architecture without its pretrained tag, or the plug-in's file and function."""
+    """Returns the timm architecture without its pretrained tag, or the plug-in's `FILE:FUNCTION`."""
     model = family.model
     if isinstance(model, BuiltinModel):
         return model.encoder.partition(".")[0]
@@ -165,7 +170,10 @@ def encoder_name(family: Family) -> str:
 
 
 def encoder_key(family: Family, route: Route | None = None) -> str:
-    """Identifies what an encoder's timing is of. `route` is given for a timing of a pinned route."""
+    """Returns the key of a family's timing in `Profile.encoders`.
+
+    Pass `route` for the timing of a pinned route.
+    """
     code = "" if isinstance(family.model, BuiltinModel) else _code_key(family.model.code)
     size = str(family.resolution)
     if family.takes_arrays:  # Its time depends on what the input gives it, which only the lock has seen.
@@ -174,7 +182,7 @@ def encoder_key(family: Family, route: Route | None = None) -> str:
 
 
 def input_key(settings: Input) -> str:
-    """Identifies what an input's timing is of."""
+    """Returns the key of an input's timing in `Profile.inputs`."""
     if isinstance(settings, ArraysInput):
         return f"{settings.label}{_code_key(settings.code)}"
     code = _code_key(settings.code) if isinstance(settings, PluginInput) else ""

@@ -1,7 +1,7 @@
 """Checks that a family's weights, its split and its OOF tables still belong together.
 
-The lock is the one record. It ties a split to the weights that were trained on it, and each table's hash to
-the calculation that the table stands for. Both follow contents, so renaming a file or a family hides nothing.
+The lock records the split that each set of weights was trained on, and the weights and settings that made
+each table. Both records go by file contents, so renaming a file or a family does not hide a change.
 """
 
 import hashlib
@@ -26,7 +26,7 @@ SplitReader = Callable[[str], Mapping[str, int]]
 
 
 def table_hashes(data: bytes) -> Iterator[str]:
-    """A table's SHA-256, and then those that it has with the other line ends or without its BOM."""
+    """Yields a table's SHA-256, and then its hash with the other line endings, since git may convert them."""
     if pointer := _LFS_POINTER.match(data):
         yield pointer[1].decode()
         return
@@ -45,11 +45,15 @@ class Provenance:
         self.split_digest = cache(self._split_digest)
 
     def _split_digest(self, typed: str) -> str:
-        """Identifies each study's fold, so that sorting the table or adding a column changes nothing."""
+        """Returns a digest of each study's fold, which sorting the table or adding a column
+        does not change.
+        """
         return digest(json.dumps(sorted(self._read_split(typed).items())))[:16]
 
     def split_problem(self, name: str) -> Problem | None:
-        """Why the family's members may have trained on the studies that the catalog's folds hold out."""
+        """Returns a problem if the family may have been trained on studies that the catalog's
+        folds hold out.
+        """
         trained_on, study_folds = self._catalog.entry(name).trained_on, self._catalog.file.study_folds
         if trained_on and study_folds and self.split_digest(trained_on) != self.split_digest(study_folds):
             study, _ = min(self._read_split(trained_on).items() ^ self._read_split(study_folds).items())
@@ -62,12 +66,15 @@ class Provenance:
         return None
 
     def redrawn_split(self, name: str, typed: str) -> Problem:
+        """Returns the problem for a split that is not the one that the family's weights were locked with."""
         message = f"{typed} is not the split that {name}'s weights were locked with"
         help = f"restore it or train again; if they held out these folds, run `{self._accept('split', name)}`"
         return self._problem(name, "trained_on", message, help)
 
     def _locked_splits(self, name: str) -> Iterator[Collection[str]]:
-        """For each of the family's weights that the lock knows, the splits that it has with them."""
+        """Yields, for each of the family's weights that the lock knows, the splits that it was
+        locked with.
+        """
         catalog = self._catalog
         if name not in catalog.families:
             return
@@ -83,7 +90,7 @@ class Provenance:
                 yield origin["split"]
 
     def table_origin(self, name: str, typed: str, *, as_locked: bool = False) -> Calculation:
-        """What the family's table at `typed` would stand for if it were made now, apart from its split."""
+        """Returns the weights and settings with which the family's table at `typed` would be made now."""
         catalog = self._catalog
         if name not in catalog.families:
             return {}
@@ -92,7 +99,7 @@ class Provenance:
         return calculation(catalog, family, members or None, as_locked=as_locked)
 
     def recorded_origins(self, name: str, typed: str, hashes: Collection[str]) -> list[Calculation]:
-        """What the lock says that a table with one of these hashes stands for."""
+        """Returns the weights and settings that the lock records for any table with one of these hashes."""
         own = self._own(name)
         if own.oof.get(typed) in hashes:
             return [own.oof_origins.get(typed) or self._implied_origin(name, typed, own)]
@@ -102,7 +109,10 @@ class Provenance:
         return [origin for owner, origin in found if owner in (name, None) or not (oof and oof.columns)]
 
     def table_problem(self, name: str, typed: str, data: bytes, apart_from: str = "") -> Problem | None:
-        """Why the table with these bytes does not stand for the family. An unknown table counts as new."""
+        """Returns a problem if this table was made with other weights or settings.
+
+        An unknown table counts as new.
+        """
         if not self._catalog.lock.entries:
             return None
         hashes = table_hashes(data)
@@ -121,14 +131,16 @@ class Provenance:
         return None
 
     def sharing_problem(self, name: str) -> Problem | None:
-        """A problem if another family names the same table without being the same model."""
+        """Returns a problem if a different model in the catalog names the same OOF table."""
         others = [other for other in self._families_by_table[self._table_key(name)] if other != name]
         if name in self._catalog.families:  # it has a better claim to the table than one without a model
             others = [other for other in others if other in self._catalog.families]
         return next(filter(None, (self.shared_table(name, other) for other in others)), None)
 
     def shared_table(self, name: str, other: str) -> Problem | None:
-        """The problem with two families that have equal predictions, unless they are the same model."""
+        """Returns the problem for two families with equal OOF predictions, or None if they are
+        the same model.
+        """
         catalog = self._catalog
         if {name, other} <= catalog.families.keys():
             both = (calculation(catalog, catalog.families[each], as_locked=True) for each in (name, other))
@@ -140,7 +152,9 @@ class Provenance:
         return self._problem(name, "oof", message, "give each family its own held-out predictions")
 
     def _implied_origin(self, name: str, typed: str, own: LockedFamily) -> Calculation:
-        """A lock from 0.1.0 has no origins, but did record each table beside its weights and geometry."""
+        """Infers a table's origin from a 0.1.0 lock, which recorded only the weights and
+        geometry beside it.
+        """
         family = self._catalog.families.get(name)
         if family is None or not all(member.checkpoint.sha256 for member in family.members):
             return {}
@@ -171,7 +185,7 @@ class Provenance:
 
     @cached_property
     def _origins_by_table(self) -> dict[str, list[tuple[str | None, Calculation]]]:
-        """Each origin with the family that holds it, or with None if its entry is retired."""
+        """For each table hash, its recorded origins, each with its family or None if the entry is retired."""
         lock = self._catalog.lock
         origins: dict[str, list[tuple[str | None, Calculation]]] = {}
         for owner, entry in [*lock.families.items(), *((None, entry) for entry in lock.retired)]:
@@ -188,4 +202,5 @@ class Provenance:
 
 
 def staleness(aspects: Collection[str]) -> str:
+    """Says why a table is stale, given the aspects that have changed."""
     return f"it was made before a change of {' and '.join(aspects)}"

@@ -17,11 +17,12 @@ class PathExpressions:
         self._working_folder = working_folder
 
     def assign(self, target: ast.expr, value: ast.expr) -> None:
+        """Remembers a variable's value, if it is a path that can be worked out."""
         if isinstance(target, ast.Name) and (path := self._value(value)) is not None:
             self._variables[target.id] = path
 
     def additions(self, statement: ast.stmt) -> Iterator[tuple[Path, bool]]:
-        """Each folder that the statement puts on `sys.path`, and whether it goes in front."""
+        """Yields each folder that the statement puts on `sys.path`, and whether it goes in front."""
         match statement:
             case ast.Expr(ast.Call(ast.Attribute(target, method), [*_, added])) if _is_sys_path(target):
                 is_addition, in_front = method in ("insert", "append", "extend"), method == "insert"

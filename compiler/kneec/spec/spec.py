@@ -20,7 +20,10 @@ from kneec_runtime.plan.accelerator import DEFAULT_ACCELERATOR
 
 @dataclass(frozen=True)
 class Spec:
-    """A valid spec. It can be scored; `plan` says whether it can also be built."""
+    """A valid spec with its catalog.
+
+    It can always be scored, and `plan` checks whether it can also be built.
+    """
 
     document: Document
     file: SpecFile
@@ -33,6 +36,7 @@ class Spec:
 
     @property
     def name(self) -> str:
+        """The kernel's name: the spec's `name` key, or else one made from its file name."""
         return self.file.name or re.sub(r"[_ .-]+", "-", self.path.stem.lower()).strip("-")
 
     @property
@@ -54,14 +58,19 @@ class Spec:
             raise InputError(Problem(message, self.document.place(("families",)), help))
 
     def declared_plan(self) -> Plan:
-        """The Plan as the files state it, which `diff` can show even where `plan` would refuse."""
+        """Returns the Plan without the checks of `plan`.
+
+        Raises InputError if a family has only an OOF table.
+        """
         names = self.family_names
         if problems := [self._only_oof(name) for name in names if name not in self.catalog.families]:
             raise InputError(*problems)
         return self.partial_plan()
 
     def partial_plan(self) -> Plan:
-        """For showing, never for running: families with only OOF are in its blends alone."""
+        """Returns a Plan for display only, in which families with only an OOF table appear just
+        in the blends.
+        """
         families = tuple(self._family(name) for name in self.family_names if name in self.catalog.families)
         plan = Plan(
             name=self.name,
@@ -77,7 +86,10 @@ class Spec:
         return self.catalog.user_code.attach(plan)
 
     def plan(self) -> Plan:
-        """The Plan, once it is known to suit Kaggle and to agree with the lock."""
+        """Returns the spec's Plan.
+
+        Raises KneecError if it cannot run on Kaggle or disagrees with the lock.
+        """
         plan = self.declared_plan()
         problems = self.catalog.user_code.problems(plan)
         if not re.fullmatch(SLUG, plan.name):
@@ -109,9 +121,9 @@ class Spec:
 def load_spec(
     path: Path | str, files: FileSystem = DISK, catalogs: dict[Path, Catalog] | None = None
 ) -> Spec:
-    """Raises InputError with every problem in the spec and its catalog.
+    """Loads and checks a spec and its catalog. Raises InputError with every problem in either.
 
-    Specs that are loaded with the same `catalogs` read each catalog once.
+    `catalogs` is a cache: specs that are loaded with the same one read each catalog once.
     """
     document = Document(Path(path), files)
     if is_catalog(document):
@@ -140,7 +152,7 @@ def load_spec(
 
 
 def _is_in_ensemble(spec: Spec, key: str, name: str) -> bool:
-    """Whether the family that `windows` or `members` names is a sound one of the spec. Reports it if not."""
+    """Whether a family named under `windows` or `members` is valid and in the spec. Reports it if not."""
     catalog, keys = spec.catalog, (key, name)
     used = spec.family_names if spec.blends else catalog.document.names("families")
     if name in catalog.declared and name not in used:

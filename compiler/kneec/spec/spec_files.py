@@ -19,16 +19,17 @@ def has_spec_suffix(path: Path) -> bool:
 
 
 def has_reducer(document: Document) -> bool:
-    """Every valid spec has one, and no catalog does."""
+    """Whether the file has a `reducer` key, which every valid spec has and no catalog does."""
     return "reducer" in document.names()
 
 
 def is_catalog(document: Document) -> bool:
-    """For a file that the user named: whether it describes families, where a spec lists them."""
+    """Whether a file that was given as a spec is really a catalog, with `families` as a mapping."""
     return bool(document.names("families")) and not has_reducer(document)
 
 
 def specs_in(folder: Path) -> list[Path]:
+    """Returns the spec files directly inside a folder, sorted by name."""
     return sorted(path for path in folder.glob("*") if is_spec(path))
 
 

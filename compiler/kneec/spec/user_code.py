@@ -1,4 +1,4 @@
-"""A catalog's plug-ins and wheels, and how they reach the kernel."""
+"""Attaches a catalog's plug-in code and wheels to a plan."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,11 +20,13 @@ if TYPE_CHECKING:
     from kneec.spec.wheels import Wheel
 
 INLINE_CODE_BYTES = 150_000
-"""More code than this goes up as a dataset. It is fixed, so that a plan's hash stays the same."""
+"""More code than this is uploaded as a dataset. Changing this limit would change the hashes of plans."""
 WHEEL_SOURCE, CODE_SOURCE = "<wheels>", "<code>"
 
 
 class UserCode:
+    """The plug-ins and wheels of one catalog."""
+
     def __init__(
         self, document: Document, file: CatalogFile, declared: Mapping[str, DeclaredFamily], lock: Lock
     ) -> None:
@@ -47,10 +49,13 @@ class UserCode:
                 self.plugins.include(family.keys("include"), family.entry.model, family.entry.include)
 
     def attach(self, plan: Plan) -> Plan:
-        """The plan with the catalog's wheels, and with a dataset for its code if the script has no room."""
+        """Returns the plan with the catalog's wheels, and with a code dataset if its code is
+        too large to embed.
+        """
         return plan.model_copy(update={"wheels": self.wheel_parts(), "code_archive": self._archive(plan)})
 
     def wheel_parts(self) -> tuple[Part, ...]:
+        """Returns a Part for each wheel. All wheels are uploaded in one dataset."""
         pins = {
             w.path.name: (w.locked.sha256, w.locked.size) if w.locked else (None, None) for w in self.wheels
         }
@@ -61,17 +66,19 @@ class UserCode:
         )
 
     def problems(self, plan: Plan) -> list[Problem]:
-        """Why the plan's wheels could not be installed, or its plug-ins imported, on Kaggle."""
+        """Lists the wheels that could not be installed on Kaggle, and the plug-in imports that
+        would fail there.
+        """
         imports = (problem for plugin in plan.plugins for problem in self.plugins.import_problems(plugin))
         return [*self._wheel_problems, *imports]
 
     def code_files(self, plan: Plan) -> dict[Path, int]:
-        """Every file of the user's that the plan's plug-ins bring, with its size."""
+        """Returns the size of each of the user's files that the plan's plug-ins need."""
         sizes = (item for plugin in plan.plugins for item in self.plugins.file_sizes(plugin).items())
         return dict(sorted(sizes))
 
     def local_file(self, part: Part) -> Path:
-        """Where a wheel or a code archive is on this machine. An archive is written when it is asked for."""
+        """Returns the local path of a wheel, or of a code archive, which is first written to the cache."""
         if part.source == WHEEL_SOURCE:
             return next(wheel.path for wheel in self.wheels if wheel.path.name == part.file)
         path = cache_folder("code") / f"{part.sha256}.json"

@@ -1,4 +1,4 @@
-"""The record of what `kneec verify` has passed, and which of a plan's families it still covers."""
+"""Reads and writes `catalog.verified`, the record of the members that have passed `kneec verify`."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,11 +18,11 @@ from kneec_runtime.plan import Family, Frozen, Member
 
 
 class VerificationPass(Frozen):
-    """One member reproduced one table, with these weights and settings."""
+    """A record that one member reproduced one table, with the weights and settings that it had then."""
 
     member: str
     table: str
-    """Its path from the catalog."""
+    """The table's path, relative to the catalog."""
     studies: int
     largest_difference: float
     tolerance: float
@@ -30,12 +30,16 @@ class VerificationPass(Frozen):
 
 
 class _Record(Frozen):
+    """The contents of `catalog.verified`."""
+
     format: Literal[1] = 1
     passes: list[VerificationPass] = []
 
 
 @dataclass(frozen=True)
 class VerificationStatus:
+    """Whether a family counts as verified with its current weights and settings."""
+
     verified: bool
     reason: str | None = None
     """Why a family that has passed before does not count as verified."""
@@ -46,7 +50,7 @@ def record_path(catalog: Catalog) -> Path:
 
 
 def read_passes(catalog: Catalog) -> list[VerificationPass]:
-    """From the disk or the git revision that the catalog was read from."""
+    """Reads the recorded passes, from the disk or the git revision that the catalog was read from."""
     files, path = catalog.document.files, record_path(catalog)
     try:
         return _Record.model_validate_json(read_limited(files, path).decode("utf-8-sig", "replace")).passes
@@ -91,7 +95,10 @@ def update_passes(
 
 
 def verification_status(catalog: Catalog, families: Iterable[Family]) -> dict[str, VerificationStatus]:
-    """A family is verified if each of its members has passed with its present weights and settings."""
+    """Returns each family's status.
+
+    It is verified if every member passed with its current weights and settings.
+    """
     passes: dict[str, list[VerificationPass]] = {}
     try:
         for one in read_passes(catalog):

@@ -1,1 +1,1 @@
-"""OOF tables, reference labels and folds: read as people save them, and aligned by study."""
+"""Reads OOF tables, reference labels and folds, and aligns them by study. The aligned set is the bank."""

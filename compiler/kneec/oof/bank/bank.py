@@ -18,22 +18,26 @@ Rows = NDArray[np.intp]
 
 @dataclass(frozen=True, eq=False)
 class Bank:
-    """Arrays are [study, finding], with the studies in id order."""
+    """OOF tables, labels and folds, aligned on their shared studies.
+
+    Arrays are [study, finding], sorted by id.
+    """
 
     studies: Sequence[str]
     findings: Sequence[str]
     labels: Mapping[str, LabelMatrix]
-    """By reference."""
+    """The labels of each reference, by its name."""
     primary: Sequence[str]
-    """The references behind the primary score."""
+    """The names of the references whose mean macro AUC is the primary score."""
     folds: Folds
     rows: Mapping[PredictionTable, Rows]
-    """Where each table holds these studies."""
+    """For each table, the rows in which it has the bank's studies."""
     lost: Mapping[str, int]
-    """For each table that has any, its studies that some other table lacks."""
+    """For each table that lost studies in the alignment, how many it lost."""
     synthetic: bool
 
     def values(self, table: PredictionTable) -> Scores:
+        """Returns a table's predictions for the bank's studies."""
         # Scoring works finding by finding, so each column is kept together in memory.
         return table.values.T.take(self.rows[table], axis=1).T
 
@@ -42,11 +46,12 @@ class Bank:
         return [self.labels[name] for name in self.primary]
 
     def with_labels_only_in(self, rows: NDArray[np.bool_]) -> Self:
-        """The same studies, with no labels but for these rows."""
+        """Returns the bank with every label outside these rows marked as skipped."""
         labels = {name: np.where(rows[:, None], own, np.int8(SKIPPED)) for name, own in self.labels.items()}
         return replace(self, labels=labels)
 
     def with_secondary(self, name: str, reference: ReferenceLabels) -> Self:
+        """Returns the bank with one more reference, which does not count in the primary score."""
         labels = {**self.labels, name: _labels(reference, self.studies)}
         return replace(self, labels=labels, synthetic=self.synthetic or reference.synthetic)
 
@@ -62,7 +67,10 @@ def align(
     findings: Sequence[str],
     fold: int | None = None,
 ) -> Bank:
-    """With `fold`, only that fold's studies."""
+    """Builds the Bank of the studies that all the tables share.
+
+    With `fold`, only that fold's studies are kept.
+    """
     folds = known_folds(tables, study_folds)
     own = {
         table: table.studies if fold is None else [s for s in table.studies if folds.get(s) == fold]
@@ -94,7 +102,10 @@ def _labels(reference: ReferenceLabels, studies: Sequence[str]) -> LabelMatrix:
 def known_folds(
     tables: Collection[PredictionTable], study_folds: Mapping[str, int] | None
 ) -> Mapping[str, int]:
-    """The catalog's folds, which no table may contradict; without them, the tables' own if they agree."""
+    """Returns each study's fold: from `study_folds` if given, or else from the tables if they all agree.
+
+    Raises InputError if a table contradicts `study_folds`.
+    """
     folds = dict(study_folds or {})
     for table in tables:
         known = np.fromiter(map(folds.get, table.studies, repeat(NO_FOLD)), np.int64)
@@ -136,12 +147,14 @@ def _shared_studies(own: Mapping[PredictionTable, Sequence[str]], fold: int | No
 
 
 def _rows(ids: Sequence[str], studies: Sequence[str]) -> Rows:
-    """-1 for a study that is not among the ids."""
+    """Returns each study's position in `ids`, or -1 where it is absent."""
     return np.fromiter(map(dict(zip(ids, range(len(ids)), strict=True)).get, studies, repeat(-1)), np.intp)
 
 
 def _check_ids_survived(label: str, ids: Collection[str], studies: Collection[str]) -> None:
-    """A spreadsheet drops an id's leading zeros and its digits after the fifteenth."""
+    """Refuses ids that a spreadsheet has turned into numbers, losing leading zeros or digits
+    after the 15th.
+    """
 
     def as_number(study: str) -> str:
         digits = study.lstrip("0")

@@ -1,4 +1,4 @@
-"""Tells complete families from first-fold experiments, which would shrink the bank for all the others."""
+"""Finds the OOF tables that cover too few studies, since aligning on them would shrink the bank for all."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -11,13 +11,15 @@ from kneec.oof.bank.store import Store
 from kneec.oof.bank.tables import PredictionTable
 
 _MIN_COVERAGE = 0.8
-"""Of a fold's studies. Complete tables differ by a few rows."""
+"""The share of a fold's usual studies that a complete table must have."""
 
 
 def complete_tables(
     store: Store, families: Iterable[str]
 ) -> tuple[dict[str, PredictionTable], dict[str, str]]:
-    """The tables that can be read and cover every fold, and why each other family has none."""
+    """Returns the tables that are readable and cover every fold, and the reason for leaving out
+    each other one.
+    """
     study_folds, tables, left_out = store.folds, {}, {}
     for name in families:
         try:
@@ -34,12 +36,14 @@ def complete_tables(
 
 
 def as_reason(problem: Problem) -> str:
-    """A problem and its help on one line, to say why a family is left out."""
+    """Formats a problem and its help on one line, to say why a family is left out."""
     return f"{problem.message} ({problem.help})" if problem.help else problem.message
 
 
 def coverage_problem(tables: Iterable[PredictionTable], complete: Iterable[PredictionTable]) -> str | None:
-    """Says so if these tables would take much from the studies that the complete ones share."""
+    """Returns a message if these tables lack many of the studies that the `complete` ones
+    share, or else None.
+    """
     shared = set.intersection(*(set(table.studies) for table in complete))
     left = len(shared.intersection(*(table.studies for table in tables)))
     return (
@@ -48,6 +52,7 @@ def coverage_problem(tables: Iterable[PredictionTable], complete: Iterable[Predi
 
 
 def _partial(tables: Mapping[str, PredictionTable], folds: Mapping[str, int]) -> dict[str, str]:
+    """Returns the reason for each table that lacks most of the studies of some fold."""
     counts = {name: Counter(map(folds.get, table.studies)) for name, table in tables.items()}
     numbers: list[int | None] = [*sorted(set(folds.values()))]
     usual = {
@@ -67,7 +72,7 @@ def _partial(tables: Mapping[str, PredictionTable], folds: Mapping[str, int]) ->
 
 
 def _of_other_studies(tables: Mapping[str, PredictionTable]) -> dict[str, str]:
-    """The tables that lack many of the studies that most tables have, as one with other ids does."""
+    """Returns the reason for each table that lacks many of the studies that most other tables have."""
     counts = Counter(chain.from_iterable(table.studies for table in tables.values()))
     usual = {study for study, count in counts.items() if 2 * count > len(tables)}
     held = {name: len(usual.intersection(table.studies)) for name, table in tables.items()}

@@ -32,9 +32,10 @@ def parse_predictions(
     study_folds: Mapping[str, int] | None = None,
     findings: Sequence[str] = (),
 ) -> PredictionTable:
-    """Parses one file of predictions.
+    """Parses one file of predictions into probabilities.
 
-    `fold` is the fold that the file's name claims, and `findings` are the family's, by default all.
+    `fold` is the fold that the file's name gives. `findings` are those that the family predicts, by default
+    all.
     """
     findings = findings or competition.findings
     with as_input_errors("oof", entry.file):
@@ -69,7 +70,7 @@ def _open_table(
 
 
 def _finding_columns(table: Table, entry: OofEntry, findings: Sequence[str]) -> ColumnSet:
-    """If the table has only some of the findings, the error names the line that declares a specialist."""
+    """Finds each finding's column. If only some are there, the error suggests declaring a specialist."""
     try:
         columns = prediction_columns(table, findings, entry.columns, logits=entry.logits)
         columns.check_complete()
@@ -84,7 +85,9 @@ def _finding_columns(table: Table, entry: OofEntry, findings: Sequence[str]) -> 
 
 
 def _predicted_rows(columns: ColumnSet, folds: Folds) -> RowMask:
-    """Leaves out the rows that are wholly blank, or still hold the value that the array was filled with."""
+    """Returns a mask of the predicted rows, without those that are blank or still hold the
+    array's fill value.
+    """
     table, values = columns.table, columns.values
     blank = np.isnan(values)
     predicted = np.asarray(~blank.all(axis=1))
@@ -113,7 +116,9 @@ def _predicted_rows(columns: ColumnSet, folds: Folds) -> RowMask:
 
 
 def _probabilities(columns: ColumnSet, predicted: RowMask, logits: bool) -> Scores:
-    """The values on a scale from 0 to 1: logits get their sigmoid, and whole ranks become percentiles."""
+    """Converts the values to a scale from 0 to 1: logits get a sigmoid, and whole ranks become
+    percentiles.
+    """
     values = columns.values if predicted.all() else np.where(predicted[:, None], columns.values, np.nan)
     low, high = np.nanmin(values), np.nanmax(values)
     if logits and low >= 0 and high <= 1:
@@ -138,7 +143,9 @@ def _check_single_fold(table: Table, folds: Folds, claimed: int) -> None:
 
 
 def _are_ranks(values: Scores) -> bool:
-    """Whether each value is its own percentile, far more nearly than uniform noise ever is."""
+    """Whether the values are percentile ranks, judged by their matching their own ranks too
+    closely for chance.
+    """
     tolerance = 0.3 / np.sqrt(len(values))
     if len(values) < 20 or np.abs(values.mean(axis=0) - 0.5).max() > tolerance or np.ptp(values) < 0.5:
         return False
@@ -146,7 +153,7 @@ def _are_ranks(values: Scores) -> bool:
 
 
 def concatenate_folds(parts: Sequence[PredictionTable], label: str) -> PredictionTable:
-    """A family's tables, one for each fold, as one."""
+    """Concatenates a family's tables, one for each fold. Raises InputError if two of them share a study."""
     if len(parts) == 1:
         return parts[0]
     first_in: dict[str, PredictionTable] = {}

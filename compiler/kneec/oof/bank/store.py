@@ -1,4 +1,4 @@
-"""Reads the tables that a catalog names, and checks that each still stands for its family."""
+"""Reads the OOF tables, labels and folds that a catalog names, and refuses tables that are stale."""
 
 import hashlib
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -30,10 +30,10 @@ _FoldFile = tuple[Path, int | None, Callable[[], bytes]]
 
 
 class Store:
-    """Reads each of a catalog's tables once.
+    """Reads and caches a catalog's OOF tables, reference labels and folds.
 
-    With `as_locked`, an OOF table that is not the locked one is missing; without, it is used and noted.
-    `elsewhere` are further files that may be a locked table under another name.
+    With `as_locked`, an OOF table that differs from the locked one counts as missing. Without it, the table
+    is used and a note is added. `elsewhere` lists other files that may be a locked table under another name.
     """
 
     def __init__(self, catalog: Catalog, *, as_locked: bool = False, elsewhere: Sequence[Path] = ()) -> None:
@@ -54,7 +54,7 @@ class Store:
         self._first_with_values: dict[int, str] = {}
 
     def share_parsing_with(self, other: "Store") -> None:
-        """Lets two revisions of a catalog parse each unchanged file once."""
+        """Shares the cache of parsed files with the store of another revision of the catalog."""
         if (
             self.catalog.competition == other.catalog.competition
             and self._usable_folds == other._usable_folds
@@ -62,6 +62,7 @@ class Store:
             self._parsed = other._parsed
 
     def predictions(self, family: str) -> PredictionTable:
+        """Returns the family's OOF table. Raises InputError if it is missing, stale or invalid."""
         if family not in self._read:
             table = self._predictions(family)
             first = self._first_with_values.setdefault(hash(table.values.tobytes()), family)
@@ -73,32 +74,32 @@ class Store:
         return self._read[family]
 
     def window_counts(self, family: str) -> WindowCounts | None:
-        """The family's predictions at every window count, if they were stored with its table."""
+        """Returns the family's predictions at every window count, or None if they were not stored."""
         self.predictions(family)
         return self._counts.get(family)
 
     def predictions_in(self, pattern: str, files: Mapping[Path, int | None]) -> PredictionTable:
-        """Predictions that are not in the catalog: one file, or one for each fold."""
+        """Reads predictions that the catalog does not name, from one file or from one file for each fold."""
         return self.unchecked_predictions(pattern, pattern, OofEntry(file=pattern), files)
 
     def unchecked_predictions(
         self, name: str, label: str, entry: OofEntry, files: Mapping[Path, int | None]
     ) -> PredictionTable:
-        """The files as they are on disk, whatever the lock says that they stand for."""
+        """Reads predictions from disk without checking them against the lock."""
         readers = [(path, fold, partial(read_bytes, path)) for path, fold in files.items()]
         return self._joined(name, label, entry, readers)
 
     def bank(
         self, tables: Collection[PredictionTable], primary: Sequence[str] = (), fold: int | None = None
     ) -> Bank:
-        """With the catalog's primary references, unless others are named."""
+        """Aligns the tables with the references named in `primary`, by default the catalog's primary ones."""
         references = self.references(primary or self.catalog.primary)
         return align(
             list(dict.fromkeys(tables)), references, self.folds, self.catalog.competition.findings, fold
         )
 
     def with_all_references(self, bank: Bank) -> Bank:
-        """A reference that the primary score does not need may be absent, or be of other studies."""
+        """Adds the catalog's other references to the bank. One that cannot be used is skipped with a note."""
         for name in self.catalog.references:
             try:
                 if name not in bank.labels:
@@ -108,6 +109,7 @@ class Store:
         return bank
 
     def references(self, names: Sequence[str]) -> dict[str, ReferenceLabels]:
+        """Returns the labels of the named references."""
         entries = self.catalog.references
         if not entries:
             help = "add labels to score against, as in `references: {gpt: labels/gpt.csv}`"
@@ -123,6 +125,7 @@ class Store:
 
     @cached_property
     def folds(self) -> dict[str, int] | None:
+        """Each study's fold from the catalog's `study_folds`, or None if it names no such table."""
         typed = self.catalog.file.study_folds
         return parse_folds(*self._shared(typed), self.catalog.competition) if typed else None
 
@@ -132,7 +135,10 @@ class Store:
 
     @cached_property
     def _usable_folds(self) -> dict[str, int] | None:
-        """A fault in the folds or the labels is no family's, so it is left for `bank` to report."""
+        """The folds, or None if they cannot be read.
+
+        `bank` reports that error, so that no family is blamed.
+        """
         with suppress(InputError):
             return self.folds
         return None
@@ -145,7 +151,9 @@ class Store:
         return list(self._references.values())
 
     def _shared(self, typed: str) -> tuple[bytes, str]:
-        """Labels and folds are not locked, and are often kept out of git."""
+        """Returns the bytes and the name of a labels or folds file, from git if it is there or
+        else from disk.
+        """
         path = self.catalog.locate(typed)
         return self._files.committed(path) or read_bytes(path), DISK.label(path)
 
@@ -170,7 +178,9 @@ class Store:
     def _at_catalog_windows(
         self, family: str, table: PredictionTable, paths: Sequence[Path]
     ) -> PredictionTable:
-        """The stored counts answer for a family whose `windows` changed after its table was made."""
+        """Returns the predictions at the family's current `windows`, taken from the stored
+        counts if needed.
+        """
         counts = None
         try:
             sources = {path: path if path.is_file() else self._files.committed(path) for path in paths}
@@ -186,7 +196,7 @@ class Store:
         return table
 
     def _joined(self, name: str, label: str, entry: OofEntry, files: Sequence[_FoldFile]) -> PredictionTable:
-        """One table from a file for each fold, some of which may be absent or empty."""
+        """Reads one file for each fold into one table. Missing or empty files are skipped with a note."""
         parts, absent = [], []
         for path, fold, read in files:
             try:

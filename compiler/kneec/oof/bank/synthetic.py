@@ -1,4 +1,4 @@
-"""A made-up bank, in which families err partly alike and so gain from being blended."""
+"""Generates synthetic OOF tables and labels, with partly correlated errors so that blending helps."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -24,9 +24,9 @@ def synthetic_bank(
     signal: float = 1.0,
     seed: int = 0,
 ) -> Iterator[tuple[str, str]]:
-    """The name and text of `folds.csv`, each `labels/REFERENCE.csv` and each `oof/FAMILY.csv`.
+    """Yields the name and text of `folds.csv`, each `labels/REFERENCE.csv` and each `oof/FAMILY.csv`.
 
-    With a `signal` of 0, predictions know nothing of the labels.
+    With a `signal` of 0, the predictions are independent of the labels.
     """
     random = np.random.default_rng(seed)
     shape = (studies, len(competition.findings))

@@ -10,6 +10,10 @@ from kneec.spec.provenance import table_hashes
 
 
 class TableFiles:
+    """Reads a catalog's table files from disk or from git, and compares OOF tables with their
+    locked hashes.
+    """
+
     def __init__(
         self, files: FileSystem, notes: list[str], *, as_locked: bool, elsewhere: Sequence[Path]
     ) -> None:
@@ -18,12 +22,18 @@ class TableFiles:
         self._in_git = not isinstance(files, Disk)
 
     def committed(self, path: Path) -> bytes | None:
-        """The file in the catalog's git revision. None if it is not there, or if the catalog is on disk."""
+        """Returns the file from the catalog's git revision, or None if it is not there or there
+        is no revision.
+        """
         with suppress(OSError):
             return read_limited(self._files, path) if self._in_git else None
         return None
 
     def oof_bytes(self, path: Path, locked: str | None) -> bytes:
+        """Returns an OOF table's bytes, given its locked hash, if any.
+
+        Raises MissingTableError if it is not found.
+        """
         label = self._files.label(path)
         if self._as_locked and locked:
             if data := next((data for data in self._copies(path) if locked in table_hashes(data)), None):

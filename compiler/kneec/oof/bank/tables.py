@@ -1,4 +1,4 @@
-"""The three kinds of table in a bank: predictions, reference labels and folds."""
+"""The types and readers for the three kinds of table in a bank: predictions, reference labels and folds."""
 
 import itertools
 import json
@@ -25,18 +25,18 @@ from kneec_runtime.tables.table import EmptyTableError, TableError
 POSITIVE, NEGATIVE, SKIPPED = 1, 0, -1
 LabelMatrix = NDArray[np.int8]
 SYNTHETIC = "kneec_synthetic"
-"""The column that marks a made-up table. It holds the version of the format."""
+"""The name of the column that identifies a synthetic table. It holds the version of the format."""
 
 _UNMENTIONED = {"skip": SKIPPED, "negative": NEGATIVE, "positive": POSITIVE}
 
 
 class MissingTableError(InputError):
-    """A table that is not there or is empty, as opposed to one that is wrong."""
+    """Raised for a table that is missing or empty, as opposed to one that is invalid."""
 
 
 @dataclass(frozen=True, eq=False)
 class PredictionTable:
-    """One held-out prediction for each study."""
+    """One family's out-of-fold predictions, with one row for each study."""
 
     name: str
     label: str
@@ -55,7 +55,10 @@ class PredictionTable:
 
 @dataclass(frozen=True, eq=False)
 class ReferenceLabels:
-    """Labels to score against: as they were saved in `values`, and as classes in `labels`."""
+    """A set of labels to score against.
+
+    `values` are as saved, and `labels` are positive, negative or skipped.
+    """
 
     label: str
     studies: Sequence[str]
@@ -80,7 +83,9 @@ class ReferenceLabels:
 
 @contextmanager
 def as_input_errors(catalog_key: str = "", file: str = "") -> Iterator[None]:
-    """Reports the reader's errors, with the catalog line that settles which columns are meant."""
+    """Converts the table reader's errors to InputError, suggesting a catalog line if the
+    columns are unclear.
+    """
     try:
         yield
     except TableError as error:
@@ -93,6 +98,7 @@ def as_input_errors(catalog_key: str = "", file: str = "") -> Iterator[None]:
 
 
 def read_bytes(path: Path) -> bytes:
+    """Reads a table's file. Raises MissingTableError if it does not exist."""
     try:
         return csv_file.read_bytes(path)
     except FileNotFoundError:
@@ -102,11 +108,12 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_folds(path: Path, competition: Competition) -> dict[str, int]:
-    """Each study's fold, in the table's order. A study with a blank or negative fold is left out."""
+    """Reads each study's fold, in the table's order. A study with a blank or negative fold is left out."""
     return parse_folds(read_bytes(path), DISK.label(path), competition)
 
 
 def parse_folds(data: bytes, label: str, competition: Competition) -> dict[str, int]:
+    """Parses a table of folds, as `read_folds` does."""
     with as_input_errors():
         return cells.study_folds(parse_table(data, label, competition), competition)
 
@@ -114,6 +121,10 @@ def parse_folds(data: bytes, label: str, competition: Competition) -> dict[str, 
 def parse_reference(
     data: bytes, label: str, competition: Competition, name: str, entry: ReferenceEntry
 ) -> ReferenceLabels:
+    """Parses a table of labels.
+
+    A value above 0.5 is positive, and exactly 0.5 follows `entry.unmentioned`.
+    """
     with as_input_errors(name, entry.file):
         table = parse_table(data, label, competition, entry.columns)
         studies = study_ids(table, competition)

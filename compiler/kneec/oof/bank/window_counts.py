@@ -1,7 +1,7 @@
-"""A family's held-out predictions at every window count, which an OOF run stores beside its table.
+"""Reads and saves a family's OOF predictions at every window count, which are stored beside its OOF table.
 
-A file counts only if it repeats the table's own values and folds for every study. The lock ties the table to
-the weights, the settings and the split, so the file is tied to them too, and goes stale with the table.
+Such a file is used only if it has the table's own values and folds for every study. It therefore goes stale
+together with the table, which the lock ties to the weights, the settings and the split.
 """
 
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ _ROUNDING = 1e-6
 
 @dataclass(frozen=True)
 class _Part:
-    """One file, the rows of the studies that it shares with the table, and the columns of its findings."""
+    """One file of counts, with the mapping from its studies and findings to the table's rows and columns."""
 
     file: CountsFile
     file_rows: Rows
@@ -36,8 +36,10 @@ class _Part:
 
 
 class WindowCounts:
+    """A family's OOF predictions at each stored window count, in the row order of its OOF table."""
+
     def __init__(self, table: PredictionTable, files: Sequence[CountsFile], findings: Sequence[str]) -> None:
-        """`files` has one for each file of the table. Raises InputError unless they were made with it."""
+        """Takes one counts file for each file of the table. Raises InputError if another run made them."""
         self.table = table
         self._parts = [_matched(table, file, findings) for file in files]
         self._tables: dict[int, PredictionTable] = {}
@@ -50,7 +52,10 @@ class WindowCounts:
         return sorted(set.intersection(*(set(part.file.counts) for part in self._parts)))
 
     def at(self, count: int) -> PredictionTable:
-        """The table at this count, always as the same object. Raises InputError if it was not stored."""
+        """Returns the table at this window count, always the same object.
+
+        Raises InputError if it was not stored.
+        """
         if count not in self.counts:
             raise InputError(
                 f"{self.table.label} was made at {self._parts[0].file.table_windows} windows, and its run "
@@ -64,7 +69,7 @@ class WindowCounts:
         return self._tables[count]
 
     def values(self, counts: Sequence[int]) -> Scores:
-        """[count, study, finding], with the rows and columns of the table."""
+        """Returns the predictions at these counts, as [count, study, finding]."""
         values = np.full((len(counts), *self.table.values.shape), np.nan)
         for part in self._parts:
             with as_input_errors():
@@ -94,12 +99,13 @@ def _matched(table: PredictionTable, file: CountsFile, findings: Sequence[str]) 
 
 
 def open_counts(source: Path | bytes, label: str) -> CountsFile:
+    """Opens a file of window counts. Raises InputError if it is invalid."""
     with as_input_errors():
         return CountsFile.open(source, label)
 
 
 def check_replaceable(path: Path) -> None:
-    """An earlier file of counts is worthless without its table, but any other file may not be."""
+    """Refuses to overwrite `path` unless it is an earlier file of window counts."""
     try:
         CountsFile.open(path, DISK.label(path))
     except TableError:
@@ -107,7 +113,7 @@ def check_replaceable(path: Path) -> None:
 
 
 def save_counts(made: CountsFile, path: Path, fold: int | None) -> None:
-    """Writes the studies of one fold, or all of them."""
+    """Saves the window counts of one fold's studies, or of all studies if `fold` is None."""
     rows = np.flatnonzero(made.folds == fold) if fold is not None else np.arange(len(made.studies))
     with as_input_errors():
         by_count = dict(zip(made.counts, made.read(made.counts).take(rows, axis=1), strict=True))

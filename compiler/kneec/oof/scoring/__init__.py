@@ -1,1 +1,1 @@
-"""How good an ensemble is on the OOF bank, and why."""
+"""Scores ensembles on the OOF bank, and measures what each family contributes."""

@@ -1,4 +1,4 @@
-"""The competition's metric. A finding that lacks a class, or is not predicted, has no AUC: NaN here."""
+"""Computes ROC AUC, the competition's metric. It is NaN for a finding with one class or no predictions."""
 
 from collections.abc import Iterable
 
@@ -13,7 +13,9 @@ PairCounts = NDArray[np.intp]
 
 
 def auc(scores: Scores, labels: LabelMatrix) -> float:
-    """The share of positive-negative pairs in the right order, a tie counting half."""
+    """Returns the ROC AUC: the share of positive-negative pairs in the right order, with a tie
+    counting half.
+    """
     positives, negatives = (np.sort(scores.compress(labels == kind)) for kind in (POSITIVE, NEGATIVE))
     if not (positives.size and negatives.size) or np.isnan(positives[-1]):
         return np.nan
@@ -22,7 +24,7 @@ def auc(scores: Scores, labels: LabelMatrix) -> float:
 
 
 def negatives_below(sorted_negatives: Scores, positives: Scores) -> tuple[PairCounts, PairCounts]:
-    """How many negatives lie below each positive: without its ties, and with them."""
+    """Returns how many negatives lie below each positive, first excluding ties and then including them."""
     below = sorted_negatives.searchsorted(positives)
     up_to = below.copy()
     if sorted_negatives.size:
@@ -32,21 +34,25 @@ def negatives_below(sorted_negatives: Scores, positives: Scores) -> tuple[PairCo
 
 
 def auc_table(scores: Scores, references: Iterable[LabelMatrix]) -> Aucs:
-    """[reference, finding]."""
+    """Returns the AUC of each finding against each reference, as [reference, finding]."""
     columns = np.ascontiguousarray(scores.T)
     return np.array([[auc(*pair) for pair in zip(columns, labels.T, strict=True)] for labels in references])
 
 
 def mean_defined(values: Aucs, axis: int = 0) -> Aucs:
+    """Returns the mean along an axis, ignoring NaN."""
     defined = ~np.isnan(values)
     with np.errstate(invalid="ignore"):
         return np.asarray(np.where(defined, values, 0).sum(axis) / defined.sum(axis))
 
 
 def primary_of(aucs: Aucs) -> Aucs:
-    """The mean over references of the mean over findings, of [reference, finding, ...]."""
+    """Averages [reference, finding, ...] AUCs over findings and then over references, giving
+    the primary score.
+    """
     return mean_defined(mean_defined(aucs, axis=1))
 
 
 def primary_score(scores: Scores, references: Iterable[LabelMatrix]) -> float:
+    """Returns the primary score of these predictions: their macro AUC, averaged over the references."""
     return float(primary_of(auc_table(scores, references)))

@@ -35,9 +35,14 @@ class Interval:
 
 @dataclass(frozen=True)
 class Contrast:
+    """A difference in AUC with its bootstrap interval, overall and for each finding."""
+
     primary: Interval
     findings: tuple[Interval | None, ...]
-    """Each is a mean over the references; None for a finding that has one class, or that an arm lacks."""
+    """Each finding's difference, averaged over the references.
+
+    None if it has one class or an arm lacks it.
+    """
 
 
 def paired_contrast(
@@ -46,7 +51,11 @@ def paired_contrast(
     resamples: int = RESAMPLES,
     seed: int = 0,
 ) -> Contrast:
-    """The sum of each arm's primary score times its coefficient, on the findings that all arms predict."""
+    """Bootstraps a weighted sum of primary scores, such as new minus old. Each arm is (coefficient,
+    predictions).
+
+    Only the findings that all arms predict are counted.
+    """
     point = np.sum([sign * auc_table(scores, references) for sign, scores in arms], axis=0)
     resampled = resampled_sums(arms, references, resamples, seed)
     resampled[np.isnan(point)] = np.nan
@@ -66,7 +75,10 @@ def _interval(delta: float, resampled: Aucs) -> Interval:
 def resampled_sums(
     arms: Sequence[tuple[float, Scores]], references: Sequence[LabelMatrix], resamples: int, seed: int
 ) -> Aucs:
-    """[reference, finding, resample]. A resample only reweights studies, so a column is sorted once."""
+    """Returns the arms' weighted sum of AUCs in each resample, as [reference, finding, resample].
+
+    A resample only reweights the studies, so each column is sorted just once.
+    """
     studies, findings = references[0].shape
     orders = [
         (row, column, sign, _SortedFinding(scores[:, column], labels[:, column]))
@@ -84,7 +96,7 @@ def resampled_sums(
 
 
 def _draws(studies: int, resamples: int, seed: int) -> Iterator[DrawCounts]:
-    """[study, resample]: how often each study is drawn, a few resamples at a time."""
+    """Yields how often each study is drawn, as [study, resample], for a few resamples at a time."""
     random = np.random.default_rng(seed)
     width = 4 * max(min(_CELLS // studies, resamples + 3) // 4, 4)
     for _ in range(0, resamples, width):
@@ -94,7 +106,7 @@ def _draws(studies: int, resamples: int, seed: int) -> Iterator[DrawCounts]:
 
 
 class _SortedFinding:
-    """Where one column's positives fall among its negatives."""
+    """One finding's studies in order of score, from which the AUC of any resample follows without sorting."""
 
     def __init__(self, scores: Scores, labels: LabelMatrix) -> None:
         order = np.argsort(scores)

@@ -1,4 +1,4 @@
-"""What the OOF bank says of the change from one spec to another."""
+"""Measures the change in OOF score from one spec to another, for `kneec diff`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,14 +15,16 @@ from kneec.spec.spec import Spec
 
 @dataclass(frozen=True)
 class MeasuredChange:
-    """Both sides on the studies that they share, against the new side's labels, with the rosters fixed."""
+    """The primary scores of an old and a new spec, on their shared studies and against the new
+    spec's labels.
+    """
 
     old: float
     new: float
     change: Interval
     studies: int
     moved: dict[str, Interval]
-    """The findings whose own interval leaves out zero, the largest change first."""
+    """The findings whose interval excludes zero, with the largest change first."""
     selected: tuple[str, ...]
     """Which of "old" and "new" were selected on these same studies."""
     synthetic: bool
@@ -30,6 +32,8 @@ class MeasuredChange:
 
 @dataclass(frozen=True)
 class SpecComparison:
+    """The result of comparing two specs on their OOF tables, or the reason why they cannot be compared."""
+
     measured: MeasuredChange | None = None
     """None if a table is unavailable, or if both sides give the very same OOF predictions."""
     unavailable: str | None = None
@@ -39,7 +43,10 @@ class SpecComparison:
 
 
 def compare(old: Spec, new: Spec, resamples: int = RESAMPLES, seed: int = 0) -> SpecComparison:
-    """Never raises for a table that is absent or wrong: that is a reason for `unavailable`."""
+    """Compares two specs on their OOF tables.
+
+    A missing or invalid table gives `unavailable`, not an error.
+    """
     try:
         return _compare(old, new, resamples, seed)
     except InputError as error:

@@ -1,4 +1,4 @@
-"""What each family does for an ensemble."""
+"""Measures what each family contributes to an ensemble's OOF score."""
 
 from dataclasses import dataclass
 
@@ -15,22 +15,28 @@ from kneec_runtime.blend import Scores, reducer
 
 @dataclass(frozen=True)
 class Contribution:
+    """One family's score alone, its correlation with the rest of the ensemble, and the effect
+    of removing it.
+    """
+
     name: str
     standalone: float | None
-    """On the family's own findings. None if each of them has one class."""
+    """The family's own primary score, on the findings that it predicts. None if they all have one class."""
     correlation: float | None
-    """Spearman's, as a mean over findings."""
+    """The Spearman correlation with the other families' blend, averaged over findings."""
     leave_one_out: float | None = None
-    """The primary score without it, less the score with it. None if it is the whole ensemble."""
+    """The primary score without the family, minus the score with it. None if it is the only family."""
     mends: float | None = None
     breaks: float | None = None
-    """The positive-negative pairs that it puts right and wrong, over all findings and primary references."""
+    """How many positive-negative pairs the family orders correctly (`mends`) and wrongly (`breaks`) where the
+    others do the opposite. The names are keys of the JSON output.
+    """
     alone_in: tuple[str, ...] = ()
-    """Findings that have no other source, where it therefore cannot be left out."""
+    """The findings for which it is the only source, and from which it therefore cannot be left out."""
 
 
 def contributions(ensemble: Ensemble, bank: Bank, against: Ensemble | None = None) -> list[Contribution]:
-    """A lone table is judged as a part of `against`: as it is there, or else as one more source."""
+    """Returns each family's contribution. A single table is measured as a part of the ensemble `against`."""
     host = ensemble
     if against and len(ensemble.tables) == 1:
         host = against.including(*ensemble.tables.values())
@@ -66,7 +72,10 @@ def contributions(ensemble: Ensemble, bank: Bank, against: Ensemble | None = Non
 
 
 def standard_ranks(scores: Scores) -> Scores:
-    """Columns whose dot products are Spearman correlations. A constant column is NaN."""
+    """Returns centred unit-length ranks, whose dot products are Spearman correlations.
+
+    Constant columns are NaN.
+    """
     ranks = reducer(RANK).transform(scores)
     centred = np.where(np.ptp(ranks, axis=0) > 0, ranks - ranks.mean(axis=0), np.nan)
     return np.asarray(centred / np.linalg.norm(centred, axis=0))

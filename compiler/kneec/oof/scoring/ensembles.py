@@ -1,4 +1,4 @@
-"""Anything that can be scored: a blend tree and the tables of its families."""
+"""Defines Ensemble, the form in which a spec, a family or a file of predictions is scored."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,15 +20,21 @@ RANK = "rank"
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
+    """A blend tree together with the OOF table of each family in it."""
+
     name: str
     blends: tuple[Blend, ...]
     tables: Mapping[str, PredictionTable]
     selected_on: str | None = None
     unmeasured: tuple[str, ...] = ()
-    """The spec's settings that stored tables cannot show. Its score is that of the spec without them."""
+    """The spec's settings whose effect the stored tables cannot show. The score ignores them."""
 
     @classmethod
     def of_spec(cls, spec: Spec, store: Store) -> Self:
+        """Builds a spec's ensemble from its families' tables.
+
+        Raises InputError with every table's problem.
+        """
         tables: dict[str, PredictionTable] = {}
         problems: list[Problem] = []
         for family in spec.family_names:
@@ -58,11 +64,14 @@ class Ensemble:
 
     @classmethod
     def of_table(cls, table: PredictionTable) -> Self:
+        """Builds an ensemble of just one table."""
         blend = blend_of([{table.name: 1.0} if covers else {} for covers in table.covers], "prob")
         return cls(table.name, (blend,), {table.name: table})
 
     def including(self, table: PredictionTable) -> "Ensemble":
-        """With the table as one more source of average weight in each of its findings, unless it is there."""
+        """Returns the ensemble with this table added at an average weight, unless the family is
+        in it already.
+        """
         if table.name in self.tables:
             return Ensemble(self.name, self.blends, {**self.tables, table.name: table})
         *inner, root = self.blends
@@ -77,15 +86,20 @@ class Ensemble:
         )
 
     def own_findings(self, findings: Sequence[str]) -> tuple[str, ...]:
-        """The findings that it is scored on if it lacks some, as a specialist does. Otherwise empty."""
+        """Returns the findings that the ensemble predicts if it lacks some, and an empty tuple
+        if it has them all.
+        """
         covers = self.blends[-1].covers
         return () if all(covers) else tuple(compress(findings, covers))
 
     def scores(self, bank: Bank) -> Scores:
+        """Returns the blended predictions for the bank's studies, computed by the kernel's own code."""
         return blend_held_out(self.blends, _Aligned(self.tables, bank))
 
     def was_selected_here(self) -> bool:
-        """Whether `select` chose it on the studies of its own tables, which flatters its score."""
+        """Whether `kneec select` chose the ensemble on these same studies, which makes its
+        score optimistic.
+        """
         return matches_fingerprint(self.selected_on, next(iter(self.tables.values())).studies)
 
 
@@ -116,6 +130,7 @@ def _unmeasured(spec: Spec, windows: Mapping[str, int]) -> Iterator[str]:
 
 
 def scale_problem(table: PredictionTable, reducer: str) -> Problem | None:
+    """Returns a problem if the table holds ranks but the reducer needs probabilities."""
     if reducer == RANK or not table.holds_ranks:
         return None
     return Problem(

@@ -19,6 +19,8 @@ _RUN = 8  # so few terms are added up one by one, exactly as the kernel does it
 
 
 class LeaveOneOut:
+    """Computes an ensemble's blended predictions, and then quickly recomputes them without any one family."""
+
     def __init__(self, blends: Sequence[Blend], families: Mapping[str, Scores]) -> None:
         self._blends = {}
         # What a specialist lacks has no weight, so any number will do there.
@@ -30,7 +32,10 @@ class LeaveOneOut:
         self._findings = self.scores.shape[1]
 
     def without(self, family: str) -> tuple[Scores, FindingMask]:
-        """The scores once the family's weight goes to its siblings. It stays where it has no sibling."""
+        """Returns the predictions without this family, and a mask of the findings that have another source.
+
+        The other sources of its blend take over its weight. Findings with no other source are unchanged.
+        """
         changed = {family: (np.zeros_like(self.scores), np.zeros(self._findings, bool))}
         for name, blend in self._blends.items():
             if not blend.positions.keys().isdisjoint(changed):
@@ -39,7 +44,7 @@ class LeaveOneOut:
 
 
 class _CachedBlend:
-    """One blend, which remembers the means of runs of its terms, so that a change redoes only one run."""
+    """One blend that caches partial sums of its terms, so that replacing one term recomputes only a few."""
 
     def __init__(self, blend: Blend, sources: Mapping[str, Scores]) -> None:
         self.positions = {term.source: position for position, term in enumerate(blend.terms)}
@@ -79,7 +84,7 @@ class _CachedBlend:
             yield from self._runs(middle, stop, replaced)
 
     def _merge(self, start: int, stop: int) -> _Term:
-        """One term that stands for a run of them."""
+        """Merges a range of terms into one equivalent term."""
         weights = np.sum([weights for _, weights in self._terms[start:stop]], axis=0)
         return _weighted_sum(self._terms[start:stop]) / np.where(weights > 0, weights, 1), weights.tolist()
 

@@ -1,4 +1,4 @@
-"""One set of predictions against the bank's references, and what the bank itself holds."""
+"""Scores predictions against a bank's references, and summarises the bank's studies and labels."""
 
 from dataclasses import dataclass
 from itertools import compress
@@ -14,15 +14,19 @@ from kneec_runtime.blend import Scores
 
 @dataclass(frozen=True)
 class ReferenceScore:
+    """The macro AUC and each finding's AUC against one reference."""
+
     macro: float | None
     findings: dict[str, float]
-    """Without those that have one class, or that are not predicted."""
+    """The AUC of each finding that is predicted and has both classes."""
 
 
 @dataclass(frozen=True)
 class Score:
+    """The AUCs of one set of predictions against all the references of a bank."""
+
     primary: float
-    """Pooled: pairs of studies from different folds count too."""
+    """The macro AUC over all folds together, averaged over the primary references."""
     fold_mean: float | None
     """The mean of each fold's own primary score; None with fewer than two folds."""
     references: dict[str, ReferenceScore]
@@ -30,6 +34,8 @@ class Score:
 
 @dataclass(frozen=True)
 class LabelCounts:
+    """How many of one reference's labels are positive, negative and skipped."""
+
     positive: int
     negative: int
     skipped: int
@@ -39,11 +45,11 @@ class LabelCounts:
 
 @dataclass(frozen=True)
 class Basis:
-    """What a set of scores rests on."""
+    """A summary of the studies and labels on which a set of scores was computed."""
 
     studies: int
     lost: dict[str, int]
-    """For each table that has any, its studies that some other table lacks."""
+    """For each table that lost studies in the alignment, how many it lost."""
     primary: list[str]
     labels: dict[str, LabelCounts]
     synthetic: bool
@@ -54,6 +60,7 @@ def nan_to_none(value: float) -> float | None:
 
 
 def measure(scores: Scores, bank: Bank) -> Score:
+    """Scores [study, finding] predictions against every reference of the bank."""
     references = {
         name: ReferenceScore(
             nan_to_none(float(mean_defined(aucs))),
@@ -72,7 +79,10 @@ def measure(scores: Scores, bank: Bank) -> Score:
 
 
 def basis_of(bank: Bank) -> Basis:
-    """Raises InputError if there is no primary score to be had."""
+    """Summarises the bank.
+
+    Raises InputError if no finding has both classes, so that nothing can be scored.
+    """
     counts = {}
     for name, labels in bank.labels.items():
         positive, negative, skipped = ((labels == kind).sum(axis=0) for kind in (POSITIVE, NEGATIVE, SKIPPED))

@@ -18,7 +18,7 @@ class PairCounter:
         self.pairs = len(self._positives) * len(self._negatives)
 
     def fixed_and_broken(self, earlier: Scores) -> tuple[float, float]:
-        """The pairs that the final scores put right, and put wrong. Making or undoing a tie counts half."""
+        """Returns how many pairs the final scores fix, and how many they break. A tie counts as half."""
         negatives = earlier.take(self._negatives)
         order = np.argsort(negatives)
         below, up_to = negatives_below(negatives.take(order), earlier.take(self._positives))
@@ -53,7 +53,7 @@ class _PrefixCounter:
         self._first_few = np.tri(block, k=-1, dtype=bool)
 
     def count(self, lengths: PairCounts, limits: PairCounts) -> int:
-        """The sum over the pairs of a length and a limit."""
+        """Returns the total of the counts for each (length, limit) pair."""
         rows, columns = lengths // self._block, limits // self._block
         whole_rows = rows * self._block
         return (

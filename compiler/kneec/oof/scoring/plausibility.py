@@ -8,11 +8,14 @@ from kneec.oof.scoring.auc import auc_table, primary_of
 
 _SUSPECT_ABOVE = 0.9
 _SUSPECT_ERROR_RATIO = 0.4
-"""Of the pairs that the next family gets wrong. Honest models of one task lie far closer together."""
+"""A family is suspect if its error (1 - AUC) is below this share of the next family's."""
 
 
 def implausible_tables(tables: Mapping[str, PredictionTable], bank: Bank) -> list[str]:
-    """A specialist is compared on its own findings, with the families that predict them too."""
+    """Returns a warning for each table that scores so well that it may hold in-sample predictions or labels.
+
+    A specialist is compared on its own findings, with the families that predict them too.
+    """
     aucs = {name: auc_table(bank.values(table), bank.primary_labels) for name, table in tables.items()}
     notes = []
     for covers in dict.fromkeys(tuple(table.covers) for table in tables.values()):
@@ -23,7 +26,9 @@ def implausible_tables(tables: Mapping[str, PredictionTable], bank: Bank) -> lis
 
 
 def _suspects(standalone: Mapping[str, float]) -> dict[str, str]:
-    """A note for each of the few best families, if a wide gap parts them from all the others."""
+    """Returns a warning for each of the top few families, if a wide gap separates them from all
+    the others.
+    """
     ranked = sorted(standalone, key=lambda name: -standalone[name])
     for count in range(1, len(ranked) // 2 + 1):
         last, runner_up = standalone[ranked[count - 1]], standalone[ranked[count]]

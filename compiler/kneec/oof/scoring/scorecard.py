@@ -21,10 +21,12 @@ from kneec.spec.spec import load_spec
 
 @dataclass(frozen=True)
 class Scored:
+    """The score of one spec, family or file, with the contribution of each family in it."""
+
     name: str
     score: Score
     fitted: bool
-    """It was selected on these same studies."""
+    """Whether it was selected on these same studies, which makes its score optimistic."""
     families: list[Contribution]
     unmeasured: tuple[str, ...]
     """The spec's settings that stored tables cannot show, and that its score therefore leaves out."""
@@ -34,6 +36,8 @@ class Scored:
 
 @dataclass(frozen=True)
 class Contrasted:
+    """The value and the bootstrap interval of one `--contrast` expression, overall and for each finding."""
+
     sum: str
     interval: Interval
     findings: dict[str, Interval]
@@ -41,6 +45,8 @@ class Contrasted:
 
 @dataclass(frozen=True)
 class Scorecard:
+    """Everything that `kneec score` reports."""
+
     basis: Basis
     specs: list[Scored]
     contrasts: list[Contrasted]
@@ -59,7 +65,10 @@ def score(
     resamples: int = RESAMPLES,
     seed: int = 0,
 ) -> Scorecard:
-    """Each target is a spec, a family or a file of predictions. The catalog defaults to the first spec's."""
+    """Scores each target (a spec, a family or a file of predictions) on the studies that they all share.
+
+    Labels and folds come from `catalog`, which defaults to the first spec's.
+    """
     typed = list(map(str, targets))
     if catalog:
         known = EnsembleResolver(load_catalog(catalog))

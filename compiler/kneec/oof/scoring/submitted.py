@@ -1,4 +1,4 @@
-"""Finds the spec that a ledger entry stood for, which is not always what its file says today."""
+"""Recovers a ledger entry's spec as it was when it was pushed."""
 
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -11,9 +11,10 @@ from kneec.spec.spec import Spec, load_spec
 
 
 def submitted_spec(entry: LedgerEntry, ledger: Ledger, targets: EnsembleResolver, closing: ExitStack) -> Spec:
-    """From the disk or from the entry's commit, whichever gives the plan that was pushed.
+    """Returns the spec that gives the entry's plan, from disk or else from the entry's commit.
 
-    A line that was added by hand has no plan, and so is taken at its word. Raises InputError.
+    An entry that was added by hand has no plan, so the spec on disk is trusted. Raises InputError if neither
+    fits.
     """
     path = ledger.spec_of(entry) or targets.spec_file(entry.name)
     if path is None:

@@ -1,4 +1,4 @@
-"""Reads a signed sum such as `both - rate - depth + base`, whose names may themselves hold signs."""
+"""Parses a contrast such as `both - rate - depth + base`, in which names may themselves contain + or -."""
 
 import re
 from collections.abc import Callable
@@ -13,7 +13,10 @@ _END = re.compile(r"[\s+-]|$")
 
 
 def parse_sum(text: str, knows: Callable[[str], bool]) -> list[tuple[float, str]]:
-    """Each term's coefficient and name. The longest name that `knows` accepts wins."""
+    """Returns each term's coefficient and name.
+
+    Where a name is ambiguous, the longest that `knows` accepts wins.
+    """
     if len(text) > MAX_CONTRAST_LENGTH:
         raise InputError(f"the contrast is longer than the limit of {MAX_CONTRAST_LENGTH:,} characters")
     terms: list[tuple[float, str]] = []
@@ -30,7 +33,10 @@ def parse_sum(text: str, knows: Callable[[str], bool]) -> list[tuple[float, str]
 
 
 def _name(text: str, knows: Callable[[str], bool]) -> tuple[str, str]:
-    """An unknown name is the next word, so that the caller can suggest a known one."""
+    """Splits a name off the start of `text`.
+
+    An unknown name is one word, so that a known one can be suggested.
+    """
     if quoted := _QUOTED.match(text):
         return quoted[2], text[quoted.end() :]
     ends = [end.start() for end in _END.finditer(text) if end.start()]

@@ -19,7 +19,10 @@ def is_spec_file(typed: str) -> bool:
 
 
 def first_spec(targets: Sequence[str], against: object, contrasts: Sequence[str]) -> str | None:
-    """The spec whose catalog gives the labels, unless one is named."""
+    """Returns the first spec file among the arguments.
+
+    Its catalog gives the labels unless another is named.
+    """
     return next(filter(is_spec_file, [*targets, str(against), *" ".join(contrasts).split()]), None)
 
 
@@ -31,7 +34,10 @@ def _is_file(path: Path) -> bool:
 
 
 class EnsembleResolver:
-    """Labels and folds come from one catalog. A spec's tables come from its own."""
+    """Resolves the names that a user types into ensembles.
+
+    Labels and folds always come from one catalog, while a spec's OOF tables come from the spec's own catalog.
+    """
 
     def __init__(self, catalog: Catalog) -> None:
         self.store = Store(catalog)
@@ -47,10 +53,11 @@ class EnsembleResolver:
         )
 
     def knows(self, typed: str) -> bool:
+        """Whether the text names a family, a spec or a file."""
         return typed in self.store.catalog.declared or bool(self._files(typed))
 
     def resolve(self, typed: str) -> Ensemble:
-        """The same ensemble however often it is named."""
+        """Returns the ensemble for a family, a spec or a file. Naming it again returns the same object."""
         catalog = self.store.catalog
         if typed in catalog.declared:
             if typed not in self._resolved:
@@ -70,7 +77,7 @@ class EnsembleResolver:
         return self._resolved[key]
 
     def spec_file(self, name: str) -> Path | None:
-        """The spec of this name beside the catalog."""
+        """Returns the path of the spec with this name in the catalog's folder, or None."""
         folder, stems = self.store.catalog.path.parent, (name, name.replace("-", "_"))
         return next(
             filter(_is_file, (folder / f"{stem}{end}" for stem in stems for end in SPEC_SUFFIXES)), None
@@ -98,14 +105,16 @@ class EnsembleResolver:
         return ensemble
 
     def _store_of(self, catalog: Catalog) -> Store:
-        """A catalog from git gets the tables that it had locked."""
+        """Returns the catalog's store. A catalog from git uses the tables that its lock recorded."""
         files = catalog.document.files
         return self._stores.setdefault(
             (catalog.path.resolve(), files), Store(catalog, as_locked=files is not DISK)
         )
 
     def _files(self, typed: str) -> dict[Path, int | None]:
-        """One file, or one for each fold."""
+        """Returns the file that the text names or, for a pattern with {fold}, each existing
+        file with its fold.
+        """
         if FOLD in typed:
             paths = {Path(typed.replace(FOLD, str(fold))): fold for fold in range(MAX_FOLDS)}
             return {path: fold for path, fold in paths.items() if _is_file(path)}

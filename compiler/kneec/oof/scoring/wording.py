@@ -1,4 +1,4 @@
-"""The sentences that say what OOF scores were computed on, shared by the terminal and the report."""
+"""Formats the summary of the bank that opens the output of `score`, `select` and `report`."""
 
 from collections import defaultdict
 

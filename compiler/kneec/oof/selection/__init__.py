@@ -1,1 +1,1 @@
-"""Chooses an ensemble on the OOF bank, under the cap."""
+"""Selects the best ensemble on the OOF bank that fits a time cap."""

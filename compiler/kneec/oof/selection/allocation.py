@@ -1,4 +1,4 @@
-"""Shares minutes out among families, from each one's score at several window counts."""
+"""Divides the available minutes among families, given each family's score at several window counts."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,26 +13,31 @@ _STANDARD_ERRORS = 2
 
 ScoreCurve = NDArray[np.float64]
 StepTest = Callable[[FamilySet, FamilySet, float], bool]
-"""Says whether to go from some variants to others, given the score that this is expected to gain."""
+"""Decides whether to move from one set of variants to another, given the expected gain in score."""
 
 
 @dataclass(frozen=True)
 class WindowOptions:
-    """The window counts, in ascending order, of one family or of several that share an encoder's work."""
+    """The window counts that one family can run at, ascending.
+
+    Families that share an encoder have one together.
+    """
 
     counts: list[int]
     by_count: list[FamilySet]
-    """For each count, the families' variants at it."""
+    """For each count, the variants of the families at that count."""
     minutes: list[float]
     own: int
-    """The place of the count that the catalog gives them, or of the largest if that differs among them."""
+    """The index of the catalog's count for these families, or of the largest count if they have
+    different ones.
+    """
 
 
 def cautious_gains(option: WindowOptions, scores: ScoreCurve) -> ScoreCurve:
-    """What each count can be trusted to gain over the own one, from the scores as [finding, count].
+    """Returns a conservative estimate of each count's gain over the catalog's, from [finding, count] scores.
 
     Each gain is moved halfway to what its two neighbours predict, on the scale of 1 / count by which sampling
-    error falls. Then it loses two standard errors, which come from how much the findings disagree about it.
+    error falls. Two standard errors are then subtracted, estimated from how much the findings disagree.
     """
     gains = scores - scores[:, [option.own]]
     gains = gains[gains.any(axis=1)]
@@ -47,7 +52,9 @@ def cautious_gains(option: WindowOptions, scores: ScoreCurve) -> ScoreCurve:
 
 
 def allocate(options: Sequence[WindowOptions], curves: Sequence[ScoreCurve], is_taken: StepTest) -> FamilySet:
-    """Starts at the bottom of every option, and keeps trying the step up that gains most for its minutes."""
+    """Starts every family at its fewest windows, and greedily takes the increase with most gain
+    per minute.
+    """
     scores = np.full((len(options), max(map(len, curves))), -np.inf)
     minutes = np.zeros(scores.shape)
     for row, (option, curve) in enumerate(zip(options, curves, strict=True)):

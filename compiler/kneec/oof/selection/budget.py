@@ -1,4 +1,4 @@
-"""Which sets of families may be chosen, by the compiler's own cost model."""
+"""Prices sets of families with the compiler's cost model, and decides which sets fit the limits."""
 
 import math
 from collections import Counter
@@ -18,19 +18,20 @@ from kneec.spec.spec_schema import SpecFile
 from kneec.spec.windows import with_windows
 
 FamilySet = frozenset[int]
+"""A set of families, each given by its index in the candidate pool."""
 
 _ROUNDING = 1e-6
 
 
 def spec_of(catalog: Catalog, names: Sequence[str]) -> Spec:
-    """A spec that blends these families equally, for asking whether they can be built together."""
+    """Returns a spec that blends these families equally, for checking whether they can be built together."""
     blend = blend_of([dict.fromkeys(names, 1.0)] * len(catalog.competition.findings), "prob")
     file = SpecFile(name="candidate", families=list(names), reducer="prob")
     return Spec(catalog.document, file, catalog, (blend,))
 
 
 def _minutes_without_decoding(cost: Cost) -> float:
-    """Decoding alone can shrink as families are added, since it hides behind them."""
+    """Returns the minutes without decoding, the only term that can shrink when a family is added."""
     return sum(line.minutes for line in cost.lines if line.term != "decode")
 
 
@@ -38,7 +39,7 @@ class Prices:
     """Prices any set of the pool's families on Kaggle's machine, paying once for what they share."""
 
     def __init__(self, catalog: Catalog, names: Sequence[str], windows: Sequence[int] = ()) -> None:
-        """With `windows`, a family may be listed at several counts, of which a set may hold only one."""
+        """With `windows`, a family may be listed at several counts. A set may hold only one of them."""
         families = [catalog.families[name] for name in names]
         families = list(map(with_windows, families, windows)) or families
         self.groups = [family.group for family in families]
@@ -52,27 +53,31 @@ class Prices:
         self.quick = lru_cache(2**14)(self._quick)
         self.refusals = lru_cache(2**14)(self._refusals)
         self.own_minutes = list(self._own_minutes())
-        """What each adds to any set at the least, decoding aside."""
+        """The least that each family adds to the minutes of any set, not counting decoding."""
 
     def exact(self, chosen: FamilySet) -> Cost:
-        """What `build` will say."""
+        """Returns the cost of these families exactly as `kneec build` would compute it."""
         return self._price(merge_charges([self._charges[family] for family in sorted(chosen)]).values())
 
     def working_minutes(self, chosen: FamilySet) -> float:
-        """Their minutes without decoding, which is the part that grows with the windows."""
+        """Returns the families' minutes without decoding, which is the part that grows with the windows."""
         return _minutes_without_decoding(self.quick(chosen))
 
     def encoder_work(self, family: int) -> Hashable:
-        """Equal for the families that share the first stage of an encoder. None if none is priced."""
+        """Returns a key that is equal for families that share an encoder's first stage, or None
+        if there is none.
+        """
         return next((key for key, charge in self._charges[family].items() if charge.images), None)
 
     def _quick(self, chosen: FamilySet) -> Cost:
-        """The same totals but for rounding, without a line for each cause."""
+        """Returns the totals of `exact`, up to rounding, without a line for each cause."""
         merged = merge_charges([self._bundles[family] for family in sorted(chosen)])
         return price_totals(merged.values(), self._profile, self._catalog.competition.hidden_studies)
 
     def _refusals(self, chosen: FamilySet) -> list[str]:
-        """Why families that can each be built cannot be built together, time and memory aside."""
+        """Lists the reasons, other than time and memory, why families that each build cannot be
+        built together.
+        """
         names = sorted(self._names[family] for family in chosen)
         if runtime_size_bound() + sum(map(self._kernel_bytes.__getitem__, names)) < KERNEL_LIMIT:
             return []
@@ -96,6 +101,10 @@ class Prices:
 
 @dataclass(frozen=True)
 class Budget:
+    """The limits that a selected ensemble must meet: minutes, memory, and counts of families
+    and decode groups.
+    """
+
     prices: Prices
     cap: float
     trial: bool = False
@@ -105,14 +114,17 @@ class Budget:
     auc_per_hour: float = 0
 
     def time_penalty(self, chosen: FamilySet) -> float:
-        """The AUC that these families must earn to be worth their planned minutes."""
+        """Returns the AUC that these families must gain to be worth their planned minutes."""
         return self.auc_per_hour and self.auc_per_hour * self.prices.quick(chosen).total / 60
 
     def fits(self, chosen: FamilySet) -> bool:
         return not self.overruns(chosen)
 
     def beside(self, chosen: FamilySet, others: Iterable[int]) -> Iterator[int]:
-        """Those of `others` that would each fit as well. The many that plainly cannot are never priced."""
+        """Yields each of `others` that would still fit if added to `chosen`.
+
+        Obvious misfits are not priced.
+        """
         room = math.inf
         if chosen:
             cost = self._reserved(self.prices.quick(chosen))
@@ -125,6 +137,7 @@ class Budget:
         return (f for f in others if self.prices.own_minutes[f] <= room and self.fits(chosen | {f}))
 
     def overruns(self, chosen: FamilySet) -> list[str]:
+        """Describes each limit that these families exceed."""
         counts = [
             f"it is {excess} over --max-{what}" for what, excess in self._excess(chosen).items() if excess
         ]
@@ -137,14 +150,14 @@ class Budget:
         return overruns or self.prices.refusals(chosen)
 
     def overrun_size(self, chosen: FamilySet) -> float:
-        """How far over it is, roughly in families. This only guides the search; `fits` decides."""
+        """Returns how far the families are over budget, roughly in families. It only guides the search."""
         cost = self._reserved(self.prices.quick(chosen))
         minutes = max(-cost.headroom(self.cap, self._limit), 0) / self.cap
         memory = (cost.host_gib + cost.gpu_gib) / cost.profile.host_gib.value if cost.memory_overruns() else 0
         return 5 * (minutes + memory) + sum(self._excess(chosen).values())
 
     def is_trial(self, chosen: FamilySet) -> bool:
-        """Whether it may not finish within the competition's limit."""
+        """Whether these families may not finish within the competition's time limit on a slow day."""
         limit = self.prices.limit
         return bool(self._reserved(self.prices.exact(chosen)).time_overruns(limit, limit))
 

@@ -13,7 +13,10 @@ from numpy.typing import NDArray
 from kneec.oof.bank.tables import NEGATIVE, POSITIVE, SKIPPED, LabelMatrix
 
 Roster = tuple[int, ...]
-"""Families by their place in the pool, sorted; one that is there twice has twice the weight."""
+"""The families of one blend, as sorted indices into the pool.
+
+A family that appears twice has twice the weight.
+"""
 Additions = tuple[Roster, Sequence[int]]
 """A roster and some families, each of which is added to it alone to give one candidate."""
 SearchValues = NDArray[np.float32]
@@ -48,11 +51,14 @@ class FindingScorer:
         self._references = [_References(self.labels[pair], weights[pair]) for pair in pairs]
 
     def scores(self, candidates: Sequence[Additions]) -> NDArray[np.float64]:
+        """Returns the score of every candidate roster, in order."""
         batches = (sum(each.scores(sums) for each in self._references) for sums in self._sums(candidates))
         return np.hstack(list(batches))
 
     def _sums(self, candidates: Sequence[Additions]) -> Iterator[SearchValues]:
-        """[candidate, study], a batch at a time in one buffer."""
+        """Yields the candidates' summed predictions as [candidate, study], a batch at a time in
+        one reused buffer.
+        """
         count, studies = sum(len(extras) for _, extras in candidates), self.values.shape[1]
         buffer = np.empty((min(max(_CELLS // studies, 4), count), studies), np.float32)
         filled = 0
@@ -115,6 +121,8 @@ class _References:
 
 @cache
 def _later_in_byte() -> NDArray[np.uint8]:
-    """For a byte of positives and a byte of negatives, the pairs whose negative comes second."""
+    """Returns a lookup table: for a byte of positives and one of negatives, the pairs whose
+    negative is second.
+    """
     bits = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
     return np.asarray(bits @ np.triu(np.ones((8, 8), np.uint8), 1) @ bits.T).ravel()

@@ -1,4 +1,4 @@
-"""One candidate ensemble of the search, and the last step that every one goes through."""
+"""Defines the scored ensemble that the search works on, and prunes families that add nothing to it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from kneec.oof.selection.local_search import MIN_GAIN
 
 @dataclass(frozen=True)
 class ScoredEnsemble:
-    """A roster for each objective, and the sum of their scores less any penalty for the planned time."""
+    """One candidate of the search: a roster for each objective, and their total score minus any penalties."""
 
     rosters: tuple[Roster, ...]
     score: float
@@ -23,6 +23,7 @@ class ScoredEnsemble:
         return frozenset().union(*self.rosters)
 
     def beats(self, other: "ScoredEnsemble") -> bool:
+        """Whether its score is higher than the other's by more than rounding noise."""
         return self.score > other.score + MIN_GAIN
 
 
@@ -31,9 +32,9 @@ def pruned(
     required: FamilySet,
     without_each: Callable[[ScoredEnsemble, FamilySet], Mapping[int, ScoredEnsemble]],
 ) -> ScoredEnsemble:
-    """Drops the families that add nothing to the penalised score, the most harmful first.
+    """Removes the families that add nothing to the penalised score, the most harmful first.
 
-    `without_each` gives, for each of some families, the choice without it.
+    `without_each` returns, for each of the given families, the ensemble without that family.
     """
     while len(choice.families) > 1:
         smaller = without_each(choice, choice.families - required)

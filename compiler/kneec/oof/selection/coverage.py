@@ -1,4 +1,4 @@
-"""Keeps every finding covered when some families are specialists."""
+"""Finds families that together predict every finding, for pools that contain specialists."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -9,16 +9,16 @@ from kneec.oof.selection.pool import CandidatePool
 
 
 def predictors(pool: CandidatePool) -> list[FamilySet]:
-    """For each finding, the families that predict it."""
+    """Returns, for each finding, the families that predict it."""
     return [frozenset(covers.nonzero()[0].tolist()) for covers in pool.covers]
 
 
 def covering_families(
     pool: CandidatePool, budget: Budget, required: FamilySet, allowed: FamilySet
 ) -> FamilySet:
-    """Some families that include the required ones, predict every finding and fit. Cheap ones are preferred.
+    """Returns a cheap set of families that has the required ones, predicts every finding and fits the budget.
 
-    Raises CheckError if there are none.
+    Raises CheckError if there is no such set.
     """
     needs = [families & allowed for families in predictors(pool)]
     if lacking := [finding for finding, own in zip(pool.bank.findings, needs, strict=True) if not own]:

@@ -1,4 +1,6 @@
-"""Turns rosters into scored choices, and takes families out of them. The search decides which to try."""
+"""The operations that the search applies to a candidate ensemble: scoring, improving and
+removing families.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -11,6 +13,8 @@ from kneec.oof.selection.smoothing import smoothed
 
 
 class EnsembleEditor:
+    """Builds and edits scored ensembles for one budget. `Search` decides which edits to try."""
+
     def __init__(
         self, objectives: Sequence[Objective], budget: Budget, required: FamilySet, weighted: bool
     ) -> None:
@@ -19,7 +23,10 @@ class EnsembleEditor:
         self._budget, self._required, self._weighted = budget, required, weighted
 
     def choice(self, rosters: Iterable[Roster]) -> ScoredEnsemble:
-        """A specialist is left out of the rosters of the findings that it lacks."""
+        """Scores one roster for each objective.
+
+        A specialist is left out of the findings that it does not predict.
+        """
         pairs = [(each, each.usable(roster)) for each, roster in zip(self._objectives, rosters, strict=True)]
         own = tuple(roster for _, roster in pairs)
         score = sum(objective(roster) for objective, roster in pairs)
@@ -32,18 +39,21 @@ class EnsembleEditor:
         return ScoredEnsemble(own, score, uncovered)
 
     def settled(self, rosters: Sequence[Roster], allowed: FamilySet) -> ScoredEnsemble:
-        """With each roster improved among the allowed families."""
+        """Improves each roster by local search among the allowed families, and scores the result."""
         order = sorted(allowed)
         return self.choice(
             c.improve(roster, order) for c, roster in zip(self._searches, rosters, strict=True)
         )
 
     def among(self, allowed: FamilySet) -> ScoredEnsemble:
-        """The rosters that these families give from scratch."""
+        """Builds an ensemble from scratch out of the allowed families."""
         return self.settled([()] * len(self._objectives), allowed)
 
     def dropped(self, choice: ScoredEnsemble, dropped: FamilySet, *, refit: bool) -> list[Roster]:
-        """A roster that loses a family is fitted again if asked, or if nothing is left of it."""
+        """Returns the rosters without these families.
+
+        One is fitted again if `refit` is set or it became empty.
+        """
         allowed = sorted(choice.families - dropped)
         rosters = []
         for search, roster in zip(self._searches, choice.rosters, strict=True):
@@ -54,19 +64,20 @@ class EnsembleEditor:
         return rosters
 
     def less(self, choice: ScoredEnsemble, dropped: FamilySet, *, refit: bool = False) -> ScoredEnsemble:
+        """Returns the scored ensemble without these families."""
         return self.choice(self.dropped(choice, dropped, refit=refit))
 
     def score_drops(self, choice: ScoredEnsemble, families: FamilySet) -> None:
-        """Scores each roster without each of these families in one batch, which is the fastest way."""
+        """Caches the score of each roster without each of these families, in one batch for speed."""
         for objective, roster in zip(self._objectives, choice.rosters, strict=True):
             objective.scores([without(roster, [family]) for family in families.intersection(roster)])
 
     def pruned(self, choice: ScoredEnsemble) -> ScoredEnsemble:
-        """Without the families that do not earn their place."""
+        """Returns the ensemble without the families that add nothing to its score."""
         return pruned(choice, self._required, self._without_each)
 
     def finished(self, choice: ScoredEnsemble) -> ScoredEnsemble:
-        """With its weights smoothed, and then pruned."""
+        """Returns the ensemble in its final form, with its weights smoothed and useless families removed."""
         if self._weighted:
             paid = sorted(choice.families)
             choice = self.choice(

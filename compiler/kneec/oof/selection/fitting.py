@@ -1,4 +1,4 @@
-"""Runs the search once without each fold, and once on all studies."""
+"""Cross-fits the selection: runs the search once without each fold, and once on all studies."""
 
 import math
 from collections import Counter
@@ -23,11 +23,15 @@ from kneec.spec.blends import blend_of, normalised
 from kneec_runtime.blend import Scores, blend_held_out
 
 ProgressCallback = Callable[[int, int], None]
-"""Is told how many searches are done, and of how many."""
+"""Called with the number of searches that are done, and their total number."""
 
 
 @dataclass(frozen=True, eq=False)
 class SelectionRequest:
+    """One selection to make: its budget, whether each finding gets its own roster, and the
+    shortlist's length.
+    """
+
     budget: Budget
     per_finding: bool
     top: int = 1
@@ -35,24 +39,29 @@ class SelectionRequest:
 
 @dataclass(frozen=True)
 class Fit:
+    """The families and weights that one search chose."""
+
     weights: dict[str, dict[str, int]]
     """For each finding, its families and their relative weights."""
     chosen: FamilySet
     fallback: str | None
 
     def scores(self, pool: CandidatePool, reducer: str) -> Scores:
-        """The blend's predictions for the bank's studies, by the kernel's own code."""
+        """Returns the blend's predictions for the bank's studies, computed by the kernel's own code."""
         blend = blend_of(list(map(normalised, self.weights.values())), reducer)
         variants = map(pool.variants.__getitem__, self.chosen)
         return blend_held_out((blend,), {name: pool.values(name, [count])[0] for name, count in variants})
 
 
 Fits = dict[int | None, list[Fit]]
-"""By the fold that was held out, or None for all studies. The best comes first."""
+"""The results for each held-out fold, and under None for all studies. The best comes first."""
 
 
 def affordable(pool: CandidatePool, rules: SelectionRules, budget: Budget, among: FamilySet) -> FamilySet:
-    """Those of `among` that fit beside the required ones. Raises CheckError if none does."""
+    """Returns the families of `among` that each fit with the required ones.
+
+    Raises CheckError if none does.
+    """
     required = pool.named(rules.require, among)
     if fitting := frozenset(f for f in among if budget.fits(required | {f})):
         return fitting
@@ -73,7 +82,10 @@ def fit_all(
     requests: Sequence[SelectionRequest],
     progress: ProgressCallback,
 ) -> dict[SelectionRequest, Fits]:
-    """The requests of one fold and mode share every score that any of them has needed."""
+    """Runs the search for every request and fold.
+
+    Requests with the same fold and mode share cached scores.
+    """
     bank = pool.bank
     least = {request: check_feasible(pool, rules, request.budget) for request in requests}
     values, labels = search_values(pool, rules.reducer)
@@ -97,7 +109,7 @@ def fit_all(
 
 
 def check_feasible(pool: CandidatePool, rules: SelectionRules, budget: Budget) -> FamilySet:
-    """Some families that fit and predict every finding. Raises CheckError if there are none."""
+    """Returns some families that fit and predict every finding. Raises CheckError if there are none."""
     fewest = frozenset(places[min(places)] for places in pool.places.values())
     return covering_families(
         pool, budget, pool.named(rules.require, fewest), affordable(pool, rules, budget, fewest)
@@ -122,7 +134,9 @@ def _choose(
 
 
 def _objectives(pool: CandidatePool, scorers: Mapping[int, FindingScorer]) -> dict[bool, list[Objective]]:
-    """For one roster in all findings (False), and for a roster in each (True)."""
+    """Returns the objectives by `per_finding`: one for all findings (False), or one for each
+    finding (True).
+    """
     if pool.covers.all():
         return {False: [Objective(list(scorers.values()))], True: [Objective([s]) for s in scorers.values()]}
     needs = predictors(pool)

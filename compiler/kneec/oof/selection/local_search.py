@@ -1,4 +1,4 @@
-"""Improves one roster among families that are already paid for."""
+"""Improves one roster by hill climbing, among families whose cost is already accepted."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -8,10 +8,10 @@ from kneec.oof.selection.candidates import Roster
 from kneec.oof.selection.objective import Objective
 
 UNITS = 25
-"""A weighted roster is a whole number of equal parts, at most this many."""
+"""The most equal parts into which a weighted roster divides its weight."""
 MIN_GAIN = 1e-6
-"""Less AUC than this is no reason to change anything."""
-_MAX_EXHAUSTIVE = 6  # So few families that every subset is tried.
+"""The smallest gain in AUC that counts as an improvement."""
+_MAX_EXHAUSTIVE = 6  # With at most this many families, every subset is tried.
 _SWAPS = 160
 _PROMISING = 12
 
@@ -21,18 +21,21 @@ def without(roster: Roster, families: Collection[int]) -> Roster:
 
 
 def best_of(scores: dict[Roster, float]) -> Roster:
+    """Returns the roster with the highest score."""
     return max(scores, key=scores.__getitem__)
 
 
 @dataclass(frozen=True)
 class LocalSearch:
+    """Hill climbing for one objective. Every roster that it returns keeps the `required` families."""
+
     objective: Objective
     required: Roster
     weighted: bool
     _best_subsets: dict[Roster, Roster] = field(default_factory=dict)
 
     def improve(self, roster: Roster, allowed: Sequence[int]) -> Roster:
-        """Adds, drops and swaps until none of them helps."""
+        """Adds, drops and swaps allowed families until no such move raises the score."""
         roster, allowed = self.objective.usable(roster), self.objective.usable(allowed)
         if not allowed:
             return roster
@@ -59,7 +62,9 @@ class LocalSearch:
         return {self._best_subsets[allowed]: self.objective(self._best_subsets[allowed])}
 
     def _add_promising(self, roster: Roster, allowed: Sequence[int]) -> Roster:
-        """The best few additions of one step mostly hold the best of the next, so only they are tried."""
+        """Greedily adds families from a shortlist of the best first additions, which saves time
+        in a large pool.
+        """
         outsiders = [family for family in allowed if family not in roster]
         gains = dict(zip(outsiders, self._additions([roster], outsiders).values(), strict=True))
         promising = sorted(outsiders, key=lambda family: -gains[family])[:_PROMISING]
@@ -68,7 +73,9 @@ class LocalSearch:
         return roster
 
     def _grow(self, roster: Roster, allowed: Sequence[int]) -> Roster:
-        """Adds parts even while that hurts, since a finer split of the weight may lie beyond."""
+        """Greedily adds equal parts of weight up to `UNITS`, even through losses, and returns
+        the best roster seen.
+        """
         best = roster
         while len(roster) < UNITS:
             roster = best_of(self._additions([roster], allowed))
@@ -94,6 +101,9 @@ class LocalSearch:
     def _swaps(
         self, roster: Roster, drops: dict[Roster, float], allowed: Sequence[int]
     ) -> dict[Roster, float]:
-        """In a large pool, only of the families that would be missed least."""
+        """Scores swaps of one family for another.
+
+        In a large pool only the least useful ones are swapped out.
+        """
         bases = sorted(self._drops(roster), key=lambda base: -drops.get(base, 0))
         return self._additions(bases[: max(_SWAPS // len(allowed), 2)], allowed)

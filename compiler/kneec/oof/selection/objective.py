@@ -1,4 +1,4 @@
-"""What the search maximises: the primary score on the rows that it may see."""
+"""The function that the search maximises: the primary score on the studies that it may see."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,10 +11,10 @@ from kneec.oof.selection.candidates import Additions, FindingScorer, Roster, Sea
 
 
 class Objective:
-    """The part of the primary score that one roster answers for. No candidate is scored twice.
+    """Scores rosters on some findings, giving their share of the primary score. Scores are cached.
 
-    Where there are specialists, `predictors` has the families that predict each of its findings. A roster
-    loses a whole point for each finding that it leaves uncovered, which no AUC can make up for.
+    If there are specialists, `predictors` lists the families that predict each finding. A roster loses a
+    whole point for each finding that it leaves uncovered, which no gain in AUC can make up for.
     """
 
     def __init__(self, scorers: Sequence[FindingScorer], predictors: Iterable[frozenset[int]] = ()) -> None:
@@ -22,19 +22,20 @@ class Objective:
         self._usable = frozenset().union(*self._predictors)
         self.weight = sum(scorer.weight for scorer in scorers)
         self.asked: set[Roster] = set()
-        """The measure of one search's effort, whatever an earlier search has left in the memo."""
+        """The rosters that the current search asked for. Their count measures its effort, cached or not."""
         self.scorers = scorers
         self._memo: dict[Roster, float] = {(): -self.uncovered(())}
 
     def uncovered(self, roster: Roster) -> int:
-        """The number of its findings that no family of the roster predicts."""
+        """Returns how many of the objective's findings no family of the roster predicts."""
         return sum(count for families, count in self._predictors.items() if families.isdisjoint(roster))
 
     def usable(self, families: Iterable[int]) -> Roster:
-        """Those of the families that predict one of its findings."""
+        """Returns those of the families that predict at least one of the objective's findings."""
         return tuple(filter(self._usable.__contains__, families) if self._usable else families)
 
     def additions(self, candidates: Sequence[Additions]) -> dict[Roster, float]:
+        """Scores each base roster with each of its extra families added, and returns the scores by roster."""
         wanted: dict[Roster, None] = {}
         fresh: list[Roster] = []
         work: list[Additions] = []
@@ -57,6 +58,7 @@ class Objective:
         return {roster: self._memo[roster] for roster in wanted}
 
     def scores(self, rosters: Sequence[Roster]) -> dict[Roster, float]:
+        """Returns the score of each non-empty roster."""
         return self.additions([(roster[:-1], roster[-1:]) for roster in rosters if roster])
 
     def __call__(self, roster: Roster) -> float:
@@ -66,7 +68,10 @@ class Objective:
 def finding_scorers(
     values: Sequence[SearchValues], references: Sequence[LabelMatrix], rows: NDArray[np.bool_]
 ) -> dict[int, FindingScorer]:
-    """For each finding that has both classes among these rows. They are given no other row's labels."""
+    """Returns a scorer for each finding that has both classes in these rows.
+
+    No other row's labels reach it.
+    """
     labels = np.stack([reference[rows] for reference in references])
     defined = (labels == POSITIVE).any(axis=1) & (labels == NEGATIVE).any(axis=1)
     shares = 1 / np.maximum(defined.sum(axis=1) * defined.any(axis=1).sum(), 1)

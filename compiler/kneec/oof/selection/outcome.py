@@ -1,4 +1,4 @@
-"""Judges what the search chose, through the kernel's blend and the compiler's cost model."""
+"""Evaluates what the search chose, with the kernel's own blending and the compiler's cost model."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -24,19 +24,19 @@ CAVEAT = (
 
 @dataclass(frozen=True)
 class SelectedEnsemble:
-    """One ensemble that fits."""
+    """An ensemble that the search chose, with its weights and its planned time."""
 
     families: list[str]
     weights: dict[str, dict[str, int]]
-    """For each finding, relative."""
+    """For each finding, the relative weight of each family."""
     groups: int
     minutes: float
-    """Planned, without the reserve."""
+    """The planned minutes, without the reserve."""
     slow_minutes: float
     minutes_basis: BasisShares
     """The shares of the minutes that are measured, published and estimated."""
     trial: bool
-    """With the reserve, it may not finish on a slow day."""
+    """Whether it may not finish on a slow day once the reserve is added."""
     fallback: str | None
     time_penalty: float = 0
     """The AUC that its planned minutes cost, at the rate that was asked for."""
@@ -45,7 +45,7 @@ class SelectedEnsemble:
 
     @property
     def described(self) -> str:
-        """The families, each with its window count if that was tuned."""
+        """The families' names, each with its window count if that was tuned."""
         return ", ".join(
             f"{name} ({counted(self.windows[name], 'window')})" if name in self.windows else name
             for name in self.families
@@ -53,31 +53,37 @@ class SelectedEnsemble:
 
     @property
     def flat_roster(self) -> dict[str, int]:
-        """The weights of a selection with one roster. A specialist is only in some findings."""
+        """Each family's weight, for a selection that uses one roster in all findings."""
         return dict(sorted(pair for weights in self.weights.values() for pair in weights.items()))
 
 
 @dataclass(frozen=True)
 class Baseline:
+    """The ensemble that a selection is compared with, and the selection's gain over it."""
+
     name: str
     score: Score
-    """On the studies of the cross-fitted estimate."""
+    """The baseline's score on the same studies as the cross-fitted estimate."""
     gain: Interval
     fitted: bool
-    """It was itself selected on these studies, which flatters it."""
+    """Whether the baseline was itself selected on these studies, which makes its score optimistic."""
     unmeasured: tuple[str, ...] = ()
     """Its settings that stored tables cannot show, and that its score therefore leaves out."""
 
 
 @dataclass(frozen=True)
 class SelectionResult:
+    """The result of one selection: the best ensembles, and a cross-fitted estimate of their
+    score on new data.
+    """
+
     cap: float
     per_finding: bool
     cross_fitted: Score
-    """Each fold is predicted by the roster that was chosen without it, and the raw scores are pooled."""
+    """The score when each fold is predicted by the ensemble that was chosen without it."""
     folds: dict[int, SelectedEnsemble]
     shortlist: list[tuple[SelectedEnsemble, Score]]
-    """Chosen on all studies, each with its fitted score. The best comes first."""
+    """The ensembles chosen on all studies, each with its fitted score. The best comes first."""
     baseline: Baseline | None
     held_out: Scores = field(compare=False, repr=False)
     """The pooled predictions behind `cross_fitted`, for the studies of the selector's bank."""
@@ -107,7 +113,7 @@ class SelectionResult:
 
     @property
     def times_chosen(self) -> dict[str, int]:
-        """In how many folds, for each family that any fit chose."""
+        """For each family that any search chose, the number of folds in which it was chosen."""
         counts = Counter(name for candidate in self.folds.values() for name in candidate.families)
         return {
             name: counts[name]
@@ -123,6 +129,7 @@ def evaluate_fits(
     resamples: int,
     seed: int,
 ) -> SelectionResult:
+    """Scores and prices the fits of one request, and compares them with the baseline if there is one."""
     bank = pool.bank
     held_out = bank.with_labels_only_in(bank.folds != NO_FOLD)
     basis_of(held_out)

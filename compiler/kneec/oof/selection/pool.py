@@ -1,4 +1,4 @@
-"""The families that may be chosen, on the studies that they share."""
+"""Collects the families that a selection may choose from, and aligns their OOF tables."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -28,25 +28,28 @@ from kneec_runtime.tables.cells import NO_FOLD
 
 @dataclass(frozen=True)
 class CandidatePool:
+    """The families that a selection may choose from, with their OOF tables on the studies that they share."""
+
     catalog: Catalog
     tables: Mapping[str, PredictionTable]
-    """At the families' own window counts. In name order, which is the plan's."""
+    """Each family's table at its catalog window count, in order of name as in a plan."""
     bank: Bank
     left_out: Mapping[str, str]
-    """Every other family, and why."""
+    """The reason why each other family of the catalog cannot be chosen."""
     baseline: Ensemble | None
     variants: Sequence[Variant]
-    """What the search chooses among, and knows by its place here. The families of `tables` come first."""
+    """Each (family, window count) that can be chosen. The search refers to them by index in this list."""
     window_counts: Mapping[str, WindowCounts]
-    """Of the families whose windows are tuned."""
+    """The predictions at every window count, for the families whose windows are tuned."""
 
     @cached_property
     def own_variants(self) -> FamilySet:
+        """The variants that have their family's catalog window count. They come first in `variants`."""
         return frozenset(range(len(self.tables)))
 
     @cached_property
     def places(self) -> dict[str, dict[int, int]]:
-        """Each variant's place, by family and window count."""
+        """The index of each variant, by family and then by window count."""
         places: dict[str, dict[int, int]] = {}
         for place, (name, windows) in enumerate(self.variants):
             places.setdefault(name, {})[windows] = place
@@ -58,10 +61,13 @@ class CandidatePool:
         return np.array([self.tables[name].covers for name, _ in self.variants]).T
 
     def named(self, names: Collection[str], among: FamilySet) -> FamilySet:
+        """Returns the variants in `among` that belong to the named families."""
         return frozenset(variant for variant in among if self.variants[variant].name in names)
 
     def values(self, name: str, counts: Sequence[int]) -> list[Scores]:
-        """The family's [study, finding] predictions on the bank's studies, at each of these counts."""
+        """Returns a family's [study, finding] predictions on the bank's studies, at each of
+        these window counts.
+        """
         table = self.tables[name]
         if list(counts) == [self.catalog.families[name].windows]:
             return [self.bank.values(table)]
@@ -71,6 +77,7 @@ class CandidatePool:
 def build_pool(
     targets: EnsembleResolver, rules: SelectionRules, baseline: str | None = None
 ) -> CandidatePool:
+    """Builds the pool of eligible families. Raises InputError if it is empty or lacks a required family."""
     catalog = targets.store.catalog
     for name in (*rules.require, *rules.exclude):
         if name not in catalog.declared:
@@ -112,7 +119,7 @@ def build_pool(
 
 
 def _window_counts(targets: EnsembleResolver, names: Collection[str]) -> dict[str, WindowCounts]:
-    """Those of the families that have them. The others are noted, and keep their own count."""
+    """Returns the stored window counts of the families that have them, and adds a note about the others."""
     store = targets.store
     counts = {name: found for name in names if (found := store.window_counts(name))}
     if not counts:
@@ -131,7 +138,7 @@ def _window_counts(targets: EnsembleResolver, names: Collection[str]) -> dict[st
 def _ineligible_families(
     catalog: Catalog, rules: SelectionRules, groups: set[str]
 ) -> Iterator[tuple[str, str]]:
-    """Whatever can be told without reading a table."""
+    """Yields each family that can be ruled out without reading its table, with the reason."""
     for name in catalog.declared:
         if name in rules.exclude:
             yield name, "it is excluded"

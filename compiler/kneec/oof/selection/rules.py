@@ -1,4 +1,4 @@
-"""What the user asks of a selection, the cap and the mode aside."""
+"""The options of a selection, other than its cap and its mode."""
 
 import math
 from collections.abc import Sequence
@@ -11,15 +11,17 @@ MAX_FAMILIES = 500
 MAX_CAPS = 24
 MAX_TOP = 50
 TRIED = "tried"
-"""Among `inputs`, stands for every decode group of a kernel that the ledger shows to have been scored."""
+"""The value of `inputs` that means every decode group of a kernel that the ledger shows as scored."""
 
 
 @dataclass(frozen=True)
 class SelectionRules:
+    """The options that restrict or steer a selection. They match the options of `kneec select`."""
+
     reducer: str = "prob"
     weighted: bool = False
     require: Sequence[str] = ()
-    """Each of these has weight in every finding that it predicts."""
+    """Families that must have weight in every finding that they predict."""
     exclude: Sequence[str] = ()
     max_families: int | None = None
     max_groups: int | None = None
@@ -28,11 +30,11 @@ class SelectionRules:
     """Minutes that are kept free for a component with no OOF."""
     references: Sequence[str] = ()
     auc_per_hour: float | None = None
-    """The search maximises the score less this for each planned hour."""
+    """The AUC that is subtracted from the score for each planned hour."""
     efficiency: bool = False
-    """Takes `auc_per_hour` from the competition's efficiency prize."""
+    """Whether to take `auc_per_hour` from the competition's efficiency prize."""
     tune_windows: bool = False
-    """Chooses each family's window count too, where an OOF run has stored its predictions at every count."""
+    """Whether to choose window counts too, for families whose predictions are stored at every count."""
 
     def __post_init__(self) -> None:
         if self.reducer not in reducer_names():
@@ -49,7 +51,7 @@ class SelectionRules:
             raise InputError(f"{', '.join(both)} cannot be both required and excluded")
 
     def hourly_rate(self, competition: Competition) -> float:
-        """The AUC that each planned hour must earn."""
+        """Returns the AUC that each planned hour must gain, or 0 if time is not penalised."""
         if not self.efficiency:
             return self.auc_per_hour or 0.0
         if competition.efficiency_auc_per_hour is None:

@@ -1,9 +1,13 @@
-"""Finds the families that are worth paying for, and each objective's roster among them.
+"""Searches for the families that score best within the budget, and for each objective's roster among them.
 
-A flat search has one objective, and a search by finding has one for each finding. Either first ignores the
-budget, then drops the least useful until it fits, then trades families in and out while that helps, and spends
-the rest of a fixed effort on starting again without a chosen family, or with one that was not chosen.
-Choices are compared by `ScoredEnsemble.score`, which has the penalties for time and for an uncovered finding in it.
+A flat search has one objective, and a per-finding search has one for each finding. The steps are:
+1. Select with no budget.
+2. Drop the families that give least for their cost until the rest fit.
+3. Swap families in and out while that helps.
+4. Restart without a chosen family, or with an unchosen one, until a fixed effort is used up.
+
+Candidates are compared by `ScoredEnsemble.score`, which includes the penalties for time and uncovered
+findings.
 """
 
 import math
@@ -18,10 +22,10 @@ from kneec.oof.selection.editor import EnsembleEditor
 from kneec.oof.selection.objective import Objective
 
 _EFFORT = 40_000
-"""Over the pool's size, the candidates that each objective may try after the first rosters that fit.
+"""Divided by the pool's size, this is how many rosters each objective may score after the first fit.
 
-A count, so that results repeat. A small pool can be searched almost through; in a large one, the last gains
-on the rows at hand are mostly noise.
+It is a count, not a time, so that results repeat. A small pool is searched almost exhaustively, while in a
+large one the last gains would be mostly noise.
 """
 _WEIGHTED_EFFORT = 4_000  # Fitted weights make up for much of a second-best choice of families.
 _SHORTLIST = 10
@@ -33,7 +37,7 @@ _SCORE = attrgetter("score")
 
 
 class Search:
-    """`required` must fit the budget, and each of `pool` must fit beside it."""
+    """One search within one budget. `required` must fit it, and each family of `pool` must fit with them."""
 
     def __init__(
         self,
@@ -52,10 +56,10 @@ class Search:
         self._effort_limit = 0
 
     def run(self, count: int = 1, cover: FamilySet = _NONE, effort: float = 1) -> list[ScoredEnsemble]:
-        """The best choices, no two with the same families.
+        """Returns up to `count` of the best ensembles, no two with the same families.
 
-        Where there are specialists, `cover` must be some families that fit and predict every finding.
-        `effort` scales the number of candidates that restarts may try.
+        If there are specialists, `cover` must be some families that fit and predict every finding. `effort`
+        scales the number of candidates that restarts may try.
         """
         for objective in self._objectives:
             objective.asked.clear()
@@ -87,7 +91,9 @@ class Search:
         return list(finished.values())
 
     def _worth_its_time(self, fitting: ScoredEnsemble) -> ScoredEnsemble:
-        """Searches down from a large choice and up from the best lone family, since either may be nearer."""
+        """Searches under a time penalty, both down from a large ensemble and up from the best
+        single family.
+        """
         lone = (self._chooser.among(self._required | {family}) for family in sorted(self._pool))
         starts = (self._chooser.pruned(fitting), max(lone, key=_SCORE))
         return max((self._after_swaps(self._keep(start)) for start in starts), key=_SCORE)
@@ -96,12 +102,17 @@ class Search:
         return sum(len(objective.asked) for objective in self._objectives)
 
     def _keep(self, choice: ScoredEnsemble) -> ScoredEnsemble:
+        """Remembers the ensemble for the shortlist if it is the best so far with its families,
+        and returns it.
+        """
         if choice.beats(self._found.setdefault(choice.families, choice)):
             self._found[choice.families] = choice
         return choice
 
     def _shrink_to_fit(self, choice: ScoredEnsemble, kept: FamilySet) -> ScoredEnsemble:
-        """Drops the family or decode group that loses least for what it frees, until the rest fits."""
+        """Drops the family or decode group that loses least score for the cost it frees, until
+        the rest fit.
+        """
         while not self._budget.fits(chosen := choice.families):
             excess, rates = self._budget.overrun_size(chosen), {}
             self._chooser.score_drops(choice, chosen - kept)
@@ -133,12 +144,12 @@ class Search:
         for objective, roster in zip(self._objectives, choice.rosters, strict=True):
             now, scores = objective(roster), objective.additions([(roster, outsiders)]).values()
             for family, score in zip(outsiders, scores, strict=True):
-                # Each finding is free to refuse it, so a loss only breaks ties.
+                # A finding need not use the family, so a loss there only breaks ties.
                 gains[family] += max(score - now, (score - now) / 100)
         return gains
 
     def _outsiders(self, choice: ScoredEnsemble, barred: FamilySet) -> list[int]:
-        """The most promising first: by what each adds, and by its own score, as a stand-in for a twin."""
+        """Returns the unchosen families, best first, alternating between added score and standalone score."""
         outsiders = sorted(self._pool - choice.families - barred)
         added = self._gains(choice, outsiders)
         alone = {family: sum(objective((family,)) for objective in self._objectives) for family in outsiders}
@@ -150,7 +161,10 @@ class Search:
     def _swaps_of(
         self, choice: ScoredEnsemble, barred: FamilySet, breadth: int
     ) -> list[tuple[ScoredEnsemble, FamilySet]]:
-        """Each way to drop one family or none and buy one or none, with what is then paid for; best first."""
+        """Scores each way to drop at most one family and add at most one.
+
+        Returns (ensemble, families), best first.
+        """
         chosen, outsiders = choice.families, self._outsiders(choice, barred)
         trades = []
         for dropped in [_NONE, *(frozenset([family]) for family in sorted(chosen - self._required))]:
@@ -169,7 +183,10 @@ class Search:
         return sorted(trades, key=lambda trade: -trade[0].score)
 
     def _after_swaps(self, choice: ScoredEnsemble, barred: FamilySet = _NONE) -> ScoredEnsemble:
-        """Restarts often lead back to where the search has been, and are not followed further."""
+        """Applies the best swaps until none helps.
+
+        Results are cached, as restarts often revisit an ensemble.
+        """
         if (choice, barred) not in self._ends:
             trades = self._swaps_of(choice, barred, _SHORTLIST)[:_TRIES]
             settled = (self._keep(self._chooser.settled(trade.rosters, paid)) for trade, paid in trades)
@@ -178,7 +195,9 @@ class Search:
         return self._ends[choice, barred]
 
     def _restarts(self, best: ScoredEnsemble) -> Iterator[ScoredEnsemble]:
-        """Moves that single trades cannot make, such as one expensive family for several cheap ones."""
+        """Yields the results of moves that one swap cannot make, such as one expensive family
+        for several cheap ones.
+        """
         chosen = best.families
         barrings = self._droppable(chosen, self._required) or [chosen - self._required]
         for barred, forced in zip_longest(barrings, self._outsiders(best, _NONE)):
@@ -197,7 +216,7 @@ class Search:
                 yield self._after_swaps(self._refilled(self._without(best, pair, self._pool - pair), pair))
 
     def _refilled(self, choice: ScoredEnsemble, barred: FamilySet) -> ScoredEnsemble:
-        """Buys what gains most for its minutes, again and again, where a trade would buy what gains most."""
+        """Greedily adds the family with the most gain per minute, until nothing more fits or helps."""
         while buys := list(
             self._budget.beside(choice.families, sorted(self._pool - choice.families - barred))
         ):

@@ -1,4 +1,4 @@
-"""Prepares the bank for the search, which orders studies by plain sums and never calls `restore`."""
+"""Converts the bank's predictions into values whose plain sums rank studies just as the blend would."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +11,11 @@ from kneec_runtime.blend import Scores, reducer
 
 
 def search_values(pool: CandidatePool, reducer_name: str) -> tuple[list[SearchValues], list[LabelMatrix]]:
-    """Each finding's [variant, study] values, and labels against which a sum of rows has the blend's AUC.
+    """Returns each finding's [variant, study] values, and labels against which their sums have the blend's
+    AUC.
 
-    Where a larger sum means a lower score, positives and negatives change places. A specialist is zero in
-    the findings that it lacks, and so leaves their sums as they are. Some family must predict each finding.
+    Where a larger sum means a lower score, positives and negatives are swapped. A specialist is zero in the
+    findings that it lacks, so it leaves their sums unchanged. Some family must predict each finding.
     """
     bank, method = pool.bank, reducer(reducer_name)
     columns = np.empty((len(bank.findings), len(pool.variants), len(bank.studies)), np.float32)

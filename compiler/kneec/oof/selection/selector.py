@@ -1,4 +1,4 @@
-"""Selection at one cap, and the sweep over several."""
+"""The public interface of selection: choosing an ensemble at one cap, or sweeping over several caps."""
 
 import math
 from collections.abc import Sequence
@@ -22,17 +22,23 @@ from kneec.spec.catalog import load_catalog
 
 @dataclass(frozen=True)
 class Sweep:
+    """The results of selecting at several caps, both with one roster and with a roster for each finding."""
+
     points: list[SelectionResult]
-    """By cap, flat before by finding."""
+    """The results in order of cap, each flat one before its per-finding one."""
     refused: dict[float, str]
     """Caps under which nothing fits, and why."""
 
     def is_on_frontier(self, point: SelectionResult) -> bool:
-        """No other point is as cheap and as good when cross-fitted. Of equals, the first stands for all."""
+        """Whether no other point is both as fast and as good when cross-fitted.
+
+        Of equal points, the first counts.
+        """
         cheaper = (other for other in self.points if other.best.minutes <= point.best.minutes)
         return point is max(cheaper, key=lambda other: (other.cross_fitted.primary, -other.best.minutes))
 
     def marks(self, point: SelectionResult) -> list[str]:
+        """Returns the labels that tables show beside a point, such as "frontier" and "trial"."""
         fallbacks = sum(each.fallback is not None for each in point.folds.values())
         marks = {
             "frontier": self.is_on_frontier(point),
@@ -43,12 +49,16 @@ class Sweep:
 
 
 def check_caps(caps: Sequence[float]) -> None:
+    """Raises InputError if a sweep has no caps, or too many."""
     if not 1 <= len(set(caps)) <= MAX_CAPS:
         raise InputError(f"a sweep takes from 1 to {MAX_CAPS} caps, not {len(set(caps))}")
 
 
 class Selector:
-    """Reads the bank once for any number of selections. Its options are the fields of `SelectionRules`."""
+    """Selects ensembles from a catalog, reading its OOF tables once.
+
+    `rules` are the fields of `SelectionRules`.
+    """
 
     def __init__(
         self,
@@ -75,7 +85,10 @@ class Selector:
     def select(
         self, cap: float | None = None, *, per_finding: bool = False, trial: bool = False, top: int = 1
     ) -> SelectionResult:
-        """The cap is by default the competition's limit. Raises CheckError if nothing fits."""
+        """Selects the best ensemble within `cap` minutes, by default the time limit.
+
+        Raises CheckError if none fits.
+        """
         limit = self._prices.limit
         if cap is not None and cap > limit and not trial:
             help = "lower it; for a plan that may not finish, add --trial"
@@ -87,7 +100,10 @@ class Selector:
         )[0]
 
     def sweep(self, caps: Sequence[float]) -> Sweep:
-        """Both modes at each cap. The slow-day rule is lifted, and a point that breaks it is a trial."""
+        """Selects at each cap, both flat and per finding.
+
+        A result that may overrun on a slow day is a trial.
+        """
         check_caps(caps)
         requests, refused = [], {}
         for cap in sorted(set(caps)):
@@ -102,7 +118,9 @@ class Selector:
         return Sweep(self._outcomes(requests), refused)
 
     def write(self, outcome: SelectionResult, path: Path | str, *, force: bool = False) -> list[Path]:
-        """Writes the best as `path`, and the rest of the shortlist as `STEM_2.yaml` and so on."""
+        """Writes the best ensemble as the spec `path`, and the rest of the shortlist as
+        `STEM_2.yaml` and so on.
+        """
         return write_specs(self.pool, self.rules, outcome, Path(path), force=force)
 
     def _budget(self, cap: float, trial: bool) -> Budget:

@@ -1,7 +1,7 @@
-"""Takes some of the noise out of fitted weights.
+"""Reduces overfitting in the blend weights that the search has fitted.
 
-AUC is a step function, so weights that climb it also fit its accidents. They are moved towards a ridge
-discriminant's, which rest on means and covariances alone, as far as that costs next to no AUC.
+AUC is a step function, so weights that maximise it also fit its noise. They are moved towards the weights of
+a ridge-regularised linear discriminant, as far as that costs almost no AUC.
 """
 
 from collections.abc import Sequence
@@ -22,7 +22,10 @@ FloatArray = NDArray[np.float64]
 
 
 def smoothed(objective: Objective, roster: Roster, paid: Sequence[int], required: Sequence[int]) -> Roster:
-    """It may lose what misplacing one study of the rarer class would, half way along the ranking."""
+    """Returns the roster with smoother weights, or unchanged if that would lose too much AUC.
+
+    The loss allowed is that of misplacing one study of the rarer class by half the ranking.
+    """
     moments = [_moments(scorer, paid) for scorer in objective.scorers]
     gap, spread, rare = (np.sum(each, axis=0) for each in zip(*moments, strict=True))
     climbed = np.array([roster.count(family) for family in paid]) / len(roster)
@@ -38,7 +41,7 @@ def smoothed(objective: Objective, roster: Roster, paid: Sequence[int], required
 
 
 def _moments(scorer: FindingScorer, families: Sequence[int]) -> tuple[FloatArray, FloatArray, float]:
-    """The gap between the classes' means and their covariance, on a common scale; the rarer class's size."""
+    """Returns the difference of the class means, the pooled covariance, and the size of the rarer class."""
     values = scorer.values[families].astype(np.float64)
     gap, spread, rare = np.zeros(len(values)), np.zeros((len(values), len(values))), 0.0
     for labels in scorer.labels:
@@ -56,7 +59,7 @@ def _moments(scorer: FindingScorer, families: Sequence[int]) -> tuple[FloatArray
 
 
 def _discriminant(gap: FloatArray, spread: FloatArray, ridge: float) -> FloatArray:
-    """Weights that add up to one, or none. A family that would count against the others is taken out."""
+    """Returns non-negative discriminant weights that add up to one, or all zeros if no family helps."""
     spread = spread + ridge * np.diag(spread.diagonal() + 1e-9)
     weights, kept = np.zeros(len(gap)), np.flatnonzero(gap > 0)
     while kept.size and (solved := np.linalg.solve(spread[np.ix_(kept, kept)], gap[kept])).min() <= 0:
@@ -67,7 +70,7 @@ def _discriminant(gap: FloatArray, spread: FloatArray, ridge: float) -> FloatArr
 
 
 def _rounded(weights: FloatArray) -> NDArray[np.intp]:
-    """By largest remainder."""
+    """Rounds the weights to whole percentages by the largest remainder method."""
     parts = np.floor(PARTS * weights).astype(np.intp)
     parts[np.argsort(parts - PARTS * weights, kind="stable")[: PARTS - parts.sum()]] += 1
     return parts

@@ -1,4 +1,4 @@
-"""Writes a selection as specs, each of which is first proved to build."""
+"""Writes the selected ensembles as spec files, after checking that each one builds."""
 
 import os
 import re
@@ -22,14 +22,19 @@ from kneec.spec.spec_schema import SLUG
 
 
 class _Dumper(yaml.SafeDumper):
-    """Also quotes names that only YAML 1.2, which kneec reads, takes for something else, such as `1e3`."""
+    """A YAML dumper that also quotes names, such as `1e3`, that kneec's YAML 1.2 parser would
+    not read as text.
+    """
 
 
 _Dumper.add_implicit_resolver("!not-text", re.compile(r"(?i)([\d.e+-]+|true|false|null)$"), None)
 
 
 def spec_paths(path: Path, count: int, catalog: Path, *, force: bool) -> list[Path]:
-    """Call it before the search too, so that the wait does not end in a refusal."""
+    """Returns the paths for a shortlist of `count` specs, refusing any that cannot be written.
+
+    Call it before the search too, so that a long search does not end in a refusal.
+    """
     if path.is_dir() or not has_spec_suffix(path):
         raise InputError(f"{path} is not the name of a spec file", help="end it in .yaml")
     paths = [path, *(path.with_stem(f"{path.stem}_{place}") for place in range(2, count + 1))]
@@ -44,6 +49,7 @@ def spec_paths(path: Path, count: int, catalog: Path, *, force: bool) -> list[Pa
 def write_specs(
     pool: CandidatePool, rules: SelectionRules, outcome: SelectionResult, path: Path, *, force: bool
 ) -> list[Path]:
+    """Writes a spec for each ensemble of the shortlist, and returns their paths."""
     paths = spec_paths(path, len(outcome.shortlist), pool.catalog.path, force=force)
     texts = {}
     for each, (candidate, score) in zip(paths, outcome.shortlist, strict=True):
@@ -71,6 +77,8 @@ def write_specs(
 
 @dataclass(frozen=True)
 class _Draft(Disk):
+    """Serves a spec's text from memory, so that it can be built before it is written."""
+
     text: str
 
     def read(self, path: Path) -> bytes:
@@ -89,7 +97,7 @@ def _heading(pool: CandidatePool, rules: SelectionRules, outcome: SelectionResul
 
 
 def _name(path: Path) -> dict[str, str]:
-    """Only where the file's own name would not do for Kaggle."""
+    """Returns a `name` key if the file's own name is not a valid kernel name, and no key otherwise."""
     if re.fullmatch(SLUG, re.sub(r"[_ ]", "-", path.stem)):
         return {}
     words = "-".join(re.findall(r"[a-z0-9]+", path.stem.lower()))
@@ -99,7 +107,10 @@ def _name(path: Path) -> dict[str, str]:
 
 
 def _roster(candidate: SelectedEnsemble, reducer: str, per_finding: bool) -> dict[str, object]:
-    """By finding, the commonest roster is the default, and the other findings have their own."""
+    """Returns the spec's blend keys.
+
+    The commonest roster is the default, and the others go in `per_finding`.
+    """
     commonest = Counter(tuple(each.items()) for each in candidate.weights.values()).most_common(1)[0][0]
     default = dict(commonest) if per_finding else candidate.flat_roster
     keys: dict[str, object] = {"families": list(default), "reducer": reducer}

@@ -1,8 +1,8 @@
-"""Chooses families and their window counts together, on the rows that the objectives were given.
+"""Selects families and their window counts together.
 
-The ordinary search needs one count for each family. It is run with the families' own counts, and then with
-counts that take a half, a quarter and so on of their minutes, until that stops helping. After each search the
-cap is shared out afresh among the families that it chose, by what each count does to the blend.
+The ordinary search needs one count for each family. It is run with the catalog's counts, and then with counts
+that take a half, a quarter and so on of the minutes, until that stops helping. After each search, the cap is
+divided again among the chosen families by how much each count helps the blend.
 """
 
 from collections import defaultdict
@@ -30,13 +30,15 @@ SearchAmong = Callable[[FamilySet, float], list[ScoredEnsemble]]
 
 
 class WindowTuner:
+    """Wraps the ordinary search so that it also chooses each family's window count."""
+
     def __init__(
         self, pool: CandidatePool, rules: SelectionRules, objectives: Sequence[Objective], budget: Budget
     ) -> None:
         self._pool, self._rules, self._objectives, self._budget = pool, rules, objectives, budget
 
     def run(self, search: SearchAmong, count: int) -> list[ScoredEnsemble]:
-        """The best choices, no two with the same families."""
+        """Returns up to `count` of the best ensembles, no two with the same families."""
         found = search(self._pool.own_variants, 1)
         tuned = list(map(self._retuned, found))
         found, previous = [*found, *tuned], tuned[:1]
@@ -55,7 +57,9 @@ class WindowTuner:
         return sorted(best.values(), key=lambda choice: -choice.score)[:count]
 
     def _cheaper_variants(self) -> Iterator[FamilySet]:
-        """For each of `_SHARES`, the counts that keep most of the families' standalone scores."""
+        """For each of `_SHARES`, yields the variants that keep the most standalone score within
+        that share of time.
+        """
         options = self._window_options(self._pool.own_variants)
         curves = [
             self._gains(option, [[tuple(at_count)] * len(self._objectives) for at_count in option.by_count])
@@ -74,7 +78,9 @@ class WindowTuner:
                 yield variants
 
     def _retuned(self, choice: ScoredEnsemble) -> ScoredEnsemble:
-        """The same rosters at the best counts that fit, less any family that then adds nothing."""
+        """Returns the ensemble at the best window counts that fit, without any family that then
+        adds nothing.
+        """
         options, budget = self._window_options(choice.families), self._budget
         curves = [
             self._gains(option, [self._moved(choice, at_count) for at_count in option.by_count])
@@ -97,14 +103,14 @@ class WindowTuner:
         return tuned if pruned.families == tuned.families else self._retuned(pruned)
 
     def _moved(self, choice: ScoredEnsemble, variants: FamilySet) -> list[Roster]:
-        """The choice's rosters, with these variants in the place of their families."""
+        """Returns the ensemble's rosters with each family replaced by its variant in `variants`."""
         known = self._pool.variants
         by_name = {known[variant].name: variant for variant in variants}
         moves = {old: by_name.get(known[old].name, old) for old in choice.families}
         return [tuple(sorted(map(moves.__getitem__, roster))) for roster in choice.rosters]
 
     def _gains(self, option: WindowOptions, rosters: Sequence[Sequence[Roster]]) -> ScoreCurve:
-        """What each at_count gains over the own count, from the rosters at it as [at_count][objective]."""
+        """Returns each window count's gain over the catalog's, given the rosters as [count][objective]."""
         scores = [
             scorer.scores([(roster[:-1], roster[-1:]) for roster in own])
             for objective, own in zip(self._objectives, zip(*rosters, strict=True), strict=True)
@@ -114,7 +120,10 @@ class WindowTuner:
         return cautious_gains(option, np.reshape(scores, (-1, len(rosters))))
 
     def _window_options(self, variants: FamilySet) -> list[WindowOptions]:
-        """Families share an encoder's work only at equal counts, so those that can are moved together."""
+        """Returns the families' window options.
+
+        Those that share an encoder move together, to keep sharing it.
+        """
         pool, prices = self._pool, self._budget.prices
         together: dict[Hashable, list[str]] = defaultdict(list)
         for name in sorted(self._names(variants)):

@@ -9,7 +9,7 @@ from kneec.spec.windows import with_windows
 from kneec_runtime.plan.routes import padded_images
 
 _RATIO = 1.25
-"""Between neighbouring counts. Closer ones differ in little but noise, which a search would chase."""
+"""The ratio between neighbouring window counts. Closer counts differ mostly by noise."""
 
 
 class Variant(NamedTuple):
@@ -20,7 +20,7 @@ class Variant(NamedTuple):
 
 
 def tried_counts(catalog: Catalog, name: str, stored: Sequence[int]) -> list[int]:
-    """The family's own count, and a geometric series from all the stored windows down to one.
+    """Returns the window counts to try: the family's own, and a geometric series from the most down to one.
 
     A GPU pads the last batch, so each count is first raised to the largest that encodes no more images.
     """
@@ -38,7 +38,7 @@ def tried_counts(catalog: Catalog, name: str, stored: Sequence[int]) -> list[int
 def list_variants(
     catalog: Catalog, names: Sequence[str], stored: Mapping[str, Sequence[int]]
 ) -> list[Variant]:
-    """Each family at its own count, in the order of `names`, and then the others of those in `stored`."""
+    """Returns each family at its catalog count, followed by the other counts of the families in `stored`."""
     own = [Variant(name, catalog.families[name].windows) for name in names]
     if not stored:
         return own

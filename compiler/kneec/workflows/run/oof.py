@@ -1,4 +1,4 @@
-"""Who may make OOF predictions, and where their tables go."""
+"""Checks that an out-of-fold (OOF) run cannot leak, and saves its tables where the catalog expects them."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -18,11 +18,16 @@ from kneec_runtime.plan.receipt import Receipt
 
 
 def held_out_folds(spec: Spec, plan: Plan) -> dict[str, int]:
-    """The studies that some member held out. Refuses a family that may have trained on them."""
+    """Returns the fold of each study that a member held out.
+
+    Raises InputError if a family may have seen one.
+    """
     catalog = spec.catalog
     if catalog.file.study_folds is None:
         help = "add `study_folds: folds.csv` to the catalog"
-        raise InputError(Problem("OOF needs each study's fold", catalog.document.place(()), help))
+        raise InputError(
+            Problem("an OOF run needs to know each study's fold", catalog.document.place(()), help)
+        )
     folds = read_split(catalog, catalog.file.study_folds)
     provenance = provenance_of(catalog)
     if problems := [
@@ -34,6 +39,7 @@ def held_out_folds(spec: Spec, plan: Plan) -> dict[str, int]:
 
 
 def _leaks(spec: Spec, family: Family, folds: Mapping[str, int], provenance: Provenance) -> Iterator[Problem]:
+    """Yields each reason why a run of this family would not give a valid OOF table."""
     catalog, name = spec.catalog, family.name
     declared = catalog.declared[name]
 
@@ -49,7 +55,11 @@ def _leaks(spec: Spec, family: Family, folds: Mapping[str, int], provenance: Pro
     if lacking := [member.name for member in family.members if member.fold not in set(folds.values())]:
         known = ", ".join(map(str, sorted(set(folds.values()))))
         message = f"{', '.join(lacking)} held out none of the folds in {study_folds}, which are {known}"
-        yield problem("checkpoints", message, "use {fold}, which counts from 0, or list {file, fold}")
+        yield problem(
+            "checkpoints",
+            message,
+            "put {fold}, which counts from 0, in the file name, or list each checkpoint as {file, fold}",
+        )
     if name in spec.partial_families:
         message = f"{name}'s OOF table stands for all its members, and this spec runs only some"
         yield Problem(message, spec.document.place(("members", name)), "take this line out for an OOF run")
@@ -60,7 +70,7 @@ def _leaks(spec: Spec, family: Family, folds: Mapping[str, int], provenance: Pro
 
 
 def check_oof_targets(spec: Spec, *, force: bool) -> None:
-    """Call it before the run, so that hours of work do not end in a refusal."""
+    """Checks that the spec's OOF tables can be written. Call it before the run, which may take hours."""
     catalog = spec.catalog
     writers: dict[Path, str] = {}
     provenance = provenance_of(catalog)
@@ -74,11 +84,13 @@ def check_oof_targets(spec: Spec, *, force: bool) -> None:
         for path in map(catalog.locate, catalog.oof_files(family)):
             if path.suffix.lower() != ".csv":
                 raise InputError(
-                    f"{family}'s OOF is written as CSV, not as {path.name}", help="end `oof` in .csv"
+                    f"{family}'s OOF is written as CSV, not as {path.name}",
+                    help="give the family an `oof` path that ends in .csv",
                 )
             if (first := writers.setdefault(path, family)) != family:
                 raise InputError(
-                    f"{first} and {family} would both write {path}", help="give each its own `oof`"
+                    f"{first} and {family} would both write {path}",
+                    help="give each family its own `oof` path",
                 )
             if path.exists() and not force:
                 raise refuse_overwrite(path, f"it is {family}'s OOF table")
@@ -140,7 +152,7 @@ def _was_retrained(catalog: Catalog, name: str, receipt: Receipt) -> bool:
 
 
 def _save_counts(family: str, made: Path, studies: int, tables: Mapping[Path, int | None]) -> None:
-    """Puts the predictions at every window count beside each of the family's tables."""
+    """Saves the predictions at every window count beside each of the family's tables."""
     from kneec.oof.bank.window_counts import open_counts, save_counts  # It loads numpy.
 
     counts = open_counts(made, str(made))
