@@ -4,7 +4,7 @@ import numpy as np
 import yaml
 
 from kneec.base.writing import write_file
-from kneec.oof.bank.store import Store
+from kneec.oof.bank.store import TableStore
 from kneec.oof.bank.synthetic import synthetic_bank
 from kneec.spec.catalog import load_catalog
 from kneec_runtime.plan.layout import counts_file
@@ -49,7 +49,7 @@ def add_window_counts(path, spreads, seed=0):
     """
     catalog, random = load_catalog(path), np.random.default_rng(seed)
     for index, spread in enumerate(spreads):
-        table, windows = Store(catalog).predictions(f"f{index}"), catalog.families[f"f{index}"].windows
+        table, windows = TableStore(catalog).predictions(f"f{index}"), catalog.families[f"f{index}"].windows
         logits = np.log(table.values.clip(1e-9) / (1 - table.values).clip(1e-9)).astype(np.float32)
         errors = random.standard_normal((windows, *logits.shape), np.float32)
         by_count = {windows: table.values}

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from kneec.cost.estimate import estimate
-from kneec.oof.bank.store import Store
+from kneec.oof.bank.store import TableStore
 from kneec.spec.catalog import load_catalog
 from kneec.spec.spec import load_spec
 from kneec.workflows.run.oof import save_oof
@@ -46,13 +46,13 @@ def test_a_pushed_run_stores_what_a_run_at_another_count_predicts(spec, kneec, p
     write_stand_ins(spec.plan(), {part: Path("weights", part.file) for part in spec.plan().parts})
     kneec("lock")
     kneec("push the_bag.yaml --oof --wait")
-    counts = Store(load_catalog("catalog.yaml")).window_counts("bag")
+    counts = TableStore(load_catalog("catalog.yaml")).window_counts("bag")
     assert counts.counts == list(range(1, 14))
     own, stored = counts.at(3).values, counts.at(8).values
 
     edit("catalog.yaml", "    windows: 3\n    seconds", "    windows: 8\n    seconds")
     assert "refused" not in kneec("lock").output
-    assert np.array_equal(Store(load_catalog("catalog.yaml")).predictions("bag").values, stored)
+    assert np.array_equal(TableStore(load_catalog("catalog.yaml")).predictions("bag").values, stored)
 
     kneec(f"run the_bag.yaml --data {phantoms} --oof --no-window-counts --force --devices cpu -o here")
     real = np.loadtxt("oof/bag.csv", delimiter=",", skiprows=1, usecols=range(1, 13))
@@ -91,7 +91,7 @@ def test_resumed_studies_keep_their_counts_if_the_journal_has_them(spec, is_jour
     Path("oof_bag.windows.npz").write_bytes(results.by_count["bag"].archive(folds))
     assert save_oof(spec, Path(), force=False)
 
-    counts = Store(load_catalog("catalog.yaml")).window_counts("bag")
+    counts = TableStore(load_catalog("catalog.yaml")).window_counts("bag")
     if is_journal_older:
         assert counts is None and "Skipped the window counts of bag: 1 of" in capsys.readouterr().err
     else:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kneec import load_catalog
-from kneec.oof.bank.store import Store
+from kneec.oof.bank.store import TableStore
 from kneec.workflows.results.discrepancies import discrepancies
 from kneec_runtime.engine import outputs
 from kneec_runtime.engine.messages import Outcome
@@ -63,7 +63,7 @@ def test_an_oof_run_writes_the_specialists_columns_and_they_are_read_back(zoo, c
     table = outputs.oof_table(results, results.plan.families[0])
     assert table.startswith(b"StudyInstanceUID,Lateral Meniscus,Medial Meniscus,fold\ns0,0.125,0.25,0\n")
     (zoo.root / "menisci.csv").write_bytes(table)
-    values = Store(load_catalog(catalog)).predictions("menisci").values
+    values = TableStore(load_catalog(catalog)).predictions("menisci").values
     assert np.array_equal(values, results.predictions[0], equal_nan=True)
     assert values[0, COLUMNS].tolist() == [0.125, 0.25]
 

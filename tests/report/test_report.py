@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from kneec.oof.bank.store import Store
+from kneec.oof.bank.store import TableStore
 from kneec.oof.scoring.targets import EnsembleResolver
 from kneec.report.contents import gather_contents
 from kneec.report.correlations import correlations
@@ -114,7 +114,7 @@ def test_a_page_of_the_users_is_not_overwritten(tmp_path):
 
 
 def test_correlations_are_spearmans_with_the_most_alike_side_by_side(tmp_path, catalog):
-    store = Store(load_catalog(catalog))
+    store = TableStore(load_catalog(catalog))
     tables = {name: store.predictions(name) for name in store.catalog.families}
     found = correlations(tables, store.bank(tables.values()))
     values = np.stack([plain_values(tmp_path / f"oof/{name}.csv") for name in found.families], axis=-1)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import kneec
-from kneec.oof.bank.store import Store
+from kneec.oof.bank.store import TableStore
 from kneec.oof.scoring.auc import auc_table, primary_score
 from tests.support.banks import (
     bank_project,
@@ -32,7 +32,7 @@ def project(tmp_path):
 
 
 def table_of(catalog, family="f2"):
-    return Store(kneec.load_catalog(catalog)).predictions(family)
+    return TableStore(kneec.load_catalog(catalog)).predictions(family)
 
 
 def test_a_blend_with_a_specialist_and_its_leave_one_out_match_plain_arithmetic(project, tmp_path):
@@ -50,7 +50,7 @@ def test_a_blend_with_a_specialist_and_its_leave_one_out_match_plain_arithmetic(
 
 def test_a_specialist_alone_is_scored_on_its_own_findings_and_says_so(project, tmp_path):
     catalog, (first, _, special) = project
-    store = Store(kneec.load_catalog(catalog))
+    store = TableStore(kneec.load_catalog(catalog))
     bank = store.bank([store.predictions("f0")])
     rows = bank.rows[store.predictions("f0")]
     own, other = (auc_table(v[rows], bank.primary_labels)[:, COLUMNS].mean() for v in (special, first))

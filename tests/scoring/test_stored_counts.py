@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.bank_project import add_window_counts
 from kneec.base.errors import InputError
-from kneec.oof.bank.store import Store
+from kneec.oof.bank.store import TableStore
 from kneec.oof.lock_records import TableRecorder, record_new_tables
 from kneec.spec.catalog import load_catalog
 from kneec.spec.spec import load_spec
@@ -101,7 +101,7 @@ def test_a_stale_foreign_or_damaged_file_is_named_and_never_used(tmp_path, reaso
 
 def test_sorting_the_table_or_taking_rows_out_keeps_the_counts(tmp_path):
     edit_rows(tmp_path / "oof/f0.csv", lambda rows: rows[:9:-1])
-    table = Store(load_catalog("catalog.yaml")).window_counts("f0").at(2)
+    table = TableStore(load_catalog("catalog.yaml")).window_counts("f0").at(2)
     assert np.array_equal(table.values, stored(2)[:9:-1])
 
 
@@ -143,7 +143,7 @@ def test_a_table_for_each_fold_gets_a_file_for_each(tmp_path, catalog):
     expected, spec = stored(3), finished_run(tmp_path)
     edit_family(catalog, "f0", oof="oof/f0_{fold}.csv")
     save_oof(load_spec(spec), tmp_path / "run", force=False)
-    table = Store(load_catalog(catalog)).window_counts("f0").at(3)
+    table = TableStore(load_catalog(catalog)).window_counts("f0").at(3)
     assert len(list(tmp_path.glob("oof/f0_?.windows.npz"))) == 5
     assert np.array_equal(table.values[np.argsort(table.studies)], expected)
 
@@ -155,7 +155,7 @@ def test_a_users_own_file_of_that_name_is_not_overwritten(tmp_path):
         save_oof(spec, tmp_path / "run", force=False)
     shutil.copy("oof/f1.windows.npz", COUNTS)
     save_oof(spec, tmp_path / "run", force=False)
-    assert Store(load_catalog("catalog.yaml")).window_counts("f0")
+    assert TableStore(load_catalog("catalog.yaml")).window_counts("f0")
 
 
 def test_the_report_draws_each_familys_score_against_its_minutes(tmp_path):

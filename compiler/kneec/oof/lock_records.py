@@ -99,10 +99,10 @@ class TableRecorder:
 
 def _has_stored_count(catalog: Catalog, name: str) -> bool:
     """Whether the counts beside the family's table include the `windows` that it has now."""
-    from kneec.oof.bank.store import Store  # It loads numpy.
+    from kneec.oof.bank.store import TableStore  # It loads numpy.
 
     try:
-        return Store(catalog).window_counts(name) is not None
+        return TableStore(catalog).window_counts(name) is not None
     except InputError:
         return False
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kneec.base.errors import InputError
 from kneec.oof.bank.bank import Bank
-from kneec.oof.bank.store import Store
+from kneec.oof.bank.store import TableStore
 from kneec.oof.bank.tables import PredictionTable
 from kneec.oof.scoring.auc import primary_score
 from kneec.oof.selection.budget import Prices
@@ -25,7 +25,7 @@ class WindowCurve:
     scores: list[float]
 
 
-def window_curves(store: Store, tables: Mapping[str, PredictionTable], bank: Bank) -> list[WindowCurve]:
+def window_curves(store: TableStore, tables: Mapping[str, PredictionTable], bank: Bank) -> list[WindowCurve]:
     """For the families that can be priced."""
     curves = []
     for name in tables.keys() & store.catalog.families.keys():
@@ -34,7 +34,7 @@ def window_curves(store: Store, tables: Mapping[str, PredictionTable], bank: Ban
     return sorted(curves, key=lambda curve: curve.name)
 
 
-def _curve(store: Store, table: PredictionTable, bank: Bank) -> WindowCurve:
+def _curve(store: TableStore, table: PredictionTable, bank: Bank) -> WindowCurve:
     name, own = table.name, store.catalog.families[table.name].windows
     counts, values = [own], [bank.values(table)]
     if stored := store.window_counts(name):

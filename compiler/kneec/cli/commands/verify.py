@@ -5,7 +5,7 @@ import click
 from kneec.cli.options import PATH, detail_option, devices_option, echo_json, format_option, note
 from kneec.cli.views.progress import kernel_progress
 from kneec.cli.views.verify import print_report, report_json
-from kneec.oof.bank.store import Store
+from kneec.oof.bank.store import TableStore
 from kneec.spec.spec import load_spec
 from kneec.workflows.verify.running import KaggleRunner, LocalRunner
 from kneec.workflows.verify.targets import SUBMISSION, oof_targets, table_target
@@ -103,7 +103,7 @@ def command(
     if not tolerance >= 0:
         raise click.UsageError("--tolerance must be a number")
     spec = load_spec(path)
-    store = Store(spec.catalog)
+    store = TableStore(spec.catalog)
     targets, skipped = ([], {}) if tables else oof_targets(store, spec, families)
     for table, subject in zip(tables, subjects or [SUBMISSION], strict=False):
         targets.append(table_target(store, spec, table, subject, columns))

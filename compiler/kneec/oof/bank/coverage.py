@@ -7,7 +7,7 @@ from statistics import median_high
 
 from kneec.base.errors import InputError, Problem
 from kneec.oof.bank.bank import known_folds
-from kneec.oof.bank.store import Store
+from kneec.oof.bank.store import TableStore
 from kneec.oof.bank.tables import PredictionTable
 
 _MIN_COVERAGE = 0.8
@@ -15,7 +15,7 @@ _MIN_COVERAGE = 0.8
 
 
 def complete_tables(
-    store: Store, families: Iterable[str]
+    store: TableStore, families: Iterable[str]
 ) -> tuple[dict[str, PredictionTable], dict[str, str]]:
     """Returns the tables that are readable and cover every fold, and the reason for leaving out
     each other one.

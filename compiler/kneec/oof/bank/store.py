@@ -29,7 +29,7 @@ _FoldFile = tuple[Path, int | None, Callable[[], bytes]]
 """A file, the fold that it holds if it holds only one, and the function that reads it."""
 
 
-class Store:
+class TableStore:
     """Reads and caches a catalog's OOF tables, reference labels and folds.
 
     With `as_locked`, an OOF table that differs from the locked one counts as missing. Without it, the table
@@ -53,7 +53,7 @@ class Store:
         self._stale_windows: dict[str, Problem] = {}
         self._first_with_values: dict[int, str] = {}
 
-    def share_parsing_with(self, other: "Store") -> None:
+    def share_parsing_with(self, other: "TableStore") -> None:
         """Shares the cache of parsed files with the store of another revision of the catalog."""
         if (
             self.catalog.competition == other.catalog.competition

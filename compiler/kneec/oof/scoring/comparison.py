@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kneec.base.errors import InputError
-from kneec.oof.bank.store import Store
+from kneec.oof.bank.store import TableStore
 from kneec.oof.scoring.auc import primary_score
 from kneec.oof.scoring.bootstrap import RESAMPLES, Interval, paired_contrast
 from kneec.oof.scoring.ensembles import Ensemble
@@ -58,7 +58,7 @@ def _compare(old: Spec, new: Spec, resamples: int, seed: int) -> SpecComparison:
     if old.catalog.competition.findings != findings:
         return SpecComparison(unavailable="the two sides have different findings")
     paths = [s.catalog.locate(f) for s in (new, old) for n in s.family_names for f in s.catalog.oof_files(n)]
-    old_store, store = (Store(spec.catalog, as_locked=True, elsewhere=paths) for spec in (old, new))
+    old_store, store = (TableStore(spec.catalog, as_locked=True, elsewhere=paths) for spec in (old, new))
     old_store.share_parsing_with(store)
     sides = {"old": Ensemble.of_spec(old, old_store), "new": Ensemble.of_spec(new, store)}
     tables = [table for side in sides.values() for table in side.tables.values()]
@@ -89,7 +89,7 @@ def _compare(old: Spec, new: Spec, resamples: int, seed: int) -> SpecComparison:
     return SpecComparison(measured, measured_windows=counted)
 
 
-def _with_stored_windows(sides: Sequence[tuple[Spec, Store]]) -> frozenset[str]:
+def _with_stored_windows(sides: Sequence[tuple[Spec, TableStore]]) -> frozenset[str]:
     """The families that have stored counts on some side, and whose count is known on every side."""
     stored, unknown = set(), set()
     for spec, store in sides:

@@ -8,7 +8,7 @@ from typing import Self
 from kneec.base.errors import InputError, Problem
 from kneec.oof.bank.bank import Bank
 from kneec.oof.bank.fingerprint import matches_fingerprint
-from kneec.oof.bank.store import Store
+from kneec.oof.bank.store import TableStore
 from kneec.oof.bank.tables import PredictionTable
 from kneec.spec.blends import blend_of, normalised
 from kneec.spec.spec import Spec
@@ -30,7 +30,7 @@ class Ensemble:
     """The spec's settings whose effect the stored tables cannot show. The score ignores them."""
 
     @classmethod
-    def of_spec(cls, spec: Spec, store: Store) -> Self:
+    def of_spec(cls, spec: Spec, store: TableStore) -> Self:
         """Builds a spec's ensemble from its families' tables.
 
         Raises InputError with every table's problem.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kneec.base.errors import InputError, suggest
 from kneec.base.files import DISK
-from kneec.oof.bank.store import Store
+from kneec.oof.bank.store import TableStore
 from kneec.oof.scoring.ensembles import Ensemble
 from kneec.spec.catalog import Catalog
 from kneec.spec.members import FOLD
@@ -40,7 +40,7 @@ class EnsembleResolver:
     """
 
     def __init__(self, catalog: Catalog) -> None:
-        self.store = Store(catalog)
+        self.store = TableStore(catalog)
         self._stores = {(catalog.path.resolve(), catalog.document.files): self.store}
         self._catalogs = {catalog.path: catalog}
         self._resolved: dict[str | Path, Ensemble] = {}
@@ -104,11 +104,11 @@ class EnsembleResolver:
             self._notes.append(f"{ensemble.name} is scored without {settings}, which stored OOF cannot show")
         return ensemble
 
-    def _store_of(self, catalog: Catalog) -> Store:
+    def _store_of(self, catalog: Catalog) -> TableStore:
         """Returns the catalog's store. A catalog from git uses the tables that its lock recorded."""
         files = catalog.document.files
         return self._stores.setdefault(
-            (catalog.path.resolve(), files), Store(catalog, as_locked=files is not DISK)
+            (catalog.path.resolve(), files), TableStore(catalog, as_locked=files is not DISK)
         )
 
     def _files(self, typed: str) -> dict[Path, int | None]:

@@ -11,7 +11,7 @@ import numpy as np
 from kneec.base.errors import InputError, suggest
 from kneec.base.files import DISK
 from kneec.base.portable import relative_path
-from kneec.oof.bank.store import Store
+from kneec.oof.bank.store import TableStore
 from kneec.oof.bank.tables import MissingTableError, PredictionTable
 from kneec.spec.catalog import Catalog
 from kneec.spec.catalog_schema import OofEntry
@@ -89,7 +89,7 @@ def _are_ranks(values: Scores) -> bool:
 
 
 def oof_targets(
-    store: Store, spec: Spec, names: Sequence[str] = ()
+    store: TableStore, spec: Spec, names: Sequence[str] = ()
 ) -> tuple[list[VerificationTarget], dict[str, str]]:
     """Returns a target for each family's OOF table, and the reason for each family that is skipped."""
     families = {family.name: family for family in spec.plan().families}
@@ -109,7 +109,7 @@ def oof_targets(
     return targets, skipped
 
 
-def _oof_target(store: Store, family: Family) -> VerificationTarget:
+def _oof_target(store: TableStore, family: Family) -> VerificationTarget:
     """Returns the target for a family's OOF table.
 
     Raises MissingTableError if there is nothing to compare.
@@ -132,7 +132,7 @@ def _oof_target(store: Store, family: Family) -> VerificationTarget:
 
 
 def table_target(
-    store: Store, spec: Spec, path: Path, subject: str, columns: str | None
+    store: TableStore, spec: Spec, path: Path, subject: str, columns: str | None
 ) -> VerificationTarget:
     """Returns the target for a table that the user's script wrote for a member, a family or the
     submission.
@@ -181,7 +181,7 @@ def _member_reducer(plan: Plan, family: Family) -> str:
 
 
 def _read(
-    store: Store, name: str, label: str, entry: OofEntry, files: Mapping[Path, int | None]
+    store: TableStore, name: str, label: str, entry: OofEntry, files: Mapping[Path, int | None]
 ) -> tuple[PredictionTable, OofEntry]:
     """Reads a table, trying both probabilities and logits. Returns it with the `oof` entry that worked."""
     try:
@@ -195,7 +195,9 @@ def _read(
         raise
 
 
-def _held_out_target(store: Store, family: Family, table: PredictionTable, file: str) -> VerificationTarget:
+def _held_out_target(
+    store: TableStore, family: Family, table: PredictionTable, file: str
+) -> VerificationTarget:
     stated = {s: fold for s, fold in zip(table.studies, table.folds.tolist(), strict=True) if fold != NO_FOLD}
     study_folds = store.folds or {}
     causes = _renumbered(stated, study_folds)
