@@ -2,15 +2,15 @@
 
 
 class RunError(Exception):
-    """A cause that ends the run. Its text goes to the log and the receipt, without a traceback."""
+    """An expected error that ends the run. Its message goes to the log and receipt, without a traceback."""
 
 
 class MachineError(RunError):
-    """The mount faltered or something ran short while a study was read. It may pass."""
+    """Reading a study failed because of the machine, such as an I/O error, so a retry may succeed."""
 
 
 class PluginError(RunError):
-    """A user's recipe or model raised, or returned something else than it declares.
+    """A user's recipe or model raised an exception, or returned something other than what it declares.
 
-    While a study is read or predicted, it fails only that study. The traceback of its cause is logged.
+    If this happens while a study is read or predicted, only that study fails, and the traceback is logged.
     """

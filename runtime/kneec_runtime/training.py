@@ -1,4 +1,4 @@
-"""Train on exactly what the kernel will see: a `StudyDataset`, and a module from `build_network`."""
+"""Lets you train on exactly the inputs that the kernel will see, with `StudyDataset` and `build_network`."""
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -35,7 +35,7 @@ Labels = Mapping[str, Sequence[float]]
 
 
 def read_plan(path: str | Path) -> Plan:
-    """A built `plan.json`."""
+    """Reads the `plan.json` that `kneec build` wrote."""
     return Plan.model_validate_json(Path(path).read_bytes())
 
 
@@ -47,13 +47,13 @@ def _family(plan: Plan, name: str) -> Family:
 
 
 def _own_labels(plan: Plan, family: Family, labels: Sequence[float]) -> Sequence[float]:
-    """A label for every finding is in the competition's order. Fewer are the family's own already."""
+    """Selects the family's findings from a full row of labels. A shorter row is returned unchanged."""
     has_all = len(labels) == len(plan.competition.findings)
     return [labels[column] for column in plan.columns_of(family)] if has_all else labels
 
 
 class StudyDataset(Dataset[tuple[ModelInput, Tensor]]):
-    """Labelled training studies, each as the model's input and its labels [findings]."""
+    """A torch dataset of labelled training studies. Each item is a model input and a tensor of labels."""
 
     def __init__(
         self,
@@ -66,9 +66,11 @@ class StudyDataset(Dataset[tuple[ModelInput, Tensor]]):
         cache: str | Path | None = None,
         step_weights: str | Path | None = None,
     ) -> None:
-        """`labels` defaults to the competition's training table, and `studies` to all that have a label.
+        """Lists the studies under `root` that `family` will be trained on.
 
-        `step_weights` is the folder that holds the files of the input's learned steps, if it has any.
+        `labels` defaults to the competition's training table, and `studies` to all that have a label. `cache`
+        is a folder for decoded studies. `step_weights` is the folder with the files of the input's learned
+        steps.
         """
         competition, root = plan.competition, Path(root).resolve()
         self._family = _family(plan, family)
@@ -112,17 +114,17 @@ class StudyDataset(Dataset[tuple[ModelInput, Tensor]]):
         return self.tensors(arrays), self.labels[index]
 
     def tensors(self, arrays: Arrays) -> ModelInput:
-        """What the kernel makes of a study's arrays. A DataLoader adds a `Batch`'s study axis."""
+        """Converts a study's arrays to the model's input, as the kernel does, but without a batch axis."""
         own = as_arrays(arrays) if self._family.takes_arrays else arrays  # They may have been augmented.
         given = model_input(self._family, Study(self._group.input, own, host()))
         return Batch(*(tensor[0] for tensor in given)) if isinstance(given, Batch) else given
 
     def volume(self, index: int) -> Volume:
-        """The uint8 volume of an input that declares `slices`. Override this to augment it."""
+        """A study's uint8 volume, for an input that declares `slices`. Override this to augment it."""
         return Volume.of(self.arrays(index))
 
     def arrays(self, index: int) -> Arrays:
-        """The input's arrays, after its learned steps. Override this to augment them."""
+        """Returns a study's arrays, after any learned steps. Override this to augment them."""
         study = self._references[index]
         entry = self._cache and CacheEntry(self._cache, study)
         if entry and (cached := entry.load()):
@@ -132,12 +134,13 @@ class StudyDataset(Dataset[tuple[ModelInput, Tensor]]):
         arrays = reading.volumes[read.name]
         for group in made:
             arrays = apply_step(group, arrays, self._load_step)
-        if entry and not reading.damaged and not reading.degraded:  # the fault may yet pass
+        if entry and not reading.damaged and not reading.degraded:  # A read error may be temporary.
             entry.save(arrays)
         return arrays
 
     def _read(self, study: StudyRef, group: Group) -> Reading:
-        # A reader for each study, since a dataset with threads could not be sent to a DataLoader's worker.
+        # Each study gets a new reader, because a dataset that holds threads cannot be sent to a DataLoader
+        # worker.
         with StudyReader([group]) as reader:
             reading = reader.read(study)
         if reading.failed:
@@ -159,13 +162,16 @@ def _step_paths(group: Group, folder: str | Path | None) -> dict[Part, Path]:
 
 
 def collate(items: Sequence[tuple[ModelInput, Tensor]]) -> tuple[Batch | list[ModelInput], Tensor]:
-    """A DataLoader's `collate_fn`. Dictionaries stay a list, one for each study, as their shapes differ."""
+    """A `collate_fn` for a DataLoader.
+
+    It stacks `Batch` inputs, and keeps dictionaries of arrays as a list.
+    """
     studies, labels = [study for study, _ in items], torch.stack([own for _, own in items])
     return default_collate(studies) if isinstance(studies[0], Batch) else studies, labels
 
 
 class _HeadOnFrozenEncoder(Network):
-    """For a family with `encoder_weights`, whose checkpoints hold only the head."""
+    """A network whose encoder stays frozen and out of `state_dict()`, for a family with `encoder_weights`."""
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode).backbone.eval()
@@ -194,7 +200,7 @@ def build_network(
     saved: Mapping[str, Any] | None = None,
     extra_files: Mapping[str, str | Path] | None = None,
 ) -> nn.Module:
-    """The model that takes what a `StudyDataset` gives. Its `state_dict()` is a member's checkpoint.
+    """Builds a family's model for training on a `StudyDataset`. Save its `state_dict()` as a checkpoint.
 
     `pretrained` downloads timm's weights for the encoder. A family that declares `encoder_weights` needs that
     file instead, and its encoder stays frozen. A plug-in model gets `saved` and `extra_files` in its context.

@@ -1,4 +1,4 @@
-"""Keeps the arrays of training studies, each for as long as its study's files stay the same."""
+"""Caches the decoded arrays of training studies on disk, until a study's files change."""
 
 import hashlib
 import os
@@ -21,25 +21,27 @@ FORMAT = 2
 
 
 def cache_folder(cache: Path, root: Path, settings: Input, step_files: Sequence[Path] = ()) -> Path:
-    """The folder for one input's arrays. An edited input gets another, and so never meets stale ones."""
-    # An input names its learned steps' files by hash only once they are locked.
+    """Returns the cache folder for one input. Changing the input's settings selects a new folder."""
+    # The settings include the hashes of the learned steps' files only after they are locked.
     hashes = "".join(hashlib.sha256(path.read_bytes()).hexdigest() for path in step_files)
-    return cache / digest(f"1\n{root}\n{stable_json(settings)}{hashes}")[:16]  # Format 1's names still hold.
+    # The "1" keeps the folder names of cache format 1.
+    return cache / digest(f"1\n{root}\n{stable_json(settings)}{hashes}")[:16]
 
 
 class CacheEntry:
-    """One study's cache file. Make it before reading the study, so that a change meanwhile is noticed."""
+    """One study's cache file. Create it before reading the study, so that a concurrent change is noticed."""
 
     def __init__(self, folder: Path, study: StudyRef) -> None:
         self._study = study
-        # Named by the study's rows of the series table too, which decide what each slot takes.
+        # The name covers the study's rows in the series table, since they decide which series fills each
+        # slot.
         self._path = folder / f"{digest(repr(study))[:24]}.npz"
         self._files = _slice_files(study)
         listing = [(name, file.st_size, file.st_mtime_ns) for name, file in self._files.items()]
         self._fingerprint = digest(repr((listing, study.rows)))
 
     def load(self) -> Arrays | None:
-        """The arrays, unless they are missing or stale. They stay valid if the study's files are deleted."""
+        """The cached arrays, or None if missing or stale. Deleting the DICOM files keeps them valid."""
         try:
             with np.load(self._path) as saved:
                 names = saved["names"].tolist() if "names" in saved else ["pixels", "present"]
@@ -62,14 +64,15 @@ class CacheEntry:
     def save(self, arrays: Arrays) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         partial = self._path.with_suffix(f".{os.getpid()}.partial.npz")
-        # By position, since a recipe's names need not suit an archive.
+        # The arrays are stored by position, because a recipe's names may not be valid in an archive.
         np.savez(partial, *arrays.values(), names=list(arrays), format=FORMAT, files=self._fingerprint)
         partial.replace(self._path)
 
     def _format_1_is_current(self) -> bool:
-        """Format 1 has no list of files, so it holds only if nothing in the study has changed since.
+        """Whether an entry in format 1, which has no list of files, can still be trusted.
 
-        Its reader also dropped a series of unknown plane, and could wrap the values of a compressed frame.
+        Nothing in the study may have changed since it was written. The study must also have no series of
+        unknown plane and no compressed frame, which the reader of that format got wrong.
         """
         folder, written = self._study.folder, self._path.stat().st_mtime_ns
         folders = {folder, *((folder / name).parent for name in self._files)}
@@ -85,7 +88,7 @@ class CacheEntry:
 
 
 def _slice_files(study: StudyRef) -> dict[str, os.stat_result]:
-    """The status of each slice of the study, by `series/file`."""
+    """Returns the `stat` result of each of the study's slice files, keyed by `series/file`."""
     files = {}
     for row in study.series:
         with suppress(Damaged):

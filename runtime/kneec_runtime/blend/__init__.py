@@ -1,4 +1,4 @@
-"""The one calculation that both the kernel and OOF scoring use. Needs only numpy."""
+"""Blends the members' predictions. The kernel and OOF scoring share this code, which needs only numpy."""
 
 from kneec_runtime.blend.reducers import Reducer, Scores, reducer
 from kneec_runtime.blend.submission import member_coverage, member_influence, submission_scores

@@ -1,4 +1,4 @@
-"""From every member's predictions, as `members.npz` holds them, to the scores that are submitted."""
+"""Turns all the members' predictions, as stored in `members.npz`, into the submitted scores."""
 
 from typing import Any
 
@@ -11,9 +11,9 @@ from kneec_runtime.plan import Plan
 
 
 def submission_scores(plan: Plan, predictions: NDArray[np.floating[Any]]) -> Scores:
-    """Blends [member, study, finding], in the order of `plan.members`, into [study, finding].
+    """Blends predictions [member, study, finding], ordered as `plan.members`, into [study, finding].
 
-    A failed study is NaN for every member. It stays out of the ranks and gets each finding's median.
+    A failed study is NaN for every member. It is left out of the ranking and gets each finding's median.
     """
     predicted = ~np.isnan(predictions).all(axis=(0, 2))
     borders = np.cumsum([len(family.members) for family in plan.families])[:-1]
@@ -25,15 +25,15 @@ def submission_scores(plan: Plan, predictions: NDArray[np.floating[Any]]) -> Sco
 
 
 def member_coverage(plan: Plan) -> NDArray[np.bool_]:
-    """[member, finding]: whether the member predicts the finding. Its predictions are NaN elsewhere."""
+    """Returns a [member, finding] mask of the findings that each member predicts."""
     findings = plan.competition.findings
     return np.array([np.isin(findings, plan.findings_of(f)) for f in plan.families for _ in f.members])
 
 
 def member_influence(plan: Plan) -> NDArray[np.bool_]:
-    """[member, finding]: whether changing the member's prediction changes the score, found by trying it."""
+    """Returns a [member, finding] mask of where a member's prediction really changes the blended score."""
     count = len(plan.members)
-    # Each member stands out in one made-up study, and none does in the last.
+    # Study i raises only member i's prediction. The last study raises none, and is the baseline.
     probe = np.full((count, count + 1, len(plan.competition.findings)), 0.25, np.float32)
     probe[range(count), range(count)] = 0.75
     scores = submission_scores(plan, probe)

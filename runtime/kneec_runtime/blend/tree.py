@@ -13,9 +13,9 @@ Predictions = Mapping[str, NDArray[np.floating[Any]]]
 
 
 def blend_members(blends: tuple[Blend, ...], families: Predictions) -> Scores:
-    """Blends each family's [member, study, finding] predictions into [study, finding].
+    """Blends each family's [member, study, finding] predictions into [study, finding] scores.
 
-    A source may be NaN in the findings where it has no weight. The result is NaN where none has any.
+    A source may be NaN for a finding in which it has no weight. A finding without any weight comes out NaN.
     """
     results: dict[str, Scores] = {}
     for blend in blends:
@@ -30,13 +30,13 @@ def blend_members(blends: tuple[Blend, ...], families: Predictions) -> Scores:
             else:
                 source = _mean(outer, families[term.source])
             total = total + np.where(term.weights, source, 0) * term.weights
-        # Weights that add up to one can do so a rounding error too high.
+        # Rounding can make the weights sum to slightly more than 1.
         results[blend.name] = np.minimum(outer.restore(np.where(blend.covers, total, np.nan)), 1.0)
     return results[ROOT]
 
 
 def blend_held_out(blends: tuple[Blend, ...], families: Predictions) -> Scores:
-    """Blends each family's [study, finding] OOF table: one source, whatever `fold_reducer` says."""
+    """Blends the families' [study, finding] OOF tables. Each is one source, so `fold_reducer` is ignored."""
     flat = tuple(blend.model_copy(update={"fold_reducer": None}) for blend in blends)
     return blend_members(flat, families)
 

@@ -1,1 +1,1 @@
-"""What only the user's own machine needs. This package is left out of kernels."""
+"""Runtime code that is needed only on the user's own machine, and is left out of kernels."""

@@ -1,6 +1,6 @@
-"""`python -m kneec_runtime.local JOB RESULT` does one job of the compiler's. Both files are JSON.
+"""`python -m kneec_runtime.local JOB RESULT` runs one job for the compiler. Both files are JSON.
 
-Each job imports only its own libraries: drawing a preview need not wait for torch.
+Each job imports its libraries lazily, so that a preview, for example, does not wait for torch.
 """
 
 import sys
@@ -17,6 +17,7 @@ from kneec_runtime.plugins.setup import user_code_installed
 
 
 def inspect(job: Job) -> JobResult:
+    """Loads and measures every family, collecting an error for each one that fails."""
     from kneec_runtime.local.inspection import inspect_family
     from kneec_runtime.local.samples import Samples
     from kneec_runtime.models.host_steps import step_loader
@@ -43,6 +44,7 @@ def find_other_weights(job: Job) -> JobResult:
 
 
 def synthesize(job: Job) -> JobResult:
+    """Writes the synthetic studies and the random weights that a synthetic run needs."""
     from kneec_runtime.local.phantom import write_phantoms
 
     if job.count:
@@ -55,6 +57,7 @@ def synthesize(job: Job) -> JobResult:
 
 
 def preview(job: Job) -> JobResult:
+    """Draws the inputs of the requested study, or of the first one, into a PNG file."""
     from kneec_runtime.inputs.tables import list_studies
     from kneec_runtime.local.preview import write_preview
 

@@ -12,7 +12,9 @@ from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
 
 
 def flop_counter() -> FlopCounterMode:
-    """Torch's counter, extended to the CPU's fused attention, which it would otherwise count as free."""
+    """Returns torch's FLOP counter, extended to count the CPU's fused attention, which it
+    otherwise misses.
+    """
 
     def attention_flops(query: Any, key: Any, value: Any, *_: Any, **__: Any) -> int:
         return int(sdpa_flop_count(query, key, value))
@@ -66,5 +68,5 @@ class PeakCounter(TorchDispatchMode):
 
 
 def held_values(module: nn.Module) -> int:
-    """What a lane keeps on its device: the weights, and tables such as a position bias computed once."""
+    """Counts the values that a module keeps on its device: its parameters and its buffers."""
     return sum(tensor.numel() for tensor in (*module.parameters(), *module.buffers()))

@@ -1,4 +1,4 @@
-"""Proves that a family's checkpoints load into its model, and counts what the model costs."""
+"""Checks that a family's checkpoints load into its model, and counts the model's compute and memory."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -43,7 +43,7 @@ def inspect_family(
     seen_images: dict[str, Tensor] = {}
     samples = samples or Samples(plan.competition, step_loader(plan, paths))
     compute, stages, weights, taken = None, {}, {}, {}
-    # A plug-in is counted in a GPU's batches, since only running it shows whether it makes use of them.
+    # A plug-in is counted with a GPU's batch size, because only running it shows whether it uses batches.
     settings = plan.group_of(family).input
     at_once = (
         even_batch_size(family, settings, cuda=True)
@@ -77,6 +77,7 @@ def _sample_input(plan: Plan, family: Family, samples: Samples) -> ModelInput:
 
 
 def _taken(loaded: Loaded) -> Iterator[str]:
+    """Describes the non-default weights and settings that were read from a member's checkpoint."""
     if loaded.key:
         yield f"the weights under `{loaded.key}`"
     if loaded.columns != sorted(loaded.columns):
@@ -87,7 +88,10 @@ def _taken(loaded: Loaded) -> Iterator[str]:
 
 
 def _check_finite(loaded: Loaded) -> None:
-    """Buffers too: a gradient scaler keeps NaN out of the weights, but not out of a norm's statistics."""
+    """Rejects NaN in parameters or buffers.
+
+    Gradient scaling keeps it out of weights, but not norm buffers.
+    """
     for name, tensor in (*loaded.model.named_parameters(), *loaded.model.named_buffers()):
         if tensor.isnan().any():
             raise RunError(f"member {loaded.member.name}: {loaded.member.checkpoint.file} has NaN in {name}")
@@ -100,9 +104,9 @@ def _inspect_encoder(loaded: Loaded, network: Network) -> Compute:
 
 
 def count_stages(stages: Sequence[nn.Module], image: Tensor) -> Compute:
-    """Counts what one image costs.
+    """Counts the arithmetic and memory that each encoder stage needs for one image.
 
-    Arithmetic and traffic are those of the plain stages, since published rates are for plain models.
+    Arithmetic and traffic are counted before any rewrite, because published speeds are for unmodified models.
     """
     values, gmac, traffic = image, [], []
     for plain in stages:
@@ -122,7 +126,7 @@ def count_stages(stages: Sequence[nn.Module], image: Tensor) -> Compute:
 
 
 def _measure_arrays(plan: Plan, loaded: Loaded, samples: Samples, listing: EncoderListing) -> dict[str, Any]:
-    """The Inspection's fields for a model that takes arrays."""
+    """Measures a model that takes arrays on sample studies, and returns the fields for its `Inspection`."""
     family, model = loaded.family, loaded.model
 
     def run(study: Study) -> None:
@@ -141,7 +145,8 @@ def _measure_arrays(plan: Plan, loaded: Loaded, samples: Samples, listing: Encod
         measured = measured.model_copy(update={"encoders": listing.work(measured.gmac, measured.images)})
         return {"measured": measured, "input_size": samples.size(group)}
     except PluginError as error:
-        # Sound code may need something that only real studies have. With a price, it can do without.
+        # Correct code may fail on a synthetic study. A declared `seconds_per_study` can replace the
+        # measurement.
         if samples.is_phantom and family.seconds_per_study:
             return {"unmeasured": explain(error)}
         raise

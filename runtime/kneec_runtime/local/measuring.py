@@ -1,4 +1,4 @@
-"""Counts what a model that takes arrays does with sample studies."""
+"""Measures the compute and memory of a model that takes arrays, by running it on sample studies."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +16,7 @@ from kneec_runtime.plan.measurements import StudyCompute
 
 @torch.no_grad()
 def measure(model: nn.Module, run: Callable[[Study], object], studies: Sequence[Study]) -> StudyCompute:
-    """`run` passes one study through the model."""
+    """Measures a model's average work for a study. `run` must pass one study through the model."""
     gmac, traffic, peaks = [], [], []
     with _encoder_inputs(model) as shapes:
         for study in studies:
@@ -40,9 +40,9 @@ def measure(model: nn.Module, run: Callable[[Study], object], studies: Sequence[
 
 @contextmanager
 def _encoder_inputs(model: nn.Module) -> Iterator[list[Size]]:
-    """Collects the shape of each batch that reaches the first convolution of a timm encoder.
+    """Collects the shape of each batch that reaches the first convolution of a timm encoder in `model`.
 
-    A model without such an encoder counts as one itself.
+    If the model has no timm encoder, its own first convolution is used.
     """
     shapes = []
 

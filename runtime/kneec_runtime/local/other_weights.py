@@ -1,4 +1,4 @@
-"""Finds the sets of weights in a family's files that the catalog does not choose, such as an EMA."""
+"""Finds alternative weights in a family's checkpoints, such as an EMA copy that the catalog does not use."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -16,11 +16,11 @@ _MAX_SETS = 3
 
 
 def other_weights(plan: Plan, family: Family, paths: Mapping[Part, Path]) -> tuple[Family, ...]:
-    """The family once for each other key under which its first member's file has weights that load."""
+    """Returns a copy of the family for each other set of loadable weights in its first member's file."""
     part = family.members[0].checkpoint
     with paths[part].open("rb") as file:
         keys = list(_likely_keys(unpack(file, part.file), part.key))
-    # In a file that holds every fold, another member's weights are no alternative.
+    # If one file holds every fold, another member's weights do not count as an alternative.
     taken = {member.checkpoint.key for member in family.members if member.checkpoint.file == part.file}
     found = {_digest(plan, family, paths): family}
     for key in (key for key in keys if key not in taken):
@@ -34,7 +34,7 @@ def other_weights(plan: Plan, family: Family, paths: Mapping[Part, Path]) -> tup
 
 
 def _likely_keys(content: object, chosen: str | None) -> Iterator[str]:
-    """Each dictionary of many tensors, and each first prefix that many of its names share."""
+    """Yields the keys that may hold a model: large dictionaries of tensors, and common name prefixes."""
     enough = max(map(len, select(content, chosen).states.values())) / 4
     for path, state in states_in(content).items():
         prefixes = Counter(name.partition(".")[0] for name in state if "." in name)
@@ -47,7 +47,7 @@ def _with_key(family: Family, key: str) -> Family:
     first, steps = family.members[0], key.split(".")
 
     def rekeyed(member: Member) -> Member:
-        # Where the members' keys differ, as in `folds.3.model`, each keeps its own step.
+        # If the members' keys differ, as in `folds.3.model`, each keeps its own fold number.
         own = dict(zip(*((m.checkpoint.key or "").split(".") for m in (first, member)), strict=False))
         checkpoint = member.checkpoint.model_copy(update={"key": ".".join(own.get(s, s) for s in steps)})
         return member.model_copy(update={"checkpoint": checkpoint, "stages": ()})

@@ -1,4 +1,4 @@
-"""Synthetic studies in the competition's layout, for runs and tests that have no real data."""
+"""Writes phantoms: synthetic DICOM studies in the competition's layout, for runs without real data."""
 
 import csv
 from collections.abc import Iterable, Sequence
@@ -26,11 +26,11 @@ def write_phantoms(
     scale: float = 1.0,
     plant: bool = False,
 ) -> dict[str, tuple[int, ...]]:
-    """Writes `count` studies and their tables, and returns each study's labels.
+    """Writes `count` synthetic studies and their tables under `root`, and returns each study's labels.
 
-    A `scale` below 1 shrinks the frames by that factor and the slice counts by its square root; the field
-    of view stays. With `plant`, every slice shows a mark for each positive finding; without it the labels
-    have nothing to do with the images.
+    A `scale` below 1 shrinks the frames by that factor and the slice counts by its square root, keeping the
+    field of view. With `plant`, every slice shows a texture for each positive finding, so that a model can
+    learn the labels. Without it, the labels are unrelated to the images.
     """
     files = competition.test if split == "test" else competition.train
     labels: dict[str, tuple[int, ...]] = {}

@@ -1,4 +1,4 @@
-"""The DICOM headers of a phantom: as long as real ones, and with the same tags missing."""
+"""Generates DICOM headers for synthetic studies, with the length and the missing tags of real ones."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -56,7 +56,7 @@ _CONSTANT: Tags = {
 
 @dataclass(frozen=True)
 class Visit:
-    """What the series of one study share."""
+    """The random properties that all series of one synthetic study share."""
 
     uid: str
     right: bool
@@ -72,7 +72,7 @@ def draw_visit(rng: np.random.Generator) -> Visit:
 
 
 def headers(rng: np.random.Generator, visit: Visit, scan: Scan) -> Iterator[tuple[str, bytes]]:
-    """Each slice's id and the bytes that come before its pixels, in geometric order."""
+    """Yields each slice's UID and the bytes of its file up to the pixel data, in geometric order."""
     shared = dict(_encode(*tag) for tag in (_CONSTANT | _series_tags(rng, visit, scan)).items())
     numbers = range(1, scan.slices + 1)[:: rng.choice([1, -1])]
     pixel_data = b"\xe0\x7f\x10\x00OW\0\0" + (2 * scan.rows * scan.columns).to_bytes(4, "little")
@@ -138,7 +138,7 @@ def _text(*numbers: float) -> str:
 
 @lru_cache(maxsize=1024)
 def _encode(keyword: str, value: str | int | bytes) -> tuple[int, bytes]:
-    """Element by element, as most never change: writing a whole data set takes ten times as long."""
+    """Encodes one DICOM element. Caching elements is ten times faster than writing whole data sets."""
     out = DicomBytesIO()
     out.is_little_endian, out.is_implicit_VR = True, False
     write_data_element(out, DataElement(keyword, dictionary_VR(keyword), value))

@@ -1,4 +1,4 @@
-"""The pictures of a phantom: a knee made of ellipsoids, and the marks that stand for findings."""
+"""Draws the images of a synthetic study: a knee made of ellipsoids, and a texture for each finding."""
 
 from collections.abc import Iterator, Sequence
 
@@ -28,7 +28,7 @@ _TISSUES = (
 )
 _COARSE_PIXELS = 72
 _STRIPE_MM = 8.5
-"""One period is four pixels of a 64-pixel input."""
+"""The period of the textures' stripes, which equals four pixels of a 64-pixel input."""
 _MARKS: tuple[tuple[str, float, float], ...] = (
     *(
         (pattern, low, high)
@@ -40,7 +40,7 @@ _MARKS: tuple[tuple[str, float, float], ...] = (
 
 
 def draw_knee(rng: np.random.Generator, right: bool) -> Vector:
-    """Rows like those of `_TISSUES`, varied and with lumps added, so that no two studies look alike."""
+    """A random knee as rows like those of `_TISSUES`, with lumps added so that every study differs."""
     lumps = np.hstack([rng.uniform(-45, 45, (8, 3)), rng.uniform(5, 20, (8, 3)), rng.random((8, 2))])
     knee = np.vstack([_TISSUES, lumps])
     knee[:, :6] *= rng.uniform(0.8, 1.15)
@@ -53,9 +53,9 @@ def draw_knee(rng: np.random.Generator, right: bool) -> Vector:
 def render(
     rng: np.random.Generator, knee: Vector, scan: Scan, marks: Sequence[int] | None
 ) -> Iterator[NDArray[np.int16]]:
-    """The stored values of each slice, in geometric order."""
+    """Yields the stored pixel values of each slice of a series, in geometric order."""
     peak, floor = rng.uniform(600, 2600), -rng.uniform(0, 900) if scan.signed else 0
-    # Every slice takes another part of one field of noise, which is far cheaper than a field each.
+    # Each slice crops a different part of one noise field, which is much cheaper than generating its own.
     noise = np.abs(rng.standard_normal((scan.rows + 32, scan.columns + 32), dtype=np.float32)) * 0.04
     overlay = None if marks is None else _overlay(scan, marks)
     for coarse, (top, left) in zip(_slices(knee, scan), rng.integers(32, size=(scan.slices, 2)), strict=True):
@@ -84,12 +84,12 @@ def _slices(knee: Vector, scan: Scan) -> Image:
 
 
 def _overlay(scan: Scan, marks: Sequence[int]) -> Image:
-    """A grey panel with one texture for each positive finding, and NaN where the knee shows."""
+    """Returns a grey panel with one texture for each positive finding, and NaN where the knee is visible."""
     y = (np.arange(scan.rows)[:, None] + 0.5 - scan.rows / 2) * scan.spacing
     x = (np.arange(scan.columns)[None, :] + 0.5 - scan.columns / 2) * scan.spacing
     per_row = int(np.ceil(np.sqrt(len(marks))))
     width, height = 120 / per_row, 108 / np.ceil(len(marks) / per_row)
-    # Black and white bars hold the intensity percentiles still, whichever marks are there.
+    # The black and white bars keep the intensity percentiles the same for any set of findings.
     panel = np.where(y < -54, 0.0, np.where(y > 54, 1.0, 0.45)) + 0 * x
     for finding in np.flatnonzero(marks):
         u, v = x + 60 - (finding % per_row + 0.5) * width, y + 54 - (finding // per_row + 0.5) * height
@@ -99,7 +99,7 @@ def _overlay(scan: Scan, marks: Sequence[int]) -> Image:
 
 
 def _texture(finding: int, u: Vector, v: Vector) -> Vector:
-    """Each texture is its own mirror image, and can be told from the others without knowing its place."""
+    """Returns a finding's texture, which is symmetric and can be recognised without knowing its position."""
     lap, index = divmod(finding, len(_MARKS))
     pattern, low, high = _MARKS[index]
     across, down = (np.cos(2 * np.pi * mm / (_STRIPE_MM * (1 + lap))) for mm in (u, v))

@@ -1,4 +1,4 @@
-"""Which series a phantom study has, drawn to match published counts from the training set."""
+"""Chooses the series of a synthetic study at random, following the training set's published statistics."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from kneec_runtime.plan import Plane
 
 Vector = NDArray[np.float64]
 
-# A plane, the table's flag, and the share of studies that have such a series.
+# Each row has a plane, whether fat is suppressed, and the fraction of studies with such a series.
 _KINDS: tuple[tuple[Plane, bool, float], ...] = (
     ("axial", True, 1.0),
     ("sagittal", False, 0.97),
@@ -31,7 +31,7 @@ _MARKED_MIN_PIXELS = 128
 
 @dataclass(frozen=True)
 class Scan:
-    """How one series was acquired."""
+    """The acquisition settings and geometry of one synthetic series."""
 
     uid: str
     plane: Plane
@@ -55,18 +55,19 @@ class Scan:
         return np.cross(self.across, self.down)
 
     def corners(self) -> Vector:
-        """Each slice's first pixel, in millimetres from the middle of the knee."""
+        """Returns the position of each slice's first pixel, in millimetres from the centre of the knee."""
         depths = (np.arange(self.slices) - (self.slices - 1) / 2) * self.gap
         half_frame = (self.across * self.columns + self.down * self.rows) * self.spacing / 2
         return depths[:, None] * self.normal - half_frame
 
 
 def draw_uid(rng: np.random.Generator) -> str:
-    """Under the root that DICOM leaves free for random numbers."""
+    """Returns a random DICOM UID under the root 2.25, which is reserved for random identifiers."""
     return "2.25." + "".join(map(str, rng.integers(10**17, 10**18, 2)))
 
 
 def draw_scans(rng: np.random.Generator, scale: float, marked: bool) -> list[Scan]:
+    """Chooses the series of one study. `marked` makes them large enough to show the findings' textures."""
     kinds = [(plane, flag) for plane, flag, share in _KINDS if rng.random() < share]
     kinds += [(plane, True) for plane in _AXES if plane not in dict(kinds)]
     if rng.random() < 0.44:

@@ -1,4 +1,4 @@
-"""A contact sheet of what the encoders are given for one study."""
+"""Draws a contact sheet of the model inputs for one study, for `kneec preview`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -22,7 +22,7 @@ _TILES_A_ROW = 15
 _WIDTH = _TILES_A_ROW * (_TILE + _GAP) + _GAP
 _BACKGROUND = 40
 _MAX_IMAGES = 6 * _TILES_A_ROW
-"""Of one array. A longer one is sampled evenly."""
+"""The limit on the images drawn for one array. A longer array is sampled evenly."""
 _MIN_SIDE = 16
 
 
@@ -32,7 +32,7 @@ def write_preview(
     path: Path,
     apply_step: Callable[[Group, Arrays], Arrays] | None = None,
 ) -> None:
-    """Writes a PNG with the images of every group. Each group must follow the one that it is made from."""
+    """Writes a PNG of every group's images. A group must be listed after the one that it is computed from."""
     with StudyReader([group for group in groups if not group.step]) as reader:
         reading = reader.read(study)
     notes = [reading.failed or reading.degraded, *(f"damaged: {file}" for file in reading.damaged[:8])]
@@ -71,7 +71,10 @@ def _array_strips(group: Group, arrays: Arrays) -> Iterator[Strip]:
 
 
 def _images_in(array: NDArray[Any]) -> NDArray[Any] | None:
-    """The array as [images, height, width], or None if it holds none. Each channel is an image."""
+    """Reshapes an array to [images, height, width], with one image per channel.
+
+    Returns None for non-images.
+    """
     if array.ndim >= 3 and array.shape[-1] < _MIN_SIDE:
         array = np.moveaxis(array, -1, -3)  # The channels were last.
     if array.ndim < 2 or min(array.shape[-2:]) < _MIN_SIDE or not array.size:

@@ -1,7 +1,7 @@
-"""Random weights that behave like trained ones: every layer matters, and the output follows the input.
+"""Generates random weights that behave like trained ones, in that every layer affects the output.
 
-As initialised for training, a model has layer scales near zero and norms that do nothing. It is nearly blind,
-and would hide a wrong crop or a wrong rewrite.
+A freshly initialised model has layer scales near zero and norms that do nothing. Its output barely depends on
+its input, so it would hide a wrong crop or a wrong rewrite.
 """
 
 from collections.abc import Mapping
@@ -24,6 +24,7 @@ from kneec_runtime.plan import Family, Plan
 
 
 def seeded_batch(plan: Plan, family: Family) -> Batch:
+    """Returns a reproducible synthetic input batch for a family, with every slot present."""
     settings = plan.group_of(family).input
     pixels = seeded_windows(sum(settings.slot_sizes), settings.size)[:, 0].numpy()
     return study_batch(family, settings, Volume(pixels, (True,) * len(settings.slot_sizes)), host())
@@ -39,7 +40,10 @@ def random_model(
     extra_files: Mapping[str, Path] | None = None,
     sample: ModelInput | None = None,
 ) -> nn.Module:
-    """A plug-in's layers are scaled to `sample`, which one that takes arrays must be given."""
+    """Builds a family's model with seeded random weights.
+
+    A plug-in's layers are scaled on the input `sample`, which is required if the model takes arrays.
+    """
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         if family.model.kind == "plugin":
@@ -86,7 +90,7 @@ def _draw(name: str, shape: torch.Size) -> Tensor:
 
 
 def _levelling(model: nn.Module) -> ExitStack:
-    """While open, each layer that runs is rescaled to give outputs of size one (Mishkin and Matas, 2016)."""
+    """A context in which each layer that runs is rescaled to unit output (Mishkin and Matas, 2016)."""
 
     def level(layer: nn.Module, _inputs: object, output: Tensor) -> Tensor:
         size = output.square().mean().sqrt().nan_to_num(1).clamp(min=1e-2)  # A batch may be empty.

@@ -1,4 +1,4 @@
-"""Passes a few studies through a plan's own recipes and learned steps, to see what its models are given."""
+"""Runs a plan's recipes and learned steps on a few studies, to get realistic inputs for its models."""
 
 import sys
 import tempfile
@@ -21,13 +21,13 @@ from kneec_runtime.plan import Competition, Group
 from kneec_runtime.plan.measurements import InputSize
 
 TYPICAL_PHANTOM_SEED = 105
-"""Its study is as long as an average real one, and has each plane with and without fat suppression."""
+"""Gives a synthetic study of average length that has every plane with and without fat suppression."""
 
 _recordings: list[set[str]] = []
 
 
 class Samples:
-    """`count` studies from the folder `data`, or else one phantom. Nothing is read until it is asked for."""
+    """Lazily reads model inputs for `count` studies in `data`, or for one synthetic study if `count` is 0."""
 
     def __init__(
         self, competition: Competition, load_step: StepLoader, data: Path = Path(), count: int = 0
@@ -38,6 +38,7 @@ class Samples:
         self._files: dict[str, list[int]] = {}
 
     def of(self, group: Group) -> list[Study]:
+        """Returns the arrays of one group for each sample study."""
         if group.name not in self._arrays:
             if group.origin:
                 origins = self.of(group.origin)
@@ -56,7 +57,7 @@ class Samples:
         )
 
     def _read(self, group: Group) -> None:
-        """Studies without a usable image are passed over, as a run would fail them."""
+        """Reads one group for the sample studies, skipping any study that has no usable image."""
         found, files, reason = [], [], None
         with StudyReader([group]) as reader:
             for study in self._studies:
@@ -64,7 +65,7 @@ class Samples:
                     reading = reader.read(study)
                 if not (reason := reading.failed):
                     found.append(reading.volumes[group.name])
-                    # What is read ahead for pydicom depends on timing, so its calls are counted instead.
+                    # Read-ahead for pydicom depends on timing, so count the calls to `dcmread` instead.
                     own = reading.dcmread_files or sum(study.uid in path for path in opened)
                     # A library that opens files from C, such as SimpleITK, is taken to read them all.
                     files.append(own or len(list(study.folder.glob("*/*"))))
@@ -94,7 +95,7 @@ class Samples:
 
 @contextmanager
 def _recording_opens() -> Iterator[set[str]]:
-    """Collects the paths that Python opens meanwhile, on any thread."""
+    """Collects the paths that Python opens on any thread while the context is active."""
     _watch_opens()
     _recordings.append(set())
     try:

@@ -1,4 +1,4 @@
-"""Seeded random checkpoints, for a run that has no real ones."""
+"""Writes stand-ins: checkpoints with seeded random weights, for synthetic runs that lack the real ones."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -21,10 +21,10 @@ from kneec_runtime.plan import Family, Part, Plan, digest
 def write_stand_ins(
     plan: Plan, paths: Mapping[Part, Path], real: Mapping[Part, Path] = {}, phantoms: Path | None = None
 ) -> None:
-    """Writes each of the given parts to its path, in the form that the plan declares for it.
+    """Writes a random checkpoint to each of `paths`, with the key layout that the plan declares for it.
 
-    A plug-in's `extra_files` cannot be made up, since only the plug-in knows their form. They must be `real`.
-    A model that takes arrays is scaled to a study of the folder `phantoms`, or else to a new phantom.
+    A plug-in's `extra_files` must be in `real`, because only the plug-in knows their format. A model that
+    takes arrays is scaled on a study from the folder `phantoms`, or else on a new synthetic study.
     """
     models = _RandomModels(plan, paths, real, phantoms)
     for member in (member for family in plan.steps_and_families for member in family.members):
@@ -56,6 +56,8 @@ def write_stand_ins(
 
 
 class _RandomModels:
+    """Builds the random models whose weights are saved as stand-ins."""
+
     def __init__(
         self, plan: Plan, paths: Mapping[Part, Path], real: Mapping[Part, Path], phantoms: Path | None
     ) -> None:
@@ -98,7 +100,7 @@ def _state(family: Family, part: Part, model: nn.Module) -> State:
 
 
 def _saved_name(key: str, family: Family) -> str:
-    """A name that the family's `rename` rules turn into `key`."""
+    """Returns a checkpoint key that the family's `rename` rules turn into `key`."""
     fitting = [(old, new) for old, new in family.rename if key.startswith(new)]
     old, new = max(fitting, key=lambda rule: len(rule[1]), default=("", ""))
     return old + key.removeprefix(new)
@@ -112,5 +114,7 @@ def _nest(content: dict[str, Any], key: str, state: State) -> None:
 
 
 def _container(plan: Plan, family: Family, state: State) -> dict[str, Any]:
-    notes = {"arch": family.model.encoder, "res": family.resolution} if family.model.kind == "builtin" else {}
-    return {"model": state, "lab": list(plan.findings_of(family)), **notes}
+    settings = (
+        {"arch": family.model.encoder, "res": family.resolution} if family.model.kind == "builtin" else {}
+    )
+    return {"model": state, "lab": list(plan.findings_of(family)), **settings}

@@ -1,4 +1,4 @@
-"""The values that pass between the compiler and the kernel. Needs only pydantic."""
+"""The data models that the compiler and the kernel exchange, such as the plan. They need only pydantic."""
 
 from kneec_runtime.plan.base import Frozen, digest
 from kneec_runtime.plan.code import CodeFile, Plugin

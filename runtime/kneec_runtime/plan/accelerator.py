@@ -11,9 +11,9 @@ class Accelerator(Frozen):
     """One of Kaggle's GPU machines. A profile declares it, and the plan carries it to the kernel."""
 
     name: str
-    """How messages refer to it."""
+    """The machine's name in messages, such as "two T4s"."""
     machine_shape: str
-    """Its identifier in Kaggle's kernel metadata."""
+    """The machine's identifier in Kaggle's kernel metadata."""
     card: str
     """The name that torch reports for each GPU."""
     gpus: Annotated[int, Field(strict=True, ge=1, le=16)]
@@ -24,4 +24,4 @@ class Accelerator(Frozen):
 
 
 DEFAULT_ACCELERATOR = Accelerator(name="two T4s", machine_shape="NvidiaTeslaT4", card="Tesla T4", gpus=2)
-"""The machine of a plan or profile that declares none."""
+"""The machine that is used when a plan or profile does not declare one."""

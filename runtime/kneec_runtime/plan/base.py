@@ -1,4 +1,4 @@
-"""What all parts of a plan have in common."""
+"""The pydantic base classes of the plan and the receipt, and the text hash that they use."""
 
 import hashlib
 from typing import Any
@@ -7,22 +7,23 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Deferred(BaseModel):
-    """A command builds only the validators that it uses, which keeps start-up short."""
+    """A pydantic model that builds its validator on first use, which keeps a command's start-up short."""
 
     model_config = ConfigDict(defer_build=True)
 
     @classmethod
     def model_rebuild(cls, **options: Any) -> bool | None:
-        # Without pydantic's look at the caller's locals, which crashes Python 3.13.0 inside a comprehension.
+        # Stop pydantic from reading the caller's locals, which crashes Python 3.13.0 inside a comprehension.
         options["_parent_namespace_depth"] = 0
         return super().model_rebuild(**options)
 
 
 class Frozen(Deferred):
-    """An immutable value, so that equal work merges by itself in sets and dictionaries."""
+    """An immutable, hashable pydantic model that rejects unknown fields."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 def digest(text: str) -> str:
+    """Returns the SHA-256 of a text, in hexadecimal."""
     return hashlib.sha256(text.encode()).hexdigest()

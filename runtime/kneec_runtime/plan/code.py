@@ -1,4 +1,4 @@
-"""A user's own code, as the plan carries it."""
+"""The source files of a user's plug-in, as they are stored in the plan."""
 
 import base64
 import hashlib
@@ -14,20 +14,20 @@ from kneec_runtime.plan.code_fingerprint import code_fingerprint
 from kneec_runtime.plan.identity import NotHashed
 
 WITHOUT_CONTENTS = "without contents"
-"""The serialisation context for a kernel, which holds each file once in a `code_archive` instead."""
+"""A serialisation context that omits file contents. A kernel stores them once, in its `code_archive`."""
 
 
 class CodeFile(Frozen):
-    """A module that a plug-in imports, or a file that its `include` names."""
+    """A file that a plug-in needs: a module that it imports, or a file that its `include` key lists."""
 
     path: str
-    """From the root of the plug-in's tree, with forward slashes."""
+    """The path from the root of the plug-in's source tree, with forward slashes."""
     sha256: str
     binary: bool = False
     content: Annotated[str | None, NotHashed] = None
-    """The text, or base64 if the file is binary."""
+    """The file's text, or its base64 encoding if the file is binary."""
     needed: Annotated[bool, NotHashed] = True
-    """False for a module that only the plug-in file's other functions use."""
+    """False if the plug-in's function never uses this module, although other functions in its file do."""
 
     @classmethod
     def of(cls, path: str, data: bytes, *, needed: bool = True) -> Self:
@@ -39,7 +39,7 @@ class CodeFile(Frozen):
         return cls(path=path, sha256=sha256, binary=binary, content=content, needed=needed)
 
     def data(self, content: str) -> bytes:
-        """The file's bytes, given its own `content` or the one that an archive holds for it."""
+        """Decodes `content`, taken from this object or from a code archive, into the file's bytes."""
         return base64.b64decode(content) if self.binary else content.encode()
 
     @field_serializer("content")
@@ -48,18 +48,18 @@ class CodeFile(Frozen):
 
 
 class Plugin(Frozen):
-    """A function in a user's own file, with the tree of other files that it needs."""
+    """A function in a user's own Python file, together with the other files that it needs."""
 
     file: str
     function: str
     source: str
     options_json: str = "{}"
     files: tuple[CodeFile, ...] = ()
-    """The rest of the tree, whose root is the nearest folder that holds all of it."""
+    """The other files of the source tree. The tree's root is the nearest folder that contains them all."""
     folder: str = "."
-    """Where `file` lies in the tree."""
+    """The folder of `file`, relative to the root of the source tree."""
     import_path: tuple[str, ...] = (".",)
-    """The folders of the tree in which an import looks, in order."""
+    """The folders of the source tree that imports search, in order."""
 
     @property
     def path(self) -> str:
@@ -67,13 +67,16 @@ class Plugin(Frozen):
 
     @property
     def sha256(self) -> str:
-        """The hash of the whole tree. For a lone file it is the hash of its text."""
+        """The hash of the whole source tree.
+
+        For a plug-in of one file, it is the hash of that file's text.
+        """
         listed = "".join(f"\0{file.path}\0{file.sha256}" for file in self.files)
         return digest(self.source + listed)
 
     @property
     def fingerprint(self) -> str:
-        """A hash of the code that the function can run, without comments, docstrings or formatting."""
+        """A hash of the code that the plug-in's function can run, ignoring comments and formatting."""
         return _fingerprint(self)
 
     @property
@@ -90,6 +93,6 @@ def _fingerprint(plugin: Plugin) -> str:
 
 
 def code_archive(plugins: Iterable[Plugin]) -> str:
-    """The contents of the plug-ins' trees as JSON, with each distinct file once, under its hash."""
+    """Returns the contents of all the plug-ins' files as JSON, with each file stored once under its hash."""
     contents = {file.sha256: file.content for plugin in plugins for file in plugin.files}
     return json.dumps({"format": 1, "files": contents}, indent=0, sort_keys=True)

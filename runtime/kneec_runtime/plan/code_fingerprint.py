@@ -1,4 +1,4 @@
-"""Hashes Python code by what it does, so that a new comment does not count as a new model or crop."""
+"""Hashes Python code by its syntax tree, so that editing a comment does not count as changing a model."""
 
 import ast
 import copy
@@ -21,7 +21,11 @@ def parsed(source: str) -> ast.Module:
 def code_fingerprint(
     source: str, function: str, modules: Mapping[str, str], data_files: Mapping[str, str]
 ) -> str:
-    """`modules` gives the text of each imported file by its path, and `data_files` each other file's hash."""
+    """Hashes the code in `source` that `function` can run, together with the files that it depends on.
+
+    `modules` maps the path of each imported module to its text. `data_files` maps other paths to their
+    hashes.
+    """
     own = _structure(needed_statements(source, function))
     imported = {path: _module_digest(text) for path, text in modules.items()}
     return digest(json.dumps([function, own, imported, data_files], sort_keys=True))
@@ -29,7 +33,7 @@ def code_fingerprint(
 
 @cache
 def needed_statements(source: str, function: str) -> list[ast.stmt]:
-    """The file's top-level statements, less the definitions and imports that only other functions use.
+    """Returns a file's top-level statements, without the definitions and imports that `function` never uses.
 
     A recipe and a model often share one file, and an edit to the model cannot change the recipe's pixels.
     """
@@ -51,7 +55,7 @@ def is_main_block(node: ast.AST) -> bool:
 
 
 def _split(node: ast.stmt) -> Iterator[ast.stmt]:
-    """An import of several names becomes one import for each."""
+    """Splits an import of several names into one import for each name. Other statements pass unchanged."""
     if isinstance(node, ast.Import | ast.ImportFrom):
         for alias in node.names:
             single = copy.copy(node)
@@ -67,12 +71,12 @@ def _names_in(node: ast.stmt) -> set[str]:
 
 
 def _defined_name(node: ast.stmt, used_anywhere: set[str]) -> str | None:
-    """None for a statement that may have other effects than defining one name."""
+    """Returns the name that a statement defines, or None if the statement may also have other effects."""
     if isinstance(node, _DEFINITIONS):
         return None if node.decorator_list else node.name
     if isinstance(node, ast.Import | ast.ImportFrom):
         name = node.names[0].asname or node.names[0].name.partition(".")[0]
-        return name if name in used_anywhere else None  # else it is imported for what importing it does
+        return name if name in used_anywhere else None  # An unused import is there for its side effects.
     return None
 
 
@@ -82,7 +86,7 @@ def _module_digest(source: str) -> str:
 
 
 def _structure(node: Any) -> Any:
-    """Like `ast.dump`, but the same under every Python version, since the lock stores its hash."""
+    """Converts a syntax tree to JSON data. Unlike `ast.dump`, it is the same in every Python version."""
     if isinstance(node, list):
         return [_structure(item) for item in node if not _is_docstring(item)]
     if isinstance(node, ast.Constant):

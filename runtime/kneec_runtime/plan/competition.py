@@ -1,4 +1,4 @@
-"""The facts of a competition that the compiler and the kernel depend on."""
+"""Describes the competition's files and limits, and recognises the names of its findings."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -13,14 +13,14 @@ from kneec_runtime.plan.identity import NotHashed
 
 @lru_cache(maxsize=4096)
 def finding_key(name: str) -> str:
-    """A finding's name without what people type differently: case, apostrophes, spaces and underscores."""
+    """Normalises a finding's name for comparison, by dropping case, spaces and punctuation."""
     return "".join(c for c in name.casefold() if c.isalnum() and c != "\u02bc")
 
 
 def finding_sets(names: Sequence[str], findings: Sequence[str]) -> dict[str, dict[str, list[int]]]:
-    """Groups the names that contain a finding by what stands around it, such as `pred{finding}`.
+    """Groups column names that contain a finding by their prefix and suffix, such as `pred{finding}`.
 
-    Each set maps its findings to their positions among `names`. The largest set comes first.
+    Each group maps its findings to their positions in `names`. The largest group comes first.
     """
     sets: dict[str, dict[str, list[int]]] = {}
     for position, name in enumerate(names):
@@ -32,16 +32,15 @@ def finding_sets(names: Sequence[str], findings: Sequence[str]) -> dict[str, dic
 
 
 def listed_findings(value: object, findings: Sequence[str]) -> list[str | None] | None:
-    """Recognises a saved list of findings by its contents. Returns None if `value` is anything else.
+    """Interprets `value` as a saved list of findings, or returns None if it is not one.
 
-    The result has the finding that each entry names, or None for an entry that names none. A list may be a
-    sequence or an array of names, a mapping between names and positions, or names joined into one text. Its
-    names may share a prefix or a suffix, and two of them must be findings. A sequence or an array of
-    exactly one finding's name is a list too.
+    The result has the finding that each entry names, or None for an entry that names no finding. `value` may
+    be a sequence or array of names, a mapping between names and positions, or a string of joined names. The
+    names may share a prefix or suffix. At least two must be findings, unless the only entry is one.
     """
     names = _as_names(value)
     if len(names) == 1:
-        # Without separators, as in the buffer behind a pandas Index of text.
+        # The names may be joined without separators, as in the buffer of a pandas string Index.
         pieces = re.split(f"({'|'.join(map(finding_key, findings))})", finding_key(names[0]))
         names = list(filter(None, pieces)) if len(pieces) > 2 * len(findings) else names
     pattern, named = next(iter(finding_sets(names, findings).items()), ("", {}))
@@ -53,7 +52,7 @@ def listed_findings(value: object, findings: Sequence[str]) -> list[str | None] 
 
 
 def findings_help(count: int, names: Sequence[str | None] = ()) -> str:
-    """Says which catalog line declares a model with `count` outputs. `names` are those that are known."""
+    """Returns advice on declaring a model with `count` outputs in the catalog, using any known `names`."""
     listed = ", ".join(name or "FINDING" for name in names or [None] * count)
     return (
         f"if the model predicts {count} finding{'s' * (count != 1)}, give its family "
@@ -75,7 +74,7 @@ def _as_names(value: object) -> list[str]:
     if isinstance(value, bytes):
         value = value[:20_000].decode(errors="replace")
     if isinstance(value, str):
-        # The text may be a whole configuration, in which only what follows a key is an entry.
+        # The text may be a whole configuration file, so drop any `key:` or `key=` before an entry.
         entries = filter(finding_key, re.split(r"[,;|\n\[\]]", value[:20_000]))
         value = [re.split("[:=]", entry)[-1] for entry in entries]
     if not isinstance(value, list | tuple) or len(value) > 1000:
@@ -85,7 +84,7 @@ def _as_names(value: object) -> list[str]:
 
 
 def _as_name(entry: Any) -> Any:
-    """The name in an entry such as `(0, "ACL")` or `{"name": "ACL"}`. One that has a score names nothing."""
+    """Extracts the name from an entry such as `(0, "ACL")` or `{"name": "ACL"}`, but not from a score."""
     parts = list(dict.values(entry)) if isinstance(entry, dict) else entry
     if isinstance(parts, list | tuple) and all(isinstance(part, str | int) for part in parts):
         texts = [part for part in parts if isinstance(part, str)]
@@ -100,12 +99,16 @@ def _distinct(findings: tuple[str, ...]) -> tuple[str, ...]:
 
 
 class Split(Frozen):
+    """The paths of the study table, series table and image folder of the test or training data."""
+
     studies: str
     series: str
     images: str
 
 
 class Columns(Frozen):
+    """The names of the columns in the competition's series table."""
+
     study: str
     series: str
     plane: str
@@ -114,6 +117,8 @@ class Columns(Frozen):
 
 
 class Competition(Frozen):
+    """A Kaggle competition's findings, data layout, hidden test size and time limit."""
+
     format: Literal[1] = 1
     slug: Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w-]*$")]
     findings: Annotated[tuple[str, ...], Field(min_length=1), AfterValidator(_distinct)]
@@ -124,4 +129,4 @@ class Competition(Frozen):
     hidden_studies: Annotated[int, Field(gt=0)]
     limit_minutes: Annotated[float, Field(gt=0)]
     efficiency_auc_per_hour: Annotated[Annotated[float, Field(gt=0)] | None, NotHashed] = None
-    """The AUC that the efficiency prize takes off for each hour. Only `select --efficiency` reads it."""
+    """The AUC that the efficiency prize deducts for each hour of run time, for `select --efficiency`."""

@@ -1,4 +1,4 @@
-"""The blend tree."""
+"""The tree of weighted blends that combines the families' predictions into a submission."""
 
 from collections import defaultdict
 from functools import cache
@@ -9,20 +9,20 @@ from kneec_runtime.plan.base import Frozen
 
 @cache
 def reducer_names() -> tuple[str, ...]:
-    """From file names alone, so that `build` does not wait for numpy."""
+    """Lists the reducers by their file names. Importing them would make `kneec build` wait for numpy."""
     folder = Path(__file__).parents[1] / "blend" / "reducers"
     return tuple(sorted(file.stem for file in folder.glob("[!_]*.py")))
 
 
 class Term(Frozen):
-    """A family or an earlier blend, with its weight in each finding."""
+    """One input of a blend: a family or an earlier blend, with its weight for each finding."""
 
     source: str
     weights: tuple[float, ...]
 
 
 class Blend(Frozen):
-    """Terms in name order, whose weights add up to one in each finding that the blend covers."""
+    """A weighted mean of terms. They are sorted by name, and their weights sum to 1 for a covered finding."""
 
     name: str
     reducer: str
@@ -31,7 +31,7 @@ class Blend(Frozen):
 
     @property
     def covers(self) -> tuple[bool, ...]:
-        """For each finding, whether some term has weight in it. A blend of specialists may lack some."""
+        """For each finding, whether any term has weight in it. Models of few findings may leave gaps."""
         return tuple(map(any, zip(*(term.weights for term in self.terms), strict=True)))
 
 
@@ -40,7 +40,7 @@ ROOT = ""
 
 
 def source_shares(blends: tuple[Blend, ...]) -> dict[str, tuple[float, ...]]:
-    """Each family's and each blend's weight in each finding, multiplied down the tree."""
+    """Returns the overall weight of each family and each blend in the submission, for each finding."""
     count = len(blends[-1].terms[0].weights)
     shares: dict[str, tuple[float, ...]] = defaultdict(lambda: (0.0,) * count, {ROOT: (1.0,) * count})
     for blend in reversed(blends):
@@ -51,6 +51,6 @@ def source_shares(blends: tuple[Blend, ...]) -> dict[str, tuple[float, ...]]:
 
 
 def family_shares(blends: tuple[Blend, ...]) -> dict[str, tuple[float, ...]]:
-    """The families among `source_shares`, in name order."""
+    """Returns each family's overall weight in the submission for each finding, sorted by family name."""
     names = {blend.name for blend in blends}
     return {name: shares for name, shares in sorted(source_shares(blends).items()) if name not in names}

@@ -1,4 +1,4 @@
-"""Families, their members, and where the members' weights are mounted."""
+"""Model families, their members, and the Kaggle mounts that hold the members' weights."""
 
 from functools import cache
 from pathlib import Path
@@ -32,33 +32,33 @@ fp32:     the plain module in fp32, which the others must agree with.
 """
 
 STEP_PREFIX = "input:"
-"""A learned step is named by this and its input's name, which no family's name can be."""
+"""A learned step's name is this prefix plus its input's name. No family can have such a name."""
 
 
 @cache
 def head_feeds() -> dict[str, Feed]:
-    """Every built-in head with its feed, from file names alone: the compiler has no torch to import them."""
+    """Maps each built-in head to its feed. It reads file names, since the compiler cannot import torch."""
     heads = Path(__file__).parents[1] / "models" / "heads"
     return {file.stem: feed for feed in get_args(Feed) for file in sorted((heads / feed).glob("[!_]*.py"))}
 
 
 class Mount(Frozen):
-    """Something that Kaggle attaches to the kernel."""
+    """A Kaggle dataset, model or kernel output that is attached to the kernel."""
 
     kind: Literal["dataset", "model", "kernel"]
     owner: str | None
-    """None stands for the account that pushes."""
+    """The Kaggle user who owns the mount, or None if it is the user who pushes the kernel."""
     slug: str
-    """For a model, `model/framework/variation/version`."""
+    """The mount's name on Kaggle. For a model, it has the form `model/framework/variation/version`."""
     upload: bool = False
-    """True for the private dataset that `push` makes from a family's local files."""
+    """True for a private dataset that `kneec push` creates from local files."""
 
     def __str__(self) -> str:
         return f"{self.owner}/{self.slug}" if self.owner else self.slug
 
 
 class Part(Frozen):
-    """One state dictionary: a file, or the value under a dotted key inside it."""
+    """A file on a mount, usually a checkpoint. `key` is the dotted path of a state dictionary inside it."""
 
     source: str
     file: str
@@ -73,7 +73,10 @@ class Part(Frozen):
 
 
 def uploaded_name(file: str) -> str:
-    """Kaggle skips folders in an upload, rewrites odd characters and unpacks what is named as an archive."""
+    """Returns a name under which a file survives an upload to Kaggle unchanged.
+
+    Kaggle skips folders, rewrites unusual characters and unpacks any file that is named like an archive.
+    """
     name = "".join(c if c.isascii() and (c.isalnum() or c in "._-") else f"-{ord(c):x}-" for c in file)
     return (
         f"{name}.bin"
@@ -83,19 +86,20 @@ def uploaded_name(file: str) -> str:
 
 
 class Member(Frozen):
+    """One trained checkpoint of a family, usually one cross-validation fold."""
+
     name: str
     checkpoint: Part
     fold: int | None = None
     stages: tuple[str, ...] = ()
-    """From the lock: for each stage of the encoder, a digest of its weights and of all before it.
-
-    A plug-in has those of the timm encoders inside it, and then one for the whole module.
-    """
+    """For each encoder stage, a hash of the weights up to and including it, as recorded in the lock."""
     extra_files: tuple[tuple[str, Part], ...] = ()
-    """Other files that a plug-in model reads, each with its name in `context.extra_files`."""
+    """Other files that a plug-in model reads, each paired with its name in `context.extra_files`."""
 
 
 class BuiltinModel(Frozen):
+    """A model made of a timm encoder and one of kneec's built-in heads."""
+
     kind: Literal["builtin"] = "builtin"
     encoder: str
     head: str
@@ -108,6 +112,8 @@ class BuiltinModel(Frozen):
 
 
 class PluginModel(Frozen):
+    """A model that a function in the user's own code builds."""
+
     kind: Literal["plugin"] = "plugin"
     code: Plugin
 
@@ -120,63 +126,68 @@ Model = Annotated[BuiltinModel | PluginModel, Field(discriminator="kind")]
 
 
 class Compute(Frozen):
-    """What `lock` counted on one member."""
+    """The arithmetic and memory that one member needs, as counted by `kneec lock`."""
 
     stage_gmac: tuple[float, ...]
-    """Billions of multiply-adds an image, for each stage of the encoder.
+    """For each encoder stage, the billions of multiply-adds for one image.
 
-    A plug-in or an encoder of an unknown layout is one stage, and no other is. These keep fp32 weights.
+    There is a single stage only for a plug-in or an encoder of unknown layout, which keep fp32 weights.
     """
     stage_parameters: tuple[int, ...]
     activation_values: int
-    """The most values that are alive at once while one image is encoded.
+    """The peak number of activation values in memory while one image is encoded.
 
-    For a plug-in, those of a whole study over the images in one of a GPU's batches.
+    For a plug-in, it is the peak for a whole study, divided by the number of images in a GPU batch.
     """
     stage_traffic: Annotated[tuple[int, ...], NotHashed] = ()
-    """The values that each stage's plain operators read and write for one image. Older locks lack it."""
+    """For each stage, the values that its operators read and write for one image. Older locks lack it."""
     encoders: Annotated[EncoderWork | None, NotHashed] = None
     """For a plug-in."""
 
 
 class Family(Frozen):
+    """A set of checkpoints (members) that share one model architecture and one input."""
+
     name: str
     group: str
     model: Model
     resolution: int
-    """0, as is `windows`, for a model that takes its input's arrays as they are."""
+    """The encoder's input size in pixels. It and `windows` are 0 if the model takes arrays unchanged."""
     windows: int
-    """bag on `stack` or a plug-in recipe: windows a study. bag on `slots`, and slot: windows a slot.
-    token: slices a slot, always all of them."""
+    """The number of windows that the model sees, for each slot or for the whole study.
+
+    It is for the whole study with a bag head on the `stack` recipe or on a plug-in recipe. Otherwise it is
+    for each slot. A token head always takes all of a slot's slices.
+    """
     members: tuple[Member, ...]
     view: View = "plain"
     pooling: tuple[Pooling, ...] = ()
-    """For the slot feed, one for each of the family's findings; empty means the mean throughout."""
+    """How a slot head's passes are pooled for each finding. If it is empty, all findings use the mean."""
     encoder_weights: Part | None = None
-    """One frozen encoder for all members, whose checkpoints then hold only heads."""
+    """The weights of a frozen encoder that all members share. Their checkpoints then hold only heads."""
     rename: tuple[tuple[str, str], ...] = ()
-    """Saved key prefixes and what replaces each. Only the longest that a key has is replaced."""
+    """Pairs of a checkpoint key prefix and its replacement. Only the longest matching prefix is applied."""
     compute: Compute | None = None
     seconds_per_study: float | None = None
-    """The user's own price for one member at this plan's window count."""
+    """The seconds that one member takes for a study, if the user declared them in the catalog."""
     compiled: bool = False
     """Whether the profile asks for the compiled route. The catalog's `route` overrides it."""
     route: Route | None = None
     """The route that the catalog pins. By default each lane chooses one."""
     ignore: tuple[str, ...] = ()
-    """Prefixes of saved keys that the model lacks, and of saved settings that do not apply."""
+    """Prefixes of the checkpoint keys and saved settings that are skipped during loading."""
     findings: tuple[str, ...] = ()
-    """The model's outputs, in their order. Empty stands for all the competition's findings."""
+    """The findings that the model predicts, in output order. If it is empty, the model predicts all."""
     measured: Annotated[StudyCompute | None, NotHashed] = None
-    """In place of `compute`, for a model that takes arrays."""
+    """The measured work of a model that takes arrays. It replaces `compute` for such a model."""
     window_counts: Annotated[tuple[int, ...], NotHashed] = ()
-    """In an OOF run, all the counts at which the family is predicted: in ascending order, with `windows`."""
+    """In an OOF run, every window count to predict at, in ascending order. It includes `windows`."""
     seconds_scale: Annotated[float, NotHashed] = 1.0
-    """For a `seconds_per_study` that `like` copied: the family's windows over the original's."""
+    """Scales a `seconds_per_study` that was inherited through `like` to this family's window count."""
 
     @property
     def declared_seconds(self) -> float | None:
-        """The user's own price for one member, at this family's windows."""
+        """The user's declared seconds for one member and study, scaled to this family's window count."""
         return self.seconds_per_study and self.seconds_per_study * self.seconds_scale
 
     @property
@@ -187,29 +198,34 @@ class Family(Frozen):
 
     @property
     def is_step(self) -> bool:
+        """Whether this is a learned step: a model that produces another model's input."""
         return self.name.startswith(STEP_PREFIX)
 
     @property
     def takes_arrays(self) -> bool:
-        """Whether the model is given its input's dictionary, rather than windows that kneec makes of it."""
+        """Whether the model receives its input's arrays unchanged, rather than windows cut from a volume."""
         return not self.resolution
 
     @property
     def pinned_route(self) -> Route | None:
-        """The route that is taken whatever its speed, as long as it works and agrees with fp32."""
+        """The route that is used regardless of its speed, provided that it works and agrees with fp32."""
         return self.route or ("compiled" if self.compiled else None)
 
     def parts(self, member: Member) -> tuple[Part, ...]:
+        """Returns every file that a member loads: any shared encoder, its checkpoint and its extra files."""
         own = (member.checkpoint, *(part for _, part in member.extra_files))
         return (self.encoder_weights, *own) if self.encoder_weights else own
 
     @property
     def encoded_windows(self) -> int:
-        """The windows whose images go through the encoder. Those of a smaller count are among them."""
+        """The number of windows that are encoded.
+
+        It is the largest count, which contains the smaller ones.
+        """
         return max(self.window_counts, default=self.windows)
 
     def images(self, settings: Input) -> int:
-        """Images that one member is given for a study with every slot present."""
+        """Returns the number of images that one member receives for a study with every slot present."""
         if self.takes_arrays:
             return (self.measured and self.measured.images) or 1
         each_slot = self.model.feed != "bag" or settings.windows_per_slot
@@ -217,11 +233,11 @@ class Family(Frozen):
 
     @property
     def images_key(self) -> tuple[str, Feed, int, int, View]:
-        """Families with equal keys are given the very same images."""
+        """A key that is equal for families that receive identical images, so that they can share them."""
         return (self.group, self.model.feed, self.resolution, self.windows, self.view)
 
 
 def batch_size(resolution: int, *, cuda: bool) -> int:
-    """Images in one encoder call: enough to fill a T4, or few enough to stay in a CPU's cache."""
+    """Returns an encoder's batch size: large enough to fill a T4, or small enough for a CPU's cache."""
     pixels = 384**2 * (8 if cuda else 1)
     return min(max(round(pixels / resolution**2), 1), 32)

@@ -1,4 +1,4 @@
-"""An input as a plan holds it: read from the study's files, or made from another by a learned step."""
+"""The plan's model inputs. Each is read from a study's files, or computed from another by a learned step."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -11,23 +11,25 @@ from kneec_runtime.plan.measurements import InputSize
 
 
 class Group(Frozen):
-    """One dictionary of arrays that is made once for every study, whichever families use it."""
+    """One model input: a dictionary of arrays that is made once per study and shared between families."""
 
     name: str
     input: Input
     step: Family | None = None
-    """The learned step that makes the arrays. It is loaded, locked and priced as a family of one member."""
+    """The model that computes the arrays, if any. It is loaded and priced like a family of one member."""
     origin: "Group | None" = None
-    """What the step is given."""
+    """The group whose arrays are the learned step's input."""
     measured: Annotated[InputSize | None, NotHashed] = None
 
     @property
     def chain(self) -> tuple["Group", ...]:
-        """The group that is read from files, and then each group that is made from it, up to this one."""
+        """The groups that lead to this one, starting at the group read from files and ending
+        with this one.
+        """
         return (*self.origin.chain, self) if self.origin else (self,)
 
     def with_steps(self, edit: Callable[[Family], Family]) -> "Group":
-        """This group with each learned step of its chain edited."""
+        """Returns a copy of this group with `edit` applied to every learned step in its chain."""
         if not (self.step and self.origin):
             return self
         return self.model_copy(update={"step": edit(self.step), "origin": self.origin.with_steps(edit)})

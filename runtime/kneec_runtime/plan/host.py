@@ -1,4 +1,4 @@
-"""How a kernel uses the host's cores and memory. The kernel follows these rules, and costing prices them."""
+"""The rules for how a kernel uses CPU cores and memory. The kernel and the cost model both follow them."""
 
 import math
 
@@ -8,11 +8,11 @@ from kneec_runtime.plan.plan import Plan
 
 MAX_READERS = 8
 READ_AHEAD_BYTES = 2**30
-"""No reader starts on another study while this many bytes of finished ones wait for a lane."""
+"""Readers pause while this many bytes of decoded studies are waiting for a lane."""
 READ_AHEAD_STUDIES = 128
-"""The same limit as a count, for plans whose studies are small."""
+"""Readers also pause while this many decoded studies are waiting, which matters for small studies."""
 
-# Both err towards more readers, because an idle reader costs only its memory.
+# Both estimates favour more readers, because an idle reader costs only memory.
 _T4_GMAC_PER_SECOND = 2000
 _READING_SECONDS_PER_GROUP = 1.0
 
@@ -26,18 +26,18 @@ def reader_count(plan: Plan, cores: int, lanes: int) -> int:
 
 
 def readers_needed(reading_seconds: float, lane_seconds: float, cores: int, lanes: int) -> int:
-    """Enough readers to keep the lanes busy, and at most one for each core. The times are for one study."""
+    """Returns how many readers keep the lanes busy, given the seconds for one study. At most one per core."""
     wanted = lanes * reading_seconds / lane_seconds if lane_seconds else math.inf
     return math.ceil(min(wanted, cores, MAX_READERS))
 
 
 def assumed_reading_seconds(settings: Input) -> float:
-    """A high estimate for one study. A plug-in recipe's time is unknown, so it gets all the readers."""
+    """Returns a high estimate of the time to read one study. It is infinite for a plug-in recipe."""
     return math.inf if hasattr(settings, "code") else _READING_SECONDS_PER_GROUP
 
 
 def assumed_lane_seconds(family: Family, settings: Input, *, is_oof: bool = False) -> float:
-    """A low estimate for one study. A family whose cost is unknown counts as free, and so does a step."""
+    """Returns a low estimate of a family's time for one study. It is 0 if unknown, or for a learned step."""
     if family.is_step:
         return 0
     gmac = sum(family.compute.stage_gmac) if family.compute else 0

@@ -14,7 +14,7 @@ from kneec_runtime.plan.base import digest
 
 
 class NotHashed:
-    """Annotates a new field that records a measurement or a check, and so cannot change a prediction."""
+    """Marks a field that is left out of the plan's hash, because it cannot change a prediction."""
 
 
 _FORMAT_1_DEFAULTS = {
@@ -33,20 +33,21 @@ _FORMAT_1_DEFAULTS = {
     "StackInput": "recipe",
     "Task": "kind limit folds",
 }
-"""By class, the fields whose defaults format 1 wrote into the hashed text. Nothing is ever added here."""
+"""For each class, the fields that format 1 hashed even at their default values. Never add to this table."""
 
 
 def stable_json(value: BaseModel) -> str:
-    """The JSON of a plan or of a part of one, which new fields leave unchanged until they are used."""
+    """Serialises a plan, or part of one, leaving out the fields added since format 1 that are unused."""
     return value.model_dump_json(exclude=_excluded(value))
 
 
 def stable_hash(value: BaseModel) -> str:
+    """Hashes a plan, or part of one, in a way that adding an unused field does not change."""
     return digest(stable_json(value))
 
 
 def _excluded(value: Any) -> dict[Any, Any]:
-    """The fields to leave out, nested as pydantic's `exclude` argument takes them."""
+    """Returns the fields to leave out of the hash, nested as pydantic's `exclude` argument expects."""
     children: Iterable[tuple[Any, Any]]
     if isinstance(value, BaseModel):
         never_hashed, new_defaults = _new_fields(type(value))
@@ -63,7 +64,7 @@ def _excluded(value: Any) -> dict[Any, Any]:
 
 @cache
 def _new_fields(model: type[BaseModel]) -> tuple[list[str], dict[str, Any]]:
-    """The fields that are never hashed, and the default of each other field that format 1 lacked."""
+    """A model's never-hashed fields, and the defaults of the fields that were added after format 1."""
     released = _FORMAT_1_DEFAULTS.get(model.__name__, "").split()
     fields = model.model_fields.items()
     return [name for name, field in fields if NotHashed in field.metadata], {

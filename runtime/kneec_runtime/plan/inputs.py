@@ -1,4 +1,4 @@
-"""The settings and properties of each recipe. Inputs with equal settings are one decode group."""
+"""The settings of each preprocessing recipe. Inputs with equal settings are decoded once, as one group."""
 
 from abc import abstractmethod
 from typing import Annotated, ClassVar, Literal, get_args
@@ -12,9 +12,9 @@ Plane = Literal["sagittal", "coronal", "axial"]
 OlderRule = Literal["fallback", "order", "side", "undecodable"]
 
 MAX_ARRAY_BYTES = 2 * 2**30
-"""The most that one input may hold for one study."""
+"""The size limit on one input's arrays for one study."""
 FRAME_CACHE_BYTES = 384 * 2**20
-"""A reader's decoded frames: enough for several groups at 640 × 1280. Past it, one may be decoded again."""
+"""The size of a reader's cache of decoded frames, which is enough for several groups at 640 × 1280."""
 
 
 def _ascending(span: tuple[float, float]) -> tuple[float, float]:
@@ -31,24 +31,24 @@ Millimetres = Annotated[float, Field(strict=True, ge=1, le=1000)]
 
 
 class RecipeSettings(Frozen):
-    """What every recipe declares, so that no other code has to test for a recipe's name.
+    """The base class of recipe settings. Other code uses its properties instead of testing a recipe's name.
 
-    A subclass also has the fields `recipe` and `size`, and `planes` as a field or a property.
+    A subclass also has the fields `recipe` and `size`, and has `planes` as a field or a property.
     """
 
     maskable_slots: ClassVar[bool]
     """Whether a head may take the slots separately, and mask those that are absent."""
     windows_per_slot: ClassVar[bool]
-    """Whether a bag takes its windows from each present slot, rather than from all slices as one stack."""
+    """Whether windows are taken from each slot separately, rather than from all slices as one stack."""
 
     @property
     @abstractmethod
     def slot_sizes(self) -> tuple[int, ...]:
-        """The number of slices in each slot. Empty for an input that gives any arrays, and not a volume."""
+        """The number of slices in each slot. It is empty if the recipe returns arbitrary arrays."""
 
     @property
     def label(self) -> str:
-        """The recipe as a catalog names it."""
+        """The recipe's name as it is written in the catalog."""
         return str(vars(self)["recipe"])
 
     @property
@@ -62,7 +62,7 @@ def _span_and_crop(span: tuple[float, float], crop_mm: float | None) -> tuple[st
 
 
 class StackInput(RecipeSettings):
-    """Five slots, chosen by the series table, that form one stack."""
+    """Settings of the `stack` recipe, which picks five series by the series table and stacks their slices."""
 
     maskable_slots = False
     windows_per_slot = False
@@ -87,7 +87,7 @@ class StackInput(RecipeSettings):
 
 
 class Slot(Frozen):
-    """The kind of series that a slot takes. A contrast left out is not tested."""
+    """The kind of series that fills a slot. A contrast flag that is not set matches any series."""
 
     plane: Plane
     fluid: bool | None = None
@@ -109,7 +109,7 @@ def _six_slots() -> tuple[Slot, ...]:
 
 
 class SlotsInput(RecipeSettings):
-    """Slots of equal depth, chosen by the headers, with right knees mirrored."""
+    """Settings of the `slots` recipe, which picks series by their DICOM headers and mirrors right knees."""
 
     maskable_slots = True
     windows_per_slot = True
@@ -138,7 +138,7 @@ class SlotsInput(RecipeSettings):
 
 
 class PluginInput(RecipeSettings):
-    """A user's own recipe. It declares its shape, so that it can be priced and checked without running."""
+    """Settings of a user's recipe that returns a volume. Its declared shape is used for pricing."""
 
     maskable_slots = True
     windows_per_slot = False
@@ -148,7 +148,7 @@ class PluginInput(RecipeSettings):
     slices: tuple[int, ...]
     size: int
     planes: tuple[Plane, ...] = ()
-    """One for each slot, or none; the mirrored view needs them."""
+    """The plane of each slot. It may be empty, unless a family uses the mirrored view."""
 
     @property
     def slot_sizes(self) -> tuple[int, ...]:
@@ -160,7 +160,7 @@ class PluginInput(RecipeSettings):
 
 
 class ArraysInput(RecipeSettings):
-    """A user's own recipe that returns any arrays. `kneec lock` measures their size."""
+    """Settings of a user's recipe that returns arbitrary arrays, whose size `kneec lock` measures."""
 
     maskable_slots = False
     windows_per_slot = False
@@ -180,9 +180,9 @@ class ArraysInput(RecipeSettings):
 
 
 class StepInput(RecipeSettings):
-    """What a learned step makes of another input. Its `Group` holds the step itself.
+    """Settings of an input that a learned step computes from another input. Its `Group` holds the step.
 
-    The three digests stand for all that decides its arrays, so that it is compared like any other input.
+    The three hashes cover everything that determines the arrays, so it can be compared like any other input.
     """
 
     maskable_slots = True
@@ -190,11 +190,11 @@ class StepInput(RecipeSettings):
 
     recipe: Literal["step"] = "step"
     step_input: str
-    """A digest of the input that the step is given."""
+    """The hash of the input that the step receives."""
     step_model: str
     step_weights: str
     slices: tuple[int, ...] = ()
-    """Empty, and `size` is 0, unless the step returns a volume."""
+    """The slices in each slot if the step returns a volume. Otherwise it is empty, and `size` is 0."""
     size: int = 0
     planes: tuple[Plane, ...] = ()
 

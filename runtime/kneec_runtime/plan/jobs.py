@@ -1,4 +1,4 @@
-"""Work that needs the runtime's libraries, which the compiler asks `kneec_runtime.local` to do."""
+"""The requests that the compiler sends to `kneec_runtime.local` for work that needs torch or pydicom."""
 
 from pathlib import Path
 from typing import Literal
@@ -10,21 +10,22 @@ from kneec_runtime.plan.plan import Plan
 
 
 class Job(Frozen):
-    """
-    inspect:    loads each family from `paths`. One that takes arrays is measured on `count` studies of
-                `data`, or on a phantom if that is 0.
-    synthesize: writes stand-in weights at `paths`, and `count` phantom studies into `data`.
-    preview:    draws one study of `data` into `picture`. `paths` has the learned steps' files.
-    other_weights: looks in each family's files for further sets of weights that fit its model.
+    """A request from the compiler to the `kneec_runtime.local` subprocess. `kind` is one of these:
+
+    - inspect: load each family from `paths`. A model that takes arrays is measured on `count` studies from
+    `data`, or on a phantom (a synthetic study) if `count` is 0.
+    - synthesize: write random weights to `paths`, and `count` phantoms to `data`.
+    - preview: draw one study from `data` into `picture`. `paths` holds the learned steps' files.
+    - other_weights: search each family's files for further sets of weights that fit its model.
     """
 
     kind: Literal["inspect", "synthesize", "preview", "other_weights"]
     plan: Plan
     paths: tuple[tuple[Part, Path], ...] = ()
     real: tuple[tuple[Part, Path], ...] = ()
-    """For `synthesize`: the files that need no stand-in."""
+    """For `synthesize`, the files that really exist and so need no random replacement."""
     wheels: tuple[tuple[Part, Path], ...] = ()
-    """Installed first, as in a kernel."""
+    """The wheels to install before the job starts, as a kernel would."""
     data: Path = Path()
     count: int = 0
     seed: int = 0
@@ -33,25 +34,29 @@ class Job(Frozen):
 
 
 class Inspection(Frozen):
+    """What `kneec lock` learns about one family by loading its checkpoints."""
+
     compute: Compute | None
     measured: StudyCompute | None = None
     input_size: InputSize | None = None
-    """With `measured`, in place of `compute`, for a model that takes arrays."""
+    """The input's size, for a model that takes arrays. It has this and `measured` instead of `compute`."""
     unmeasured: str = ""
-    """The error that the phantom gave in such a model, if it has a price of its own."""
+    """The error that kept a model with a declared `seconds_per_study` from being measured on a phantom."""
     stages: dict[str, tuple[str, ...]]
-    """By member, as are the fields below."""
+    """For each member, the hashes of its encoder stages."""
     weights: dict[str, str]
-    """A digest of all that was loaded, which is the same however the file was saved."""
+    """For each member, a hash of the loaded weights, which does not depend on how the file was saved."""
     taken: dict[str, tuple[str, ...]]
-    """What was taken from the checkpoint, in words: the set of weights, and any saved settings."""
+    """For each member, phrases that say which weights and saved settings were read from its checkpoint."""
 
 
 class JobResult(Frozen):
+    """The reply of the `kneec_runtime.local` subprocess to a `Job`."""
+
     inspections: dict[str, Inspection] = {}
     other_weights: dict[str, tuple[Family, ...]] = {}
-    """Each family as it would be with each of those sets."""
+    """For each family, a copy of it for every alternative set of weights that was found."""
     errors: dict[str, str] = {}
-    """By family, or under the job's kind if it failed as a whole."""
+    """Error messages by family name, or under the job's kind if the whole job failed."""
     failed_on_phantom: set[str] = set()
-    """The families whose error came from the phantom, and might not come from a real study."""
+    """The families that failed on a synthetic study, and that might work on a real one."""

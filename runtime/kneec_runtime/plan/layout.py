@@ -1,4 +1,4 @@
-"""What the kernel and the compiler agree on: the files that a run writes, and where mounts usually are."""
+"""The names of the files that a run writes, and the usual locations of Kaggle's mounts."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ def oof_file(family: str) -> str:
 
 
 def counts_file(table: Path) -> Path:
-    """The file beside an OOF table that holds its predictions at every window count."""
+    """Returns the path of the file beside an OOF table that holds its predictions at every window count."""
     return table.with_suffix(".windows.npz")
 
 

@@ -1,17 +1,17 @@
-"""What `kneec lock` measures by passing studies through a pipeline that works on any arrays."""
+"""The sizes and work that `kneec lock` measures for recipes and models that use arbitrary arrays."""
 
 from kneec_runtime.plan.base import Frozen
 
 
 class InputSize(Frozen):
-    """The size of one input's arrays."""
+    """The measured size of one input's arrays for a study."""
 
     real_studies: int
-    """How many real studies were measured. 0 means one phantom."""
+    """The number of real studies that were measured, or 0 if one synthetic study was used."""
     mean_bytes: int
     max_bytes: int
     files: int
-    """The DICOM files that its recipe opens for an average study. A learned step opens none."""
+    """The number of DICOM files that the recipe opens for an average study. It is 0 for a learned step."""
 
 
 class EncoderWork(Frozen):
@@ -25,16 +25,16 @@ class EncoderWork(Frozen):
 
 
 class StudyCompute(Frozen):
-    """The work of one member on an average study."""
+    """The measured work of one member on an average study."""
 
     gmac: float
     traffic_values: int
-    """The values that its operators read and write."""
+    """The number of values that the model's operators read and write."""
     peak_values: int
-    """The most values that were alive at once, in any study."""
+    """The peak number of activation values in memory, over all measured studies."""
     parameters: int
     images: int
-    """The images or volumes that its encoders are given, or 0 if it has no convolution."""
+    """The number of images or volumes that the model's encoders receive, or 0 if it has no convolution."""
     resolution: int
     """The side of a square with as many pixels as one of those images."""
     encoders: EncoderWork | None = None

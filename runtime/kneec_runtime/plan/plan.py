@@ -1,4 +1,4 @@
-"""The Plan: the one frozen value that costing, diffing, rendering and the kernel all read."""
+"""The plan: the immutable description of a run, which pricing, diffing, rendering and the kernel all read."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -14,7 +14,7 @@ from kneec_runtime.plan.identity import stable_hash
 
 
 class Sample(Frozen):
-    """`count` studies for these members to predict. The kernel takes them from `candidates`."""
+    """Asks a `verify` run to predict `count` of the `candidates` studies with the given members."""
 
     members: tuple[str, ...]
     candidates: tuple[str, ...]
@@ -32,17 +32,17 @@ class Task(Frozen):
 
     kind: Literal["submit", "rehearse", "oof", "calibrate", "verify"] = "submit"
     limit: int | None = None
-    """At most this many training studies, from the top of the table."""
+    """If set, only this many training studies are predicted, from the top of the table."""
     folds: tuple[tuple[str, int], ...] = ()
-    """For `oof`: the studies to predict, each with the fold that held it out."""
+    """For an `oof` run, the studies to predict, each with the fold that held it out."""
     samples: tuple[Sample, ...] = ()
-    """For `verify`."""
+    """For a `verify` run, the studies to predict and the members to predict them with."""
     may_compile: bool = True
-    """If false, only a family that is pinned to the compiled route compiles, however long the run is."""
+    """If false, only families that are pinned to the compiled route are compiled, however long the run."""
 
     @property
     def runs_every_member(self) -> bool:
-        """Whether every member predicts every study, so that the run has a blend and a rate."""
+        """Whether every member predicts every study. Only such a run can be blended and extrapolated."""
         return self.kind not in ("oof", "verify")
 
     @property
@@ -51,11 +51,13 @@ class Task(Frozen):
 
 
 class Plan(Frozen):
+    """Everything that a kernel needs for one run: its inputs, models, blends, limits and task."""
+
     format: Literal[1] = 1
     name: str
     competition: Competition
     groups: tuple[Group, ...]
-    """Those that families take. `all_groups` adds those that only a learned step takes."""
+    """The inputs that families use. `all_groups` also has the inputs that only learned steps use."""
     families: tuple[Family, ...]
     blends: tuple[Blend, ...]
     cap: float
@@ -63,12 +65,12 @@ class Plan(Frozen):
     max_failed: float = 0.01
     task: Task = Task()
     stand_ins: tuple[str, ...] = ()
-    """Members whose weights are random, in a synthetic run."""
+    """The members that have random weights in place of real ones, in a synthetic run."""
     synthetic: bool = False
     wheels: tuple[Part, ...] = ()
-    """Installed before any worker starts."""
+    """The Python wheels that are installed before any worker process starts."""
     code_archive: Part | None = None
-    """The plug-ins' files, if they are too large for the script and go up as a dataset."""
+    """An uploaded archive of the plug-ins' files, used when they are too large for the kernel's script."""
     accelerator: Accelerator = DEFAULT_ACCELERATOR
 
     @property
@@ -77,7 +79,7 @@ class Plan(Frozen):
 
     @property
     def series_tables(self) -> tuple[str, ...]:
-        """The task can run on a data folder that has one of these tables."""
+        """The series tables that the task can use. A data folder must have at least one of them."""
         train, test = self.competition.train.series, self.competition.test.series
         return {"submit": (test,), "verify": (train, test)}.get(self.task.kind, (train,))
 
@@ -87,12 +89,12 @@ class Plan(Frozen):
 
     @property
     def all_groups(self) -> tuple[Group, ...]:
-        """Every group once, each after the one that it is made from."""
+        """Every group, ordered so that each comes after the group that it is computed from."""
         return tuple({link.name: link for group in self.groups for link in group.chain}.values())
 
     @property
     def decode_groups(self) -> tuple[Group, ...]:
-        """The groups that are read from files."""
+        """The groups that are decoded from DICOM files, rather than computed by a learned step."""
         return tuple(group for group in self.all_groups if not group.step)
 
     @property
@@ -101,12 +103,12 @@ class Plan(Frozen):
 
     @property
     def steps_and_families(self) -> tuple[Family, ...]:
-        """Everything that has weights."""
+        """Every model that has weights: the learned steps, and then the families."""
         return (*self.steps, *self.families)
 
     @property
     def parts(self) -> dict[Part, list[str]]:
-        """Every part, with the members that need it."""
+        """Maps each weights file to the names of the members that need it."""
         users: dict[Part, list[str]] = {}
         for family in self.steps_and_families:
             for member in family.members:
@@ -116,7 +118,7 @@ class Plan(Frozen):
 
     @property
     def attached(self) -> dict[Part, list[str]]:
-        """Every file that the kernel reads from a mount, with what needs it: weights, wheels and code."""
+        """Maps each file that the kernel reads from a mount (weights, wheels or code) to what needs it."""
         archive = {self.code_archive: ["the plug-ins"]} if self.code_archive else {}
         return self.parts | {wheel: ["the catalog's wheels"] for wheel in self.wheels} | archive
 
@@ -131,6 +133,7 @@ class Plan(Frozen):
 
     @property
     def unpinned(self) -> tuple[str, ...]:
+        """The names of the members that have a file whose hash is not locked."""
         return tuple(
             member.name
             for family in self.steps_and_families
@@ -140,14 +143,14 @@ class Plan(Frozen):
 
     @property
     def warnings(self) -> list[str]:
-        """What every output about this plan has to say."""
+        """The warnings that every output about this plan must show."""
         said = ["TRIAL: this plan may not finish in time"] if self.trial else []
         if self.synthetic:
             said.append(f"SYNTHETIC: phantom studies; {len(self.stand_ins)} members have stand-in weights")
         return said
 
     def with_models(self, edit: Callable[[Family], Family]) -> "Plan":
-        """This plan with each learned step and each family edited."""
+        """Returns a copy of this plan with `edit` applied to every learned step and every family."""
         groups = tuple(group.with_steps(edit) for group in self.groups)
         return self.model_copy(update={"groups": groups, "families": tuple(map(edit, self.families))})
 
@@ -163,7 +166,7 @@ class Plan(Frozen):
         return list(map(self.competition.findings.index, self.findings_of(family)))
 
     def member_shares(self) -> dict[str, dict[str, float]]:
-        """For each finding, the members that count in it and by how much."""
+        """Maps each finding to the members that have weight in it, each with its overall weight."""
         shares = family_shares(self.blends)
         return {
             finding: {

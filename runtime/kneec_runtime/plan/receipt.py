@@ -1,4 +1,4 @@
-"""`receipt.json`: what a run executed, counted where it happened."""
+"""The format of `receipt.json`, in which a run records what it executed and how long that took."""
 
 from typing import Literal
 
@@ -9,27 +9,32 @@ Side = Literal["left", "right"]
 
 
 class MemberRecord(Deferred):
+    """What one member loaded and predicted during a run."""
+
     name: str
     hashes: dict[str, str]
-    """The SHA-256 of each file, from the bytes that were loaded."""
+    """The SHA-256 of each of the member's files, computed from the bytes that were loaded."""
     studies: int = 0
     windows: list[int] = []
-    """Every distinct window count that a study was given; `Family.windows` alone, in a sound run."""
+    """The distinct window counts that the member received. A correct run has only `Family.windows`."""
 
 
 class Damage(Deferred):
+    """The unreadable files and the faulty or unusual studies that a run met."""
+
     slices: int = 0
-    """Files that a recipe needed and that could not be read."""
+    """The number of files that a recipe needed but could not read."""
     examples: list[str] = []
     degraded: dict[str, str] = {}
+    """The studies that were predicted from incomplete images, each with the reason."""
     failed: dict[str, str] = {}
-    """Studies with the reason for each."""
+    """The studies that could not be predicted, each with the reason."""
     irregular: dict[str, int] = {}
-    """For each kind of oddity that is not damage, such as `localiser`, the number of studies that have it."""
+    """The number of studies with each kind of harmless irregularity, such as `localiser`."""
 
 
 class Seconds(Deferred):
-    """Wall time. `setup`, `studies` and `aggregation` follow one another and add up to `total`."""
+    """A run's wall times. `setup`, `studies` and `aggregation` follow one another and add up to `total`."""
 
     total: float = 0
     setup: float = 0
@@ -38,35 +43,37 @@ class Seconds(Deferred):
     start: float = 0
     """The part of `setup` before the first checkpoint is opened."""
     loading: dict[str, float] = {}
-    """By family, on the slower lane."""
+    """The time to load each family, on the slowest lane."""
     compiling: dict[str, float] = {}
-    """The part of `setup` spent trying the compiler, by family, on that lane. It is not in `loading`."""
+    """The time spent compiling each family on the slowest lane. It is part of `setup`, not `loading`."""
     reading: dict[str, float] = {}
-    """By decode group, summed over studies and readers."""
+    """The time to read each decode group, summed over all studies and readers."""
     computing: dict[str, float] = {}
-    """By family, summed over studies and lanes."""
+    """The time to run each family, summed over all studies and lanes."""
     computing_first: dict[str, float] = {}
-    """The part of `computing` spent on each lane's first study, which warms it up."""
+    """The part of `computing` that was spent on each lane's first study, which includes warm-up."""
     reading_cpu: float = 0
 
 
 class RouteRecord(Deferred):
-    """How one lane ran one member when the run ended."""
+    """The route, batch size and speed with which one lane was running one member when the run ended."""
 
     route: Route
     reason: str
     batch_size: int
     seconds_per_image: float | None = None
-    """From the lane's fastest study on the last route that had one, or None if the lane had no study.
+    """The time per image in the lane's fastest study on its latest route, or None if it had no study.
 
-    Padding counts as images. The member's head is included, and stages that it shares with another member are
-    charged to only one of them.
+    Padding counts as images, and the member's head is included. Encoder stages that members share are charged
+    to only one of them.
     """
     seconds_per_study: float | None = None
-    """That rate times the images of a study with every slot present. A lane's members add up to its time."""
+    """The member's time for a study with every slot present. The members' times sum to the lane's."""
 
 
 class LaneRecord(Deferred):
+    """What one lane (the process that runs the models on one device) did during a run."""
+
     device: str
     name: str
     precision: str
@@ -76,35 +83,37 @@ class LaneRecord(Deferred):
     waiting_seconds: float = 0
     cpu_seconds: float = 0
     fp32_batches: int = 0
-    """Batches that overflowed in fp16 and were redone."""
+    """The number of batches that overflowed in fp16 and were run again in fp32."""
     out_of_memory: int = 0
-    """Times that a batch size was halved."""
+    """The number of times that a batch size was halved after running out of memory."""
     peak_host_bytes: int = 0
     peak_device_bytes: int = 0
     routes: dict[str, RouteRecord] = {}
-    """By member."""
+    """How the lane ran each member, by member name."""
 
 
 class Receipt(Deferred):
+    """A run's record of its status, the files that it loaded, the studies that it predicted and its times."""
+
     format: Literal[1] = 1
     status: Literal["ok", "failed"] = "failed"
     error: str | None = None
     name: str
     plan: str
-    """`Plan.sha256`."""
+    """The hash of the plan that was run (`Plan.sha256`)."""
     task: str
     trial: bool
     synthetic: bool
     stand_ins: list[str]
     studies: int = 0
     resumed: int = 0
-    """Studies taken from an interrupted OOF run. Times cover only the others."""
+    """The number of studies that were reused from an interrupted OOF run. The times exclude them."""
     rows: int = 0
     sides: dict[str, Side] = {}
-    """In a `verify` run, which knee each study shows."""
+    """In a `verify` run, whether each study shows a left or a right knee."""
     members: list[MemberRecord] = []
     steps: list[MemberRecord] = []
-    """The learned steps. Their times are under their names in `seconds`, beside the families'."""
+    """The records of the learned steps. Their times are in `seconds`, beside those of the families."""
     contributors: dict[str, list[str]] = {}
     """For each finding, the members that ran and that have weight in it."""
     damage: Damage = Damage()
@@ -114,8 +123,8 @@ class Receipt(Deferred):
     cores: int = 0
     restarts: int = 0
     peak_host_bytes: int = 0
-    """The sum of every process's own peak."""
+    """The sum of the peak memory of every process."""
     reader_peak_host_bytes: int = 0
     compile_speedups: dict[str, float] = {}
-    """Only in receipts without routes. By family: eager time over compiled time, or 0 for a failure."""
+    """Only in older receipts: each family's eager time divided by its compiled time, or 0 on failure."""
     versions: dict[str, str] = {}

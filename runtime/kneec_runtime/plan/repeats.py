@@ -1,4 +1,4 @@
-"""Finds members that are the same calculation, from the hashes of the files that a run has loaded."""
+"""Detects members that duplicate each other, using the hashes of the files that a run has loaded."""
 
 from collections.abc import Iterable
 
@@ -16,11 +16,14 @@ NOT_SETTINGS = {
     "route",
     "window_counts",
 }
-"""The fields of a Family that cannot change a prediction. Any field that is added later counts."""
+"""The fields of a Family that cannot change a prediction. Every field not listed is assumed to matter."""
 
 
 def refuse_repeated_members(plan: Plan, loaded: Iterable[MemberRecord]) -> None:
-    """The compiler makes this check for locked weights. Only a run knows the bytes of the others."""
+    """Raises RunError if two members have identical files and settings.
+
+    The compiler makes the same check for locked weights, but only a run can see the bytes of unlocked ones.
+    """
     if plan.stand_ins:
         return
     hashes = {member.name: tuple(member.hashes.values()) for member in loaded}

@@ -14,27 +14,27 @@ _USUAL_RESOLUTION = 384
 
 
 def even_batch_size(family: Family, settings: Input, *, cuda: bool) -> int:
-    """The batch size that cuts a full study into the fewest batches with the least padding."""
+    """Returns the batch size that splits a full study into the fewest batches with the least padding."""
     if family.takes_arrays:  # Its studies differ in length.
         return batch_size((family.measured and family.measured.resolution) or _USUAL_RESOLUTION, cuda=cuda)
     return even_size(family.images(settings), batch_size(family.resolution, cuda=cuda))
 
 
 def even_size(images: int, largest: int) -> int:
-    """The smallest batch size that needs no more batches for `images` than `largest` does."""
+    """Returns the smallest batch size that needs no more batches for `images` than `largest` does."""
     return math.ceil(images / math.ceil(images / largest))
 
 
 def padded_images(family: Family, settings: Input, *, cuda: bool) -> int:
-    """The images that one member encodes for a full study. A GPU pads the last batch to the common size."""
+    """Returns how many images one member encodes for a full study, including a GPU's last-batch padding."""
     images, size = family.images(settings), even_batch_size(family, settings, cuda=cuda)
     return math.ceil(images / size) * size if cuda and not family.takes_arrays else images
 
 
 def compiling_repays(eager_seconds: float) -> bool:
-    """Whether to compile an encoder that would keep one GPU lane busy for `eager_seconds` in the whole run.
+    """Returns whether compiling saves time for an encoder that would take `eager_seconds` on one GPU lane.
 
-    The seconds cover every family with that encoder, resolution and batch size, since they share one
-    compilation. A CPU is bound by arithmetic, so it compiles only what is pinned.
+    The seconds are for the whole run, and cover every family with that encoder, resolution and batch size,
+    since they share one compilation. This rule is not used on a CPU, which compiles only pinned families.
     """
     return eager_seconds * (1 - 1 / EXPECTED_COMPILE_SPEEDUP) > EXPECTED_COMPILE_SECONDS

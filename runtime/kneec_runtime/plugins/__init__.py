@@ -1,4 +1,4 @@
-"""Puts a user's own code and wheels in place, and imports their plug-ins."""
+"""Installs the user's own code and wheels for a run, and imports their plug-ins."""
 
 from kneec_runtime.plugins.importing import explain, load_plugin, user_traceback
 

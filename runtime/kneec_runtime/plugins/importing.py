@@ -1,7 +1,7 @@
-"""Imports a plug-in so that its tree sees its own modules, and no other tree's.
+"""Imports each plug-in in isolation, so that it sees the modules of its own source tree only.
 
-Each tree is a package with a name of its own. Inside the tree, `import src.data` is answered with that
-package's `src.data`, so two trees that both call themselves `src` stay apart.
+Each tree becomes a package with a unique name. Inside it, `import src.data` resolves to that package's
+`src.data`, so two plug-ins can each have their own `src`.
 """
 
 import builtins
@@ -25,7 +25,7 @@ _trees: dict[str, "_Tree"] = {}
 
 
 def load_plugin(plugin: Plugin) -> Callable[..., Any]:
-    """The plug-in's function. Its file is run once in each process."""
+    """Imports a plug-in and returns its function. The plug-in's file is executed once per process."""
     name = tree_name(plugin)
     tree = _trees.get(name) or _Tree(name, plugin)
     function: Callable[..., Any] = getattr(tree.plugin_module(), plugin.function)
@@ -38,7 +38,7 @@ def load_plugin(plugin: Plugin) -> Callable[..., Any]:
 
 
 def user_traceback(error: BaseException) -> str:
-    """The traceback from the first line of the user's code on, with each file named as in their folder."""
+    """Formats an error's traceback from the first frame of user code, with the user's own file names."""
     start = error.__traceback__
     while start and start.tb_frame.f_globals.get("__name__", "").partition(".")[0] not in _trees:
         start = start.tb_next
@@ -49,12 +49,14 @@ def user_traceback(error: BaseException) -> str:
 
 
 def explain(error: RunError) -> str:
-    """The error's message and, if the user's code raised it, their traceback."""
+    """Returns an error's message, followed by the traceback of the user's code if that caused the error."""
     cause = error.__cause__ if isinstance(error, PluginError) else None
     return f"{error}\n{user_traceback(cause)}" if cause else str(error)
 
 
 class _Tree:
+    """One plug-in's unpacked source tree, registered as a package with its own `__import__`."""
+
     def __init__(self, name: str, plugin: Plugin) -> None:
         self.name, self.plugin, self.folder = name, plugin, tree_folder(plugin)
         self.builtins = vars(builtins) | {"__import__": self._import}
@@ -83,12 +85,12 @@ class _Tree:
         return sys.modules[name]
 
     def working_folder(self) -> contextlib.AbstractContextManager[None]:
-        """Scripts open their configs by relative paths, so a tree that has any runs in its own folder."""
+        """Changes to the plug-in's folder if it has data files, since scripts open them by relative paths."""
         has_data = any(not file.path.endswith(".py") for file in self.plugin.files)
         return contextlib.chdir(self.folder / self.plugin.folder) if has_data else contextlib.nullcontext()
 
     def owns(self, module: str) -> bool:
-        """Whether Python would find this top-level module in the tree."""
+        """Whether a top-level module belongs to this source tree, rather than to an installed library."""
         if module not in self._own_modules and module != "kneec_runtime":
             self._adopt_search_path()
             spec = PathFinder.find_spec(module, self._search_path)
@@ -98,7 +100,7 @@ class _Tree:
         return module in self._own_modules
 
     def _adopt_search_path(self) -> None:
-        """Adds folders of the tree that its code put on `sys.path` in a way that `build` cannot read."""
+        """Also searches the tree's folders that the user's code has added to `sys.path` at run time."""
         added = [str(Path(entry).resolve()) for entry in sys.path if self.name in str(entry)]
         self._search_path[:0] = [folder for folder in added if folder not in self._search_path]
 
@@ -119,10 +121,10 @@ def _is_installed(module: str) -> bool:
 
 
 class _Loader(SourceFileLoader):
-    """Runs a module with its tree's own `__import__`."""
+    """Executes a plug-in's module with the `__import__` of its source tree."""
 
     def get_code(self, fullname: str) -> CodeType:
-        # From text, because the plan holds UTF-8 whatever encoding the file's first lines declare.
+        # The plan stores source as UTF-8, so any encoding that the file declares must be ignored.
         return compile(Path(self.path).read_text(encoding="utf-8"), self.path, "exec", dont_inherit=True)
 
     def exec_module(self, module: ModuleType) -> None:
@@ -131,6 +133,8 @@ class _Loader(SourceFileLoader):
 
 
 class _Finder:
+    """An import hook that loads the modules of plug-in source trees with `_Loader`."""
+
     @staticmethod
     def find_spec(name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path) if name.partition(".")[0] in _trees else None
@@ -145,7 +149,7 @@ def _install_hooks() -> None:
     import_module = importlib.import_module
 
     def import_for_caller(name: str, package: str | None = None) -> ModuleType:
-        """Configs name classes as text. Such an import belongs to the nearest tree among the callers."""
+        """Replaces `importlib.import_module`, looking first in the source tree of the calling plug-in."""
         absolute = importlib.util.resolve_name(name, package) if package else name
         callers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(sys._getframe(1)))
         tree = next(filter(None, (_trees.get(str(caller).partition(".")[0]) for caller in callers)), None)

@@ -1,4 +1,4 @@
-"""Puts a plan's wheels and code in place before any worker starts."""
+"""Installs a plan's wheels and unpacks its plug-in code, before any worker process starts."""
 
 import hashlib
 import json
@@ -15,7 +15,10 @@ from kneec_runtime.plugins.trees import CODE_FOLDER, unpack
 
 @contextmanager
 def user_code_installed(plan: Plan, paths: Mapping[Part, Path], archive: str = "") -> Iterator[None]:
-    """`archive` is the `code_archive` that the script itself holds, if any."""
+    """Installs the plan's wheels and plug-in code in a temporary folder for the duration of the context.
+
+    `archive` is the code archive that is embedded in the kernel's script, if there is one.
+    """
     with tempfile.TemporaryDirectory(prefix="kneec-code-", ignore_cleanup_errors=True) as folder:
         if wheels := {part.file: _checked(part, paths) for part in plan.wheels if part in paths}:
             from kneec_runtime.plugins.wheels import install_wheels  # most kernels need not wait for it
@@ -34,6 +37,7 @@ def user_code_installed(plan: Plan, paths: Mapping[Part, Path], archive: str = "
 
 
 def _checked(part: Part, paths: Mapping[Part, Path]) -> Path:
+    """Returns a file's path, after checking that its hash matches the locked one."""
     with paths[part].open("rb") as file:
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()
     if part.sha256 not in (None, sha256):

@@ -1,4 +1,4 @@
-"""Writes each plug-in's tree to disk, so that `__file__`, data files and tracebacks work as usual."""
+"""Writes each plug-in's source tree to disk, so that `__file__`, data files and tracebacks work as usual."""
 
 import atexit
 import os
@@ -11,16 +11,19 @@ from pathlib import Path
 from kneec_runtime.plan import Plugin, digest
 
 CODE_FOLDER = "KNEEC_CODE_FOLDER"
-"""The variable that tells worker processes where the kernel has unpacked the trees."""
+"""The environment variable that tells worker processes where the source trees were unpacked."""
 
 
 def tree_name(plugin: Plugin) -> str:
-    """Names the tree's folder and package. A recipe and a model from the same file share both."""
+    """Returns the folder and package name of a source tree. Plug-ins from the same file share one."""
     return f"kneec_plugin_{digest(repr((plugin.sha256, plugin.path, plugin.import_path)))[:16]}"
 
 
 def unpack(plugin: Plugin, root: Path, contents: Mapping[str, str]) -> Path:
-    """Returns the tree's folder under `root`. `contents` has, by hash, the files that the plan left out."""
+    """Writes a plug-in's source tree under `root` and returns its folder.
+
+    `contents` maps hashes to the contents of the files that the plan does not hold itself.
+    """
     tree = root / tree_name(plugin)
     if not tree.is_dir():
         # Renamed into place, because the workers of a training DataLoader may all do this at once.
@@ -38,7 +41,7 @@ def unpack(plugin: Plugin, root: Path, contents: Mapping[str, str]) -> Path:
 
 
 def tree_folder(plugin: Plugin) -> Path:
-    """The tree that the kernel unpacked or, outside a kernel, a temporary copy."""
+    """Returns the folder of a plug-in's source tree. Outside a kernel, it unpacks a temporary copy."""
     return unpack(plugin, Path(os.environ.get(CODE_FOLDER) or _own_folder()), {}).resolve()
 
 

@@ -15,7 +15,7 @@ from kneec_runtime.errors import RunError
 
 
 def install_wheels(wheels: Mapping[str, Path], folder: Path) -> None:
-    """`wheels` has each file by its original name. Spawned workers inherit the new `sys.path`."""
+    """Extracts wheels, keyed by their original file names, into `folder`, and puts it on `sys.path`."""
     for name in _best_builds(list(wheels)):
         with zipfile.ZipFile(wheels[name]) as archive:
             archive.extractall(folder)
@@ -25,7 +25,7 @@ def install_wheels(wheels: Mapping[str, Path], folder: Path) -> None:
 
 
 def _best_builds(names: list[str]) -> list[str]:
-    """For each package, the build that suits this Python best. A catalog may list one for each machine."""
+    """Picks each package's most compatible wheel. A catalog may list wheels for several platforms."""
     preference = {tag: rank for rank, tag in enumerate(sys_tags())}
     builds: dict[str, dict[str, int | None]] = defaultdict(dict)
     for name in names:

@@ -1,1 +1,1 @@
-"""Reads tables as people save them, for the compiler, the kernel and training alike. Needs no torch."""
+"""Reads CSV, Parquet and NPZ tables for the compiler, the kernel and training. It does not need torch."""

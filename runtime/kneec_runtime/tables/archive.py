@@ -1,4 +1,4 @@
-"""Reads an NPZ file as a table. Its arrays are known by their shapes and contents, and never unpickled."""
+"""Reads an NPZ file as a table. Arrays are recognised by their shape and contents, and never unpickled."""
 
 import io
 import re
@@ -19,7 +19,7 @@ Arrays = Mapping[str, NDArray[Any]]
 
 
 class ArrayWidthError(TableError):
-    """An NPZ file without an array that has a column for each finding. `widths` are those that it has."""
+    """An NPZ file has no array with one column per finding. `widths` lists its arrays' column counts."""
 
     def __init__(self, message: str, widths: Collection[int]) -> None:
         super().__init__(message)
@@ -29,10 +29,10 @@ class ArrayWidthError(TableError):
 def parse_npz(
     data: bytes, label: str, findings: Sequence[str], columns: Columns = None, outputs: Sequence[str] = ()
 ) -> Table:
-    """A vector becomes one column, and a [study, finding] array `pred` the columns `pred[ACL]` and so on.
+    """Parses an NPZ file. A vector becomes a column, and a matrix `pred` becomes `pred[ACL]` and so on.
 
-    `columns` is the name of the array that is meant, or the findings in the order of the arrays' columns.
-    `outputs` are the findings that the family declares, which give the order if the file has no list.
+    `columns` is either the name of the array to use, or the findings in the order of the arrays' columns.
+    `outputs` lists the family's declared findings, which give the order if the file does not list them.
     """
     outputs = outputs or findings
     arrays, pickled = _load(data, label)
@@ -56,7 +56,7 @@ def parse_npz(
 
 
 def _load(data: bytes, label: str) -> tuple[Arrays, dict[str, bytes]]:
-    """The plain arrays, and the raw bytes of those that would have to be unpickled."""
+    """Returns the archive's plain arrays, and the raw bytes of the arrays that would need unpickling."""
     arrays, pickled = {}, {}
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
@@ -77,13 +77,13 @@ def _load(data: bytes, label: str) -> tuple[Arrays, dict[str, bytes]]:
 def _saved_order(
     label: str, arrays: Arrays, lists: Mapping[str, list[str | None]], findings: Sequence[str]
 ) -> Sequence[str | None]:
-    """The finding of each column, by the file's own list. Without one, they are `findings`."""
+    """The finding of each matrix column, from the file's own list if it has one, or else `findings`."""
     help = "list the findings in the order of its columns, as in `oof: {file: FILE, columns: [ACL, ...]}`"
     if len({tuple(filter(None, order)) for order in lists.values()}) > 1:
         raise TableError(f"{label} lists the findings in different ways under {' and '.join(lists)}", help)
     widths = {array.shape[1] for array in arrays.values() if array.ndim == 2}
     for order in lists.values():
-        # A list of a data frame's columns also holds the id and the fold, which the array does not.
+        # A saved list of data frame columns may include the id and the fold, which the matrix lacks.
         return order if len(order) in widths else list(filter(None, order))
     heights = {len(array) for array in arrays.values() if array.ndim == 2}
     for name, array in arrays.items():

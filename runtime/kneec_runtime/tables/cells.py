@@ -48,7 +48,7 @@ _THOUSANDS = re.compile(r"\d{1,3}([.,'’\s]\d{3})+")
 
 
 def study_ids(table: Table, competition: Competition) -> Sequence[str]:
-    """The id of each row. Blank, repeated and rounded ids are refused."""
+    """Returns the study id of each row. Raises TableError for a blank, repeated or rounded id."""
     ids = table.texts(_id_column(table, competition))
     if all(study.endswith(".0") and study[:-2].isdecimal() for study in ids):
         ids = [study[:-2] for study in ids]
@@ -57,7 +57,7 @@ def study_ids(table: Table, competition: Competition) -> Sequence[str]:
     seen: dict[str, int] = {}
     for index, study in enumerate(ids):
         if study in _BLANK_IDS:
-            raise table.row_error(index, "the study id is blank", "take the row out")
+            raise table.row_error(index, "the study id is blank", "remove the row")
         if _ROUNDED_ID.fullmatch(study):
             message = f"the study id {study} was rounded to a number, and its digits are lost"
             raise table.row_error(index, message, "export it again, with the id column as text")
@@ -69,7 +69,7 @@ def study_ids(table: Table, competition: Competition) -> Sequence[str]:
 
 @lru_cache(maxsize=16)
 def _shared_ids(joined: str, count: int) -> Sequence[str] | None:
-    """One list for all the tables with these same ids, checked once. None if one of them may be faulty."""
+    """Returns one cached list for all tables with the same ids, or None if the ids need a closer check."""
     ids = list(map(sys.intern, joined.split("\0")))
     distinct = set(ids)
     is_sound = len(ids) == len(distinct) == count and distinct.isdisjoint(_BLANK_IDS) and "+" not in joined
@@ -77,7 +77,7 @@ def _shared_ids(joined: str, count: int) -> Sequence[str] | None:
 
 
 def _id_column(table: Table, competition: Competition) -> int:
-    """Finds the ids by a usual name, or else as the one column that holds a different word in each row."""
+    """Finds the column of study ids by its name, or else as the only column of distinct single words."""
     if (named := table.find(competition.columns.study, *ID_NAMES)) is not None:
         return named
     keys = list(map(finding_key, table.header))
@@ -100,14 +100,14 @@ def _id_column(table: Table, competition: Competition) -> int:
 
 
 def _holds_ids(texts: list[str], may_be_numbers: bool) -> bool:
-    # Most cells differ, not all, so that a repeated study is reported as that.
+    # Require only that most cells differ, so that a repeated study gets its own error message.
     if 2 * len(set(texts)) <= len(texts) or any(" " in text for text in texts):
         return False
     return may_be_numbers or not all(map(_is_number, texts))
 
 
 def numbers(table: Table, position: int) -> Values:
-    """A column as numbers, with NaN for a blank. Decimal commas, percentages, yes and no are understood."""
+    """Parses a column as numbers, with NaN for blanks. It accepts decimal commas, percentages, yes and no."""
     cells = table.columns[position]
     try:
         if isinstance(cells, np.ndarray):
@@ -127,7 +127,7 @@ def numbers(table: Table, position: int) -> Values:
 
 
 def _number(text: str) -> float:
-    """No value here reaches a thousand, so a comma can only be a decimal mark."""
+    """Parses one cell. A comma is always a decimal mark, because no value in these tables reaches 1,000."""
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     text = unicodedata.normalize("NFKC", text).replace(",", ".").replace("−", "-")
@@ -143,7 +143,7 @@ def _is_number(text: str) -> bool:
 
 
 def fold_numbers(table: Table) -> Folds | None:
-    """Each row's fold, or None without a fold column. A blank or a negative number is `NO_FOLD`."""
+    """Returns each row's fold, or None if there is no fold column. Blank or negative folds are `NO_FOLD`."""
     position = table.find(*FOLD_NAMES)
     if position is None:
         return None
@@ -160,7 +160,9 @@ def fold_numbers(table: Table) -> Folds | None:
 
 
 def study_folds(table: Table, competition: Competition) -> dict[str, int]:
-    """Each study's fold, in the table's order. A study with a blank or negative fold is left out."""
+    """Maps each study to its fold, in the table's order, leaving out studies with a blank
+    or negative fold.
+    """
     studies, folds = study_ids(table, competition), fold_numbers(table)
     if folds is None:
         raise table.missing_column(FOLD_NAMES[0], "give each study the number of the fold that held it out")

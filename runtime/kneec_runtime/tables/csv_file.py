@@ -1,4 +1,4 @@
-"""The project's one CSV reader."""
+"""Reads CSV files as people save them. Every CSV file that kneec reads goes through this module."""
 
 import csv
 import io
@@ -15,13 +15,16 @@ _SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 def read_bytes(path: Path) -> bytes:
-    """A table's bytes, up to one past the size limit so that parsing can refuse it. Raises OSError."""
+    """Reads a file, stopping one byte past the size limit so that the parser can reject it.
+
+    Raises OSError.
+    """
     with path.open("rb") as file:
         return file.read(min(path.stat().st_size or MAX_BYTES, MAX_BYTES) + 1)
 
 
 def read_csv(path: Path, expected: Collection[str], *, strict: bool = True) -> Table:
-    """Reads a file with `parse_csv`."""
+    """Reads a CSV file from disk. See `parse_csv` for the arguments."""
     try:
         return parse_csv(read_bytes(path), path.name, expected, strict=strict)
     except OSError as error:
@@ -37,12 +40,12 @@ def parse_csv(
     pad: bool = False,
     is_numeric: Callable[[str], bool] | None = None,
 ) -> Table:
-    """Parses UTF-8 CSV, skipping title lines, blank rows, repeated headers and closing totals.
+    """Parses UTF-8 CSV, skipping title lines, blank rows, repeated headers and final rows of totals.
 
-    The `expected` column names tell which line is the header and what the delimiter is. Without `strict`, a
-    malformed row is no error: missing cells are blank, extra ones are dropped, and an unclosed quote is text.
-    With `pad`, missing cells are blank even under `strict`.
-    `is_numeric` says by a column's name that it should hold numbers, which are then parsed much faster.
+    The `expected` column names are used to find the header line and the delimiter. Without `strict`,
+    malformed rows are accepted: missing cells are blank, extra cells are dropped, and an unclosed quote is
+    plain text. With `pad`, missing cells are blank even if `strict` is set. `is_numeric` tells from a
+    column's name whether it holds numbers, which allows much faster parsing.
     """
     check_size(label, size=len(data))
     if b"\0" in data[: 4096 if strict else 16]:  # Without `strict`, a NUL in a cell costs only its row.
@@ -58,12 +61,12 @@ def parse_csv(
 
 
 def _lines(data: bytes) -> Iterable[str]:
-    # Only columns that are not used, such as reports, hold more than ASCII.
+    # Undecodable bytes are replaced, since only unused columns, such as reports, hold non-ASCII text.
     return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", errors="replace", newline="")
 
 
 def _locate_header(lines: list[str], expected: Collection[str]) -> tuple[int, str]:
-    """The line number and the delimiter that give the most cells with an expected name in them."""
+    """Returns the header's line number and the delimiter, chosen to match the most expected column names."""
     keys = set(map(finding_key, expected))
     best, best_count = (0, ","), 0
     for number, line in enumerate(lines):
@@ -97,12 +100,12 @@ def _split(lines: Iterable[str], delimiter: str, *, quoted: bool = True) -> list
 
 
 def _is_footer(cell: str) -> bool:
-    """Whether a last row is a total, or the fence that closes a table pasted from a language model."""
+    """Whether a final row is a total, or the closing fence of a table that was pasted from Markdown."""
     return cell.strip(" :").casefold() in (*_SUMMARY_ROWS, "```")
 
 
 def _has_stray_quotes(rows: list[list[str]], expected: Collection[str]) -> bool:
-    """Whether a quote is left open, or two have swallowed the lines between them into an expected column."""
+    """Whether a quote is never closed, or two stray quotes have merged lines into an expected column."""
     keys = set(map(finding_key, expected))
     positions = [position for position, name in enumerate(rows[0]) if finding_key(name) in keys]
     cells = (row[position] for row in rows for position in positions if position < len(row))
@@ -129,7 +132,7 @@ def _parse_any(
     width = max((position + 1 for position, name in enumerate(header) if name.strip()), default=0)
     for number, row in kept:
         if strict and ((len(row) < width and not pad) or any(map(str.strip, row[len(header) :]))):
-            help = "complete the row or take it out; a cell that holds the delimiter needs quotes"
+            help = "complete the row or remove it; a cell that holds the delimiter needs quotes"
             raise TableError(f"{label}, row {number}: {len(row)} cells under {width} columns", help)
         row += [""] * (width - len(row))
     columns = [[row[position] for _, row in kept] for position in range(width)]
@@ -139,7 +142,7 @@ def _parse_any(
 def _parse_regular(
     data: bytes, label: str, header: list[str], delimiter: str, is_numeric: Callable[[str], bool]
 ) -> Table | None:
-    """Parses with Arrow a table that is nothing but a header and full rows. Returns None for any other."""
+    """Parses a table that is only a header and complete rows, using Arrow. Returns None for other tables."""
     numeric = [is_numeric(name) for name in header]
     if not any(numeric) or not header[-1].strip():
         return None

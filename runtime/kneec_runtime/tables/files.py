@@ -17,7 +17,7 @@ from kneec_runtime.tables.table import Cells, EmptyTableError, Table, TableError
 def read_labels(
     path: str | Path, competition: Competition, findings: Sequence[str] = ()
 ) -> dict[str, tuple[float, ...]]:
-    """Each labelled study's labels in these findings, by default in all. A blank or missing cell is NaN."""
+    """Reads each labelled study's labels for `findings` (all by default). A blank or missing cell is NaN."""
     table = parse_table(read_bytes(Path(path)), str(path), competition, pad=True)
     labels = label_columns(table, findings or competition.findings).values
     rows = zip(study_ids(table, competition), labels, strict=True)
@@ -33,9 +33,9 @@ def parse_table(
     *,
     pad: bool = False,
 ) -> Table:
-    """Parses a table in the format that the end of `label` names.
+    """Parses a table as CSV, Parquet or NPZ, according to the file extension in `label`.
 
-    Only NPZ needs `columns` and `outputs`. With `pad`, the cells that a short CSV row lacks are blank.
+    Only NPZ uses `columns` and `outputs`. With `pad`, the missing cells of a short CSV row are blank.
     """
     check_size(label, size=len(data))
     if is_npz(label):

@@ -1,4 +1,4 @@
-"""Chooses the columns that hold a table's predictions or labels, where it has several for each finding."""
+"""Works out which columns of a table hold the predictions or the labels for each finding."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -13,9 +13,9 @@ from kneec_runtime.tables.table import Table, TableError, is_npz
 
 FINDING = "{finding}"
 Columns = str | Sequence[str] | None
-"""The catalog's `columns`: a pattern with {finding}, the name of an array, or a list of columns."""
+"""The catalog's `columns` setting: a pattern with {finding}, an array's name, or a list of column names."""
 
-# These are searched for in a column's name, once its finding and its punctuation are taken out.
+# These patterns are matched against a column's name, after removing the finding and any punctuation.
 _PREDICTION = re.compile("pred|prob|oof|score|logit|output|sigmoid|hat$|^p$")
 _LABEL = re.compile(
     "true|truth|target|label|gold|actual|tgt|^gts?|gts?$|^(val|valid|oof)?ys?(val|valid|oof)?$"
@@ -25,7 +25,7 @@ _COMPANION = re.compile("conf|std|var$|variance|weight$|weights$|mask|uncert|err
 
 
 class UnclearColumnsError(TableError):
-    """A table does not show which of its columns are meant. Any of `choices` settles it, as `columns`."""
+    """It is ambiguous which columns to use. Setting `columns` to one of `choices` would resolve it."""
 
     def __init__(self, message: str, choices: Sequence[str]) -> None:
         super().__init__(message, "keep only the columns that are meant")
@@ -34,7 +34,9 @@ class UnclearColumnsError(TableError):
 
 @dataclass(frozen=True)
 class ColumnSet:
-    """A column for each finding, all with the same prefix and suffix."""
+    """A table's columns that share a prefix and suffix, one for each finding, such as
+    `pred_ACL`, `pred_MCL`.
+    """
 
     table: Table
     findings: Sequence[str]
@@ -48,6 +50,7 @@ class ColumnSet:
 
     @property
     def named_as(self) -> str | None:
+        """What the names suggest: "predictions", "labels", "companions" (such as weights), or None."""
         if _COMPANION.search(self.affix):
             return "companions"
         if _LABEL.search(self.affix):
@@ -58,7 +61,7 @@ class ColumnSet:
 
     @property
     def pattern(self) -> str:
-        """How the catalog's `columns` would name this set."""
+        """The value of the catalog's `columns` setting that would select these columns."""
         finding, positions = next(iter(self.positions.items()))
         spelling = r"[\W_\u02bc]*".join(map(re.escape, finding_key(finding)))
         name = re.sub(spelling, FINDING, self.table.header[positions[0]].strip(), count=1, flags=re.I)
@@ -72,7 +75,7 @@ class ColumnSet:
 
     @cached_property
     def values(self) -> Values:
-        """[study, finding], with NaN for a blank."""
+        """The columns as a [study, finding] array, with NaN for blank cells."""
         self.check_complete()
         for finding, positions in self.positions.items():
             if len(positions) > 1:
@@ -80,7 +83,7 @@ class ColumnSet:
         return np.stack([numbers(self.table, self.positions[name][0]) for name in self.findings]).T
 
     def holds_hard_labels(self) -> bool:
-        """Whether the values are only 0, 1, and the usual marks for an unknown label."""
+        """Whether the values are only 0, 1 and the usual codes for an unknown label (0.5, -1 or blank)."""
         values = self.values
         return bool((values == 1).any() and (np.isin(values, (0, 1, 0.5, -1)) | np.isnan(values)).all())
 
@@ -95,7 +98,9 @@ class ColumnSet:
 def prediction_columns(
     table: Table, findings: Sequence[str], columns: Columns = None, *, logits: bool = False
 ) -> ColumnSet:
-    """The set that is named as predictions, or else the only one that can hold predictions."""
+    """Chooses a table's prediction columns: those declared, those named as such, or the
+    only possible ones.
+    """
     if chosen := _declared(table, findings, columns):
         return chosen
     sets = _column_sets(table, findings)
@@ -103,9 +108,10 @@ def prediction_columns(
     named = [each for each in sets if each.named_as == "predictions"]
     unnamed = [each for each in complete if each.named_as is None]
     if named and not named[0].is_complete:
-        # A lone `ACL_score` is a note, if another set plainly holds a model's outputs.
+        # A lone column such as `ACL_score` is ignored if other columns clearly hold a model's outputs.
         if 4 * len(named[0].positions) > len(findings) or all(map(_may_be_labels, unnamed)):
-            return named[0]  # reading it names the missing column, where another set would be the wrong one
+            # Reading this incomplete set reports the missing column, instead of silently using the wrong set.
+            return named[0]
         named = []
     if not complete:
         return sets[0]
@@ -123,7 +129,7 @@ def prediction_columns(
 
 
 def _refuse_numbered_predictions(table: Table, findings: Sequence[str]) -> None:
-    """Beside `pred_0` to `pred_11`, the columns that are named after findings are most likely labels."""
+    """Rejects a table with columns like `pred_0` to `pred_11`, whose named columns are probably labels."""
     stems: dict[str, list[str]] = {}
     for name in table.header:
         if _PREDICTION.search(stem := re.sub(r"\d+", "", finding_key(name))):
@@ -137,7 +143,10 @@ def _refuse_numbered_predictions(table: Table, findings: Sequence[str]) -> None:
 
 
 def label_columns(table: Table, findings: Sequence[str], columns: Columns = None) -> ColumnSet:
-    """The only set that can hold labels. Raises if one of its values is no label."""
+    """Chooses a table's label columns.
+
+    Raises TableError if that is ambiguous or a value is outside [0, 1].
+    """
     chosen = _declared(table, findings, columns) or _find_labels(table, findings)
     chosen.check_unit_range(chosen.values, "a label is from 0 to 1, or blank where it is not known")
     return chosen
@@ -160,7 +169,9 @@ def _find_labels(table: Table, findings: Sequence[str]) -> ColumnSet:
 
 
 def _may_be_labels(columns: ColumnSet) -> bool:
-    """Soft labels have two decimals at most, where a model's outputs have more. Notes are text."""
+    """Whether the values look like labels: soft labels have at most two decimals, and
+    predictions have more.
+    """
     try:
         return np.allclose(columns.values, columns.values.round(2), rtol=0, atol=1e-6, equal_nan=True)
     except TableError:
@@ -168,11 +179,12 @@ def _may_be_labels(columns: ColumnSet) -> bool:
 
 
 def _column_sets(table: Table, findings: Sequence[str]) -> list[ColumnSet]:
-    """The largest comes first."""
+    """Groups a table's columns by their prefix and suffix, with the largest set first."""
     sets = finding_sets(table.header, findings)
     if not sets:
         raise table.missing_column(", ".join(findings), "a table has one column for each finding")
-    if f"{FINDING}x" in sets and f"{FINDING}y" in sets:  # pandas' suffixes in a merge: this y is no label
+    # A pandas merge adds `_x` and `_y`, and this `y` does not mean a label.
+    if f"{FINDING}x" in sets and f"{FINDING}y" in sets:
         sets = {key.replace(f"{FINDING}y", "merged"): found for key, found in sets.items()}
     return [ColumnSet(table, findings, key.replace(FINDING, ""), found) for key, found in sets.items()]
 
@@ -184,7 +196,7 @@ def _declared(table: Table, findings: Sequence[str], columns: Columns) -> Column
         pattern = columns if FINDING in columns else f"{columns}[{FINDING}]"
         names = [pattern.replace(FINDING, finding) for finding in findings]
     elif is_npz(table.label):
-        return None  # the list gave the order of the arrays' columns, which are named by now
+        return None  # `parse_npz` has already used the list to name the columns.
     else:
         names = _in_finding_order(table, findings, columns)
     positions = {finding: table.find(name) for finding, name in zip(findings, names, strict=True)}
@@ -197,7 +209,7 @@ def _declared(table: Table, findings: Sequence[str], columns: Columns) -> Column
 
 
 def _in_finding_order(table: Table, findings: Sequence[str], columns: Sequence[str]) -> list[str]:
-    """Columns that are named after findings may be listed in any order; others stand for them by position."""
+    """Orders the listed columns by finding: by their names if they name findings, or else by position."""
     listed = listed_findings(list(columns), findings) or [None] * len(columns)
     if len(columns) == len(findings) == len(set(map(finding_key, columns))):
         if set(listed) == set(findings):

@@ -1,4 +1,4 @@
-"""A table as named columns, whichever format it was saved in."""
+"""A table of named columns, independent of its file format, and the errors that reading one can raise."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ MAX_ROWS = 500_000
 
 Cells = Sequence[str] | NDArray[Any]
 
-# What spreadsheets and copying leave around a cell, as in ="007".
+# The characters that spreadsheets and copying leave around a cell, as in ="007".
 _PADDING = " \t\r\n\xa0\u200b\u202f\ufeff'\"="
 
 
@@ -28,24 +28,26 @@ class TableError(RunError):
 
 
 class EmptyTableError(TableError):
-    """A table that holds nothing, such as a header without rows."""
+    """A table has no rows."""
 
 
 class MissingColumnError(TableError):
-    """A table that lacks a column."""
+    """A table lacks a required column."""
 
 
 @dataclass(frozen=True)
 class Table:
+    """The header and cells of a table file, stored by column."""
+
     label: str
-    """How messages name the file."""
+    """The file's name as it appears in messages."""
     header: Sequence[str]
     columns: Sequence[Cells]
     rows: Sequence[int]
     """Each row's number, as a spreadsheet shows it."""
 
     def find(self, *names: str) -> int | None:
-        """The position of the first of these columns that the table has, however it is spelled."""
+        """Returns the position of the first of `names` that is a column, ignoring case and punctuation."""
         keys = [finding_key(name) for name in self.header]
         for name in names:
             positions = [position for position, key in enumerate(keys) if key == finding_key(name)]
@@ -56,7 +58,7 @@ class Table:
         return None
 
     def texts(self, position: int) -> list[str]:
-        """A column's cells as text, without the spaces and quotes around them."""
+        """Returns a column's cells as text, without surrounding spaces and quotes."""
         cells = self.columns[position]
         texts = cells.astype(str).tolist() if isinstance(cells, np.ndarray) else cells
         joined = "".join(texts)  # searching this is many times faster than stripping each cell
@@ -65,7 +67,7 @@ class Table:
         return [text.strip(_PADDING) for text in texts]
 
     def column(self, name: str) -> list[str]:
-        """The `texts` of a column that the table must have."""
+        """Returns the cells of the named column as text. Raises MissingColumnError if it does not exist."""
         position = self.find(name)
         if position is None:
             raise self.missing_column(name)
@@ -88,5 +90,6 @@ def is_npz(label: str) -> bool:
 
 
 def check_size(label: str, *, size: int = 0, rows: int = 0) -> None:
+    """Raises TableError if a table exceeds the limit on bytes or on rows."""
     if size > MAX_BYTES or rows > MAX_ROWS:
         raise TableError(f"{label} is larger than the limit of {MAX_BYTES // 2**20} MiB or {MAX_ROWS:,} rows")

@@ -30,7 +30,7 @@ def counts_archive(
     table_windows: int,
     by_count: Mapping[int, Probabilities],
 ) -> bytes:
-    """The file's bytes. `table_windows` is the count at which the OOF table beside it was made."""
+    """Serialises OOF predictions by window count. `table_windows` is the count of the OOF table beside it."""
     arrays: dict[str, Any] = {
         _FORMAT_KEY: FORMAT,
         "studies": np.array([study.encode() for study in studies], np.bytes_),
@@ -47,7 +47,10 @@ def counts_archive(
 
 @dataclass(frozen=True)
 class CountsFile:
-    """A file's description of itself. The predictions are read only when they are asked for."""
+    """An opened file of OOF predictions by window count.
+
+    It holds the metadata, and reads arrays on demand.
+    """
 
     source: Path | bytes
     label: str
@@ -59,7 +62,7 @@ class CountsFile:
 
     @classmethod
     def open(cls, source: Path | bytes, label: str) -> Self:
-        """Raises TableError if it is not such a file."""
+        """Reads the file's metadata. Raises TableError if the file is damaged or has another format."""
         with _archive(source, label) as archive:
             if (found := int(archive[_FORMAT_KEY])) != FORMAT:
                 raise TableError(f"{label} has format {found}, not {FORMAT}", "upgrade kneec")
@@ -69,7 +72,7 @@ class CountsFile:
             return cls(source, label, studies, folds, findings, int(archive["table_windows"]), counts)
 
     def read(self, counts: Sequence[int]) -> Probabilities:
-        """[count, study, finding]. Raises TableError if the file is damaged."""
+        """Reads the predictions as [count, study, finding]. Raises TableError if the file is damaged."""
         with _archive(self.source, self.label) as archive:
             values = np.stack([archive[f"windows_{count}"] for count in counts])
             return values.reshape(len(counts), len(self.studies), len(self.findings))

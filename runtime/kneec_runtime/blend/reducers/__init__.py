@@ -1,4 +1,4 @@
-"""One file a reducer: `restore(weighted mean of transform(source))`, on [study, finding] arrays."""
+"""The ways to average predictions, such as by rank or by logit. Each reducer is one file in this folder."""
 
 import importlib
 from typing import Protocol, cast
@@ -10,10 +10,13 @@ Scores = NDArray[np.float64]
 
 
 class Reducer(Protocol):
+    """Averages [study, finding] arrays as `restore(weighted mean of transform(scores))`."""
+
     def transform(self, scores: Scores) -> Scores: ...
 
     def restore(self, mean: Scores) -> Scores: ...
 
 
 def reducer(name: str) -> Reducer:
+    """Imports the reducer with the given name."""
     return cast(Reducer, importlib.import_module(f"{__name__}.{name}"))

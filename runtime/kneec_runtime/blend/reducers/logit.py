@@ -1,4 +1,4 @@
-"""The sigmoid of the weighted mean of logits."""
+"""The `logit` reducer: the sigmoid of the weighted mean of logits."""
 
 import numpy as np
 

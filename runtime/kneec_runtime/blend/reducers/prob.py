@@ -1,4 +1,4 @@
-"""The weighted mean of probabilities."""
+"""The `prob` reducer: the weighted mean of probabilities."""
 
 from kneec_runtime.blend.reducers import Scores
 

@@ -1,10 +1,10 @@
-"""The weighted mean of percentile ranks over the evaluated studies: rank / N, ties averaged."""
+"""The `rank` reducer: the weighted mean of each study's percentile rank. Ties get their average rank."""
 
 import numpy as np
 
 from kneec_runtime.blend.reducers import Scores
 
-# Blends that are equal on paper differ in the last bits with the order of their sums, and must still tie.
+# Mathematically equal scores can differ in their last bits through summation order, and must still tie.
 TIE_TOLERANCE = 1e-13
 
 
