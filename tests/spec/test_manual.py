@@ -9,8 +9,9 @@ import pytest
 
 from kneec import load_catalog
 from kneec.base.files import DATA
-from kneec.spec.catalog_schema import CatalogFile, FamilyEntry, SourceEntry
+from kneec.spec.catalog_schema import CatalogFile, FamilyEntry
 from kneec.spec.profile_schema import Profile
+from kneec.spec.source_schema import SourceEntry
 from kneec.spec.spec_schema import SpecFile
 
 ROOT = Path(__file__).parents[2]

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 MAX_SHOWN = 50
+MAX_CHOICES = 30
 EXCERPT_WIDTH = 100
 
 
@@ -98,4 +99,4 @@ def suggest(word: str, choices: Iterable[str]) -> str:
         return f"did you mean {near!r}?"
     if not names:
         return "none is defined"
-    return "choose from " + ", ".join(names[:24]) + (", ..." if len(names) > 24 else "")
+    return "choose from " + ", ".join(names[:MAX_CHOICES]) + (", ..." if len(names) > MAX_CHOICES else "")

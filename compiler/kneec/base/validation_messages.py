@@ -3,12 +3,14 @@
 import re
 from typing import Any, get_args
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Tag
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from kneec.base.errors import closest_match, suggest
 from kneec_runtime.plan.inputs import BUILTIN_RECIPES
 
+_Location = tuple[int | str, ...]
 _EXPECTED = {
     "float_type": "a number",
     "finite_number": "a finite number",
@@ -19,13 +21,14 @@ _EXPECTED = {
     "bool_parsing": "true or false",
     "list_type": "a list",
     "tuple_type": "a list",
-    "dict_type": "a mapping",
-    "model_type": "a mapping",
+    "dict_type": "`key: value` pairs",
+    "model_type": "`key: value` pairs",
     "greater_than": "more than {gt:g}",
     "greater_than_equal": "at least {ge:g}",
     "less_than": "less than {lt:g}",
     "less_than_equal": "at most {le:g}",
 }
+_COLLECTIONS = ("dict_type", "model_type", "list_type", "tuple_type")
 _LENGTHS = {"too_short": "at least {min_length}", "too_long": "at most {max_length}"}
 
 
@@ -36,9 +39,8 @@ def without_follow_on_errors(errors: list[ErrorDetails], root: type[BaseModel]) 
         *holder, key = error["loc"] or ("",)
         echoes |= {("too_short", tuple(holder[:length])) for length in range(len(holder) + 1)}
         if error["type"] == "extra_forbidden":
-            echoes.add(
-                ("missing", (*holder, closest_match(str(key), _fields(root, _steps(error)[:-1])) or ""))
-            )
+            meant = closest_match(str(key), _fields(_models_at(root, tuple(holder))))
+            echoes.add(("missing", (*holder, meant or "")))
     return [error for error in errors if (error["type"], error["loc"]) not in echoes]
 
 
@@ -53,12 +55,11 @@ def explain_validation_error(error: ErrorDetails, root: type[BaseModel]) -> tupl
     steps = _steps(error)
     key = steps[-1] if steps else "the file"
     if kind == "extra_forbidden":
-        return f"unknown key {key!r}", suggest(key, set(_fields(root, steps[:-1])) - {key}), True
+        return f"unknown key {key!r}", _unknown_key_help(key, _models_at(root, error["loc"][:-1])), True
     if kind == "missing":
         if isinstance(error["loc"][-1], int):
             return f"`{key}` has too few values", None, False
-        field = _fields(root, steps[:-1]).get(key)
-        return f"`{key}` is missing", field and field.description, True
+        return f"`{key}` is missing", _description(root, error["loc"]), True
     if key == "format" and kind == "literal_error":
         return f"format {value!r} is not one that this kneec reads", "upgrade kneec", False
     if kind == "recipe" and isinstance(value, dict) and value.get("recipe"):
@@ -73,14 +74,20 @@ def explain_validation_error(error: ErrorDetails, root: type[BaseModel]) -> tupl
     if kind in _EXPECTED:
         expected = _EXPECTED[kind].format(**context)
         subject = f"each of `{key}`" if isinstance(error["loc"][-1], int) else f"`{key}`"
-        return f"{subject} must be {expected}, not {_shown(value)}", _fix(kind, key, value), False
+        help = _fix(kind, key, value)
+        if kind in _COLLECTIONS or isinstance(value, list | dict):
+            help = help or _description(root, error["loc"])
+        return f"{subject} must be {expected}, not {_shown(value)}", help, False
+    if kind == "shape":
+        message = f"`{key}` must be {error['msg']}, not {_shown(value)}"
+        return message, _fix(kind, key, value) or _description(root, error["loc"]), False
     message, _, help = error["msg"].removeprefix("Value error, ").partition("\n")
     return message, help or None, error["loc"][-1:] == ("[key]",)
 
 
 def _shown(value: Any) -> str:
     if isinstance(value, list | dict):
-        return f"a list of {len(value)}" if isinstance(value, list) else "a mapping"
+        return f"a list of {len(value)}" if isinstance(value, list) else "`key: value` pairs"
     return "empty" if value is None else str(value).lower() if isinstance(value, bool) else repr(value)[:60]
 
 
@@ -89,9 +96,11 @@ def _fix(kind: str, key: str, value: Any) -> str | None:
         return "put a space after the colon"
     if value is None and key.isdigit():
         return "write decimals with a point, not a comma"
-    if key == "families" and kind == "string_type" and isinstance(value, dict):
-        return "list only names here, and give their numbers in `weights`"
+    if key == "families" and kind in ("string_type", "shape") and isinstance(value, dict):
+        return "list only the names here, and give the numbers in `weights`"
     if kind == "float_type" and isinstance(value, str):
+        if key == "cap" and (hours := re.fullmatch(r"(\d{1,2}) ?h\w*", value)):
+            return f"write minutes: {int(hours[1]) * 60}"
         if clock := re.fullmatch(r"(\d{1,2}):(\d\d)", value):
             return f"write minutes: {int(clock[1]) * 60 + int(clock[2])}"
         return "write digits with a decimal point, and no quotes or unit"
@@ -104,18 +113,38 @@ def _fix(kind: str, key: str, value: Any) -> str | None:
     return None
 
 
-def _fields(root: type[BaseModel], steps: list[str]) -> dict[str, Any]:
-    """The fields that may stand at the end of `steps`. Steps that are users' names are passed over."""
-    fields = dict(root.model_fields)
-    for step in steps:
-        if step in fields and (models := _models(fields[step].annotation)):
-            fields = {
-                field.alias or name: field for model in models for name, field in model.model_fields.items()
-            }
-    return fields
+def _unknown_key_help(key: str, models: list[type[BaseModel]]) -> str:
+    """A model may have `mistaken_keys`, with advice for keys that belong elsewhere or have another name."""
+    for model in models:
+        if advice := getattr(model, "mistaken_keys", {}).get(key):
+            return str(advice)
+    return suggest(key, set(_fields(models)) - {key})
 
 
-def _models(annotation: Any) -> list[type[BaseModel]]:
+def _description(root: type[BaseModel], location: _Location) -> str | None:
+    """The description of the innermost field on the way to `location`."""
+    fields = (_fields(_models_at(root, location[:end])).get(str(step)) for end, step in enumerate(location))
+    return next((field.description for field in reversed(list(fields)) if field), None)
+
+
+def _fields(models: list[type[BaseModel]]) -> dict[str, FieldInfo]:
+    return {field.alias or name: field for model in models for name, field in model.model_fields.items()}
+
+
+def _models_at(root: type[BaseModel], location: _Location) -> list[type[BaseModel]]:
+    """The models whose keys may stand at `location`. Steps that are users' names are passed over."""
+    models = [root]
+    for step in location:
+        if field := _fields(models).get(str(step)):
+            models = _models_in(field.annotation, location) or models
+    return models
+
+
+def _models_in(annotation: Any, location: _Location) -> list[type[BaseModel]]:
+    """The models in a type, without the branches of a tagged union that `location` did not take."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return [annotation]
-    return [model for argument in get_args(annotation) for model in _models(argument)]
+    arguments = get_args(annotation)
+    if any(isinstance(argument, Tag) and argument.tag not in location for argument in arguments):
+        return []
+    return [model for argument in arguments for model in _models_in(argument, location)]

@@ -54,7 +54,9 @@ class Document:
             root = yaml_nodes.parse(text, report)
         except yaml.MarkedYAMLError as error:
             place = self._span(error.problem_mark, error.problem_mark)
-            problem = Problem(str(error.problem), place, _syntax_fix(error, place, self._lines))
+            problem = Problem(
+                f"cannot read this YAML: {error.problem}", place, _syntax_fix(error, place, self._lines)
+            )
             raise InputError(*self.problems, problem) from None
         except yaml.YAMLError as error:
             raise InputError(f"{self.label} is not YAML: {str(error).splitlines()[0]}") from None
@@ -92,11 +94,12 @@ class Document:
     def report(self, keys: KeyPath, message: str, help: str | None = None, *, at_key: bool = False) -> None:
         """Adds a problem that points at the value at `keys`, or with `at_key` at its key."""
         self.problems.append(Problem(message, self.place(keys, at_key=at_key), help))
-        self._mark_faulty(keys)
+        self.mark_faulty(keys)
         if len(self.problems) > _MAX_PROBLEMS:
             raise InputError(*self.problems)
 
-    def _mark_faulty(self, keys: KeyPath) -> None:
+    def mark_faulty(self, keys: KeyPath) -> None:
+        """Makes `is_faulty` true for these keys and for those above them, without reporting anything."""
         self._faulty.update(keys[:length] for length in range(len(keys) + 1))
 
     def known(
@@ -140,7 +143,7 @@ class Document:
                 for error in errors:
                     missing = error["loc"][-1] if error["type"] == "missing" else None
                     found = self._follow(error["loc"] if missing is None else error["loc"][:-1])[0]
-                    self._mark_faulty(found if missing is None else (*found, missing))
+                    self.mark_faulty(found if missing is None else (*found, missing))
                     _prune(data, found, missing, placeholders or {})
         raise InputError(*self.problems)
 

@@ -109,6 +109,9 @@ class _Resolver:
             at = (*keys, name if isinstance(typed, dict) else index)
             if name in weights:
                 self.document.report(at, f"{name} is listed twice", "list it once, and give it a weight")
+            elif name not in self.names and (family := name.partition("/")[0]) in self.family_names:
+                help = f"list {family} here, and choose its members with `members: {{{family}: [0]}}`"
+                self.document.report(at, f"{name} is a member, not a family", help, at_key=True)
             elif self.document.known(at, "family", name, self.names, at_key=True):
                 self.listed[blend].setdefault(name, at)
             weights[name] = typed[name] if isinstance(typed, dict) else 1.0
@@ -119,17 +122,24 @@ class _Resolver:
         if not self.document.is_faulty(*base, "families"):
             for name in weights:
                 if name in self.names and name not in families:
-                    self.document.report((*keys, name), f"{name} is not in `families`", "add it", at_key=True)
+                    self.document.report(
+                        (*keys, name),
+                        f"{name} is not in `families`",
+                        "add it there, or remove its weight",
+                        at_key=True,
+                    )
                 else:
                     self.document.known((*keys, name), "family", name, families, at_key=True)
             if (missing := [n for n in families if n not in weights]) and not self.document.is_faulty(*keys):
-                self.document.report(keys, f"`weights` lacks {', '.join(missing)}", "name each of `families`")
+                self.document.report(
+                    keys, f"`weights` lacks {', '.join(missing)}", "name each of `families` in `weights`"
+                )
         self._need_weight(keys, weights)
         return weights
 
     def _need_weight(self, keys: KeyPath, weights: SourceWeights) -> None:
         if not any(weights.values()) and not self.document.is_faulty(*keys):
-            message = "all these weights are zero" if weights else "this roster is empty"
+            message = "all these weights are zero" if weights else "this list of families is empty"
             self.document.report(keys, message, "give at least one family a weight")
 
     def _order(self) -> list[str]:

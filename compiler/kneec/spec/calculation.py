@@ -131,8 +131,12 @@ def retired_geometry_problem(catalog: Catalog, family: Family) -> Problem | None
 
 def _repetition(catalog: Catalog, family: Family, first: Member, second: Member) -> Problem:
     files = " and ".join(dict.fromkeys(part_name(member.checkpoint) for member in (first, second)))
+    declared = catalog.declared[family.name]
+    help = "check that the right files were copied; to count a model more, use the spec's `weights`"
+    if not (declared.owns("checkpoints") or declared.owns("source")):
+        help = f"{family.name} inherits `checkpoints` from {declared.entry.like}; give it its own"
     return Problem(
         f"{first.name} and {second.name} are the same calculation, with the weights of {files}",
-        catalog.document.place(catalog.declared[family.name].keys("checkpoints")),
-        "check that the right files were copied; to count a model more, use the spec's `weights`",
+        catalog.document.place(declared.own_line("checkpoints", "source")),
+        help,
     )

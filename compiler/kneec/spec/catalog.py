@@ -1,7 +1,6 @@
 """Loads a catalog with its lock, competition and profile."""
 
 import os
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -10,14 +9,9 @@ from typing import TypeVar
 
 from kneec.base.errors import InputError, Place, Problem
 from kneec.base.files import DATA, DISK, FileSystem
+from kneec.base.portable import command_line
 from kneec.base.yaml_document import Document
-from kneec.spec.catalog_schema import (
-    CatalogFile,
-    FamilyEntry,
-    ManifestEntry,
-    OofEntry,
-    ReferenceEntry,
-)
+from kneec.spec.catalog_schema import CatalogFile, FamilyEntry, OofEntry, ReferenceEntry
 from kneec.spec.families import resolve_family
 from kneec.spec.findings import declared_findings
 from kneec.spec.inheritance import DeclaredFamily, resolve_inheritance
@@ -31,6 +25,7 @@ from kneec.spec.lock_schema import (
     read_lock,
 )
 from kneec.spec.members import FOLD
+from kneec.spec.model_schema import ManifestEntry
 from kneec.spec.profile_schema import Profile
 from kneec.spec.spec_files import has_reducer
 from kneec.spec.user_code import CODE_SOURCE, WHEEL_SOURCE, UserCode
@@ -144,11 +139,11 @@ class Catalog:
 
     def geometry_problem(self, name: str, changes: str) -> Problem:
         """Returns the problem for weights that were locked with a different input geometry."""
-        accept = shlex.join(["kneec", "lock", "--accept-geometry", name, DISK.label(self.path)])
+        accept = command_line("kneec", "lock", "--accept-geometry", name, DISK.label(self.path))
         return Problem(
             f"{name}'s weights were locked with another input geometry: {changes}",
-            self.document.place(self.declaration(name).keys("input")),
-            f"undo the edit or, if they were trained so, run `{accept}`",
+            self.document.place(self.declaration(name).own_line("input", "resolution")),
+            f"undo the edit or, if the weights were trained with the new settings, run `{accept}`",
         )
 
     def lock_conflict(self, name: str) -> Problem | None:
@@ -213,7 +208,8 @@ def read_catalog(
 
     inputs = InputResolver(document, file, plugins)
     inputs.add_steps(steps, resolve)
-    resolved = [family for name in sorted(declared) if (family := resolve(declared[name], inputs.settings))]
+    parents_first = (resolve(family, inputs.settings) for family in declared.values())
+    resolved = sorted(filter(None, parents_first), key=lambda family: family.name)
     group_of = inputs.groups(resolved, lock)
 
     windows = {family.name: family.windows for family in resolved}

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
-from kneec.base.yaml_document import Document
-from kneec.spec.catalog_schema import CatalogFile, ManifestEntry
+from kneec.base.yaml_document import Document, KeyPath
+from kneec.spec.catalog_schema import CatalogFile, FamilyEntry
+from kneec.spec.family_problems import FamilyProblems
 from kneec.spec.findings import by_finding, check_findings, declared_findings
 from kneec.spec.inheritance import DeclaredFamily
 from kneec.spec.lock_schema import LockedFamily
 from kneec.spec.members import FOLD, extra_files, list_checkpoints, resolve_members
-from kneec.spec.model_schema import CheckpointEntry
+from kneec.spec.model_schema import CheckpointEntry, ManifestEntry
 from kneec.spec.plugin_files import PluginReader
 from kneec.spec.windows import all_windows, feed_problem, windows_problem
 from kneec_runtime.plan import BuiltinModel, Family, Input, Model, PluginModel
@@ -32,17 +33,17 @@ def resolve_family(
         check_findings(document, declared.keys("findings"), entry.findings or (), findings)
     if entry.oof and _SCORING_KEYS.issuperset(declared.typed_in):
         return None
-    before = len(document.problems)
-    _check_keys(document, declared)
-    sources_known = _check_names(document, declared, catalog)
+    before, problems = len(document.problems), FamilyProblems(document, declared)
+    _check_keys(problems, declared)
+    sources_known = _check_names(problems, declared, catalog)
     model = _model(declared, plugins)
     settings = inputs.get(entry.input or "")
     if model and settings:
-        _check_combination(document, declared, model, settings)
+        _check_combination(problems, declared, model, settings)
     pooling = _pooling(document, declared, findings)
-    checkpoints = list_checkpoints(document, declared, locked) if entry.checkpoints else []
-    _check_files(document, declared, checkpoints)
-    if len(document.problems) > before or not (model and settings and sources_known):
+    checkpoints = list_checkpoints(problems, declared, locked) if entry.checkpoints else []
+    _check_files(problems, declared, checkpoints)
+    if problems.found or len(document.problems) > before or not (model and settings and sources_known):
         return None
     members, encoder_weights = resolve_members(declared, checkpoints, catalog, locked)
     takes_arrays = _takes_arrays(declared, settings)
@@ -72,61 +73,64 @@ def _takes_arrays(declared: DeclaredFamily, settings: Input) -> bool:
     return declared.is_step or not settings.slot_sizes
 
 
-def _check_files(document: Document, declared: DeclaredFamily, checkpoints: list[CheckpointEntry]) -> None:
-    """The lock, an upload and the receipt know a family's files by name alone."""
-    entry, others = declared.entry, {}
+def _check_files(
+    problems: FamilyProblems, declared: DeclaredFamily, checkpoints: list[CheckpointEntry]
+) -> None:
+    """Checks that no two files of the family share a name, since the lock and uploads go by names alone."""
+    entry = declared.entry
+    others: dict[tuple[str, str], tuple[str, str]] = {}
     if frozen := entry.encoder_weights:
-        others[frozen.source, frozen.file] = (*declared.keys("encoder_weights"), "file")
+        others[frozen.source, frozen.file] = "encoder_weights", "file"
     for checkpoint in checkpoints:
         for name, place in extra_files(entry, checkpoint.fold).items():
-            others[place] = (*declared.keys("extra_files"), name)
+            others[place] = "extra_files", name
     sources = {checkpoint.file: entry.source for checkpoint in checkpoints}
-    for (source, file), keys in others.items():
+    for (source, file), (key, part) in others.items():
         if sources.setdefault(file, source) != source:
-            document.report(keys, f"{declared.name} has two different files called {file}", "rename one")
+            message, help = f"{declared.name} has two different files called {file}", "rename one of them"
         elif FOLD in file and not isinstance(entry.checkpoints, ManifestEntry):
             message = f"{FOLD} cannot be filled in for {file}"
-            document.report(keys, message, "only `extra_files` may use it, and each checkpoint needs a fold")
+            help = "only `extra_files` may use it, and then each checkpoint needs a fold"
+        else:
+            continue
+        problems.report(key, message, help, given=("checkpoints", "source"), inside=(part,))
 
 
-def _check_keys(document: Document, declared: DeclaredFamily) -> None:
+def _check_keys(problems: FamilyProblems, declared: DeclaredFamily) -> None:
+    """Checks that the family has the keys that its kind of model needs, and no others."""
     entry = declared.entry
     needed = ("input", *(() if entry.model else ("encoder", "head")), "source", "checkpoints")
-    if missing := [f"`{key}`" for key in needed if getattr(entry, key) is None]:
-        help = "add what is missing; a family that is only scored has `oof` alone"
-        document.report(("families", declared.name), f"{declared.name} lacks {', '.join(missing)}", help)
-    has_slot_head = entry.head == "slot_attention"
-    misplaced = {
-        "encoder": entry.model and "`model` replaces it",
-        "head": entry.model and "`model` replaces it",
-        "encoder_weights": entry.model and "`model` replaces it",
-        "options": not entry.model and "it goes with `model`",
-        "include": not entry.model and "it goes with `model`",
-        "extra_files": not entry.model and "it goes with `model`; a built-in head takes `encoder_weights`",
-        "features": not has_slot_head and entry.features != "cls_mean" and "it goes with slot_attention",
-        "slot_prior": not has_slot_head and "it goes with slot_attention",
-    }
-    for key, reason in misplaced.items():
-        if reason and getattr(entry, key):
-            document.report(
-                declared.keys(key), f"`{key}` has no meaning in {declared.name}", reason, at_key=True
-            )
+    if missing := [key for key in needed if getattr(entry, key) is None]:
+        help = "\n".join(f"`{key}`: {FamilyEntry.model_fields[key].description}" for key in missing)
+        if entry.oof:
+            help += "\nTo score its OOF table without building it, give the family only `oof`."
+        names = ", ".join(f"`{key}`" for key in missing)
+        problems.report(missing[0], f"{declared.name} lacks {names}", help, given=missing[1:])
+    if entry.model:
+        unused = dict.fromkeys(("encoder", "head", "encoder_weights"), "your own `model` replaces it")
+    else:
+        unused = dict.fromkeys(("options", "include", "extra_files"), "it is only for your own `model`")
+    if entry.head != "slot_attention":
+        unused |= dict.fromkeys(("features", "slot_prior"), "it is only for the slot_attention head")
+    for key, reason in unused.items():
+        if getattr(entry, key) != FamilyEntry.model_fields[key].default:
+            problems.report_unused(key, reason, given=("model", "head"))
 
 
-def _check_names(document: Document, declared: DeclaredFamily, catalog: CatalogFile) -> bool:
-    """Whether all its sources are known and sound."""
+def _check_names(problems: FamilyProblems, declared: DeclaredFamily, catalog: CatalogFile) -> bool:
+    """Checks the names of the family's input and sources. Returns whether all its sources are valid."""
     entry = declared.entry
     if entry.input is not None:
-        document.known(declared.keys("input"), "input", entry.input, document.names("inputs"))
-    sources = [] if entry.source is None else [(declared.keys("source"), entry.source)]
+        problems.check_name("input", "inputs", entry.input)
+    sources: list[tuple[str, KeyPath, str]] = [] if entry.source is None else [("source", (), entry.source)]
     if entry.encoder_weights:
-        sources.append(((*declared.keys("encoder_weights"), "source"), entry.encoder_weights.source))
+        sources.append(("encoder_weights", ("source",), entry.encoder_weights.source))
     for name, extra in entry.extra_files.items():
         if not isinstance(extra, str) and extra.source:
-            sources.append(((*declared.keys("extra_files"), name, "source"), extra.source))
-    for keys, name in sources:
-        document.known(keys, "source", name, document.names("sources"))
-    return all(name in catalog.sources for _, name in sources)
+            sources.append(("extra_files", (name, "source"), extra.source))
+    for key, inside, name in sources:
+        problems.check_name(key, "sources", name, inside=inside)
+    return all(name in catalog.sources for *_, name in sources)
 
 
 def _model(declared: DeclaredFamily, plugins: PluginReader) -> Model | None:
@@ -141,28 +145,31 @@ def _model(declared: DeclaredFamily, plugins: PluginReader) -> Model | None:
     )
 
 
-def _check_combination(document: Document, declared: DeclaredFamily, model: Model, settings: Input) -> None:
-    entry = declared.entry
+def _check_combination(
+    problems: FamilyProblems, declared: DeclaredFamily, model: Model, settings: Input
+) -> None:
+    """Checks that the family's model, windows and view suit its input."""
+    entry, model_key = declared.entry, "head" if declared.entry.head else "model"
     if _takes_arrays(declared, settings) and entry.model:
+        reason = f"input {entry.input!r} declares no `slices`, so the model gets its arrays as they are"
         for key in ("resolution", "windows", "view"):
-            if key in declared.typed_in and getattr(entry, key) not in (None, "plain"):
-                message = f"`{key}` has no meaning in {declared.name}"
-                help = f"input {entry.input!r} declares no `slices`, so the model gets its arrays as they are"
-                document.report(declared.keys(key), message, help, at_key=True)
+            if getattr(entry, key) not in (None, "plain"):
+                problems.report_unused(key, reason, given=("input", "model"))
     elif problem := feed_problem(model.feed, settings):
         message = f"{entry.head or entry.model} cannot read input {entry.input!r}"
-        document.report(declared.keys("head" if entry.head else "model"), message, f"it {problem}")
+        problems.report(model_key, message, f"it {problem}", given=("input",))
     elif entry.windows and (problem := windows_problem(entry.windows, model.feed, settings)):
-        document.report(declared.keys("windows"), problem, f"set `windows` in {declared.name}")
+        help = f"set `windows: {all_windows(model.feed, settings)}` in {declared.name}"
+        problems.report("windows", problem, help, given=("input", model_key))
     if entry.pooling and model.feed != "slot":
-        help = "only a head that predicts each window alone, such as slot_attention, is pooled"
-        document.report(declared.keys("pooling"), f"`pooling` has no meaning in {declared.name}", help)
+        reason = "it is only for a head that predicts each window alone, such as slot_attention"
+        problems.report_unused("pooling", reason, given=(model_key,))
     if entry.view == "reversed" and model.feed == "token":
-        document.report(
-            declared.keys("view"), "this head's three channels are one slice: none can be reversed"
-        )
+        message = "this head's three channels are the same slice, so none can be reversed"
+        problems.report("view", message, f"set `view: plain` in {declared.name}", given=(model_key,))
     if entry.view == "mirrored" and settings.slot_sizes and not settings.planes:
-        document.report(declared.keys("view"), "the mirrored view needs planes", "give the input `planes`")
+        help = f"list each slot's plane under `planes` in input {entry.input!r}"
+        problems.report("view", "the mirrored view needs planes", help, given=("input",))
 
 
 def _pooling(document: Document, declared: DeclaredFamily, findings: Sequence[str]) -> tuple[Pooling, ...]:
@@ -170,6 +177,11 @@ def _pooling(document: Document, declared: DeclaredFamily, findings: Sequence[st
     own = declared_findings(declared.entry.findings, findings) or findings
     for finding, (keys, _) in typed.items():
         if finding not in own and declared.owns("pooling"):
-            document.report(keys, f"{declared.name} does not predict {finding}", "take it out", at_key=True)
+            document.report(
+                keys,
+                f"{declared.name} does not predict {finding}",
+                "remove this entry, or add it to `findings`",
+                at_key=True,
+            )
     pooling = tuple(typed[finding][1] if finding in typed else "mean" for finding in own)
     return () if set(pooling) == {"mean"} else pooling

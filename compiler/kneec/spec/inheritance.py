@@ -1,7 +1,7 @@
 """Follows `like`, and remembers where each inherited key was typed."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kneec.base.yaml_document import Document, KeyPath
 from kneec.spec.catalog_schema import FamilyEntry
@@ -23,6 +23,8 @@ class DeclaredFamily:
     entry: FamilyEntry
     typed_in: Mapping[str, str]
     """For each key that is set, the family whose text has it."""
+    relatives: Mapping[str, "DeclaredFamily"] = field(default_factory=dict, compare=False, repr=False)
+    """All the families of the catalog, each after the one that it is `like`."""
 
     @property
     def is_step(self) -> bool:
@@ -39,7 +41,12 @@ class DeclaredFamily:
         return ("families", self.typed_in.get(key, self.name), key)
 
     def owns(self, key: str) -> bool:
+        """Whether the family sets the key itself, rather than inheriting or lacking it."""
         return self.typed_in.get(key) == self.name
+
+    def own_line(self, *keys: str) -> KeyPath:
+        """The place of the first of these keys that the family sets itself, or else of its name."""
+        return next((self.keys(key) for key in keys if self.owns(key)), self.own_keys)
 
 
 def resolve_inheritance(document: Document, entries: Mapping[str, FamilyEntry]) -> dict[str, DeclaredFamily]:
@@ -59,20 +66,25 @@ def resolve_inheritance(document: Document, entries: Mapping[str, FamilyEntry]) 
             step = entries[step].like
         if step is not None and step in chain:
             cycle = " -> ".join([*chain[chain.index(step) :], step])
-            document.report(("families", step, "like"), f"`like` goes in a cycle: {cycle}", "spell one out")
+            document.report(
+                ("families", step, "like"),
+                f"`like` goes in a cycle: {cycle}",
+                "remove `like` from one of these families, and give it all its keys",
+            )
         elif step is None or step in done:
             for child in reversed(chain):
-                done[child] = _merge(child, entries[child], done.get(entries[child].like or ""))
+                done[child] = _merge(child, entries[child], done)
     return done
 
 
-def _merge(name: str, entry: FamilyEntry, parent: DeclaredFamily | None) -> DeclaredFamily:
+def _merge(name: str, entry: FamilyEntry, done: Mapping[str, DeclaredFamily]) -> DeclaredFamily:
+    parent = done.get(entry.like or "")
     own = dict.fromkeys(entry.model_fields_set - {"like"}, name)
     if parent is None:
-        return DeclaredFamily(name, entry, own)
+        return DeclaredFamily(name, entry, own, done)
     dropped = {"oof", *own}.union(*(_REPLACES.get(key, ()) for key in own if getattr(entry, key)))
     if "source" in own and entry.source != parent.entry.source:
         dropped.add("trained_on")  # weights from elsewhere were not trained on the parent's split
     inherited = {key: origin for key, origin in parent.typed_in.items() if key not in dropped}
     merged = entry.model_copy(update={key: getattr(parent.entry, key) for key in inherited})
-    return DeclaredFamily(name, merged, inherited | own)
+    return DeclaredFamily(name, merged, inherited | own, done)

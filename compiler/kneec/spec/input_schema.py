@@ -1,6 +1,6 @@
 """What a catalog may say of an input."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, Union
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
@@ -21,11 +21,19 @@ from kneec_runtime.plan.inputs import BUILTIN_RECIPES, BuiltinInput, Pixels, Sli
 
 class _OwnInputEntry(Frozen):
     slices: list[SliceCount] = Field(
-        [], min_length=1, max_length=16, description="each slot's slice count; leave it out for any arrays"
+        [],
+        min_length=1,
+        max_length=16,
+        description="The number of slices in each slot. Leave it out if your function returns arrays of its "
+        "own shape.",
     )
-    size: Pixels | None = Field(None, description="the side of each slice; it goes with `slices`")
-    planes: list[Plane] = Field([], description="each slot's plane; only the mirrored view needs them")
-    options: PluginOptions = Field({}, description="passed to the function")
+    size: Pixels | None = Field(
+        None, description="The side of each slice, in pixels. Give it together with `slices`."
+    )
+    planes: list[Plane] = Field([], description="The plane of each slot. Only the mirrored view needs it.")
+    options: PluginOptions = Field(
+        {}, description="Settings that are passed to your function, as in `options: {crop: 160}`."
+    )
     include: GlobPatterns = Field([], description=INCLUDE)
 
     @model_validator(mode="after")
@@ -41,7 +49,12 @@ class _OwnInputEntry(Frozen):
 class PluginInputEntry(_OwnInputEntry):
     """An input read by your own function."""
 
-    recipe: PluginReference
+    mistaken_keys: ClassVar = dict.fromkeys(
+        ("from", "model", "source", "checkpoints"),
+        "an input has either a `recipe`, or else `from`, `model`, `source` and `checkpoints`",
+    )
+
+    recipe: PluginReference = Field(description="The function that reads a study, as FILE.py:FUNCTION.")
 
 
 def _only_checkpoint(typed: Any) -> Any:
@@ -58,17 +71,33 @@ def _only_checkpoint(typed: Any) -> Any:
 class StepEntry(_OwnInputEntry):
     """An input that your own model makes from another input, once for each study."""
 
-    origin: str = Field(alias="from", description="name the input that the model is given")
-    model: PluginReference = Field(description="name the function that builds the model, as FILE.py:FUNCTION")
-    source: str = Field(description="name the source that holds its checkpoint")
-    checkpoints: Annotated[CheckpointField, BeforeValidator(_only_checkpoint)] = Field(
-        description="name its one checkpoint"
+    origin: str = Field(
+        alias="from",
+        description="The name of the input that this model is given. To read DICOM files instead, use "
+        "`recipe` rather than `model`.",
     )
-    rename: dict[str, str] = Field({}, description="saved key prefixes and what replaces each")
-    ignore: list[KeyPrefix] = Field([], description="prefixes of saved keys that the model lacks")
-    extra_files: dict[Name, ExtraFile] = Field({}, description="other files that `model` reads, by name")
-    seconds_per_study: PositiveSeconds | None = Field(None, description="on one GPU")
-    route: Literal["fp32", "autocast"] = Field("fp32", description="autocast is faster, but may move a crop")
+    model: PluginReference = Field(description="The function that builds the model, as FILE.py:FUNCTION.")
+    source: str = Field(description="The name of the entry under `sources` that holds the checkpoint.")
+    checkpoints: Annotated[CheckpointField, BeforeValidator(_only_checkpoint)] = Field(
+        description="The model's one checkpoint file, inside its source."
+    )
+    rename: dict[str, str] = Field(
+        {},
+        description="Key prefixes in the checkpoint, each with the prefix that replaces it, as in `rename: "
+        "{net.: model.}`.",
+    )
+    ignore: list[KeyPrefix] = Field([], description="Prefixes of keys in the checkpoint to ignore.")
+    extra_files: dict[Name, ExtraFile] = Field(
+        {},
+        description="Other files that your `model` reads from `context.extra_files`, as in `{stats: "
+        "stats.json}`.",
+    )
+    seconds_per_study: PositiveSeconds | None = Field(
+        None, description="How long the model takes for a study on one GPU."
+    )
+    route: Literal["fp32", "autocast"] = Field(
+        "fp32", description="The precision to run in. `autocast` is faster, but may move a crop slightly."
+    )
 
 
 def _kind(entry: Any) -> str | None:
@@ -92,7 +121,8 @@ InputEntry = Annotated[
         _kind,
         custom_error_type="recipe",
         custom_error_message=(
-            f"this input has no `recipe`\nchoose {', '.join(BUILTIN_RECIPES)} or FILE.py:FUNCTION"
+            "this input has no `recipe`\n"
+            f"write {{recipe: FILE.py:FUNCTION}}, or use the recipe {' or '.join(BUILTIN_RECIPES)}"
         ),
     ),
 ]

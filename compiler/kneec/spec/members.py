@@ -5,16 +5,12 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Literal
 
-from kneec.base.yaml_document import Document
-from kneec.spec.catalog_schema import (
-    CatalogFile,
-    FamilyEntry,
-    ManifestEntry,
-    SourceEntry,
-)
+from kneec.spec.catalog_schema import CatalogFile, FamilyEntry
+from kneec.spec.family_problems import FamilyProblems
 from kneec.spec.inheritance import DeclaredFamily
 from kneec.spec.lock_schema import LockedFamily, Pin, part_name
-from kneec.spec.model_schema import CheckpointEntry, ExtraFileEntry
+from kneec.spec.model_schema import CheckpointEntry, ExtraFileEntry, ManifestEntry
+from kneec.spec.source_schema import SourceEntry
 from kneec.spec.values import MAX_ENTRIES
 from kneec_runtime.plan import Member, Mount, Part, digest
 
@@ -22,38 +18,43 @@ FOLD = "{fold}"
 
 
 def list_checkpoints(
-    document: Document, declared: DeclaredFamily, locked: LockedFamily
+    problems: FamilyProblems, declared: DeclaredFamily, locked: LockedFamily
 ) -> list[CheckpointEntry]:
     """Empty once a problem is reported."""
-    typed, folds, keys = declared.entry.checkpoints, declared.entry.folds, declared.keys("checkpoints")
+    typed, folds = declared.entry.checkpoints, declared.entry.folds
     if isinstance(typed, ManifestEntry):
         return _from_manifest(typed, locked)
     listed = []
     for item in typed if isinstance(typed, list) else [typed] if typed else []:
         entry = CheckpointEntry(file=item) if isinstance(item, str) else item
         if pattern := re.search(r"\{.*?\}|\*", entry.file.replace(FOLD, "")):
-            document.report(keys, f"{pattern[0]} is not filled in", f"use {FOLD}, or list the files")
+            help = f"write {FOLD} where the fold number goes, or list the files one by one"
+            problems.report("checkpoints", f"{pattern[0]} is not filled in, since it is not {FOLD}", help)
             return []
         if FOLD not in entry.file + (entry.key or ""):
             listed.append(entry)
         elif entry.fold is not None:
             listed.append(_for_fold(entry, entry.fold))
         elif folds is None:
-            document.report(keys, f"{FOLD} needs `folds`", "add `folds: 5`, or list the files")
+            help = "give the number of folds, as in `folds: 5`, or list the files one by one"
+            problems.report("checkpoints", f"{FOLD} needs `folds`", help, given=("folds",))
             return []
         else:
             listed += [_for_fold(entry, fold) for fold in range(folds)]
     if problem := _list_problem(listed, folds if declared.owns("folds") else None):
-        document.report(keys, *problem)
+        problems.report("checkpoints", *problem, given=("folds",))
         return []
     return listed
 
 
 def _list_problem(listed: list[CheckpointEntry], folds: int | None) -> tuple[str, str] | None:
     if len(listed) > MAX_ENTRIES:
-        return f"a family has at most {MAX_ENTRIES:,} members, not {len(listed):,}", "split it"
+        return (
+            f"a family has at most {MAX_ENTRIES:,} members, not {len(listed):,}",
+            "split it into several families",
+        )
     if folds not in (None, len(listed)) and all(entry.fold is None for entry in listed):
-        help = f"put {FOLD} in the file name, or take `folds` out"
+        help = f"put {FOLD} in the file name, or remove `folds`"
         return f"`folds` is {folds}, but `checkpoints` names {len(listed)}", help
     for (file, key), count in Counter((entry.file, entry.key) for entry in listed).items():
         if count > 1:

@@ -14,6 +14,7 @@ from typing import Any
 from kneec.base.errors import Place, Problem, suggest
 from kneec.base.files import read_limited
 from kneec.base.globbing import matching_files
+from kneec.base.portable import relative_path
 from kneec.base.yaml_document import Document, KeyPath
 from kneec.spec.kaggle_image import kaggle_image
 from kneec.spec.plugin_imports import FailedImport, ImportScan
@@ -64,9 +65,10 @@ class PluginReader:
         if key not in self._plugins:
             try:
                 source = decode_source(read_limited(document.files, path))
-                names = _defined_names(source)
+                names = _defined_names(source, path.name)
             except OSError as error:
-                document.report(keys, f"cannot read {document.files.label(path)}: {error.strerror}")
+                help = "give the file's path relative to the catalog's folder"
+                document.report(keys, f"cannot read {document.files.label(path)}: {error.strerror}", help)
                 return None
             except _UNREADABLE as error:
                 document.report(keys, f"{document.files.label(path)} is not valid Python: {error}")
@@ -145,7 +147,7 @@ class PluginReader:
         return Path(os.path.normpath(self._folder / _split(reference)[0]))
 
     def _label(self, path: Path) -> str:
-        return Path(os.path.relpath(path, self._folder)).as_posix()
+        return relative_path(path, self._folder)
 
 
 def _split(reference: str) -> tuple[str, str]:
@@ -154,6 +156,6 @@ def _split(reference: str) -> tuple[str, str]:
 
 
 @cache
-def _defined_names(source: str) -> frozenset[str]:
-    symbols = symtable.symtable(source, "the file", "exec").get_symbols()
+def _defined_names(source: str, file_name: str) -> frozenset[str]:
+    symbols = symtable.symtable(source, file_name, "exec").get_symbols()
     return frozenset(symbol.get_name() for symbol in symbols if symbol.is_assigned() or symbol.is_imported())

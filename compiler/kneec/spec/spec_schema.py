@@ -1,6 +1,6 @@
 """What a spec file may say."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, Tag
 
@@ -34,10 +34,17 @@ class BlendEntry(Frozen):
 
     families: Annotated[
         Names | Annotated[Literal["all"], Tag("<text>")], by_shape("a list of names, or `all`")
-    ] = Field(description="list catalog families or blends, as in `families: [a, b]`, or say `all`")
-    reducer: ReducerName = Field(description="say how sources combine: `reducer: prob`, `rank` or `logit`")
+    ] = Field(
+        description="The families or blends to average, as in `families: [a, b]`, or `all` for the whole "
+        "catalog."
+    )
+    reducer: ReducerName = Field(
+        description="How to average them: `reducer: prob` for probabilities, `rank` for ranks or `logit` for "
+        "logits."
+    )
     fold_reducer: ReducerName | None = Field(
-        None, description="first reduces each family's members to one source"
+        None,
+        description="Averages each family's members this way first, before `reducer` combines the families.",
     )
     weights: (
         Annotated[
@@ -45,36 +52,55 @@ class BlendEntry(Frozen):
             by_shape("{name: number}, or `per_member`"),
         ]
         | None
-    ) = Field(None, description="a relative weight for each entry of `families`; default: all equal")
+    ) = Field(
+        None,
+        description="A relative weight for each of `families`, as in `weights: {a: 2, b: 1}`. By default "
+        "they are equal.",
+    )
     per_finding: Annotated[dict[str, FindingSources], MAY_BE_BLANK] = Field(
-        {}, description="findings that have a roster of their own"
+        {},
+        description="Findings that use other families or weights, as in `per_finding: {ACL: [a], MCL: {a: "
+        "1, b: 3}}`.",
     )
 
 
 class SpecFile(BlendEntry):
     """A kneec spec: one ensemble."""
 
+    mistaken_keys: ClassVar = {
+        **dict.fromkeys(("inputs", "sources", "wheels", "references"), "it belongs in the catalog"),
+        **dict.fromkeys(("checkpoints", "oof", "folds"), "it belongs inside a family of the catalog"),
+        "findings": "it belongs inside a family of the catalog; to choose families by finding, "
+        "use `per_finding`",
+    }
+
     format: Literal[1] = 1
     name: Annotated[str, matches_pattern(SLUG, "a kernel name", SLUG_RULE)] | None = Field(
-        None, description="the build folder and kernel slug; default: the file's stem"
+        None,
+        description="The name of the kernel and of its build folder. The default comes from "
+        "this file's name.",
     )
-    catalog: PathText = Field("catalog.yaml", description="relative to this file")
+    catalog: PathText = Field("catalog.yaml", description="The path of the catalog, relative to this file.")
     blends: Annotated[dict[Name, BlendEntry], Field(max_length=MAX_ENTRIES), MAY_BE_BLANK] = Field(
-        {}, description="sub-ensembles, each usable as one source"
+        {}, description="Smaller ensembles, by name, each of which can be listed in `families` like a family."
     )
     windows: Annotated[dict[str, Count], MAY_BE_BLANK] = Field(
-        {}, description="window counts that replace the families' own"
+        {}, description="Window counts that replace the catalog's, by family, as in `windows: {a: 8}`."
     )
     members: Annotated[dict[str, MemberNumbers], MAY_BE_BLANK] = Field(
-        {}, description="the members that run, counted from 0, of families that should not run all of theirs"
+        {}, description="Runs only these members of a family, counted from 0, as in `members: {a: [0, 2]}`."
     )
     cap: Annotated[float, Field(strict=True, gt=0)] | None = Field(
-        None, description="planned minutes allowed; default: the competition's limit"
+        None,
+        description="The most minutes that the run may be expected to take. The default is the competition's "
+        "limit.",
     )
-    trial: bool = Field(False, description="build even if the plan may not finish")
+    trial: bool = Field(False, description="Set this to build the kernel even if it may not finish in time.")
     max_failed: Annotated[float, Field(strict=True, ge=0, lt=1)] = Field(
-        0.01, description="the share of studies that may go unpredicted"
+        0.01, description="The share of studies that may fail to be predicted before the run stops."
     )
     selected_on: str | None = Field(
-        None, description="left by `kneec select`, so that a score on the same studies is called fitted"
+        None,
+        description="Written by `kneec select`, so that a score on the same studies can be marked as "
+        "optimistic.",
     )

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from pathlib import PurePosixPath
+from pathlib import PurePosixPath, PureWindowsPath
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, WithJsonSchema
@@ -43,7 +43,7 @@ def by_shape(expected: str) -> Discriminator:
             return "<text>"
         return "<list>" if isinstance(value, list) else "<mapping>" if isinstance(value, dict) else "<other>"
 
-    return Discriminator(shape, custom_error_type="shape", custom_error_message=f"expected {expected}")
+    return Discriminator(shape, custom_error_type="shape", custom_error_message=expected)
 
 
 def _path(text: str) -> str:
@@ -53,8 +53,11 @@ def _path(text: str) -> str:
 
 
 def _inside_source(text: str) -> str:
-    if text.startswith("/") or ".." in text.split("/"):
-        raise ValueError(f"{text!r} lies outside its source\nname the file relative to the source's folder")
+    if PureWindowsPath(text).anchor or ".." in text.split("/"):
+        raise ValueError(
+            f"{text!r} lies outside its source\n"
+            "define the folder or dataset under `sources`, and give only the file's path inside it here"
+        )
     return text
 
 

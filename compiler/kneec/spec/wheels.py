@@ -44,7 +44,10 @@ def find_wheels(
         if not paths and "*" not in str(typed):
             paths = [document.path.parent / typed]
         if not paths:
-            help = "name .whl files; `pip wheel` makes one from a source archive"
+            help = (
+                "list .whl files, relative to the catalog; `pip download PACKAGE --no-deps -d wheels` "
+                "fetches one, and `pip wheel` makes one from a source archive"
+            )
             document.report(keys, f"no wheel matches {pattern}", help)
         for path in paths:
             try:

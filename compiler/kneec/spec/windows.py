@@ -31,7 +31,7 @@ def windows_problem(count: int, feed: Feed, settings: Input) -> str | None:
         return f"this head takes all {most} slices of each slot, and has no windows to choose"
     # One stack may be sampled more densely than it has slices: a centre then counts twice.
     if count > most and not _one_stack(feed, settings):
-        return f"{count} windows do not fit: {most + 2} slices a slot give at most {most}"
+        return f"{count} windows do not fit: {most + 2} slices in each slot give at most {most}"
     return None
 
 

@@ -9,7 +9,6 @@ from kneec.base.errors import CheckError
 from kneec.base.file_hashes import cached_sha256
 from kneec.base.files import DISK
 from kneec.spec.catalog import Catalog, read_catalog
-from kneec.spec.catalog_schema import ManifestEntry
 from kneec.spec.inputs import input_with_hashes
 from kneec.spec.lock_schema import (
     Lock,
@@ -20,6 +19,7 @@ from kneec.spec.lock_schema import (
     model_fingerprint,
     part_name,
 )
+from kneec.spec.model_schema import ManifestEntry
 from kneec.workflows.lock.manifest import read_manifest
 from kneec.workflows.run.weights import locate_or_download
 from kneec_runtime.plan import Family, Part
