@@ -8,7 +8,7 @@ import torch
 from torch._subclasses import FakeTensorMode
 
 from kneec_runtime.models.rewrites import copy_module
-from kneec_runtime.models.routes.compiler import Compiler
+from kneec_runtime.models.routes.compiler import TorchCompiler
 
 CARD = torch.device("cuda:0")
 _INTERFACE = "torch._dynamo.device_interface.CudaInterface"
@@ -85,7 +85,7 @@ def compiled_bytes(stage, values):
     with (
         patch("torch._inductor.graph.GraphLowering.compile_to_module", stop_after_fusion),
         torch._inductor.config.patch(fx_graph_cache=False),
-        Compiler().trial("count"),
+        TorchCompiler().trial("count"),
     ):
         try:
             stage.run(values, compiled=True)

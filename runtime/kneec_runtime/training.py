@@ -13,17 +13,17 @@ from torch.utils.data import Dataset, default_collate
 
 from kneec_runtime.errors import RunError
 from kneec_runtime.inputs.arrays import Arrays, as_arrays
-from kneec_runtime.inputs.reader import Reading, StudyReader
+from kneec_runtime.inputs.reader import ReadResult, StudyReader
 from kneec_runtime.inputs.tables import StudyRef, list_studies
 from kneec_runtime.inputs.volume import Volume
 from kneec_runtime.models.checkpoints.files import read_part
-from kneec_runtime.models.device import host
+from kneec_runtime.models.device import cpu_device
 from kneec_runtime.models.host_steps import StepLoader, apply_step, step_loader
 from kneec_runtime.models.images import default_normalisation
 from kneec_runtime.models.loading import BACKBONE, load_encoder
 from kneec_runtime.models.network import Network, build_model
 from kneec_runtime.models.plugin import Batch
-from kneec_runtime.models.study import Study
+from kneec_runtime.models.study import StudyTensors
 from kneec_runtime.models.user_models import ModelInput, model_input
 from kneec_runtime.plan import Family, Group, Part, Plan
 from kneec_runtime.tables.files import read_labels
@@ -116,7 +116,7 @@ class StudyDataset(Dataset[tuple[ModelInput, Tensor]]):
     def tensors(self, arrays: Arrays) -> ModelInput:
         """Converts a study's arrays to the model's input, as the kernel does, but without a batch axis."""
         own = as_arrays(arrays) if self._family.takes_arrays else arrays  # They may have been augmented.
-        given = model_input(self._family, Study(self._group.input, own, host()))
+        given = model_input(self._family, StudyTensors(self._group.input, own, cpu_device()))
         return Batch(*(tensor[0] for tensor in given)) if isinstance(given, Batch) else given
 
     def volume(self, index: int) -> Volume:
@@ -138,7 +138,7 @@ class StudyDataset(Dataset[tuple[ModelInput, Tensor]]):
             entry.save(arrays)
         return arrays
 
-    def _read(self, study: StudyRef, group: Group) -> Reading:
+    def _read(self, study: StudyRef, group: Group) -> ReadResult:
         # Each study gets a new reader, because a dataset that holds threads cannot be sent to a DataLoader
         # worker.
         with StudyReader([group]) as reader:

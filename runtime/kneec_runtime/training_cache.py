@@ -11,7 +11,7 @@ import numpy as np
 from pydicom.uid import UncompressedTransferSyntaxes
 
 from kneec_runtime.inputs.arrays import Arrays
-from kneec_runtime.inputs.files import Damaged, list_slices
+from kneec_runtime.inputs.files import DamagedFileError, list_slices
 from kneec_runtime.inputs.header_reading import read_header
 from kneec_runtime.inputs.tables import StudyRef
 from kneec_runtime.plan import Input, digest
@@ -91,7 +91,7 @@ def _slice_files(study: StudyRef) -> dict[str, os.stat_result]:
     """Returns the `stat` result of each of the study's slice files, keyed by `series/file`."""
     files = {}
     for row in study.series:
-        with suppress(Damaged):
+        with suppress(DamagedFileError):
             for name in list_slices(str(study.folder / row.uid)):
                 with suppress(OSError):
                     files[f"{row.uid}/{name}"] = (study.folder / row.uid / name).stat()

@@ -20,7 +20,7 @@ from pydicom.multival import MultiValue
 
 from kneec_runtime.inputs.decode import decode, layout_of, read_pixel_data
 from kneec_runtime.inputs.elements import MAX_VALUE_BYTES
-from kneec_runtime.inputs.files import Damaged
+from kneec_runtime.inputs.files import DamagedFileError
 from kneec_runtime.inputs.header import KEPT_TAGS
 from kneec_runtime.inputs.header_reading import read_header
 
@@ -54,10 +54,10 @@ PIECES = (
 
 
 def stored_values(path):
-    """The file's pixels as kneec decodes them. Raises Damaged."""
+    """The file's pixels as kneec decodes them. Raises DamagedFileError."""
     header = read_header(str(path))
     if not header.complete:
-        raise Damaged(header.damage)
+        raise DamagedFileError(header.damage)
     layout = layout_of(header)
     return decode(header, layout, read_pixel_data(header, layout))
 
@@ -161,7 +161,7 @@ def campaign(folder, count, seed):
         for number in range(count):
             try:
                 outcomes[compare(folder / "slice.dcm", mutated(rng, seeds))] += 1
-            except (AssertionError, Damaged) as error:
+            except (AssertionError, DamagedFileError) as error:
                 disagreements.append(f"{number}: {error!r}"[:300])
     return outcomes, disagreements
 

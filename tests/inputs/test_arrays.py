@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from kneec_runtime.errors import PluginError
-from kneec_runtime.inputs.arrays import InvalidArrays, as_arrays, is_blank
+from kneec_runtime.inputs.arrays import InvalidArraysError, as_arrays, is_blank
 from kneec_runtime.inputs.tables import list_studies
 from kneec_runtime.plan import ArraysInput, Plugin
 from tests.support.pipeline_project import Pipeline
@@ -68,7 +68,7 @@ def test_a_recipe_may_use_its_array_again():
     ],
 )
 def test_anything_else_is_refused_by_name(returned, words):
-    with pytest.raises(InvalidArrays, match=words):
+    with pytest.raises(InvalidArraysError, match=words):
         as_arrays(returned)
 
 

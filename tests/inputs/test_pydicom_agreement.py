@@ -12,7 +12,7 @@ from pydicom.encaps import encapsulate, generate_frames
 
 from kneec_runtime.inputs import files
 from kneec_runtime.inputs.contrast import is_fluid
-from kneec_runtime.inputs.files import Damaged
+from kneec_runtime.inputs.files import DamagedFileError
 from kneec_runtime.inputs.header_reading import read_header
 from tests.inputs.header_fuzzing import PYDICOM_DATA, attempt, campaign, stored_values
 from tests.support.dicom_files import ENCODINGS, edit, reencode
@@ -146,5 +146,5 @@ def test_a_small_file_cannot_inflate_past_the_limit(slice_file, monkeypatch):
 def test_a_stream_of_another_size_is_refused_before_it_is_decoded(slice_file):
     reencode(path := slice_file[0], "jpeg2000_lossless")
     path.write_bytes(path.read_bytes().replace(struct.pack(">LL", 48, 48), struct.pack(">LL", 9000, 9000)))
-    with pytest.raises(Damaged, match=r"shape \(9000, 9000\)"):
+    with pytest.raises(DamagedFileError, match=r"shape \(9000, 9000\)"):
         stored_values(path)

@@ -16,7 +16,7 @@ import pytest
 from pydicom.encaps import encapsulate, generate_frames
 
 from kneec_runtime.errors import RunError
-from kneec_runtime.inputs import files, shared, slices
+from kneec_runtime.inputs import files, read_state, slices
 from kneec_runtime.inputs.reader import StudyReader
 from tests.support.dicom_files import DAMAGES, cut_short, edit, make_garbage, reencode
 from tests.support.scenes import OLDER, SLOTS, STACK, groups
@@ -184,7 +184,7 @@ def test_frames_past_the_budget_are_forgotten_and_read_again(scene, monkeypatch)
     scene.add()
     decoded, decode = [], slices.decode
     monkeypatch.setattr(slices, "decode", lambda *arguments: decoded.append(1) or decode(*arguments))
-    monkeypatch.setattr(shared, "FRAME_CACHE_BYTES", 2 * 48 * 48 * 2)
+    monkeypatch.setattr(read_state, "FRAME_CACHE_BYTES", 2 * 48 * 48 * 2)
     scene.check(STACK, SLOTS)
     assert len(decoded) > 6
 

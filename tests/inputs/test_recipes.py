@@ -6,7 +6,7 @@ import pytest
 
 from kneec_runtime.inputs.area import resize_area
 from kneec_runtime.inputs.contrast import is_fat_suppressed, is_fluid
-from kneec_runtime.inputs.frames import Frame, Stored, percentiles
+from kneec_runtime.inputs.frames import Frame, StoredPixels, percentiles
 from kneec_runtime.inputs.header_reading import read_header
 from kneec_runtime.inputs.tables import list_studies
 from kneec_runtime.local.phantom import write_phantoms
@@ -58,7 +58,7 @@ def test_percentiles_are_numpys(seed):
     for dtype in rng.choice(["u1", "u2", "i2", "i4"], rng.integers(1, 5)):
         limits = np.iinfo(dtype)
         array = rng.integers(limits.min, limits.max, rng.integers(1, 30, 2), endpoint=True).astype(dtype)
-        frames += [Frame(Stored(array), rng.normal(0, 9), rng.normal(0, 99))] * rng.integers(1, 4)
+        frames += [Frame(StoredPixels(array), rng.normal(0, 9), rng.normal(0, 99))] * rng.integers(1, 4)
     values = np.concatenate(
         [(frame.stored.array * frame.slope + frame.intercept).ravel() for frame in frames]
     )
@@ -71,7 +71,7 @@ def test_area_resize_settles_ties_as_float64_does(side):
     stored = np.random.default_rng(side).integers(0, 510, (side, side)).astype(np.uint16)
     stored[: side // 3] = 600
     exact = cv2.resize(np.clip(stored / (510 + 1e-6), 0, 1), (48, 48), interpolation=cv2.INTER_AREA)
-    found = resize_area(Frame(Stored(stored)).windowed(0, 510 + 1e-6), 48)
+    found = resize_area(Frame(StoredPixels(stored)).windowed(0, 510 + 1e-6), 48)
     assert pixels_agree(found, (255 * exact).astype(np.uint8))
 
 

@@ -14,9 +14,9 @@ from kneec.workflows.run.oof import save_oof
 from kneec.workflows.run.tasks import task_plan
 from kneec_runtime.engine import outputs
 from kneec_runtime.engine.journal import Journal
-from kneec_runtime.engine.messages import Outcome
+from kneec_runtime.engine.messages import StudyOutcome
 from kneec_runtime.engine.recorder import new_receipt
-from kneec_runtime.engine.results import Results
+from kneec_runtime.engine.results import RunResults
 from kneec_runtime.engine.window_counts import packed
 from kneec_runtime.local.stand_ins import write_stand_ins
 from tests.kaggle.project import edit, write_spec
@@ -76,7 +76,7 @@ def test_resumed_studies_keep_their_counts_if_the_journal_has_them(spec, is_jour
     for (study, fold), own in zip(folds.items(), values, strict=True):
         name = f"bag/{fold}"
         journal.add(
-            Outcome(
+            StudyOutcome(
                 study, probabilities={name: own[2].tolist()}, windows={name: 3}, by_count={name: packed(own)}
             )
         )
@@ -84,7 +84,7 @@ def test_resumed_studies_keep_their_counts_if_the_journal_has_them(spec, is_jour
         heading, first, *others = Path("journal").read_text().splitlines()
         first = json.dumps({key: value for key, value in json.loads(first).items() if key != "by_count"})
         Path("journal").write_text("\n".join([heading, first, *others, ""]))
-    results = Results(plan, list(folds))
+    results = RunResults(plan, list(folds))
     for outcome in journal.resume():
         results.add(outcome)
     Path("oof_bag.csv").write_bytes(outputs.oof_table(results, plan.families[0]))

@@ -12,7 +12,7 @@ from kneec.workflows.calibrate.calibration import calibrated
 from kneec.workflows.calibrate.runs import FinishedRun, calibration_plan
 from kneec.workflows.run.tasks import task_plan
 from kneec_runtime.models.routes.workload import planned_images
-from kneec_runtime.plan.receipt import LaneRecord, Receipt, RouteRecord, Seconds
+from kneec_runtime.plan.receipt import LaneRecord, Receipt, RouteRecord, Timings
 from tests.support.kernels import kneec
 
 PAIR = load_spec(Path(__file__).parents[2] / "specs/pair_prob.yaml")
@@ -23,7 +23,7 @@ def on_two_t4s(route=None, card="Tesla T4", readers=2):
     """20 studies at 10 ms a window, padding included, with 3 s more for each lane's first."""
     plan = task_plan(PAIR, "calibrate", 20)
     each = {"gated80": 5 * 80 * 0.01, "coupled64": 5 * 64 * 0.01}
-    seconds = Seconds(
+    seconds = Timings(
         start=30,
         aggregation=1,
         loading={"gated80": 20, "coupled64": 20},

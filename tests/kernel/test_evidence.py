@@ -5,14 +5,14 @@ import pytest
 
 from kneec_runtime.blend import submission, submission_scores
 from kneec_runtime.engine import outputs
-from kneec_runtime.engine.evidence import verified_contributors
+from kneec_runtime.engine.contributors import verified_contributors
 from kneec_runtime.engine.main import run_kernel
-from kneec_runtime.engine.results import Results
+from kneec_runtime.engine.results import RunResults
 from kneec_runtime.errors import RunError
 
 
 def made_up_results(zoo, reducer, studies=5):
-    results = Results(
+    results = RunResults(
         zoo.plan(["window", "slot"], reducer=reducer), [f"s{index}" for index in range(studies)]
     )
     results.predictions[:] = np.random.default_rng(0).random(results.predictions.shape)

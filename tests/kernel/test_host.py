@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from kneec.spec.spec import load_spec
-from kneec_runtime.engine.messages import Outcome
-from kneec_runtime.engine.results import Results
+from kneec_runtime.engine.messages import StudyOutcome
+from kneec_runtime.engine.results import RunResults
 from kneec_runtime.errors import RunError
 from kneec_runtime.models.cuda_wait import sleep_while_waiting
 from kneec_runtime.models.windows import first_copies
@@ -50,11 +50,11 @@ def test_slices_that_differ_in_any_one_pixel_are_not_repeats():
 
 
 def test_an_input_that_is_blank_in_every_study_fails_the_run_whatever_max_failed():
-    results = Results(PAIR.model_copy(update={"max_failed": 1.0}), ["a", "b"])
+    results = RunResults(PAIR.model_copy(update={"max_failed": 1.0}), ["a", "b"])
     windows = {member.name: family.windows for family in PAIR.families for member in family.members}
     predicted = {"windows": windows, "probabilities": dict.fromkeys(windows, (0.5,) * 12)}
-    results.add(Outcome("a", blank=["stack80"], **predicted))
+    results.add(StudyOutcome("a", blank=["stack80"], **predicted))
     with pytest.raises(RunError, match="no predicted study had an image for the input stack80"):
         results.check_usable()
-    results.add(Outcome("b", **predicted))
+    results.add(StudyOutcome("b", **predicted))
     results.check_usable()

@@ -1,8 +1,8 @@
 from kneec_runtime.engine.journal import Journal
-from kneec_runtime.engine.messages import Outcome
+from kneec_runtime.engine.messages import StudyOutcome
 from kneec_runtime.plan.receipt import MemberRecord, Receipt
 
-DONE = Outcome("a", probabilities={"m/0": [0.25]}, windows={"m/0": 3})
+DONE = StudyOutcome("a", probabilities={"m/0": [0.25]}, windows={"m/0": 3})
 
 
 def journal(folder, plan="p", weights="w", data="data"):
@@ -21,13 +21,13 @@ def begun(folder, *outcomes):
 
 
 def test_a_line_cut_short_and_a_damaged_study_are_redone(tmp_path):
-    begun(tmp_path, DONE, Outcome("b", degraded="lost"), Outcome("c"))
+    begun(tmp_path, DONE, StudyOutcome("b", degraded="lost"), StudyOutcome("c"))
     path = tmp_path / "journal"
     path.write_bytes(path.read_bytes()[:-9])
     second = journal(tmp_path)
     assert list(second.resume()) == [DONE]
-    second.add(Outcome("c"))
-    assert list(journal(tmp_path).resume()) == [DONE, Outcome("c")]
+    second.add(StudyOutcome("c"))
+    assert list(journal(tmp_path).resume()) == [DONE, StudyOutcome("c")]
 
 
 def test_another_plan_other_weights_or_other_data_start_afresh(tmp_path):

@@ -4,8 +4,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from kneec_runtime.engine.messages import LaneReady
-from kneec_runtime.engine.recorder import Recorder, new_receipt
+from kneec_runtime.engine.messages import LaneStartup
+from kneec_runtime.engine.recorder import ReceiptRecorder, new_receipt
 from kneec_runtime.errors import RunError
 from kneec_runtime.plan.repeats import refuse_repeated_members
 from tests.models import small
@@ -14,11 +14,11 @@ from tests.models.small import family, part
 
 def ready(plan, *hashes):
     files = {m.name: {m.checkpoint.file: sha256} for m, sha256 in zip(plan.members, hashes, strict=True)}
-    return LaneReady("cpu", "fp32", files, {}, {}, {}, 0)
+    return LaneStartup("cpu", "fp32", files, {}, {}, {}, 0)
 
 
 def started(plan, *hashes):
-    recorder = Recorder(new_receipt(plan), Mock(devices=["cpu"], cores=1, lane_threads=1), 1)
+    recorder = ReceiptRecorder(new_receipt(plan), Mock(devices=["cpu"], cores=1, lane_threads=1), 1)
     recorder.lanes_ready([ready(plan, *hashes)])
     refuse_repeated_members(plan, recorder.receipt.members)
     return recorder

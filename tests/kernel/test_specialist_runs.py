@@ -7,8 +7,8 @@ from kneec import load_catalog
 from kneec.oof.bank.store import TableStore
 from kneec.workflows.results.discrepancies import discrepancies
 from kneec_runtime.engine import outputs
-from kneec_runtime.engine.messages import Outcome
-from kneec_runtime.engine.results import Results
+from kneec_runtime.engine.messages import StudyOutcome
+from kneec_runtime.engine.results import RunResults
 from kneec_runtime.errors import RunError
 from kneec_runtime.local.stand_ins import write_stand_ins
 from kneec_runtime.plan import Task
@@ -49,10 +49,10 @@ def test_a_kernel_blends_a_specialist_in_its_findings_alone(zoo, catalog):
 def held_out_results(zoo, predictions):
     studies = [f"s{index}" for index in range(len(predictions))]
     task = Task(kind="oof", folds=tuple((study, 0) for study in studies))
-    results = Results(zoo.plan(["menisci"]).model_copy(update={"task": task}), studies)
+    results = RunResults(zoo.plan(["menisci"]).model_copy(update={"task": task}), studies)
     for index, (study, values) in enumerate(zip(studies, predictions, strict=True)):
         found = {"probabilities": {"menisci/0": values}, "windows": {"menisci/0": 9}}
-        results.add(Outcome(study, checksums={"stack": index}, **found))
+        results.add(StudyOutcome(study, checksums={"stack": index}, **found))
     return results
 
 

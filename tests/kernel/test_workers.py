@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from kneec_runtime.engine import workers
-from kneec_runtime.engine.worker_process import CallFailed, Launch
+from kneec_runtime.engine.worker_process import CallFailedError, WorkerConfig
 from kneec_runtime.engine.workers import Worker
 from kneec_runtime.errors import RunError
 
@@ -28,7 +28,9 @@ def worker(monkeypatch):
     def make(*arguments, timeout=TIMEOUT, on_restart=None, service="Service"):
         made.append(
             Worker(
-                "lane", Launch(f"tests.kernel.services:{service}", arguments, 1, timeout, True), on_restart
+                "lane",
+                WorkerConfig(f"tests.kernel.services:{service}", arguments, 1, timeout, True),
+                on_restart,
             )
         )
         return made[-1]
@@ -80,7 +82,9 @@ def test_a_slow_lane_that_makes_progress_is_not_cut(worker, work):
 def test_a_programming_error_is_reported_with_its_line_and_not_tried_again(worker):
     lane = worker(timeout=300)
     for kind in (TypeError, AttributeError, KeyError, ValueError, NotImplementedError, SystemExit):
-        with pytest.raises(CallFailed, match=rf'(?s)^{kind.__name__}.*services\.py", line \d+, in throw'):
+        with pytest.raises(
+            CallFailedError, match=rf'(?s)^{kind.__name__}.*services\.py", line \d+, in throw'
+        ):
             lane.call("throw", kind("oops"))
     assert lane.restarts == 0
 

@@ -3,7 +3,7 @@
 import torch
 
 from kneec_runtime.models.loading import load_members
-from kneec_runtime.models.study import Study
+from kneec_runtime.models.study import StudyTensors
 from kneec_runtime.models.user_models import model_input, untouched_logits
 from tests.models import small
 
@@ -50,7 +50,7 @@ def untouched(plan, folder, volumes):
     results = {}
     for loaded in load_members(plan, plan.families, small.paths(plan, folder), small.device()):
         group = plan.group_of(loaded.family)
-        given = model_input(loaded.family, Study(group.input, volumes[group.name], small.device()))
+        given = model_input(loaded.family, StudyTensors(group.input, volumes[group.name], small.device()))
         results[loaded.member.name] = untouched_logits(loaded, given).sigmoid()[0].numpy()
     return results
 

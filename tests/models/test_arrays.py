@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader
 
 from kneec_runtime.errors import PluginError, RunError
 from kneec_runtime.inputs.volume import Volume
-from kneec_runtime.models.device import host
+from kneec_runtime.models.device import cpu_device
 from kneec_runtime.models.lane import Lane
 from kneec_runtime.training import StudyDataset, build_network, collate
 from tests.support.pipeline_project import Pipeline
@@ -24,7 +24,9 @@ def team(tmp_path):
 
 def lane(team, device=None):
     plan = team.write().plan()
-    return Lane(plan, {part: team.path / "weights" / part.file for part in plan.parts}, device or host())
+    return Lane(
+        plan, {part: team.path / "weights" / part.file for part in plan.parts}, device or cpu_device()
+    )
 
 
 def test_a_step_runs_once_and_only_for_members_that_need_it(team, capsys):
@@ -43,7 +45,7 @@ def test_a_step_stays_in_fp32_where_models_run_in_fp16(team, capsys, keys, dtype
     line = "        print(self.heat(arrays['images']).dtype)\n"
     team.edit("team/locate.py", "        return arrays |", f"{line}        return arrays |")
     team.inputs["joint"] |= keys
-    lane(team, replace(host(), half=True)).predict(ARRAYS)
+    lane(team, replace(cpu_device(), half=True)).predict(ARRAYS)
     assert capsys.readouterr().out.split() == [f"torch.{dtype}"]
 
 

@@ -7,7 +7,7 @@ import torch
 from timm.models.maxxvit import MaxxVitConvCfg, MbConvBlock
 
 from kneec_runtime.models.encoders.encoder import Stage
-from kneec_runtime.models.routes import compiler, ladder
+from kneec_runtime.models.routes import compiler, selection
 from kneec_runtime.plan import Task
 from tests.models import small
 from tests.models.own_modules import own_family, untouched
@@ -91,7 +91,7 @@ def test_nothing_is_compiled_after_start_up(graphs, tmp_path):
 
 @pytest.mark.parametrize(("task", "route"), [("calibrate", "compiled"), ("submit", "eager")])
 def test_a_cpu_tries_the_compiler_only_to_calibrate(task, route, graphs, monkeypatch, tmp_path):
-    monkeypatch.setattr(ladder, "best_seconds", lambda encoder, *_: 1 if encoder.compiled else 2)
+    monkeypatch.setattr(selection, "best_seconds", lambda encoder, *_: 1 if encoder.compiled else 2)
     plan = changed(small.plan(family("test_vit")), task=Task(kind=task))
     lane = small.Lane(plan, small.stand_ins(plan, tmp_path), small.device(), studies=1e6)
     assert (routes(lane), bool(graphs)) == ([route], route == "compiled")
@@ -104,7 +104,7 @@ def test_the_fused_form_really_compiles_to_the_same_features():
     settings = MaxxVitConvCfg(pre_norm_act=True, act_layer="silu")
     block, maps = MbConvBlock(16, 16, cfg=settings).eval(), torch.randn(2, 16, 8, 8)
     expected = block(maps)
-    with compiler.Compiler().trial("block"):
+    with compiler.TorchCompiler().trial("block"):
         found = Stage(block, half=False).fusable.run(maps, compiled=True)
     torch.compiler.reset()
     torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-4)

@@ -14,14 +14,14 @@ from benchmarks.pretend_t4 import CARD, compiled_bytes, on_card, pretend_t4
 from kneec_runtime.models import accelerated, members, runner
 from kneec_runtime.models import lane as lanes
 from kneec_runtime.models.device import Device
-from kneec_runtime.models.encoders import store
+from kneec_runtime.models.encoders import stage_cache
 from kneec_runtime.models.encoders.encoder import Stage
 from kneec_runtime.models.images import default_normalisation
-from kneec_runtime.models.loading import Loaded
+from kneec_runtime.models.loading import LoadedMember
 from kneec_runtime.models.network import Network, build_model
 from kneec_runtime.models.rewrites import position_bias
-from kneec_runtime.models.routes.agreement import Probe
-from kneec_runtime.models.study import Study
+from kneec_runtime.models.routes.agreement import AgreementProbe
+from kneec_runtime.models.study import StudyTensors
 from tests.models import small
 from tests.models.own_modules import CALLERS
 
@@ -50,7 +50,9 @@ def shapes(output):
 @pytest.fixture(autouse=True)
 def without_values(monkeypatch):
     """Replaces only the steps that read a value back or ask the driver. Every member overflows once."""
-    monkeypatch.setattr(Probe, "error", lambda probe, found: float(shapes(found) != shapes(probe.expected)))
+    monkeypatch.setattr(
+        AgreementProbe, "error", lambda probe, found: float(shapes(found) != shapes(probe.expected))
+    )
     monkeypatch.setattr(
         runner, "_are_finite", lambda totals: [[False] + [True] * (len(own) - 1) for own in totals]
     )
@@ -59,7 +61,7 @@ def without_values(monkeypatch):
     monkeypatch.setattr(
         accelerated, "outputs_agree", lambda found, expected, _: found.shape == expected.shape
     )
-    monkeypatch.setattr(store, "identity", lambda stage: str(id(stage)))
+    monkeypatch.setattr(stage_cache, "identity", lambda stage: str(id(stage)))
     monkeypatch.setattr(torch.random, "fork_rng", nullcontext)
     monkeypatch.setattr(
         members, "needs_encoding", lambda _, mask: Mock(numpy=lambda: np.ones(mask.shape, bool))
@@ -78,15 +80,15 @@ def trace(tested, monkeypatch):
     with pretend_t4(), torch.no_grad():
         hashes = dict.fromkeys(tested.parts(member), "any")
         normalisation = default_normalisation(tested.model.feed)
-        loaded = Loaded(tested, member, on_card(network), normalisation, list(range(12)), hashes)
+        loaded = LoadedMember(tested, member, on_card(network), normalisation, list(range(12)), hashes)
         monkeypatch.setattr(lanes, "load_members", lambda *_, **__: [loaded])
         lane = lanes.Lane(plan, {}, Device(CARD, "Tesla T4", half=True, fixed_batches=True))
         held = list(lane._members.values())
         settings = small.INPUTS[tested.group]
-        study = Study(settings, small.volume(settings, absent=(1,)), lane._device)
+        study = StudyTensors(settings, small.volume(settings, absent=(1,)), lane._device)
         held[0].prepare(study, runner.SharedWork())
         with Products() as products:
-            output = runner.Runner(held, lane._device, Mock()).run(held, study)[member.name]
+            output = runner.StudyRunner(held, lane._device, Mock()).run(held, study)[member.name]
         assert lane.routes[member.name].route == tested.route, lane.routes
         return lanes.pool(tested, output.value), products.dtypes
 

@@ -110,7 +110,7 @@ def test_weights_that_underflow_fp16_are_restored_for_fp32(factor, fused):
     stage = Stage(plain, half=True)
     stage = stage.fusable if fused else stage
     assert stage.dtype == torch.float16 and not stage.run(maps, compiled=False).isfinite().all()
-    found, expected = stage.widened().run(maps, compiled=False), plain(maps)
+    found, expected = stage.to_fp32().run(maps, compiled=False), plain(maps)
     assert (found - expected).norm() < 1e-3 * expected.norm()
 
 

@@ -13,7 +13,7 @@ from kneec_runtime.errors import PluginError
 from kneec_runtime.local.inspection import inspect_family
 from kneec_runtime.models.encoders import sharing
 from kneec_runtime.models.encoders.encoder import Stage
-from kneec_runtime.models.routes import ladder
+from kneec_runtime.models.routes import selection
 from kneec_runtime.plan import ArraysInput
 from kneec_runtime.plan.measurements import StudyCompute
 from tests.models import small
@@ -275,8 +275,8 @@ def test_a_study_that_the_module_cannot_take_does_not_cost_the_route(tmp_path):
 @pytest.mark.parametrize("length", [4, 40])
 def test_the_plan_and_not_the_first_study_says_how_much_work_is_ahead(length, monkeypatch, tmp_path):
     asked = []
-    monkeypatch.setattr(ladder, "best_seconds", lambda _, images, __: len(images))
-    monkeypatch.setattr(ladder, "compiling_repays", asked.append)
+    monkeypatch.setattr(selection, "best_seconds", lambda _, images, __: len(images))
+    monkeypatch.setattr(selection, "is_worth_compiling", asked.append)
     measured = StudyCompute(gmac=1, traffic_values=1, peak_values=1, parameters=1, images=20, resolution=64)
     plan = arrays_plan(own_family(RESNET), tmp_path, measured=measured)
     small.Lane(plan, small.paths(plan, tmp_path), small.device(**GPU_LIKE), studies=100).predict(bag(length))

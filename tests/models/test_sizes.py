@@ -11,7 +11,7 @@ from kneec_runtime.errors import RunError
 from kneec_runtime.local.counters import TrafficCounter
 from kneec_runtime.local.inspection import inspect_family
 from kneec_runtime.models.encoders.architecture import Architecture
-from kneec_runtime.models.encoders.stages import Whole, split
+from kneec_runtime.models.encoders.stages import OpaqueEncoder, split
 from tests.models import small
 from tests.models.small import family
 
@@ -44,7 +44,7 @@ def test_the_cost_model_knows_which_listed_encoders_keep_fp32_weights():
     for name, row in TABLE.items():
         if name.split("_")[1:2] not in (["base"], ["large"]):  # slow to build, and laid out as the small ones
             architecture = Architecture(name, row["resolution"], "pooled")
-            whole = isinstance(split(architecture, architecture.empty())[0], Whole)
+            whole = isinstance(split(architecture, architecture.empty())[0], OpaqueEncoder)
             assert has_half_weights(family(name)) != whole, name
 
 

@@ -12,7 +12,7 @@ from kneec.oof.lock_records import TableRecorder, record_new_tables
 from kneec.spec.catalog import load_catalog
 from kneec.spec.spec import load_spec
 from kneec.workflows.run.oof import save_oof
-from kneec_runtime.tables.window_counts import CountsFile, counts_archive
+from kneec_runtime.tables.window_counts import WindowCountsFile, counts_archive
 from tests.support.banks import (
     bank_project,
     edit_family,
@@ -52,7 +52,7 @@ def blend_score(folder, count):
 
 def rewrite_counts(path, change):
     """Writes the file again with some of `counts_archive`'s arguments changed by `change(arguments)`."""
-    file = CountsFile.open(path, "counts")
+    file = WindowCountsFile.open(path, "counts")
     arguments = {key: getattr(file, key) for key in ("studies", "folds", "findings", "table_windows")}
     arguments["by_count"] = dict(zip(file.counts, file.read(file.counts), strict=True))
     path.write_bytes(counts_archive(**arguments | change(arguments)))

@@ -14,7 +14,7 @@ from kneec_runtime.inputs.reader import StudyReader
 from kneec_runtime.inputs.tables import list_studies
 from kneec_runtime.local.phantom import write_phantoms
 from kneec_runtime.plan import Plan, StackInput, Task
-from kneec_runtime.plan.plan import Sample
+from kneec_runtime.plan.plan import VerifySample
 from tests.support.scenes import COMPETITION, groups
 from tests.support.small_catalog import command
 
@@ -71,7 +71,7 @@ class Studies:
             crop: {s: v[i].pixels[:3] / 255 for s, v in volumes.items()} for i, crop in enumerate(crops)
         }
         everything = Task(
-            kind="verify", samples=(Sample(members=(), candidates=(*train, *test), count=len(volumes)),)
+            kind="verify", samples=(VerifySample(members=(), candidates=(*train, *test), count=len(volumes)),)
         )
         _, sides = choose_studies(folder, Plan.model_construct(competition=COMPETITION, task=everything))
         return cls(folder, train, test, pixels, sides)

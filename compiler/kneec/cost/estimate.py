@@ -14,7 +14,7 @@ from kneec.cost.sharing import Charge, Charges, Compilation, add_charges, merge_
 from kneec.spec.profile_schema import CostBasis, Profile
 from kneec_runtime.plan import Family, Group, Member, Plan
 from kneec_runtime.plan.host import assumed_lane_seconds
-from kneec_runtime.plan.routes import compiling_repays
+from kneec_runtime.plan.routes import is_worth_compiling
 
 CostTerm = Literal["setup", "decode", "gpu", "aggregation"]
 TERMS: tuple[CostTerm, ...] = get_args(CostTerm)
@@ -218,5 +218,5 @@ def _worthwhile_compilations(charges: Collection[Charge], studies_a_lane: float)
             lane_seconds[compilation] = lane_seconds.get(compilation, 0) + charge.lane_seconds
             causes.setdefault(compilation, charge.cause)
     for compilation, seconds in lane_seconds.items():
-        if compiling_repays(studies_a_lane * seconds):
+        if is_worth_compiling(studies_a_lane * seconds):
             yield Charge(causes[compilation], compilation.basis, setup_seconds=compilation.seconds)

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from kneec_runtime.blend.reducers import Reducer, Scores, reducer
 from kneec_runtime.plan import ROOT, Blend
 
-Predictions = Mapping[str, NDArray[np.floating[Any]]]
+FamilyPredictions = Mapping[str, NDArray[np.floating[Any]]]
 
 
-def blend_members(blends: tuple[Blend, ...], families: Predictions) -> Scores:
+def blend_members(blends: tuple[Blend, ...], families: FamilyPredictions) -> Scores:
     """Blends each family's [member, study, finding] predictions into [study, finding] scores.
 
     A source may be NaN for a finding in which it has no weight. A finding without any weight comes out NaN.
@@ -35,7 +35,7 @@ def blend_members(blends: tuple[Blend, ...], families: Predictions) -> Scores:
     return results[ROOT]
 
 
-def blend_held_out(blends: tuple[Blend, ...], families: Predictions) -> Scores:
+def blend_held_out(blends: tuple[Blend, ...], families: FamilyPredictions) -> Scores:
     """Blends the families' [study, finding] OOF tables. Each is one source, so `fold_reducer` is ignored."""
     flat = tuple(blend.model_copy(update={"fold_reducer": None}) for blend in blends)
     return blend_members(flat, families)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-from kneec_runtime.engine.messages import Outcome
+from kneec_runtime.engine.messages import StudyOutcome
 from kneec_runtime.plan.receipt import Receipt
 
 
@@ -19,7 +19,7 @@ class Journal:
         heading = {"format": 1, "plan": receipt.plan, "data": str(data.resolve()), "hashes": hashes}
         self._heading = json.dumps(heading, sort_keys=True).encode() + b"\n"
 
-    def resume(self) -> Iterator[Outcome]:
+    def resume(self) -> Iterator[StudyOutcome]:
         """The studies that need no redoing. Run it to its end before `add`."""
         with self._path.open("a+b") as file:
             file.seek(0)
@@ -27,15 +27,15 @@ class Journal:
                 file.truncate(0)
                 file.write(self._heading)
                 return
-            sound = len(self._heading)
+            valid_bytes = len(self._heading)
             for line in file:
                 if not line.endswith(b"\n"):
                     break
-                sound += len(line)
-                yield Outcome(**json.loads(line))
-            file.truncate(sound)
+                valid_bytes += len(line)
+                yield StudyOutcome(**json.loads(line))
+            file.truncate(valid_bytes)
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: StudyOutcome) -> None:
         # Damage may be mended before the next try, so such a study is read again.
         if not (outcome.failed or outcome.degraded or outcome.damaged):
             with self._path.open("a", encoding="ascii", newline="\n") as file:

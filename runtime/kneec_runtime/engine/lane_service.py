@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kneec_runtime.engine.log import log
 from kneec_runtime.engine.machine import CpuClock, Machine, peak_host_bytes
-from kneec_runtime.engine.messages import LaneReady, LaneReply
+from kneec_runtime.engine.messages import LaneReply, LaneStartup
 from kneec_runtime.engine.transport import read_study
 from kneec_runtime.errors import PluginError, RunError
 from kneec_runtime.models.cuda_wait import sleep_while_waiting
@@ -33,9 +33,9 @@ class LaneService:
         self._lane = Lane(plan, paths, self._device, studies / len(machine.devices), index, scratch)
         self._cpu = CpuClock()
 
-    def ready(self) -> LaneReady:
+    def ready(self) -> LaneStartup:
         lane, device = self._lane, self._device
-        return LaneReady(
+        return LaneStartup(
             device.name,
             device.precision,
             lane.hashes,

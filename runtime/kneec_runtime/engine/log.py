@@ -12,7 +12,7 @@ def log(text: str) -> None:
     sys.stdout.flush()
 
 
-class Progress:
+class ProgressLog:
     """Only reports. Nothing is ever cut to make a run end sooner."""
 
     def __init__(self, run_started: float, done: int, total: int, limit_minutes: float) -> None:

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from kneec_runtime.blend import submission_scores
 from kneec_runtime.engine import outputs
-from kneec_runtime.engine.evidence import verified_contributors
+from kneec_runtime.engine.contributors import verified_contributors
 from kneec_runtime.engine.journal import Journal
-from kneec_runtime.engine.log import Progress, log
+from kneec_runtime.engine.log import ProgressLog, log
 from kneec_runtime.engine.machine import CpuClock, input_folder, on_kaggle, output_folder, read_machine
-from kneec_runtime.engine.messages import Outcome
+from kneec_runtime.engine.messages import StudyOutcome
 from kneec_runtime.engine.mounts import find_competition, find_parts
 from kneec_runtime.engine.pipeline import Pipeline
-from kneec_runtime.engine.recorder import Recorder, library_versions, new_receipt
-from kneec_runtime.engine.results import Results
+from kneec_runtime.engine.recorder import ReceiptRecorder, library_versions, new_receipt
+from kneec_runtime.engine.results import RunResults
 from kneec_runtime.engine.route_log import log_rates, log_route_changes
 from kneec_runtime.errors import RunError
 from kneec_runtime.inputs.tables import StudyRef, count_rows_without_study, list_studies
@@ -65,8 +65,10 @@ class _Run:
             if rows := count_rows_without_study(data, plan.competition, plan.task.split):
                 self.receipt.damage.irregular["row_without_study"] = rows
         self.receipt.studies = len(studies)
-        results = Results(plan, [study.uid for study in studies])
-        recorder = Recorder(self.receipt, machine, reader_count(plan, machine.cores, len(machine.devices)))
+        results = RunResults(plan, [study.uid for study in studies])
+        recorder = ReceiptRecorder(
+            self.receipt, machine, reader_count(plan, machine.cores, len(machine.devices))
+        )
         # Kaggle first shows a submission three studies. They must take the routes of the scored run.
         hidden = plan.competition.hidden_studies if plan.task.kind == "submit" and on_kaggle() else 0
         with (
@@ -120,7 +122,7 @@ class _Run:
         self._write_receipt()
 
     def _resume(
-        self, studies: list[StudyRef], results: Results, recorder: Recorder, journal: Journal | None
+        self, studies: list[StudyRef], results: RunResults, recorder: ReceiptRecorder, journal: Journal | None
     ) -> list[StudyRef]:
         """Takes over what an interrupted run finished, and returns the other studies."""
         left = {study.uid: study for study in studies}
@@ -132,10 +134,10 @@ class _Run:
         return list(left.values())
 
     def _stream(
-        self, pipeline: Pipeline, results: Results, recorder: Recorder, journal: Journal | None
+        self, pipeline: Pipeline, results: RunResults, recorder: ReceiptRecorder, journal: Journal | None
     ) -> None:
         receipt = self.receipt
-        progress = Progress(
+        progress = ProgressLog(
             self.started, receipt.resumed, receipt.studies, self.plan.competition.limit_minutes
         )
         cpu = CpuClock()
@@ -159,9 +161,9 @@ class _Run:
             counts = (f"{kind} in {count}" for kind, count in sorted(damage.irregular.items()))
             log(f"irregular studies: {', '.join(counts)}")
 
-    def _finish(self, results: Results) -> None:
+    def _finish(self, results: RunResults) -> None:
         plan, receipt = self.plan, self.receipt
-        outputs.write_whole(self.output / MEMBERS, outputs.members_archive(results))
+        outputs.write_atomically(self.output / MEMBERS, outputs.members_archive(results))
         submission = None
         receipt.rows = receipt.studies - len(receipt.damage.failed)
         if plan.task.kind == "oof":
@@ -178,9 +180,9 @@ class _Run:
         self._write_receipt()
         log(f"done in {receipt.seconds.total / 60:.1f} min; rows: {receipt.rows}")
         if submission and plan.task.kind == "submit":
-            outputs.write_whole(self.output / SUBMISSION, submission)
+            outputs.write_atomically(self.output / SUBMISSION, submission)
 
-    def _write_tables(self, results: Results) -> None:
+    def _write_tables(self, results: RunResults) -> None:
         for family in self.plan.families:
             table = self.output / oof_file(family.name)
             contents = {table: outputs.oof_table(results, family)}
@@ -191,13 +193,15 @@ class _Run:
                     log(f"the {path.name} of an earlier run is now {kept.name}")
 
     def _write_receipt(self) -> None:
-        outputs.write_whole(self.output / RECEIPT, self.receipt.model_dump_json(indent=1).encode() + b"\n")
+        outputs.write_atomically(
+            self.output / RECEIPT, self.receipt.model_dump_json(indent=1).encode() + b"\n"
+        )
 
     def _elapsed(self) -> float:
         return time.monotonic() - self.started
 
 
-def _log_faults(outcome: Outcome) -> None:
+def _log_faults(outcome: StudyOutcome) -> None:
     if outcome.damaged:
         log(f"damaged files in study {outcome.uid}: {len(outcome.damaged)}, such as {outcome.damaged[0]}")
     if reason := outcome.failed or outcome.degraded:

@@ -7,7 +7,7 @@ from kneec_runtime.plan.receipt import RouteRecord
 
 
 @dataclass
-class Outcome:
+class StudyOutcome:
     """A study without its pixels. Plain values, so that the journal can hold it."""
 
     uid: str
@@ -29,14 +29,14 @@ class Outcome:
 
 @dataclass(frozen=True)
 class ReaderReply:
-    outcome: Outcome
+    outcome: StudyOutcome
     seconds: dict[str, float]
     cpu_seconds: float
     peak_host_bytes: int
 
 
 @dataclass(frozen=True)
-class LaneReady:
+class LaneStartup:
     name: str
     precision: str
     hashes: dict[str, dict[str, str]]

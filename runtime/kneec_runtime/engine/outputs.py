@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from kneec_runtime.blend import Scores
-from kneec_runtime.engine.results import Results
+from kneec_runtime.engine.results import RunResults
 from kneec_runtime.plan import Family
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes) -> None:
     draft = path.with_name(f".{path.name}.new")
     try:
         draft.write_bytes(content)
@@ -28,11 +28,11 @@ def write_keeping_earlier(path: Path, content: bytes) -> Path | None:
     if path.exists() and path.read_bytes() != content:
         names = (path.with_suffix(f".earlier-{number}{path.suffix}") for number in itertools.count(1))
         kept = path.rename(next(name for name in names if not name.exists()))
-    write_whole(path, content)
+    write_atomically(path, content)
     return kept
 
 
-def members_archive(results: Results) -> bytes:
+def members_archive(results: RunResults) -> bytes:
     archive = io.BytesIO()
     np.savez(
         archive,
@@ -45,13 +45,13 @@ def members_archive(results: Results) -> bytes:
     return archive.getvalue()
 
 
-def submission_table(results: Results, scores: Scores) -> bytes:
+def submission_table(results: RunResults, scores: Scores) -> bytes:
     competition = results.plan.competition
     rows = ([uid, *row] for uid, row in zip(results.studies, scores.tolist(), strict=True))
     return _csv([competition.columns.study, *competition.findings], rows)
 
 
-def oof_table(results: Results, family: Family) -> bytes:
+def oof_table(results: RunResults, family: Family) -> bytes:
     """Where several members held a study out, their mean. A study that none predicted has no row."""
     competition, values = results.plan.competition, results.of_family(family).astype(np.float64)
     rows = (

@@ -12,11 +12,11 @@ from typing import Any, Self
 import numpy as np
 
 from kneec_runtime.engine.machine import Machine
-from kneec_runtime.engine.messages import LaneReply, Outcome, ReaderReply
-from kneec_runtime.engine.recorder import Recorder
+from kneec_runtime.engine.messages import LaneReply, ReaderReply, StudyOutcome
+from kneec_runtime.engine.recorder import ReceiptRecorder
 from kneec_runtime.engine.transport import Buffer, BufferPool
 from kneec_runtime.engine.window_counts import packed
-from kneec_runtime.engine.worker_process import CallFailed, Launch, WorkerLost
+from kneec_runtime.engine.worker_process import CallFailedError, WorkerConfig, WorkerLostError
 from kneec_runtime.engine.workers import Worker
 from kneec_runtime.inputs.tables import StudyRef
 from kneec_runtime.plan import Part, Plan
@@ -35,7 +35,12 @@ class Pipeline:
     """
 
     def __init__(
-        self, plan: Plan, paths: Mapping[Part, Path], machine: Machine, recorder: Recorder, studies: int
+        self,
+        plan: Plan,
+        paths: Mapping[Part, Path],
+        machine: Machine,
+        recorder: ReceiptRecorder,
+        studies: int,
     ) -> None:
         """`studies` is how many the lanes plan for when they choose their routes."""
         self._recorder = recorder
@@ -45,7 +50,7 @@ class Pipeline:
         self._lanes = [
             Worker(
                 f"lane {index}",
-                Launch(
+                WorkerConfig(
                     lane,
                     (plan, paths, machine, index, studies, Path(self._scratch.name)),
                     machine.lane_threads,
@@ -57,13 +62,15 @@ class Pipeline:
             for index in range(len(machine.devices))
         ]
         self._readers = [
-            Worker(f"reader {index}", Launch(reader, (plan.decode_groups, index == 0), 1, TIMEOUT_SECONDS))
+            Worker(
+                f"reader {index}", WorkerConfig(reader, (plan.decode_groups, index == 0), 1, TIMEOUT_SECONDS)
+            )
             for index in range(recorder.receipt.readers)
         ]
         self._buffers = BufferPool(READ_AHEAD_BYTES, READ_AHEAD_STUDIES)
         self._study_count = 0
         self._unread: queue.SimpleQueue[StudyRef] = queue.SimpleQueue()
-        self._unpredicted: queue.SimpleQueue[tuple[Outcome, Buffer]] = queue.SimpleQueue()
+        self._unpredicted: queue.SimpleQueue[tuple[StudyOutcome, Buffer]] = queue.SimpleQueue()
         # An error in any thread goes into both of these.
         self._ready: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._outcomes: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -96,7 +103,7 @@ class Pipeline:
         replies = dict(_take(self._ready, len(self._lanes) + len(self._readers)))
         self._recorder.lanes_ready([replies[lane] for lane in self._lanes])
 
-    def predict(self, members_of: MembersOf) -> Iterator[Outcome]:
+    def predict(self, members_of: MembersOf) -> Iterator[StudyOutcome]:
         """One outcome for each study that was given to `read`, in the order in which they finish."""
         for index in range(len(self._lanes)):
             self._in_thread(partial(self._run_lane, index, members_of))
@@ -122,8 +129,8 @@ class Pipeline:
             study, buffer = self._unread.get(), self._buffers.acquire()
             try:
                 reply: ReaderReply = reader.call("read", study, buffer.path)
-            except (WorkerLost, CallFailed) as error:
-                outcome = Outcome(study.uid, failed=str(error))
+            except (WorkerLostError, CallFailedError) as error:
+                outcome = StudyOutcome(study.uid, failed=str(error))
             else:
                 self._recorder.study_read(index, reply)
                 outcome = reply.outcome
@@ -141,17 +148,17 @@ class Pipeline:
             started = time.monotonic()
             try:
                 reply = self._lanes[index].call("predict", outcome.uid, buffer.path, members_of(outcome.uid))
-            except (WorkerLost, CallFailed) as error:
-                if lost_previous_study and isinstance(error, WorkerLost):
+            except (WorkerLostError, CallFailedError) as error:
+                if lost_previous_study and isinstance(error, WorkerLostError):
                     raise  # The fault is the lane's, and not the studies'.
-                outcome.failed, lost_previous_study = str(error), isinstance(error, WorkerLost)
+                outcome.failed, lost_previous_study = str(error), isinstance(error, WorkerLostError)
             else:
                 lost_previous_study = False
                 self._recorder.study_predicted(index, reply, started - idle_since, time.monotonic() - started)
                 _add_prediction(outcome, reply)
             self._finish(outcome, buffer)
 
-    def _finish(self, outcome: Outcome, buffer: Buffer) -> None:
+    def _finish(self, outcome: StudyOutcome, buffer: Buffer) -> None:
         self._buffers.release(buffer)
         self._outcomes.put(outcome)
 
@@ -164,7 +171,7 @@ def _take(events: "queue.SimpleQueue[Any]", count: int) -> Iterator[Any]:
         yield event
 
 
-def _add_prediction(outcome: Outcome, reply: LaneReply) -> None:
+def _add_prediction(outcome: StudyOutcome, reply: LaneReply) -> None:
     predicted = reply.prediction.probabilities
     if broken := [name for name, values in predicted.items() if not np.isfinite(values).all()]:
         outcome.failed = f"not finite even in fp32: {', '.join(broken)}"

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kneec_runtime.engine.machine import CpuClock, peak_host_bytes
-from kneec_runtime.engine.messages import Outcome, ReaderReply
+from kneec_runtime.engine.messages import ReaderReply, StudyOutcome
 from kneec_runtime.engine.transport import write_study
 from kneec_runtime.engine.workers import ATTEMPTS
 from kneec_runtime.errors import MachineError, RunError
-from kneec_runtime.inputs.reader import Reading, StudyReader
+from kneec_runtime.inputs.reader import ReadResult, StudyReader
 from kneec_runtime.inputs.selftest import check_decoders
 from kneec_runtime.inputs.tables import StudyRef
 from kneec_runtime.plan import Group
@@ -35,11 +35,11 @@ class ReaderService:
         """Leaves the study's volumes in the buffer, and replies with everything else."""
         reading = self._read_with_retries(study, buffer_path)
         checksums = {name: sum(map(checksum, arrays.values())) for name, arrays in reading.volumes.items()}
-        outcome = Outcome(study.uid, reading.failed, reading.degraded, list(reading.damaged), checksums)
+        outcome = StudyOutcome(study.uid, reading.failed, reading.degraded, list(reading.damaged), checksums)
         outcome.irregular, outcome.blank = list(reading.irregular), list(reading.blank)
         return ReaderReply(outcome, reading.seconds, self._cpu.lap(), peak_host_bytes())
 
-    def _read_with_retries(self, study: StudyRef, buffer_path: str) -> Reading:
+    def _read_with_retries(self, study: StudyRef, buffer_path: str) -> ReadResult:
         """A mount can recover and memory come free. If not, the run fails: the study is not at fault."""
         for attempt in range(ATTEMPTS):
             time.sleep(attempt)

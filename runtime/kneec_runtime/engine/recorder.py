@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from importlib import metadata
 
 from kneec_runtime.engine.machine import Machine, peak_host_bytes
-from kneec_runtime.engine.messages import LaneReady, LaneReply, Outcome, ReaderReply
+from kneec_runtime.engine.messages import LaneReply, LaneStartup, ReaderReply, StudyOutcome
 from kneec_runtime.engine.route_log import log_route_changes
 from kneec_runtime.errors import RunError
 from kneec_runtime.plan import Plan
@@ -40,7 +40,7 @@ def new_receipt(plan: Plan) -> Receipt:
     )
 
 
-class Recorder:
+class ReceiptRecorder:
     """Adds what the workers report to the receipt."""
 
     def __init__(self, receipt: Receipt, machine: Machine, readers: int) -> None:
@@ -51,7 +51,7 @@ class Recorder:
         self._lock = threading.Lock()
         receipt.readers, receipt.cores = readers, machine.cores
 
-    def lanes_ready(self, lanes: Sequence[LaneReady]) -> None:
+    def lanes_ready(self, lanes: Sequence[LaneStartup]) -> None:
         hashes = lanes[0].hashes
         self._members = {name: MemberRecord(name=name, hashes=files) for name, files in hashes.items()}
         for lane in lanes:
@@ -73,7 +73,7 @@ class Recorder:
             for device, lane in zip(self._machine.devices, lanes, strict=True)
         ]
 
-    def check_files(self, lane: LaneReady) -> None:
+    def check_files(self, lane: LaneStartup) -> None:
         """Raises unless a lane, which may be a replacement, loaded the very files that the receipt names."""
         if differing := [
             name for name, record in self._members.items() if lane.hashes[name] != record.hashes
@@ -103,7 +103,7 @@ class Recorder:
         lane.peak_host_bytes = max(lane.peak_host_bytes, reply.peak_host_bytes)
         lane.peak_device_bytes = max(lane.peak_device_bytes, reply.peak_device_bytes)
 
-    def study_done(self, outcome: Outcome) -> None:
+    def study_done(self, outcome: StudyOutcome) -> None:
         damage = self.receipt.damage
         damage.slices += len(outcome.damaged)
         room = MAX_EXAMPLES - len(damage.examples)

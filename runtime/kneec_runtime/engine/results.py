@@ -7,8 +7,8 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from kneec_runtime.engine.messages import Outcome
-from kneec_runtime.engine.window_counts import CountResults
+from kneec_runtime.engine.messages import StudyOutcome
+from kneec_runtime.engine.window_counts import WindowCountResults
 from kneec_runtime.errors import RunError
 from kneec_runtime.plan import Family, Plan
 
@@ -16,7 +16,7 @@ DEGRADED_FOR_EACH_FAILED = 10
 _SAME = 1e-6
 
 
-class Results:
+class RunResults:
     def __init__(self, plan: Plan, studies: Sequence[str]) -> None:
         self.plan = plan
         self.studies = studies
@@ -27,7 +27,7 @@ class Results:
         self._finding_columns = {m.name: plan.columns_of(f) for f in plan.families for m in f.members}
         self.folds = dict(plan.task.folds)
         self.by_count = {
-            f.name: CountResults(f, plan.findings_of(f)) for f in plan.families if f.window_counts
+            f.name: WindowCountResults(f, plan.findings_of(f)) for f in plan.families if f.window_counts
         }
         self._columns = {uid: index for index, uid in enumerate(studies)}
         self._rows = {name: index for index, name in enumerate(self.members)}
@@ -49,7 +49,7 @@ class Results:
         rows = [self._rows[member.name] for member in family.members]
         return self.predictions[rows][..., self.plan.columns_of(family)]
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: StudyOutcome) -> None:
         """Raises as soon as the run cannot succeed any more."""
         if outcome.failed:
             self._count("failed", f"{outcome.uid}: {outcome.failed}", 1)
@@ -70,14 +70,14 @@ class Results:
         """Raises, whatever `max_failed` is, if a group never had an image or a member ignores its input."""
         if blank := sorted(self._groups - self._groups_with_images):
             raise RunError(f"no predicted study had an image for the input {', '.join(blank)}")
-        blind = [
+        constant = [
             member.name
             for family in self.plan.families
             for member, values in zip(family.members, self.of_family(family), strict=True)
             if _is_constant(values, self._checksums[self.plan.group_of(family).chain[0].name])
         ]
-        if blind:
-            raise RunError(f"the same output for all studies, although they differ: {', '.join(blind)}")
+        if constant:
+            raise RunError(f"the same output for all studies, although they differ: {', '.join(constant)}")
 
     def _count(self, kind: str, reason: str, factor: int) -> None:
         faults = self._faults[kind]
@@ -90,7 +90,7 @@ class Results:
                 f"{len(self.studies)}" + "".join(f"\n  {fault}" for fault in faults[:10])
             )
 
-    def _check_executed(self, outcome: Outcome) -> None:
+    def _check_executed(self, outcome: StudyOutcome) -> None:
         wanted = self.members_of(outcome.uid)
         planned = {
             member.name: family.windows

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from kneec_runtime.errors import RunError
-from kneec_runtime.inputs.shared import Shared
+from kneec_runtime.inputs.read_state import StudyReadState
 from kneec_runtime.inputs.side import is_right_knee
 from kneec_runtime.inputs.study import Study
 from kneec_runtime.inputs.tables import StudyRef, list_studies
@@ -26,7 +26,7 @@ def choose_studies(data: Path, plan: Plan) -> tuple[list[StudyRef], dict[str, Si
 
         @cache
         def side_of(uid: str) -> Side:
-            return "right" if is_right_knee(Study(Shared(pool), listed[uid])) else "left"
+            return "right" if is_right_knee(Study(StudyReadState(pool), listed[uid])) else "left"
 
         for sample in plan.task.samples:
             unused = [uid for uid in sample.candidates if uid in listed and listed[uid].folder.is_dir()]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from kneec_runtime.engine.messages import Outcome
+from kneec_runtime.engine.messages import StudyOutcome
 from kneec_runtime.plan import Family
 from kneec_runtime.tables.window_counts import Probabilities, counts_archive
 
@@ -14,14 +14,14 @@ def packed(values: Probabilities) -> str:
     return base64.b64encode(values.astype("<f4").tobytes()).decode()
 
 
-class CountResults:
+class WindowCountResults:
     """One family's held-out predictions at each of its `window_counts`."""
 
     def __init__(self, family: Family, findings: Sequence[str]) -> None:
         self._family, self._findings = family, findings
         self._by_study: dict[str, Probabilities] = {}
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: StudyOutcome) -> None:
         """Where several members held the study out, their mean, as in the OOF table.
 
         A study is left out if it was resumed from a run that made no counts, or if only a window that the

@@ -21,15 +21,15 @@ _TRANSIENT_ERRORS = (OSError, MemoryError, RuntimeError)
 _NEVER_TRANSIENT = (NotImplementedError, RecursionError)
 
 
-class WorkerLost(RunError):
+class WorkerLostError(RunError):
     """The worker died, stopped, hung or met an error that a new process may cure."""
 
 
-class CallFailed(RunError):
+class CallFailedError(RunError):
     """A plug-in or kneec itself raised an error that another try would repeat. The text has the traceback."""
 
 
-class Launch(NamedTuple):
+class WorkerConfig(NamedTuple):
     """How to start a worker."""
 
     service: str
@@ -42,13 +42,13 @@ class Launch(NamedTuple):
     """Whether a call may outlast the timeout while it makes progress."""
 
 
-class Reply(NamedTuple):
+class WorkerReply(NamedTuple):
     value: Any = None
     error: RunError | None = None
 
 
 def serve(pipe: Connection) -> None:
-    """Receives a `Launch` and replies with the service's `ready()`; then replies to each call."""
+    """Receives a `WorkerConfig` and replies with the service's `ready()`; then replies to each call."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if hasattr(os, "setpgid"):
         os.setpgid(0, 0)  # Its own group lets `kill_process_group` find whatever it starts.
@@ -74,7 +74,7 @@ def serve(pipe: Connection) -> None:
                 pipe.send(None)
 
     with suppress(EOFError, OSError):
-        launch: Launch = pipe.recv()
+        launch: WorkerConfig = pipe.recv()
         for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
             os.environ[variable] = str(launch.threads)
         if launch.heartbeats:
@@ -108,16 +108,18 @@ def _import_service(name: str) -> Any:
         gc.enable()
 
 
-def _reply(work: Callable[..., Any], arguments: tuple[Any, ...]) -> Reply:
+def _reply(work: Callable[..., Any], arguments: tuple[Any, ...]) -> WorkerReply:
     try:
-        return Reply(work(*arguments))
+        return WorkerReply(work(*arguments))
     except PluginError as error:
-        return Reply(error=CallFailed(_with_traceback(str(error), error.__cause__)))
+        return WorkerReply(error=CallFailedError(_with_traceback(str(error), error.__cause__)))
     except RunError as error:
-        return Reply(error=RunError(str(error)))
+        return WorkerReply(error=RunError(str(error)))
     except BaseException as error:  # A plug-in may call sys.exit.
         transient = isinstance(error, _TRANSIENT_ERRORS) and not isinstance(error, _NEVER_TRANSIENT)
-        return Reply(error=(WorkerLost if transient else CallFailed)(_with_traceback(repr(error), error)))
+        return WorkerReply(
+            error=(WorkerLostError if transient else CallFailedError)(_with_traceback(repr(error), error))
+        )
     finally:
         sys.stdout.flush()
 

@@ -8,7 +8,13 @@ from contextlib import suppress
 from typing import Any
 
 from kneec_runtime.engine.log import log
-from kneec_runtime.engine.worker_process import Launch, Reply, WorkerLost, kill_process_group, serve
+from kneec_runtime.engine.worker_process import (
+    WorkerConfig,
+    WorkerLostError,
+    WorkerReply,
+    kill_process_group,
+    serve,
+)
 from kneec_runtime.errors import RunError
 
 ATTEMPTS = 3
@@ -31,7 +37,9 @@ _WORKER_ENVIRONMENT = {
 class Worker:
     """Calls the methods of a service that lives in another process."""
 
-    def __init__(self, name: str, launch: Launch, on_restart: Callable[[Any], None] | None = None) -> None:
+    def __init__(
+        self, name: str, launch: WorkerConfig, on_restart: Callable[[Any], None] | None = None
+    ) -> None:
         """`on_restart` is given the `ready()` of each replacement, and may refuse it by raising."""
         self.name = name
         self._on_restart = on_restart
@@ -50,7 +58,7 @@ class Worker:
                 process = self._process = _Process(self.name, self._launch.timeout)
             try:
                 return process.request(self._launch)
-            except WorkerLost as error:
+            except WorkerLostError as error:
                 cause = self._discard(process, error)
             except RunError as error:
                 # Never CallFailed, which would blame the study that a replacement was started for.
@@ -58,7 +66,7 @@ class Worker:
         raise RunError(f"{self.name} was lost {ATTEMPTS} times while it started: {cause}")
 
     def call(self, method: str, *arguments: Any) -> Any:
-        """Redoes the call in a new process if it has to; raises WorkerLost after `ATTEMPTS` tries."""
+        """Redoes the call in a new process if it has to; raises WorkerLostError after `ATTEMPTS` tries."""
         for _ in range(ATTEMPTS):
             if self._process is None:
                 ready = self.start()
@@ -67,9 +75,9 @@ class Worker:
             assert self._process
             try:
                 return self._process.request((method, arguments))
-            except WorkerLost as error:
+            except WorkerLostError as error:
                 cause = self._discard(self._process, error)
-        raise WorkerLost(f"{self.name} was lost {ATTEMPTS} times over: {cause}")
+        raise WorkerLostError(f"{self.name} was lost {ATTEMPTS} times over: {cause}")
 
     def stop(self) -> None:
         """Kills it, which also skips the exit handlers of its libraries."""
@@ -79,7 +87,7 @@ class Worker:
         if process:
             process.kill()
 
-    def _discard(self, process: "_Process", error: WorkerLost) -> str:
+    def _discard(self, process: "_Process", error: WorkerLostError) -> str:
         if self._stopped:
             raise RunError(f"{self.name} was stopped")
         process.kill()
@@ -117,7 +125,7 @@ class _Process:
         except (EOFError, OSError):
             self._process.join(POLL_SECONDS)
             ended = f"its process ended with status {self._process.exitcode}"
-            raise WorkerLost(self._why_killed or ended) from None
+            raise WorkerLostError(self._why_killed or ended) from None
         finally:
             self._waiting = False
         if reply.error:
@@ -132,12 +140,12 @@ class _Process:
         # A process that is stuck in a driver or on a mount may never end.
         self._process.join(_EXIT_SECONDS)
 
-    def _receive(self) -> Reply | None:
+    def _receive(self) -> WorkerReply | None:
         # The pipe stays open after the worker's death if a plug-in forked.
         while not self.pipe.poll(POLL_SECONDS):
             if self._killed.is_set() or not self._process.is_alive():
                 raise EOFError
-        reply: Reply | None = self.pipe.recv()
+        reply: WorkerReply | None = self.pipe.recv()
         return reply
 
     def _watch(self, timeout: float) -> None:

@@ -37,7 +37,7 @@ def _shrink_rows(image: NDArray[Any], lines: NDArray[np.intp], weights: Image) -
     return shrunk
 
 
-class _Floor:
+class _ExactFloor:
     """Saturated and flat regions lie exactly on a step, and are too large to leave to rounding errors.
 
     In float64 they fall to one side or the other by each pixel's `gain`: the sum of OpenCV's weights for it.
@@ -60,16 +60,16 @@ def _opencv(image: NDArray[Any], rows: int, columns: int) -> NDArray[Any]:
 
 
 @lru_cache(maxsize=16)
-def _floor_after_opencv(side: int, size: int) -> _Floor:
-    return _Floor(_opencv(np.ones((side, side)), size, size))
+def _floor_after_opencv(side: int, size: int) -> _ExactFloor:
+    return _ExactFloor(_opencv(np.ones((side, side)), size, size))
 
 
 @lru_cache(maxsize=16)
-def _taps(side: int, size: int) -> tuple[NDArray[np.intp], Image, _Floor]:
+def _taps(side: int, size: int) -> tuple[NDArray[np.intp], Image, _ExactFloor]:
     """For each output line, the input lines that it covers and their weights."""
     matrix = _opencv(np.eye(side, dtype=np.float32), size, side)
     count = np.count_nonzero(matrix, axis=1).max()
     lines = np.minimum((matrix > 0).argmax(axis=1), side - count)[:, None] + np.arange(count)
     weights = np.take_along_axis(matrix, lines, axis=1)
     gain = weights.sum(axis=1, dtype=np.float64)
-    return lines, weights, _Floor(np.outer(gain, gain))
+    return lines, weights, _ExactFloor(np.outer(gain, gain))

@@ -13,7 +13,7 @@ Arrays = Mapping[str, NDArray[Any]]
 _IMAGE_AXES = 3
 
 
-class InvalidArrays(Exception):
+class InvalidArraysError(Exception):
     """A user's function returned something unusable. The text continues the words "it returned"."""
 
 
@@ -25,11 +25,11 @@ def as_arrays(returned: object) -> Arrays:
     if returned is None:
         return {}
     if not isinstance(returned, Mapping):
-        raise InvalidArrays(f"a {type(returned).__name__} instead of a dictionary of arrays")
+        raise InvalidArraysError(f"a {type(returned).__name__} instead of a dictionary of arrays")
     arrays = {name: _as_array(name, value) for name, value in returned.items()}
     if (size := total_bytes(arrays)) > MAX_ARRAY_BYTES:
         largest = max(arrays, key=lambda name: arrays[name].nbytes)
-        raise InvalidArrays(
+        raise InvalidArraysError(
             f"{size / 2**30:.1f} GiB of arrays, over the limit of {MAX_ARRAY_BYTES / 2**30:g} GiB a study "
             f"(the largest is {largest!r}, {describe_array(arrays[largest])})"
         )
@@ -39,21 +39,23 @@ def as_arrays(returned: object) -> Arrays:
 
 def _as_array(name: object, value: Any) -> NDArray[Any]:
     if not isinstance(name, str):
-        raise InvalidArrays(f"the key {name!r}, which is not text")
+        raise InvalidArraysError(f"the key {name!r}, which is not text")
     if isinstance(value, np.ma.MaskedArray):
-        raise InvalidArrays(f"a masked array under {name!r}; return its values and its mask under two keys")
+        raise InvalidArraysError(
+            f"a masked array under {name!r}; return its values and its mask under two keys"
+        )
     if hasattr(value, "detach"):  # A tensor. Readers do not import torch.
         value = (value.float() if str(value.dtype) == "torch.bfloat16" else value).detach().cpu()
     try:
         array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
-        raise InvalidArrays(
+        raise InvalidArraysError(
             f"a {type(value).__name__} under {name!r} that is not one array ({error}); "
             "give arrays of different shapes a key each"
         ) from None
     if array.dtype.kind not in "biufc":
         kind = "text" if array.dtype.kind in "US" else f"a {type(value).__name__}"
-        raise InvalidArrays(f"{kind} under {name!r}, where only numbers and booleans can reach a model")
+        raise InvalidArraysError(f"{kind} under {name!r}, where only numbers and booleans can reach a model")
     # As `torch.tensor` would have it, so that Python's numbers do not turn a model's arithmetic into float64.
     return array.astype(np.float32) if array.dtype == np.float64 and _is_python_number(value) else array
 

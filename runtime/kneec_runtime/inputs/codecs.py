@@ -23,7 +23,7 @@ from pydicom.uid import (
 )
 
 from kneec_runtime.errors import MachineError
-from kneec_runtime.inputs.files import Damaged
+from kneec_runtime.inputs.files import DamagedFileError
 from kneec_runtime.inputs.frames import Integers
 
 ITK_SYNTAXES = (JPEGLossless, JPEGLosslessSV1, *JPEGLSTransferSyntaxes)
@@ -33,7 +33,7 @@ _FRAME_MARKERS = (0xFFC3, 0xFFF7)
 
 
 @dataclass(frozen=True)
-class Layout:
+class PixelLayout:
     """How a file stores its one grey frame."""
 
     syntax: str
@@ -62,7 +62,7 @@ class Layout:
         return words
 
 
-def decompress(layout: Layout, pixel_data: bytes) -> Integers:
+def decompress(layout: PixelLayout, pixel_data: bytes) -> Integers:
     """The stored values of an encapsulated frame."""
     stream = next(generate_frames(pixel_data, number_of_frames=1))
     if layout.syntax != RLELossless:
@@ -72,20 +72,20 @@ def decompress(layout: Layout, pixel_data: bytes) -> Integers:
     return words
 
 
-def _check_shape(layout: Layout, shape: tuple[int, ...]) -> None:
+def _check_shape(layout: PixelLayout, shape: tuple[int, ...]) -> None:
     if shape != (layout.rows, layout.columns):
-        raise Damaged(f"the compressed frame has shape {shape}, unlike Rows and Columns")
+        raise DamagedFileError(f"the compressed frame has shape {shape}, unlike Rows and Columns")
 
 
 def _up_to_end_marker(stream: bytes) -> bytes:
     """Drops the padding after a JPEG. Given half of one, a decoder may invent the rest and report success."""
     start, end = _START_OF_DATA.search(stream), stream.rfind(_END_OF_IMAGE)
     if not start or end < start.start():
-        raise Damaged("the compressed frame is cut short")
+        raise DamagedFileError("the compressed frame is cut short")
     return stream[: end + len(_END_OF_IMAGE)]
 
 
-def _with_pydicom(layout: Layout, stream: bytes) -> Integers:
+def _with_pydicom(layout: PixelLayout, stream: bytes) -> Integers:
     # The plug-in is named, so that a laptop with more decoders reads exactly what Kaggle does.
     plugin = "pydicom" if layout.syntax == RLELossless else "pillow"
     if plugin == "pillow":  # It would allocate whatever size the stream claims.
@@ -94,7 +94,7 @@ def _with_pydicom(layout: Layout, stream: bytes) -> Integers:
     return get_decoder(layout.syntax).as_array(dataset, decoding_plugin=plugin)[0]
 
 
-def _with_itk(layout: Layout, stream: bytes) -> Integers:
+def _with_itk(layout: PixelLayout, stream: bytes) -> Integers:
     import SimpleITK  # Slow to import, and only compressed files need it.
 
     precision = _checked_precision(layout, stream)
@@ -115,18 +115,18 @@ def _with_itk(layout: Layout, stream: bytes) -> Integers:
     return layout.without_unused_bits(SimpleITK.GetArrayFromImage(image)[0].astype(layout.dtype))
 
 
-def _checked_precision(layout: Layout, stream: bytes) -> int:
+def _checked_precision(layout: PixelLayout, stream: bytes) -> int:
     """The bits of a JPEG's samples. ITK trusts the frame's header, and a corrupt one crashes the process."""
     offset = 2
     while (segment := struct.unpack_from(">HHBHHB", stream, offset))[0] not in _FRAME_MARKERS:
         offset += 1 if segment[0] == 0xFFFF else 2 + segment[1]
     precision, *shape = segment[2:]
     if not 2 <= precision <= layout.bits_allocated or shape != [layout.rows, layout.columns, 1]:
-        raise Damaged(f"the JPEG frame has {precision} bits and shape {shape}, unlike the header")
+        raise DamagedFileError(f"the JPEG frame has {precision} bits and shape {shape}, unlike the header")
     return int(precision)
 
 
-def _bare_dataset(layout: Layout, stream: bytes, signed: bool) -> Dataset:
+def _bare_dataset(layout: PixelLayout, stream: bytes, signed: bool) -> Dataset:
     dataset = Dataset()
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = UID(layout.syntax)

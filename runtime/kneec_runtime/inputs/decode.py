@@ -10,34 +10,38 @@ from pydicom.pixels.decoders.base import get_decoder
 from pydicom.uid import DeflatedExplicitVRLittleEndian, UncompressedTransferSyntaxes
 
 from kneec_runtime.inputs import files
-from kneec_runtime.inputs.codecs import Layout, decompress
+from kneec_runtime.inputs.codecs import PixelLayout, decompress
 from kneec_runtime.inputs.elements import PIXEL_DATA, UNDEFINED_LENGTH
-from kneec_runtime.inputs.files import Damaged, Unavailable
+from kneec_runtime.inputs.files import DamagedFileError, FileUnavailableError
 from kneec_runtime.inputs.frames import Integers
 from kneec_runtime.inputs.header import Header
-from kneec_runtime.inputs.selftest import check_machine
+from kneec_runtime.inputs.selftest import check_decoder_resources
 
 MAX_FRAME_PIXELS = 4096 * 4096
 """Also the most that one bin of OpenCV's float32 histogram counts exactly."""
 
 
-def layout_of(header: Header) -> Layout:
+def layout_of(header: Header) -> PixelLayout:
     """Refuses, before anything is allocated, whatever is not one grey frame of a sane size."""
     rows, columns = header.shape
     allocated = header.word("BitsAllocated")
     stored = header.word("BitsStored") or allocated
     if (frames := header.number("NumberOfFrames") or 1) > 1:
-        raise Damaged(f"{frames:g} frames in one file")
+        raise DamagedFileError(f"{frames:g} frames in one file")
     if header.word("SamplesPerPixel") > 1:
-        raise Damaged("a colour image")
+        raise DamagedFileError("a colour image")
     if not 0 < rows * columns <= MAX_FRAME_PIXELS:
-        raise Damaged(f"a frame of {rows} x {columns}; the limits are 1 and {MAX_FRAME_PIXELS} pixels")
+        raise DamagedFileError(
+            f"a frame of {rows} x {columns}; the limits are 1 and {MAX_FRAME_PIXELS} pixels"
+        )
     if allocated not in (1, 8, 16, 32, 64) or not 0 < stored <= allocated:
-        raise Damaged(f"{stored} bits stored in {allocated}")
-    return Layout(header.syntax, rows, columns, allocated, stored, header.word("PixelRepresentation") == 1)
+        raise DamagedFileError(f"{stored} bits stored in {allocated}")
+    return PixelLayout(
+        header.syntax, rows, columns, allocated, stored, header.word("PixelRepresentation") == 1
+    )
 
 
-def _is_rare(header: Header, layout: Layout) -> bool:
+def _is_rare(header: Header, layout: PixelLayout) -> bool:
     """Whether the file is uncompressed but not in plain words, so that pydicom decodes all of it."""
     return layout.syntax in UncompressedTransferSyntaxes and (
         layout.syntax == DeflatedExplicitVRLittleEndian
@@ -46,7 +50,7 @@ def _is_rare(header: Header, layout: Layout) -> bool:
     )
 
 
-def read_pixel_data(header: Header, layout: Layout) -> NDArray[np.uint8]:
+def read_pixel_data(header: Header, layout: PixelLayout) -> NDArray[np.uint8]:
     """The bytes that `decode` needs. Plain words go from the file straight into the frame's array."""
     _, _, offset, declared = header.pixel_data or (0, 0, 0, 0)
     # No frame swells this much when compressed, so the bound only keeps junk out of memory.
@@ -55,40 +59,42 @@ def read_pixel_data(header: Header, layout: Layout) -> NDArray[np.uint8]:
         offset, end = 0, header.file_bytes if layout.syntax == DeflatedExplicitVRLittleEndian else end
     elif layout.syntax in UncompressedTransferSyntaxes:
         if not layout.frame_bytes <= declared < UNDEFINED_LENGTH:
-            raise Damaged(f"PixelData has {declared} bytes, and one frame needs {layout.frame_bytes}")
+            raise DamagedFileError(
+                f"PixelData has {declared} bytes, and one frame needs {layout.frame_bytes}"
+            )
         end = offset + layout.frame_bytes
     data = np.empty(end - offset, np.uint8)
-    with files.blaming(header.path), files.open_slice(header.path) as file:
+    with files.classify_read_errors(header.path), files.open_slice(header.path) as file:
         file.seek(offset)
         if (found := files.read_up_to(file, data.data)) < len(data):
-            fault = Damaged if header.file_bytes < end else Unavailable
+            fault = DamagedFileError if header.file_bytes < end else FileUnavailableError
             raise fault(f"PixelData ends after {found} of {len(data)} bytes")
     return data
 
 
-def decode(header: Header, layout: Layout, data: NDArray[np.uint8]) -> Integers:
+def decode(header: Header, layout: PixelLayout, data: NDArray[np.uint8]) -> Integers:
     """The stored values, read-only because all decode groups share them."""
     values: NDArray[Any]
     if _is_rare(header, layout):
-        with files.blaming(header.path):
+        with files.classify_read_errors(header.path):
             values = _decode_whole_file(data.tobytes(), layout)
     elif layout.syntax in UncompressedTransferSyntaxes:
         words = data.view(layout.dtype.newbyteorder(header.byte_order)).astype(layout.dtype, copy=False)
         values = layout.without_unused_bits(words).reshape(layout.rows, layout.columns)
     else:
         try:
-            with files.blaming(header.path):
+            with files.classify_read_errors(header.path):
                 values = decompress(layout, data.tobytes())
-        except Damaged:
-            check_machine(layout)
+        except DamagedFileError:
+            check_decoder_resources(layout)
             raise
     values.flags.writeable = False
     return values
 
 
-def _decode_whole_file(data: bytes, layout: Layout) -> NDArray[Any]:
+def _decode_whole_file(data: bytes, layout: PixelLayout) -> NDArray[Any]:
     dataset = dcmread(BytesIO(data), force=True)
     values = get_decoder(layout.syntax).as_array(dataset, index=0)[0]
     if values.shape != (layout.rows, layout.columns) or not np.isfinite(values).all():
-        raise Damaged("the frame is not Rows by Columns of finite values")
+        raise DamagedFileError("the frame is not Rows by Columns of finite values")
     return values.astype(values.dtype.newbyteorder("="), copy=False)

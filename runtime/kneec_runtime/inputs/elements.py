@@ -26,7 +26,7 @@ _TWO_CAPITALS = re.compile(rb"[A-Z]{2}")
 _ZEROS = re.compile(rb"\0*")
 
 
-class Element(NamedTuple):
+class DicomElement(NamedTuple):
     """Where an element and its value start in the file."""
 
     tag: int
@@ -35,14 +35,14 @@ class Element(NamedTuple):
     length: int
 
 
-class Walk(NamedTuple):
+class WalkResult(NamedTuple):
     """What a walk found."""
 
     values: dict[str, bytes]
     """The wanted top-level values, by keyword."""
     unusual_vrs: dict[str, bytes]
     """The value representation of each of those that states another one than the dictionary gives."""
-    stop: Element | None
+    stop: DicomElement | None
     """The element at which the walk stopped, or None if the data ended first."""
 
 
@@ -52,7 +52,7 @@ def walk(
     order: str,
     wanted: Mapping[int, tuple[str, bytes]],
     only_group: int | None = None,
-) -> Walk:
+) -> WalkResult:
     """Collects the `wanted` tags (each a keyword and a VR) up to the pixels or the end of `only_group`."""
     read_element, read_length = _FORMATS[order]
     # The first element decides, since some writers state the wrong one of explicit and implicit VR.
@@ -76,7 +76,7 @@ def walk(
                 (length,) = read_length(data, offset + 8)
         if not enclosing:
             if tag >= first_stop and (tag in _PIXEL_TAGS if only_group is None else group != only_group):
-                return Walk(values, unusual_vrs, Element(tag, offset, start, length))
+                return WalkResult(values, unusual_vrs, DicomElement(tag, offset, start, length))
             if tag in wanted and (start + length <= end or length == UNDEFINED_LENGTH):
                 keyword, usual_vr = wanted[tag]
                 values[keyword] = data[start : start + min(length, MAX_VALUE_BYTES)]
@@ -92,4 +92,4 @@ def walk(
             explicit = explicit and (tag != _ITEM or bool(_TWO_CAPITALS.match(data, start + 4)))
             length = 0
         offset = start + length
-    return Walk(values, unusual_vrs, None)
+    return WalkResult(values, unusual_vrs, None)

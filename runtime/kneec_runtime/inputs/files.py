@@ -17,15 +17,15 @@ IMMEDIATE_ATTEMPTS = 3
 MAX_WAIT_SECONDS = 2.0
 """How long one study waits for files that the mount does not deliver, however many they are."""
 
-_PASSING_FAULTS = {errno.EACCES, errno.EIO, errno.ENOENT}
-_LASTING_FAULTS = {errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.ENOTDIR}
+_TRANSIENT_ERRNOS = {errno.EACCES, errno.EIO, errno.ENOENT}
+_PERMANENT_ERRNOS = {errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.ENOTDIR}
 
 
-class Damaged(Exception):
+class DamagedFileError(Exception):
     """A file cannot be read, and the fault is its own. The text says why."""
 
 
-class Unavailable(Damaged):
+class FileUnavailableError(DamagedFileError):
     """The system did not deliver a file that it had listed, or not all of its bytes. This may pass."""
 
 
@@ -45,12 +45,12 @@ class Retries:
         while True:
             try:
                 return read(*arguments)
-            except (Unavailable, MachineError):
+            except (FileUnavailableError, MachineError):
                 undelivered += 1
                 pauses = undelivered - IMMEDIATE_ATTEMPTS
                 if pauses >= 0 and not self._pause(0.05 * 2**pauses):
                     raise
-            except Damaged:
+            except DamagedFileError:
                 damaged, undelivered = damaged + 1, 0
                 if damaged == IMMEDIATE_ATTEMPTS:
                     raise
@@ -66,30 +66,30 @@ class Retries:
 
 
 @contextmanager
-def blaming(path: str) -> Iterator[None]:
-    """Turns any exception into `Damaged`, unless the machine ran short: then a sound file would be lost."""
+def classify_read_errors(path: str) -> Iterator[None]:
+    """Converts an exception to `DamagedFileError`, unless it shows that the machine is at fault."""
     try:
         yield
-    except (Damaged, RunError, MemoryError, ImportError):
+    except (DamagedFileError, RunError, MemoryError, ImportError):
         raise
     except Exception as error:
         # pydicom and Pillow raise OSError, with no number, for bytes that make no sense.
         if isinstance(error, OSError) and error.errno is not None:
-            if error.errno in _PASSING_FAULTS:
-                raise Unavailable(error.strerror) from error
-            if error.errno in _LASTING_FAULTS:
-                raise Damaged(error.strerror) from error
+            if error.errno in _TRANSIENT_ERRNOS:
+                raise FileUnavailableError(error.strerror) from error
+            if error.errno in _PERMANENT_ERRNOS:
+                raise DamagedFileError(error.strerror) from error
             raise MachineError(f"the machine could not read {path}: {error}") from error
-        raise Damaged(" ".join(f"{type(error).__name__}: {error}".split())[:200]) from error
+        raise DamagedFileError(" ".join(f"{type(error).__name__}: {error}".split())[:200]) from error
 
 
 def list_slices(folder: str) -> list[str]:
     """The names of a series' files, sorted. Folders, hidden files and other suffixes are not slices."""
     # Nothing has listed the folder, so one that is missing is not waited for.
-    with blaming(folder), suppress(FileNotFoundError), os.scandir(folder) as entries:
+    with classify_read_errors(folder), suppress(FileNotFoundError), os.scandir(folder) as entries:
         if names := sorted(entry.name for entry in entries if _is_slice(entry)):
             return names
-    raise Damaged("the folder is missing or has no .dcm file")
+    raise DamagedFileError("the folder is missing or has no .dcm file")
 
 
 def _is_slice(entry: os.DirEntry[str]) -> bool:
@@ -105,7 +105,7 @@ def open_slice(path: str) -> FileIO:
 
 
 def read_whole(path: str) -> bytes:
-    with blaming(path), open_slice(path) as file:
+    with classify_read_errors(path), open_slice(path) as file:
         return file.readall()
 
 

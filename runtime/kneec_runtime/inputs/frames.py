@@ -16,7 +16,7 @@ Image = NDArray[np.float32]
 
 
 @dataclass(frozen=True, eq=False)
-class Stored:
+class StoredPixels:
     """Integer pixels, with the histogram that every decode group shares."""
 
     array: Integers
@@ -39,13 +39,13 @@ class Stored:
 class Frame:
     """The image whose values are `stored · slope + intercept`. The slope is never zero."""
 
-    stored: Stored
+    stored: StoredPixels
     slope: float = 1.0
     intercept: float = 0.0
 
     @classmethod
     def filled(cls, shape: tuple[int, ...], value: float = 0.0) -> "Frame":
-        return cls(Stored(np.zeros(shape, np.uint16)), intercept=value)
+        return cls(StoredPixels(np.zeros(shape, np.uint16)), intercept=value)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -61,7 +61,7 @@ class Frame:
 
     def cropped(self, top: int, left: int, side: int) -> "Frame":
         part = self.stored.array[top : top + side, left : left + side]
-        return Frame(Stored(part), self.slope, self.intercept)
+        return Frame(StoredPixels(part), self.slope, self.intercept)
 
     def windowed(self, low: float, width: float) -> Image:
         """`255 · clip((value − low) / width, 0, 1)`."""

@@ -12,8 +12,8 @@ from pydicom.multival import MultiValue
 from pydicom.uid import ExplicitVRBigEndian
 
 from kneec_runtime.inputs import files
-from kneec_runtime.inputs.elements import Element
-from kneec_runtime.inputs.files import Damaged
+from kneec_runtime.inputs.elements import DicomElement
+from kneec_runtime.inputs.files import DamagedFileError
 from kneec_runtime.plan import Plane
 
 _ESCAPE = 0x1B
@@ -40,7 +40,7 @@ class Header:
     raw: dict[str, bytes] = field(default_factory=dict, repr=False)
     head: bytes | None = field(default=b"", repr=False)
     """The header's bytes; None where there were too many to keep."""
-    pixel_data: Element | None = None
+    pixel_data: DicomElement | None = None
     file_bytes: int = 0
     damage: str = "no PixelData"
     """Why the header is not complete, if it is not."""
@@ -57,10 +57,10 @@ class Header:
         if isinstance(tag, str) and tag not in keyword_dict:
             raise KeyError(f"{tag!r} is not a DICOM keyword")
         try:
-            with files.blaming(self.path):
+            with files.classify_read_errors(self.path):
                 element = self.dataset[tag]
                 return default if element.is_empty else element.value
-        except Damaged:
+        except DamagedFileError:
             return default
 
     @cached_property

@@ -11,8 +11,8 @@ from pydicom.dataelem import RawDataElement
 from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRBigEndian, ImplicitVRLittleEndian
 
 from kneec_runtime.inputs import files
-from kneec_runtime.inputs.elements import PIXEL_DATA, Element, walk
-from kneec_runtime.inputs.files import Damaged, Retries, Unavailable
+from kneec_runtime.inputs.elements import PIXEL_DATA, DicomElement, walk
+from kneec_runtime.inputs.files import DamagedFileError, FileUnavailableError, Retries
 from kneec_runtime.inputs.header import KEPT_TAGS, Header
 
 FIRST_READ_BYTES = 16 * 2**10
@@ -25,7 +25,7 @@ _SYNTAX = "TransferSyntaxUID"
 _DATA_SET_TAGS = {tag: entry for tag, entry in KEPT_TAGS.items() if tag >> 16 != _META_GROUP}
 
 
-class _IncompleteHeader(Damaged):
+class _IncompleteHeader(DamagedFileError):
     """The file ends before its pixels. The values that it does have still place the slice in its series."""
 
     def __init__(self, header: Header) -> None:
@@ -39,15 +39,17 @@ def read_header(path: str, retries: Retries | None = None) -> Header:
         return (retries or Retries()).call(_read, path)
     except _IncompleteHeader as damage:
         return damage.header
-    except Damaged as damage:
+    except DamagedFileError as damage:
         return Header(path, damage=str(damage))
 
 
 def _read(path: str) -> Header:
-    with files.blaming(path), files.open_slice(path) as file:
+    with files.classify_read_errors(path), files.open_slice(path) as file:
         file_bytes = os.fstat(file.fileno()).st_size
         if file_bytes > files.MAX_FILE_BYTES:
-            raise Damaged(f"{file_bytes} bytes, over the limit of {files.MAX_FILE_BYTES >> 20} MiB a file")
+            raise DamagedFileError(
+                f"{file_bytes} bytes, over the limit of {files.MAX_FILE_BYTES >> 20} MiB a file"
+            )
         head = b""
         for size in (FIRST_READ_BYTES, 16 * FIRST_READ_BYTES, MAX_HEADER_BYTES):
             more = memoryview(bytearray(min(size, file_bytes) - len(head)))
@@ -56,12 +58,12 @@ def _read(path: str) -> Header:
             if header.complete:
                 return header
             if len(head) < min(size, file_bytes):
-                raise Unavailable(f"only {len(head)} of its {file_bytes} bytes could be read")
+                raise FileUnavailableError(f"only {len(head)} of its {file_bytes} bytes could be read")
             if size >= file_bytes:
                 if recovered := _parse_with_pydicom(path, head):
                     return recovered
                 raise _IncompleteHeader(header)
-    raise Damaged(f"no PixelData within the limit of {MAX_HEADER_BYTES >> 20} MiB a header")
+    raise DamagedFileError(f"no PixelData within the limit of {MAX_HEADER_BYTES >> 20} MiB a header")
 
 
 def _parse(path: str, head: bytes, file: FileIO, file_bytes: int) -> Header:
@@ -84,7 +86,7 @@ def _parse(path: str, head: bytes, file: FileIO, file_bytes: int) -> Header:
     end = header.pixel_data.offset if header.pixel_data else len(head)
     header.head = head[:end] if data is head and end <= FIRST_READ_BYTES else None
     if data is not head and not header.complete:
-        raise Damaged("no PixelData at the start of the deflated data")
+        raise DamagedFileError("no PixelData at the start of the deflated data")
     if not (has_preamble or header.complete):
         return Header(path, damage="not a DICOM file")
     return header
@@ -94,14 +96,14 @@ def _parse_with_pydicom(path: str, data: bytes) -> Header | None:
     """For a whole file in which the walk lost its way, since pydicom gets past some malformed sequences."""
     if not _PIXEL_DATA_TAG.search(data):
         return None
-    with suppress(Damaged), files.blaming(path):
+    with suppress(DamagedFileError), files.classify_read_errors(path):
         dataset = dcmread(BytesIO(data), force=True)
         pixels = dataset.get_item(PIXEL_DATA)
         if isinstance(pixels, RawDataElement):
             # Every kept value is marked as unusual, which leaves its reading to pydicom too.
             kept = {keyword: b"" for tag, (keyword, _) in _DATA_SET_TAGS.items() if tag in dataset}
             syntax = dataset.file_meta.get(_SYNTAX) or ImplicitVRLittleEndian
-            element = Element(PIXEL_DATA, pixels.value_tell, pixels.value_tell, pixels.length)
+            element = DicomElement(PIXEL_DATA, pixels.value_tell, pixels.value_tell, pixels.length)
             raw = kept | {_SYNTAX: syntax.encode()}
             return Header(path, raw, None, element, len(data), unusual_vrs=kept)
     return None
@@ -117,5 +119,7 @@ def _inflate(file: FileIO, offset: int, file_bytes: int) -> bytes:
     for _ in range(files.MAX_FILE_BYTES // MAX_HEADER_BYTES - 1):
         inflater.decompress(inflater.unconsumed_tail, MAX_HEADER_BYTES)
     if not inflater.eof:
-        raise Damaged(f"the deflated data is cut short or inflates past {files.MAX_FILE_BYTES >> 20} MiB")
+        raise DamagedFileError(
+            f"the deflated data is cut short or inflates past {files.MAX_FILE_BYTES >> 20} MiB"
+        )
     return start

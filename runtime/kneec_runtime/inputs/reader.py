@@ -11,10 +11,10 @@ from typing import Any, Self
 import cv2
 
 from kneec_runtime.errors import MachineError, PluginError
-from kneec_runtime.inputs.arrays import Arrays, InvalidArrays, is_blank
+from kneec_runtime.inputs.arrays import Arrays, InvalidArraysError, is_blank
 from kneec_runtime.inputs.irregular import irregularities
-from kneec_runtime.inputs.pydicom_hooks import Usage, install_hooks, serving
-from kneec_runtime.inputs.shared import Shared
+from kneec_runtime.inputs.pydicom_hooks import ReadStatistics, hooks_for_study, install_hooks
+from kneec_runtime.inputs.read_state import StudyReadState
 from kneec_runtime.inputs.study import Study
 from kneec_runtime.inputs.tables import StudyRef
 from kneec_runtime.inputs.volume import Volume, as_declared
@@ -28,7 +28,7 @@ IO_THREADS = 32
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadResult:
     volumes: dict[str, Arrays]
     """By group. Every group has its arrays, even if the study failed."""
     damaged: tuple[str, ...]
@@ -52,7 +52,7 @@ class StudyReader:
 
     def __init__(self, groups: Sequence[Group]) -> None:
         self._recipes = [(group, _recipe(group.input)) for group in groups]
-        self._usage = Usage()
+        self._usage = ReadStatistics()
         self._start_threads()
         cv2.setNumThreads(1)
 
@@ -60,11 +60,11 @@ class StudyReader:
         self._process = os.getpid()
         self._pool = ThreadPoolExecutor(IO_THREADS, thread_name_prefix="kneec-io")
 
-    def read(self, study: StudyRef) -> Reading:
+    def read(self, study: StudyRef) -> ReadResult:
         """Damage is reported in the result. Only a faulty plug-in or a machine that ran short raises."""
         if self._process != os.getpid():  # Threads do not survive a fork.
             self._start_threads()
-        shared = Shared(self._pool)
+        shared = StudyReadState(self._pool)
         opened = Study(shared, study)
         volumes: dict[str, Arrays] = {}
         seconds: dict[str, float] = {}
@@ -72,7 +72,7 @@ class StudyReader:
         used: set[str] = set()
         usable = False
         try:
-            with serving(study, shared, self._usage):
+            with hooks_for_study(study, shared, self._usage):
                 for group, recipe in self._recipes:
                     start, shared.picks = time.perf_counter(), {}
                     volume = volumes[group.name] = recipe(opened, group.input)
@@ -88,7 +88,7 @@ class StudyReader:
         failed = None if usable else f"no usable image: {_lost_text(lost) or _why_nothing_chosen(study)}"
         if empty := [name for name, arrays in volumes.items() if not arrays]:
             failed = f"no usable image: the recipe of input {', '.join(empty)} returned nothing"
-        return Reading(
+        return ReadResult(
             volumes=volumes,
             damaged=tuple(f"{file}: {reason}" for file, reason in shared.damaged.items()),
             degraded="; ".join(filter(None, [_lost_text(lost), _blank_text(blank)])) or None,
@@ -164,7 +164,7 @@ def _checked(recipe: Recipe) -> Recipe:
             raise PluginError(f"{who} failed on study {study.uid}: {error!r}") from error
         try:
             return as_declared(returned, settings)
-        except InvalidArrays as fault:
+        except InvalidArraysError as fault:
             raise PluginError(f"for study {study.uid}, {who} returned {fault}") from None
 
     return read

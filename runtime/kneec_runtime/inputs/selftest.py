@@ -5,7 +5,7 @@ from pydicom.encaps import encapsulate
 from pydicom.uid import UID, JPEG2000Lossless, JPEGLosslessSV1
 
 from kneec_runtime.errors import RunError
-from kneec_runtime.inputs.codecs import ITK_SYNTAXES, Layout, decompress
+from kneec_runtime.inputs.codecs import ITK_SYNTAXES, PixelLayout, decompress
 
 _PIXELS = np.arange(16).reshape(4, 4) * 250 - 1871
 # `_PIXELS` as signed 16-bit words, compressed.
@@ -29,7 +29,7 @@ def check_decoders() -> None:
         _check(syntax)
 
 
-def check_machine(layout: Layout) -> None:
+def check_decoder_resources(layout: PixelLayout) -> None:
     """Raises unless a decoder's failure on such a frame can be put down to the file.
 
     Decoders report a lack of memory or of file handles just as they report a corrupt frame.
@@ -39,7 +39,7 @@ def check_machine(layout: Layout) -> None:
 
 
 def _check(syntax: UID) -> None:
-    layout = Layout(syntax, rows=4, columns=4, bits_allocated=16, bits_stored=16, signed=True)
+    layout = PixelLayout(syntax, rows=4, columns=4, bits_allocated=16, bits_stored=16, signed=True)
     try:
         pixels = decompress(layout, encapsulate([bytes.fromhex(_SAMPLES[syntax])]))
     except Exception as error:

@@ -8,30 +8,30 @@ import numpy as np
 from numpy.typing import NDArray
 from pydicom.pixels.processing import apply_modality_lut
 
-from kneec_runtime.inputs.codecs import Layout
+from kneec_runtime.inputs.codecs import PixelLayout
 from kneec_runtime.inputs.decode import decode, layout_of, read_pixel_data
-from kneec_runtime.inputs.files import Damaged, blaming
-from kneec_runtime.inputs.frames import Frame, Image, Stored
+from kneec_runtime.inputs.files import DamagedFileError, classify_read_errors
+from kneec_runtime.inputs.frames import Frame, Image, StoredPixels
 from kneec_runtime.inputs.header import Header
 from kneec_runtime.inputs.header_reading import read_header
-from kneec_runtime.inputs.shared import Shared
+from kneec_runtime.inputs.read_state import StudyReadState
 
 
 class Slice:
-    def __init__(self, shared: Shared, folder: str, series: str, name: str) -> None:
+    def __init__(self, shared: StudyReadState, folder: str, series: str, name: str) -> None:
         self.name = name
         self._shared, self._series, self._path = shared, series, f"{folder}/{name}"
         self._label = f"{series}/{name}"
         self._header: Future[Header] | None = None
         self._data: Future[NDArray[np.uint8]] | None = None
-        self._stored: Stored | None = None
+        self._stored: StoredPixels | None = None
 
     @cached_property
     def header(self) -> Header:
         """Empty if the file is unreadable."""
         header = self.request_header().result()
         if not header.complete:
-            self._note(header.damage)
+            self._record_damage(header.damage)
         return header
 
     def pixels(self) -> Image | None:
@@ -44,19 +44,19 @@ class Slice:
             return None
         try:
             frame = _after_modality_lut(stored, self.header)
-        except Damaged as damage:
-            self._note(damage)
+        except DamagedFileError as damage:
+            self._record_damage(damage)
             self.count_as_lost()
             return None
         return frame.inverted() if self.header.text("PhotometricInterpretation") == "MONOCHROME1" else frame
 
-    def stored(self) -> Stored | None:
+    def stored(self) -> StoredPixels | None:
         """The file's own integers, or None if it cannot be decoded."""
         if self._stored is None and self.header.complete and self._label not in self._shared.damaged:
             try:
                 self._decode()
-            except Damaged as damage:
-                self._note(damage)
+            except DamagedFileError as damage:
+                self._record_damage(damage)
         self._shared.picks.setdefault(self._series, {})[self.name] = self._stored is not None
         return self._stored
 
@@ -77,12 +77,12 @@ class Slice:
         """Starts reading in the background, if the memory budget has room."""
         if self._stored or self._data or not self.header.complete or self._label in self._shared.damaged:
             return
-        with suppress(Damaged):  # It is noted if the pixels are really asked for.
+        with suppress(DamagedFileError):  # It is noted if the pixels are really asked for.
             if self._shared.make_room(self._layout.frame_bytes):
                 self._data = self._start_reading()
 
     @cached_property
-    def _layout(self) -> Layout:
+    def _layout(self) -> PixelLayout:
         return layout_of(self.header)
 
     def _start_reading(self) -> Future[NDArray[np.uint8]]:
@@ -97,26 +97,26 @@ class Slice:
         if self._data is None:
             self._shared.make_room(size)
         data, self._data = self._data or self._start_reading(), None
-        self._shared.allow_forgetting(self._forget, size)
+        self._shared.mark_evictable(self._evict, size)
         first_read = data.result()
         try:
-            self._stored = Stored(decode(self.header, self._layout, first_read))
-        except Damaged:
+            self._stored = StoredPixels(decode(self.header, self._layout, first_read))
+        except DamagedFileError:
             if np.array_equal(second_read := self._read(), first_read):
                 raise
-            self._stored = Stored(decode(self.header, self._layout, second_read))
+            self._stored = StoredPixels(decode(self.header, self._layout, second_read))
 
-    def _forget(self) -> None:
+    def _evict(self) -> None:
         self._stored = None
 
-    def _note(self, reason: object) -> None:
+    def _record_damage(self, reason: object) -> None:
         self._shared.damaged.setdefault(self._label, str(reason))
 
 
-def _after_modality_lut(stored: Stored, header: Header) -> Frame:
+def _after_modality_lut(stored: StoredPixels, header: Header) -> Frame:
     if "ModalityLUTSequence" in header.raw and header.get("ModalityLUTSequence"):
-        with blaming(header.path):
-            return Frame(Stored(apply_modality_lut(stored.array.astype(np.int64), header.dataset)))
+        with classify_read_errors(header.path):
+            return Frame(StoredPixels(apply_modality_lut(stored.array.astype(np.int64), header.dataset)))
     slope, intercept = header.number("RescaleSlope"), header.number("RescaleIntercept")
     if slope is None or intercept is None:
         return Frame(stored)

@@ -5,9 +5,9 @@ from concurrent.futures import Future
 from functools import cached_property
 from statistics import mode
 
-from kneec_runtime.inputs.files import Damaged, list_slices
+from kneec_runtime.inputs.files import DamagedFileError, list_slices
 from kneec_runtime.inputs.header import Header
-from kneec_runtime.inputs.shared import Shared
+from kneec_runtime.inputs.read_state import StudyReadState
 from kneec_runtime.inputs.slices import Slice
 from kneec_runtime.inputs.tables import SeriesRow, StudyRef
 from kneec_runtime.plan import Plane
@@ -16,7 +16,7 @@ from kneec_runtime.plan import Plane
 class Series:
     """One series of a study. `uid`, `fluid` and `fat_suppressed` are the series table's."""
 
-    def __init__(self, shared: Shared, study_folder: str, row: SeriesRow) -> None:
+    def __init__(self, shared: StudyReadState, study_folder: str, row: SeriesRow) -> None:
         self.uid, self.fluid, self.fat_suppressed = row.uid, row.fluid, row.fat_suppressed
         self._shared, self._row, self._folder = shared, row, f"{study_folder}/{row.uid}"
         self._names: Future[list[str]] | None = None
@@ -36,7 +36,7 @@ class Series:
         """In name order, which says nothing of anatomy. Empty if the folder is missing."""
         try:
             names = self.request_names().result()
-        except Damaged:
+        except DamagedFileError:
             names = []
         return tuple(Slice(self._shared, self._folder, self.uid, name) for name in names)
 
@@ -72,7 +72,7 @@ class Series:
 class Study:
     """The `prefetch` methods change no result. They start many reads at once, to hide the wait for each."""
 
-    def __init__(self, shared: Shared, study: StudyRef) -> None:
+    def __init__(self, shared: StudyReadState, study: StudyRef) -> None:
         self.uid = study.uid
         self.series = tuple(Series(shared, str(study.folder), row) for row in study.series)
         """In the table's order."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kneec_runtime.inputs.arrays import Arrays, InvalidArrays, as_arrays, describe_array
+from kneec_runtime.inputs.arrays import Arrays, InvalidArraysError, as_arrays, describe_array
 from kneec_runtime.plan import Input
 
 _KEYS = ("pixels", "present")
@@ -37,27 +37,27 @@ class Volume(Mapping[str, NDArray[Any]]):
 
 
 def as_declared(returned: object, settings: Input) -> Arrays:
-    """A private copy of what a user's recipe or step returned. Raises InvalidArrays if it does not fit."""
+    """Copies what a user's recipe or step returned. Raises InvalidArraysError if it is not as declared."""
     if not (sizes := settings.slot_sizes):
         return as_arrays(returned)
     if not isinstance(returned, Mapping):
-        raise InvalidArrays(f"a {type(returned).__name__} instead of a Volume that holds a numpy array")
+        raise InvalidArraysError(f"a {type(returned).__name__} instead of a Volume that holds a numpy array")
     if "pixels" not in returned or not returned.keys() <= set(_KEYS):
-        raise InvalidArrays(
+        raise InvalidArraysError(
             f"the keys {list(returned)}, but an input with `slices` and `size` takes `pixels` and `present`"
         )
     arrays = as_arrays(returned)
     pixels, present = arrays["pixels"], arrays.get("present", np.ones(len(sizes), bool))
     shape = (sum(sizes), settings.size, settings.size)
     if pixels.dtype != np.uint8 or pixels.shape != shape:
-        raise InvalidArrays(
+        raise InvalidArraysError(
             f"{pixels.dtype} pixels of shape {pixels.shape} instead of uint8 of shape {shape}"
         )
     if present.shape != (len(sizes),):
-        raise InvalidArrays(
+        raise InvalidArraysError(
             f"`present` = {describe_array(present)} instead of one flag for each of {len(sizes)} slots"
         )
     for slot, block in enumerate(np.split(pixels, np.cumsum(sizes)[:-1])):
         if not present[slot] and block.any():
-            raise InvalidArrays(f"pixels in slot {slot}, which it marked absent")
+            raise InvalidArraysError(f"pixels in slot {slot}, which it marked absent")
     return Volume.of({"pixels": pixels, "present": present})

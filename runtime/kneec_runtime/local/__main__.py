@@ -12,25 +12,25 @@ from typing import Any
 from kneec_runtime.errors import PluginError, RunError
 from kneec_runtime.plan import Group
 from kneec_runtime.plan.jobs import Job, JobResult
-from kneec_runtime.plugins import explain
+from kneec_runtime.plugins import error_with_traceback
 from kneec_runtime.plugins.setup import user_code_installed
 
 
 def inspect(job: Job) -> JobResult:
     """Loads and measures every family, collecting an error for each one that fails."""
     from kneec_runtime.local.inspection import inspect_family
-    from kneec_runtime.local.samples import Samples
+    from kneec_runtime.local.samples import SampleStudies
     from kneec_runtime.models.host_steps import step_loader
 
     plan, paths = job.plan, dict(job.paths)
-    samples = Samples(plan.competition, step_loader(plan, paths), job.data, job.count)
+    samples = SampleStudies(plan.competition, step_loader(plan, paths), job.data, job.count)
     inspections, errors, on_phantom = {}, {}, set()
     for family in plan.families:
         print(f"loading {family.name}", file=sys.stderr, flush=True)
         try:
             inspections[family.name] = inspect_family(plan, family, paths, samples)
         except RunError as error:
-            errors[family.name] = explain(error)
+            errors[family.name] = error_with_traceback(error)
             if isinstance(error, PluginError) and family.takes_arrays and samples.is_phantom:
                 on_phantom.add(family.name)
     return JobResult(inspections=inspections, errors=errors, failed_on_phantom=on_phantom)
@@ -94,7 +94,7 @@ def main(request: str, answer: str) -> None:
         with user_code_installed(job.plan, dict(job.wheels)):
             result = _JOBS[job.kind](job)
     except RunError as error:
-        result = JobResult(errors={job.kind: explain(error)})
+        result = JobResult(errors={job.kind: error_with_traceback(error)})
     Path(answer).write_bytes(result.model_dump_json().encode())
 
 

@@ -67,6 +67,6 @@ class PeakCounter(TorchDispatchMode):
         return result
 
 
-def held_values(module: nn.Module) -> int:
+def count_resident_values(module: nn.Module) -> int:
     """Counts the values that a module keeps on its device: its parameters and its buffers."""
     return sum(tensor.numel() for tensor in (*module.parameters(), *module.buffers()))

@@ -10,18 +10,18 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 from kneec_runtime.errors import RunError
-from kneec_runtime.local.counters import flop_counter, held_values
-from kneec_runtime.models.encoders.encoder import PlainEncoder
-from kneec_runtime.models.encoders.finding import (
+from kneec_runtime.local.counters import count_resident_values, flop_counter
+from kneec_runtime.models.encoders.call_recording import SUBSAMPLE_SIZE, CallRecorder, EncoderCall, OutputForm
+from kneec_runtime.models.encoders.discovery import (
+    EncoderMethod,
     FoundEncoder,
-    Method,
     UnsuitableEncoderError,
     find_encoders,
     intercepted,
 )
+from kneec_runtime.models.encoders.encoder import PlainEncoder
 from kneec_runtime.models.encoders.stages import digests
-from kneec_runtime.models.encoders.survey import CUT_IMAGES, EncoderCall, OutputForm, Survey
-from kneec_runtime.models.loading import Loaded
+from kneec_runtime.models.loading import LoadedMember
 from kneec_runtime.models.user_models import ModelInput, call_module
 from kneec_runtime.plan import batch_size
 from kneec_runtime.plan.measurements import EncoderWork
@@ -31,11 +31,11 @@ from kneec_runtime.plan.routes import even_size
 class EncoderListing:
     """The encoder calls of one member on one study. It is empty if a lane would run the module untouched."""
 
-    def __init__(self, loaded: Loaded, given: Callable[[], ModelInput]) -> None:
+    def __init__(self, loaded: LoadedMember, given: Callable[[], ModelInput]) -> None:
         self._member = loaded.member.name
         self._encoders = find_encoders(loaded.model)
         self._calls: list[tuple[EncoderCall, PlainEncoder]] = []
-        survey = Survey(CUT_IMAGES["fp32"])
+        survey = CallRecorder(SUBSAMPLE_SIZE["fp32"])
         try:
             if self._encoders:
                 with intercepted(self._encoders, survey):
@@ -57,7 +57,7 @@ class EncoderListing:
     def in_batches(self) -> AbstractContextManager[None]:
         """Inside, the encoders take a GPU's batches, so that memory is counted as a lane needs it."""
 
-        def answer(encoder: FoundEncoder, method: Method, images: Tensor) -> Any:
+        def answer(encoder: FoundEncoder, method: EncoderMethod, images: Tensor) -> Any:
             size = batch_size(math.isqrt(math.prod(images.shape[2:])), cuda=True)
             outputs = [method(encoder.plain, batch) for batch in images.split(size)]
             return OutputForm.of(outputs[0]).join([tree_leaves(output) for output in outputs], images)
@@ -78,7 +78,7 @@ class EncoderListing:
                 with flop_counter() as flops:
                     values = stage(values)
                 stage_gmac.append(flops.get_total_flops() / 2e9 * sum(call.lengths))
-                parameters.append(held_values(stage))
+                parameters.append(count_resident_values(stage))
         total = max(gmac * given / (images or given), sum(stage_gmac))
         return EncoderWork(
             stage_shares=tuple(round(each / total, 6) for each in stage_gmac),

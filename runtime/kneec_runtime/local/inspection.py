@@ -9,31 +9,31 @@ import torch
 from torch import Tensor, nn
 
 from kneec_runtime.errors import PluginError, RunError
-from kneec_runtime.local.counters import PeakCounter, TrafficCounter, flop_counter, held_values
+from kneec_runtime.local.counters import PeakCounter, TrafficCounter, count_resident_values, flop_counter
 from kneec_runtime.local.encoder_listing import EncoderListing
 from kneec_runtime.local.measuring import measure
 from kneec_runtime.local.random_weights import seeded_batch
-from kneec_runtime.local.samples import Samples
+from kneec_runtime.local.samples import SampleStudies
 from kneec_runtime.models.batching import Batching
-from kneec_runtime.models.device import host
+from kneec_runtime.models.device import cpu_device
 from kneec_runtime.models.encoders import checks
 from kneec_runtime.models.encoders.encoder import Encoder, Stage
 from kneec_runtime.models.encoders.stages import digests
 from kneec_runtime.models.host_steps import step_loader
 from kneec_runtime.models.images import default_normalisation
-from kneec_runtime.models.loading import Loaded, load_members
+from kneec_runtime.models.loading import LoadedMember, load_members
 from kneec_runtime.models.network import Network
-from kneec_runtime.models.study import Study
+from kneec_runtime.models.study import StudyTensors
 from kneec_runtime.models.user_models import ModelInput, call_module, run_step, untouched_logits
 from kneec_runtime.plan import Compute, Family, Part, Plan, batch_size
 from kneec_runtime.plan.jobs import Inspection
 from kneec_runtime.plan.routes import even_batch_size
-from kneec_runtime.plugins import explain
+from kneec_runtime.plugins import error_with_traceback
 
 
 @torch.no_grad()
 def inspect_family(
-    plan: Plan, family: Family, paths: Mapping[Part, Path], samples: Samples | None = None
+    plan: Plan, family: Family, paths: Mapping[Part, Path], samples: SampleStudies | None = None
 ) -> Inspection:
     """Loads each member, and records the family's compute and what each checkpoint held.
 
@@ -41,7 +41,7 @@ def inspect_family(
     """
     measurements: dict[str, Any] = {}
     seen_images: dict[str, Tensor] = {}
-    samples = samples or Samples(plan.competition, step_loader(plan, paths))
+    samples = samples or SampleStudies(plan.competition, step_loader(plan, paths))
     compute, stages, weights, taken = None, {}, {}, {}
     # A plug-in is counted with a GPU's batch size, because only running it shows whether it uses batches.
     settings = plan.group_of(family).input
@@ -50,12 +50,12 @@ def inspect_family(
         if family.takes_arrays
         else batch_size(family.resolution, cuda=True)
     )
-    for loaded in load_members(plan, [family], paths, host(), lambda _: Batching(at_once)):
+    for loaded in load_members(plan, [family], paths, cpu_device(), lambda _: Batching(at_once)):
         _check_finite(loaded)
         weights[loaded.member.name] = next(
             digests([loaded.model], f"{loaded.normalisation} {loaded.columns}")
         )
-        taken[loaded.member.name] = tuple(_taken(loaded))
+        taken[loaded.member.name] = tuple(_describe_loaded(loaded))
         if isinstance(model := loaded.model, Network):
             stages[loaded.member.name] = tuple(model.stage_digests(loaded.normalisation))
             compute = compute or _inspect_encoder(loaded, model)
@@ -72,11 +72,11 @@ def inspect_family(
     return Inspection(compute=compute, stages=stages, weights=weights, taken=taken, **measurements)
 
 
-def _sample_input(plan: Plan, family: Family, samples: Samples) -> ModelInput:
+def _sample_input(plan: Plan, family: Family, samples: SampleStudies) -> ModelInput:
     return samples.of(plan.group_of(family))[0].tensors if family.takes_arrays else seeded_batch(plan, family)
 
 
-def _taken(loaded: Loaded) -> Iterator[str]:
+def _describe_loaded(loaded: LoadedMember) -> Iterator[str]:
     """Describes the non-default weights and settings that were read from a member's checkpoint."""
     if loaded.key:
         yield f"the weights under `{loaded.key}`"
@@ -87,7 +87,7 @@ def _taken(loaded: Loaded) -> Iterator[str]:
         yield f"the saved mean {mean} and std {std}"
 
 
-def _check_finite(loaded: Loaded) -> None:
+def _check_finite(loaded: LoadedMember) -> None:
     """Rejects NaN in parameters or buffers.
 
     Gradient scaling keeps it out of weights, but not norm buffers.
@@ -97,8 +97,8 @@ def _check_finite(loaded: Loaded) -> None:
             raise RunError(f"member {loaded.member.name}: {loaded.member.checkpoint.file} has NaN in {name}")
 
 
-def _inspect_encoder(loaded: Loaded, network: Network) -> Compute:
-    image = checks.probe(loaded, host())
+def _inspect_encoder(loaded: LoadedMember, network: Network) -> Compute:
+    image = checks.probe(loaded, cpu_device())
     checks.plain_features(network, image)  # explains a resolution that the encoder cannot take
     return count_stages(network.stages(), image)
 
@@ -119,17 +119,19 @@ def count_stages(stages: Sequence[nn.Module], image: Tensor) -> Compute:
         encoder(image)
     return Compute(
         stage_gmac=tuple(gmac),
-        stage_parameters=tuple(held_values(stage.module) for stage in encoder.stages),
+        stage_parameters=tuple(count_resident_values(stage.module) for stage in encoder.stages),
         activation_values=peak.values,
         stage_traffic=tuple(traffic),
     )
 
 
-def _measure_arrays(plan: Plan, loaded: Loaded, samples: Samples, listing: EncoderListing) -> dict[str, Any]:
+def _measure_arrays(
+    plan: Plan, loaded: LoadedMember, samples: SampleStudies, listing: EncoderListing
+) -> dict[str, Any]:
     """Measures a model that takes arrays on sample studies, and returns the fields for its `Inspection`."""
     family, model = loaded.family, loaded.model
 
-    def run(study: Study) -> None:
+    def run(study: StudyTensors) -> None:
         if made := next((g for g in plan.all_groups if g.step and g.step.name == family.name), None):
             run_step(made, model, study)
         elif family.is_step:  # It repeats another step, whose result is checked.
@@ -148,18 +150,18 @@ def _measure_arrays(plan: Plan, loaded: Loaded, samples: Samples, listing: Encod
         # Correct code may fail on a synthetic study. A declared `seconds_per_study` can replace the
         # measurement.
         if samples.is_phantom and family.seconds_per_study:
-            return {"unmeasured": explain(error)}
+            return {"unmeasured": error_with_traceback(error)}
         raise
 
 
-def _count_plugin(plan: Plan, loaded: Loaded, at_once: int, listing: EncoderListing) -> Compute:
+def _count_plugin(plan: Plan, loaded: LoadedMember, at_once: int, listing: EncoderListing) -> Compute:
     batch = seeded_batch(plan, loaded.family)
     with listing.in_batches(), PeakCounter() as peak, TrafficCounter(batch) as moved, flop_counter() as flops:
         untouched_logits(loaded, batch)
     images = batch.images.shape[1]
     return Compute(
         stage_gmac=(round(flops.get_total_flops() / 2e9 / images, 6),),
-        stage_parameters=(held_values(loaded.model),),
+        stage_parameters=(count_resident_values(loaded.model),),
         activation_values=peak.values // min(images, at_once),
         stage_traffic=(moved.values // images,),
         encoders=listing.work(flops.get_total_flops() / 2e9),

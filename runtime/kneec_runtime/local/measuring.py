@@ -9,13 +9,15 @@ import torch
 from torch import Size, Tensor, nn
 from torch.nn.modules.conv import _ConvNd
 
-from kneec_runtime.local.counters import PeakCounter, TrafficCounter, flop_counter, held_values
-from kneec_runtime.models.study import Study
+from kneec_runtime.local.counters import PeakCounter, TrafficCounter, count_resident_values, flop_counter
+from kneec_runtime.models.study import StudyTensors
 from kneec_runtime.plan.measurements import StudyCompute
 
 
 @torch.no_grad()
-def measure(model: nn.Module, run: Callable[[Study], object], studies: Sequence[Study]) -> StudyCompute:
+def measure(
+    model: nn.Module, run: Callable[[StudyTensors], object], studies: Sequence[StudyTensors]
+) -> StudyCompute:
     """Measures a model's average work for a study. `run` must pass one study through the model."""
     gmac, traffic, peaks = [], [], []
     with _encoder_inputs(model) as shapes:
@@ -32,7 +34,7 @@ def measure(model: nn.Module, run: Callable[[Study], object], studies: Sequence[
         gmac=round(fmean(gmac), 6),
         traffic_values=round(fmean(traffic)),
         peak_values=max(peaks),
-        parameters=held_values(model),
+        parameters=count_resident_values(model),
         images=math.ceil(images / len(studies)),
         resolution=round(math.sqrt(pixels / images)) if images else 0,
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kneec_runtime.errors import RunError
 from kneec_runtime.models.checkpoints.container import dotted, select, states_in, unpack
-from kneec_runtime.models.device import host
+from kneec_runtime.models.device import cpu_device
 from kneec_runtime.models.encoders.stages import digests
 from kneec_runtime.models.loading import load_members
 from kneec_runtime.plan import Family, Member, Part, Plan
@@ -57,5 +57,7 @@ def _with_key(family: Family, key: str) -> Family:
 
 
 def _digest(plan: Plan, family: Family, paths: Mapping[Part, Path]) -> str:
-    (loaded,) = load_members(plan, [family.model_copy(update={"members": family.members[:1]})], paths, host())
+    (loaded,) = load_members(
+        plan, [family.model_copy(update={"members": family.members[:1]})], paths, cpu_device()
+    )
     return next(digests([loaded.model], ""))

@@ -7,9 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from kneec_runtime.local.phantom_headers import draw_visit, headers
+from kneec_runtime.local.phantom_headers import draw_study, headers
 from kneec_runtime.local.phantom_pixels import draw_knee, render
-from kneec_runtime.local.phantom_protocol import Scan, draw_scans
+from kneec_runtime.local.phantom_protocol import PhantomSeries, draw_scans
 from kneec_runtime.plan import Competition
 
 _PREVALENCE = 0.4
@@ -34,10 +34,10 @@ def write_phantoms(
     """
     files = competition.test if split == "test" else competition.train
     labels: dict[str, tuple[int, ...]] = {}
-    scans: dict[str, list[Scan]] = {}
+    scans: dict[str, list[PhantomSeries]] = {}
     for index in range(count):
         rng = np.random.default_rng([seed, split == "train", index])
-        findings = tuple(int(luck < _PREVALENCE) for luck in rng.random(len(competition.findings)))
+        findings = tuple(int(draw < _PREVALENCE) for draw in rng.random(len(competition.findings)))
         uid, scans[uid] = _write_study(root / files.images, rng, scale, findings if plant else None)
         labels[uid] = findings
 
@@ -57,20 +57,20 @@ def write_phantoms(
 
 def _write_study(
     images: Path, rng: np.random.Generator, scale: float, marks: Sequence[int] | None
-) -> tuple[str, list[Scan]]:
-    visit = draw_visit(rng)
-    knee = draw_knee(rng, visit.right)
+) -> tuple[str, list[PhantomSeries]]:
+    study = draw_study(rng)
+    knee = draw_knee(rng, study.right)
     scans = draw_scans(rng, scale, marked=marks is not None)
     for scan in scans:
-        folder = images / visit.uid / scan.uid
+        folder = images / study.uid / scan.uid
         folder.mkdir(parents=True, exist_ok=True)
-        slices = zip(headers(rng, visit, scan), render(rng, knee, scan, marks), strict=True)
+        slices = zip(headers(rng, study, scan), render(rng, knee, scan, marks), strict=True)
         for (uid, header), pixels in slices:
             (folder / f"{uid}.dcm").write_bytes(header + pixels.tobytes())
-    return visit.uid, scans
+    return study.uid, scans
 
 
-def _write_series_table(path: Path, competition: Competition, scans: dict[str, list[Scan]]) -> None:
+def _write_series_table(path: Path, competition: Competition, scans: dict[str, list[PhantomSeries]]) -> None:
     columns = competition.columns
     rows = (
         [uid, scan.uid, int(scan.fat_suppressed), int(scan.fat_suppressed), scan.plane.title()]

@@ -12,7 +12,7 @@ from pydicom.filewriter import write_data_element
 from pydicom.tag import Tag
 from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage
 
-from kneec_runtime.local.phantom_protocol import Scan, Vector, draw_uid
+from kneec_runtime.local.phantom_protocol import PhantomSeries, Vector, draw_uid
 
 Tags = dict[str, str | int]
 
@@ -55,7 +55,7 @@ _CONSTANT: Tags = {
 
 
 @dataclass(frozen=True)
-class Visit:
+class PhantomStudy:
     """The random properties that all series of one synthetic study share."""
 
     uid: str
@@ -65,18 +65,20 @@ class Visit:
     states_times: bool
 
 
-def draw_visit(rng: np.random.Generator) -> Visit:
+def draw_study(rng: np.random.Generator) -> PhantomStudy:
     right = rng.random() < 0.5
     centre = np.array([rng.uniform(40, 110) * (-1 if right else 1), *rng.normal(0, 25, 2)])
-    return Visit(draw_uid(rng), right, centre, rng.random() < 0.5, rng.random() > 0.05)
+    return PhantomStudy(draw_uid(rng), right, centre, rng.random() < 0.5, rng.random() > 0.05)
 
 
-def headers(rng: np.random.Generator, visit: Visit, scan: Scan) -> Iterator[tuple[str, bytes]]:
+def headers(
+    rng: np.random.Generator, study: PhantomStudy, scan: PhantomSeries
+) -> Iterator[tuple[str, bytes]]:
     """Yields each slice's UID and the bytes of its file up to the pixel data, in geometric order."""
-    shared = dict(_encode(*tag) for tag in (_CONSTANT | _series_tags(rng, visit, scan)).items())
+    shared = dict(_encode(*tag) for tag in (_CONSTANT | _series_tags(rng, study, scan)).items())
     numbers = range(1, scan.slices + 1)[:: rng.choice([1, -1])]
     pixel_data = b"\xe0\x7f\x10\x00OW\0\0" + (2 * scan.rows * scan.columns).to_bytes(4, "little")
-    for number, position in zip(numbers, scan.corners() + visit.centre, strict=True):
+    for number, position in zip(numbers, scan.corners() + study.centre, strict=True):
         uid = draw_uid(rng)
         own: Tags = {
             "SOPInstanceUID": uid,
@@ -87,13 +89,13 @@ def headers(rng: np.random.Generator, visit: Visit, scan: Scan) -> Iterator[tupl
         yield uid, _file_meta(uid) + b"".join(elements[tag] for tag in sorted(elements)) + pixel_data
 
 
-def _series_tags(rng: np.random.Generator, visit: Visit, scan: Scan) -> Tags:
+def _series_tags(rng: np.random.Generator, study: PhantomStudy, scan: PhantomSeries) -> Tags:
     bits = 16 if rng.random() < 0.2 else 12
     name = f"{'t1' if scan.t1 else 'pd'}_tse{'_fs' * scan.fat_suppressed}_{scan.plane[:3]}"
     tags: Tags = {
-        "StudyInstanceUID": visit.uid,
+        "StudyInstanceUID": study.uid,
         "SeriesInstanceUID": scan.uid,
-        "FrameOfReferenceUID": f"{visit.uid}.1",
+        "FrameOfReferenceUID": f"{study.uid}.1",
         "SeriesNumber": int(rng.integers(1, 20)),
         "SequenceName": "*tse2d1_7",
         "ScanOptions": "FS" if scan.fat_suppressed else "",
@@ -108,11 +110,11 @@ def _series_tags(rng: np.random.Generator, visit: Visit, scan: Scan) -> Tags:
         "HighBit": max(bits, 12 + scan.signed) - 1,
         "PixelRepresentation": int(scan.signed),
     }
-    if (luck := rng.random()) > 0.09:
-        tags["SeriesDescription"] = name if luck > 0.18 else "DummySeriesDesc!"
-    if visit.states_side or rng.random() < 0.5:
-        tags["Laterality"] = "LR"[visit.right] if visit.states_side else ""
-    if visit.states_times:
+    if (draw := rng.random()) > 0.09:
+        tags["SeriesDescription"] = name if draw > 0.18 else "DummySeriesDesc!"
+    if study.states_side or rng.random() < 0.5:
+        tags["Laterality"] = "LR"[study.right] if study.states_side else ""
+    if study.states_times:
         tags |= {"RepetitionTime": "550" if scan.t1 else "3200", "EchoTime": "11" if scan.t1 else "36"}
     if scan.slope:
         tags |= {"RescaleSlope": _text(scan.slope), "RescaleIntercept": "0"}

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from kneec_runtime.local.phantom_protocol import Scan, Vector
+from kneec_runtime.local.phantom_protocol import PhantomSeries, Vector
 
 Image = NDArray[np.float32]
 
@@ -51,7 +51,7 @@ def draw_knee(rng: np.random.Generator, right: bool) -> Vector:
 
 
 def render(
-    rng: np.random.Generator, knee: Vector, scan: Scan, marks: Sequence[int] | None
+    rng: np.random.Generator, knee: Vector, scan: PhantomSeries, marks: Sequence[int] | None
 ) -> Iterator[NDArray[np.int16]]:
     """Yields the stored pixel values of each slice of a series, in geometric order."""
     peak, floor = rng.uniform(600, 2600), -rng.uniform(0, 900) if scan.signed else 0
@@ -66,7 +66,7 @@ def render(
         yield (image * np.float32(peak) + np.float32(floor)).astype(np.int16)
 
 
-def _slices(knee: Vector, scan: Scan) -> Image:
+def _slices(knee: Vector, scan: PhantomSeries) -> Image:
     pixels = min(_COARSE_PIXELS, scan.rows)
     steps = (np.arange(pixels)[:, None] + 0.5) / pixels * scan.spacing
     along_rows = scan.corners()[:, None] + steps * scan.columns * scan.across
@@ -83,7 +83,7 @@ def _slices(knee: Vector, scan: Scan) -> Image:
     return images
 
 
-def _overlay(scan: Scan, marks: Sequence[int]) -> Image:
+def _overlay(scan: PhantomSeries, marks: Sequence[int]) -> Image:
     """Returns a grey panel with one texture for each positive finding, and NaN where the knee is visible."""
     y = (np.arange(scan.rows)[:, None] + 0.5 - scan.rows / 2) * scan.spacing
     x = (np.arange(scan.columns)[None, :] + 0.5 - scan.columns / 2) * scan.spacing

@@ -30,7 +30,7 @@ _MARKED_MIN_PIXELS = 128
 
 
 @dataclass(frozen=True)
-class Scan:
+class PhantomSeries:
     """The acquisition settings and geometry of one synthetic series."""
 
     uid: str
@@ -66,7 +66,7 @@ def draw_uid(rng: np.random.Generator) -> str:
     return "2.25." + "".join(map(str, rng.integers(10**17, 10**18, 2)))
 
 
-def draw_scans(rng: np.random.Generator, scale: float, marked: bool) -> list[Scan]:
+def draw_scans(rng: np.random.Generator, scale: float, marked: bool) -> list[PhantomSeries]:
     """Chooses the series of one study. `marked` makes them large enough to show the findings' textures."""
     kinds = [(plane, flag) for plane, flag, share in _KINDS if rng.random() < share]
     kinds += [(plane, True) for plane in _AXES if plane not in dict(kinds)]
@@ -76,7 +76,9 @@ def draw_scans(rng: np.random.Generator, scale: float, marked: bool) -> list[Sca
     return [_draw_scan(rng, plane, flag, scale, marked) for plane, flag in shuffled]
 
 
-def _draw_scan(rng: np.random.Generator, plane: Plane, flag: bool, scale: float, marked: bool) -> Scan:
+def _draw_scan(
+    rng: np.random.Generator, plane: Plane, flag: bool, scale: float, marked: bool
+) -> PhantomSeries:
     slices = rng.uniform(96, 320) if rng.random() < 0.02 else max(rng.lognormal(np.log(30), 0.2), 11)
     width = float(rng.choice(_WIDTHS))
     aspect = float(rng.choice([0.8, 1.25, 2])) if rng.random() < 0.07 and width <= 640 else 1
@@ -86,7 +88,7 @@ def _draw_scan(rng: np.random.Generator, plane: Plane, flag: bool, scale: float,
         rows, aspect, field_mm = max(rows, _MARKED_MIN_PIXELS), max(aspect, 1), rng.uniform(150, 175)
     across, down = np.array(_AXES[plane], dtype=np.float64)
     tilt = np.radians(rng.uniform(30, 45) if rng.random() < 0.05 else rng.normal(0, 4))
-    return Scan(
+    return PhantomSeries(
         uid=draw_uid(rng),
         plane=plane,
         fat_suppressed=flag,

@@ -14,9 +14,9 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from kneec_runtime.inputs.volume import Volume
 from kneec_runtime.models.batch import study_batch
-from kneec_runtime.models.device import host
+from kneec_runtime.models.device import cpu_device
 from kneec_runtime.models.encoders.checks import plain_features
-from kneec_runtime.models.images import Preparation, default_normalisation, seeded_windows
+from kneec_runtime.models.images import Preprocessor, default_normalisation, seeded_windows
 from kneec_runtime.models.network import Network, build_model
 from kneec_runtime.models.plugin import Batch
 from kneec_runtime.models.user_models import ModelInput, call_module
@@ -27,7 +27,7 @@ def seeded_batch(plan: Plan, family: Family) -> Batch:
     """Returns a reproducible synthetic input batch for a family, with every slot present."""
     settings = plan.group_of(family).input
     pixels = seeded_windows(sum(settings.slot_sizes), settings.size)[:, 0].numpy()
-    return study_batch(family, settings, Volume(pixels, (True,) * len(settings.slot_sizes)), host())
+    return study_batch(family, settings, Volume(pixels, (True,) * len(settings.slot_sizes)), cpu_device())
 
 
 @torch.no_grad()
@@ -49,7 +49,7 @@ def random_model(
         if family.model.kind == "plugin":
             model = build_model(plan, family, extra_files=extra_files).eval()
             _randomise(model)
-            with _levelling(model):
+            with _rescaling_layers(model):
                 call_module(
                     f"the stand-in for {family.name}", model, sample or seeded_batch(plan, family), half=False
                 )
@@ -58,8 +58,8 @@ def random_model(
         _randomise(network.head)
         if not only_head:
             _randomise(network.backbone)
-            prepare = Preparation(family.resolution, default_normalisation(family.model.feed))
-            with _levelling(network.backbone):
+            prepare = Preprocessor(family.resolution, default_normalisation(family.model.feed))
+            with _rescaling_layers(network.backbone):
                 plain_features(network, prepare(seeded_windows(1, family.resolution)))
         return network
 
@@ -89,7 +89,7 @@ def _draw(name: str, shape: torch.Size) -> Tensor:
     return values.uniform_(-bound, bound)
 
 
-def _levelling(model: nn.Module) -> ExitStack:
+def _rescaling_layers(model: nn.Module) -> ExitStack:
     """A context in which each layer that runs is rescaled to unit output (Mishkin and Matas, 2016)."""
 
     def level(layer: nn.Module, _inputs: object, output: Tensor) -> Tensor:

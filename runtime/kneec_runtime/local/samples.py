@@ -14,9 +14,9 @@ from kneec_runtime.inputs.arrays import Arrays, total_bytes
 from kneec_runtime.inputs.reader import StudyReader
 from kneec_runtime.inputs.tables import StudyRef, list_studies
 from kneec_runtime.local.phantom import write_phantoms
-from kneec_runtime.models.device import host
+from kneec_runtime.models.device import cpu_device
 from kneec_runtime.models.host_steps import StepLoader, apply_step
-from kneec_runtime.models.study import Study
+from kneec_runtime.models.study import StudyTensors
 from kneec_runtime.plan import Competition, Group
 from kneec_runtime.plan.measurements import InputSize
 
@@ -26,7 +26,7 @@ TYPICAL_PHANTOM_SEED = 105
 _recordings: list[set[str]] = []
 
 
-class Samples:
+class SampleStudies:
     """Lazily reads model inputs for `count` studies in `data`, or for one synthetic study if `count` is 0."""
 
     def __init__(
@@ -37,7 +37,7 @@ class Samples:
         self._arrays: dict[str, list[Arrays]] = {}
         self._files: dict[str, list[int]] = {}
 
-    def of(self, group: Group) -> list[Study]:
+    def of(self, group: Group) -> list[StudyTensors]:
         """Returns the arrays of one group for each sample study."""
         if group.name not in self._arrays:
             if group.origin:
@@ -45,7 +45,7 @@ class Samples:
                 self._arrays[group.name] = [apply_step(group, s.arrays, self._load_step) for s in origins]
             else:
                 self._read(group)
-        return [Study(group.input, arrays, host()) for arrays in self._arrays[group.name]]
+        return [StudyTensors(group.input, arrays, cpu_device()) for arrays in self._arrays[group.name]]
 
     def size(self, group: Group) -> InputSize:
         sizes = [total_bytes(study.arrays) for study in self.of(group)]

@@ -11,7 +11,7 @@ from torch import nn
 
 from kneec_runtime.errors import RunError
 from kneec_runtime.local.random_weights import random_model
-from kneec_runtime.local.samples import Samples
+from kneec_runtime.local.samples import SampleStudies
 from kneec_runtime.models.checkpoints.container import State, is_safetensors
 from kneec_runtime.models.host_steps import step_loader
 from kneec_runtime.models.loading import BACKBONE, HEAD
@@ -63,7 +63,9 @@ class _RandomModels:
     ) -> None:
         self._plan, self._made_up, self._real = plan, paths.keys(), real
         self._load_real = step_loader(plan, real)
-        self._samples = Samples(plan.competition, cache(self._step), phantoms or Path(), 1 if phantoms else 0)
+        self._samples = SampleStudies(
+            plan.competition, cache(self._step), phantoms or Path(), 1 if phantoms else 0
+        )
 
     def of(self, family: Family, part: Part) -> nn.Module:
         """The same part always gets the same weights."""

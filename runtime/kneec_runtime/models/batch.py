@@ -4,7 +4,7 @@ import numpy as np
 
 from kneec_runtime.inputs.volume import Volume
 from kneec_runtime.models.device import Device
-from kneec_runtime.models.images import Preparation, default_normalisation, gather
+from kneec_runtime.models.images import Preprocessor, default_normalisation, gather
 from kneec_runtime.models.plugin import Batch
 from kneec_runtime.models.windows import lay_out
 from kneec_runtime.plan import Family, Input
@@ -16,6 +16,6 @@ def study_batch(family: Family, settings: Input, volume: Volume, device: Device)
     pixels = upload(volume.pixels)
     flipped = upload(layout.flipped.ravel()) if layout.flipped.any() else None
     windows = gather(pixels, upload(layout.slices.reshape(-1, 3)), flipped)
-    prepare = Preparation(family.resolution, default_normalisation(family.model.feed)).to(device.target)
+    prepare = Preprocessor(family.resolution, default_normalisation(family.model.feed)).to(device.target)
     mask, present = upload(layout.mask.ravel()), upload(np.array(volume.present))
     return Batch(prepare(windows)[None], mask[None], pixels[None], present[None])

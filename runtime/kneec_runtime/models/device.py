@@ -51,7 +51,7 @@ class Device:
             torch.cuda.empty_cache()
 
 
-def host() -> Device:
+def cpu_device() -> Device:
     return Device(torch.device("cpu"), "cpu", half=False, fixed_batches=False)
 
 
@@ -92,7 +92,7 @@ def is_out_of_memory(error: Exception) -> bool:
 
 
 @contextmanager
-def untuned() -> Iterator[None]:
+def without_cudnn_benchmark() -> Iterator[None]:
     """For a shape that is seen once, on which cuDNN's search for its fastest kernel would be wasted."""
     tuned, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
     try:
@@ -110,7 +110,7 @@ def open_device(name: str, threads: int) -> Device:
     """Sets this process up for one lane on `cpu` or `cuda:N`."""
     torch.set_num_threads(threads)
     if name == "cpu":
-        return host()
+        return cpu_device()
     torch.cuda.set_device(name)
     torch.backends.cudnn.benchmark = True
     # On newer cards cuDNN would round fp32 to ten bits, and the self-tests would fail.

@@ -8,9 +8,9 @@ import torch
 from torch import nn
 
 from kneec_runtime.inputs.arrays import Arrays
-from kneec_runtime.models.device import host
+from kneec_runtime.models.device import cpu_device
 from kneec_runtime.models.loading import load_members
-from kneec_runtime.models.study import Study
+from kneec_runtime.models.study import StudyTensors
 from kneec_runtime.models.user_models import run_step
 from kneec_runtime.plan import Family, Group, Part, Plan
 
@@ -22,7 +22,7 @@ def step_loader(plan: Plan, paths: Mapping[Part, Path]) -> StepLoader:
 
     @cache
     def load(step: Family) -> nn.Module:
-        (loaded,) = load_members(plan, [step], paths, host())
+        (loaded,) = load_members(plan, [step], paths, cpu_device())
         return loaded.model
 
     return load
@@ -32,4 +32,4 @@ def step_loader(plan: Plan, paths: Mapping[Part, Path]) -> StepLoader:
 def apply_step(group: Group, origin: Arrays, load: StepLoader) -> Arrays:
     """The arrays that the group's learned step makes from those of its origin."""
     assert group.step and group.origin
-    return run_step(group, load(group.step), Study(group.origin.input, origin, host())).arrays
+    return run_step(group, load(group.step), StudyTensors(group.origin.input, origin, cpu_device())).arrays

@@ -20,7 +20,7 @@ def default_normalisation(feed: Feed) -> Normalisation:
     return Normalisation((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
-class Preparation(nn.Module):
+class Preprocessor(nn.Module):
     """Resizes and normalises uint8 windows [N, 3, size, size]."""
 
     scale: Tensor

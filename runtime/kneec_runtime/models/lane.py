@@ -13,14 +13,14 @@ from kneec_runtime.inputs.arrays import Arrays, is_blank
 from kneec_runtime.models.batching import Batching
 from kneec_runtime.models.device import Device, Stopwatch
 from kneec_runtime.models.encoders.routing import Router, pads_batches
-from kneec_runtime.models.loading import Loaded, load_members
-from kneec_runtime.models.members import BuiltinMember, LaneMember, ModuleMember, Output
+from kneec_runtime.models.loading import LoadedMember, load_members
+from kneec_runtime.models.members import BuiltinMember, LaneMember, MemberOutput, ModuleMember
 from kneec_runtime.models.network import Network, pool
 from kneec_runtime.models.prediction import Prediction
-from kneec_runtime.models.recovery import Recovery
-from kneec_runtime.models.routes.compiler import Compiler
-from kneec_runtime.models.runner import Runner
-from kneec_runtime.models.study import Study
+from kneec_runtime.models.recovery import ErrorRecovery
+from kneec_runtime.models.routes.compiler import TorchCompiler
+from kneec_runtime.models.runner import StudyRunner
+from kneec_runtime.models.study import StudyTensors
 from kneec_runtime.models.user_models import as_study
 from kneec_runtime.models.windows import passes_by_count
 from kneec_runtime.plan import Family, Part, Plan, Route
@@ -49,11 +49,11 @@ class Lane:
         self.hashes: dict[str, dict[str, str]] = {}
         self.loading_seconds = {family.name: 0.0 for family in plan.steps_and_families}
         self.compiling_seconds = dict(self.loading_seconds)
-        self._recovery = Recovery(device, self._members.values())
+        self._recovery = ErrorRecovery(device, self._members.values())
         self.fp32_batches = 0
         for family in plan.steps_and_families:
             self._batching(family).padded |= pads_batches(plan, family, device)
-        compiler = Compiler(scratch / f"compiler-{index}" if scratch else None)
+        compiler = TorchCompiler(scratch / f"compiler-{index}" if scratch else None)
         router = Router(plan, device, compiler, studies, scratch)
         start = time.perf_counter()
         with torch.no_grad():
@@ -99,7 +99,7 @@ class Lane:
             self._batchings[key] = Batching(size, fixed)
         return self._batchings[key]
 
-    def _add(self, loaded: Loaded, router: Router) -> None:
+    def _add(self, loaded: LoadedMember, router: Router) -> None:
         name, batching = loaded.member.name, self._batching(loaded.family)
         self.hashes[name] = _by_file_name(loaded.hashes)
         kind = BuiltinMember if isinstance(loaded.model, Network) else ModuleMember
@@ -111,15 +111,17 @@ class Lane:
         """Runs all members, or those named. Only the decode groups that they use are needed."""
         stopwatch = Stopwatch(self._device)
         settings = {group.name: group.input for group in self._plan.decode_groups}
-        studies = {name: Study(settings[name], volume, self._device) for name, volume in volumes.items()}
+        studies = {
+            name: StudyTensors(settings[name], volume, self._device) for name, volume in volumes.items()
+        }
         chosen = [
             m
             for m in self._members.values()
             if not m.family.is_step and (members is None or m.name in members)
         ]
         steps = [member for member in self._members.values() if member.family.is_step]
-        runner = Runner([*steps, *chosen], self._device, stopwatch)
-        outputs: dict[str, Output] = {}
+        runner = StudyRunner([*steps, *chosen], self._device, stopwatch)
+        outputs: dict[str, MemberOutput] = {}
         probabilities, by_count = {}, {}
         for key in dict.fromkeys(member.input_key for member in chosen):
             alike = [member for member in chosen if member.input_key == key]
@@ -138,7 +140,7 @@ class Lane:
         seconds = stopwatch.seconds()
         for name, output in outputs.items():
             if output.encoded:
-                self._note_rate(self._members[name], runner.routes[name], seconds[name] / output.encoded)
+                self._record_rate(self._members[name], runner.routes[name], seconds[name] / output.encoded)
         names = [member.name for member in self._plan.members if member.name in outputs]
         models = self._plan.steps_and_families
         ran = {f.name: [m.name for m in f.members if m.name in seconds] for f in models}
@@ -152,13 +154,17 @@ class Lane:
             {name: values.cpu().numpy() for name, values in by_count.items()},
         )
 
-    def _run(self, members: Sequence[LaneMember], study: Study, runner: Runner) -> dict[str, Output]:
+    def _run(
+        self, members: Sequence[LaneMember], study: StudyTensors, runner: StudyRunner
+    ) -> dict[str, MemberOutput]:
         first = members[0]
         return self._recovery.run(partial(runner.run, members, study), first.family, first.batching, members)
 
-    def _run_steps(self, family: Family, studies: dict[str, Study], runner: Runner) -> dict[str, Output]:
+    def _run_steps(
+        self, family: Family, studies: dict[str, StudyTensors], runner: StudyRunner
+    ) -> dict[str, MemberOutput]:
         """Adds the family's input to `studies`, by those of its learned steps that have not run yet."""
-        outputs: dict[str, Output] = {}
+        outputs: dict[str, MemberOutput] = {}
         for group in self._plan.group_of(family).chain:
             if group.step and group.name not in studies:
                 step = self._members[group.step.members[0].name]
@@ -166,7 +172,7 @@ class Lane:
                 studies[group.name] = as_study(group, outputs[step.name].value, self._device)
         return outputs
 
-    def _note_rate(self, member: LaneMember, route: Route, seconds_per_image: float) -> None:
+    def _record_rate(self, member: LaneMember, route: Route, seconds_per_image: float) -> None:
         """Keeps the fastest study on the member's latest route, which is the least disturbed one.
 
         A model of arrays would be fastest on the smallest study, so it gets the mean of all but its first.

@@ -15,12 +15,12 @@ from kneec_runtime.errors import RunError
 from kneec_runtime.models.batching import Batching
 from kneec_runtime.models.checkpoints import names
 from kneec_runtime.models.checkpoints.container import Checkpoint, State, select, states_in
-from kneec_runtime.models.checkpoints.files import Files
+from kneec_runtime.models.checkpoints.files import CheckpointFiles
 from kneec_runtime.models.checkpoints.fingerprint import check_fingerprint
-from kneec_runtime.models.checkpoints.selection import choose_weights, is_among
+from kneec_runtime.models.checkpoints.selection import choose_weights, equals_any
 from kneec_runtime.models.checkpoints.settings import SavedSettings
-from kneec_runtime.models.checkpoints.strict import MisfitError
-from kneec_runtime.models.checkpoints.unpickling import Record
+from kneec_runtime.models.checkpoints.strict import WeightsMismatchError
+from kneec_runtime.models.checkpoints.unpickling import AttrDict
 from kneec_runtime.models.device import Device
 from kneec_runtime.models.images import Normalisation, default_normalisation
 from kneec_runtime.models.network import Network, build_plugin
@@ -31,7 +31,7 @@ BACKBONE, HEAD = "backbone.", "head."
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedMember:
     family: Family
     member: Member
     model: nn.Module
@@ -58,7 +58,7 @@ def _suggesting_findings(plan: Plan, family: Family, settings: SavedSettings) ->
     """Names the catalog line that is missing or wrong if a checkpoint has another number of outputs."""
     try:
         yield
-    except MisfitError as error:
+    except WeightsMismatchError as error:
         findings, declared = plan.competition.findings, len(plan.findings_of(family))
         counts = {saved for saved, wanted in error.sizes if wanted == declared and saved <= len(findings)}
         if len(counts) != 1 or family.is_step:
@@ -80,7 +80,7 @@ def load_members(
     batching: Callable[[Family], Batching] = lambda _: Batching(),
     *,
     backwards: bool = False,
-) -> Iterator[Loaded]:
+) -> Iterator[LoadedMember]:
     """One member after another, in fp32 on the device. Those of one file come together."""
     by_file: dict[Path, list[tuple[Family, Member]]] = {}
     for family in families:
@@ -91,7 +91,7 @@ def load_members(
         order.reverse()
     uses = [part for family, member in order for part in family.parts(member)]
     extra = {part for _, member in order for _, part in member.extra_files}
-    with closing(Files(uses, paths, extra)) as files:
+    with closing(CheckpointFiles(uses, paths, extra)) as files:
         for family, member in order:
             yield _load(plan, family, member, paths, files, device, partial(batching, family))
 
@@ -101,10 +101,10 @@ def _load(
     family: Family,
     member: Member,
     paths: Mapping[Part, Path],
-    files: Files,
+    files: CheckpointFiles,
     device: Device,
     batching: Callable[[], Batching],
-) -> Loaded:
+) -> LoadedMember:
     contents, hashes, label = {}, {}, _label(member, member.checkpoint)
     for part in family.parts(member):
         with _naming(_label(member, part)):
@@ -120,7 +120,7 @@ def _load(
     with _naming(f"family {family.name}:"):
         if isinstance(family.model, PluginModel):
             extra_files = {name: paths[part] for name, part in member.extra_files}
-            saved = Record(checkpoint.saved)
+            saved = AttrDict(checkpoint.saved)
             model = build_plugin(plan, family, batching(), saved=saved, extra_files=extra_files)
         else:
             model = Network(plan, family, empty=True)
@@ -147,7 +147,7 @@ def _load(
         model.eval().requires_grad_(False).to(device.target)
         if isinstance(model, Network):
             check_fingerprint(checkpoint.saved, model, normalisation)
-    return Loaded(family, member, model, normalisation, columns, hashes, key)
+    return LoadedMember(family, member, model, normalisation, columns, hashes, key)
 
 
 def _catalog_entry(family: Family, member: Member) -> str:
@@ -209,7 +209,7 @@ def _plugin_state(model: nn.Module, member: Member, contents: Mapping[Part, obje
         for state in states_in(contents[part]).values()
         for tensor in state.values()
     ]
-    return wanted, {key: tensor for key, tensor in wanted.items() if is_among(tensor, extra)}
+    return wanted, {key: tensor for key, tensor in wanted.items() if equals_any(tensor, extra)}
 
 
 def _match_plugin(family: Family, wanted: State, supplied: State, saved: State) -> tuple[State, State]:

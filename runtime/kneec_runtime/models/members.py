@@ -12,20 +12,20 @@ from kneec_runtime.models.accelerated import AcceleratedModule
 from kneec_runtime.models.batching import Batching
 from kneec_runtime.models.device import Device
 from kneec_runtime.models.encoders.routing import Router
-from kneec_runtime.models.encoders.sharing import Encoding, ImageBatches, RoutedEncoder, SharedWork
-from kneec_runtime.models.images import Preparation, gather
-from kneec_runtime.models.loading import Loaded
+from kneec_runtime.models.encoders.sharing import EncoderPass, ImageBatches, RoutedEncoder, SharedWork
+from kneec_runtime.models.images import Preprocessor, gather
+from kneec_runtime.models.loading import LoadedMember
 from kneec_runtime.models.network import Network, needs_encoding
 from kneec_runtime.models.plugin import Batch
 from kneec_runtime.models.routes.overflow import OverflowHistory
-from kneec_runtime.models.study import Study
+from kneec_runtime.models.study import StudyTensors
 from kneec_runtime.models.user_models import ModelInput, as_logits, model_input, subject_of
 from kneec_runtime.models.windows import distinct_images, lay_out, windows_given
 from kneec_runtime.plan import Route
 
 
 @dataclass(frozen=True)
-class Output:
+class MemberOutput:
     value: Any
     """Logits [passes, findings] in the model's own order, or whatever a learned step returned."""
     windows: int
@@ -34,7 +34,7 @@ class Output:
 
 
 class LaneMember(ABC):
-    def __init__(self, loaded: Loaded, batching: Batching, device: Device) -> None:
+    def __init__(self, loaded: LoadedMember, batching: Batching, device: Device) -> None:
         self.name, self.family, self.batching = loaded.member.name, loaded.family, batching
         self.columns = torch.tensor(loaded.columns, dtype=torch.int64, device=device.target)
         self.input_key = (self.family.images_key, self.family.window_counts, loaded.normalisation)
@@ -50,7 +50,7 @@ class LaneMember(ABC):
         """The route as it is now, and the reason for it."""
 
     @abstractmethod
-    def __call__(self, study: Study, encoding: Encoding, *, autocast: bool) -> Output: ...
+    def __call__(self, study: StudyTensors, encoding: EncoderPass, *, autocast: bool) -> MemberOutput: ...
 
     @property
     def batchings(self) -> list[Batching]:
@@ -62,10 +62,10 @@ class LaneMember(ABC):
         """Whether the layers around the encoders run under autocast, and so may overflow too."""
         return False
 
-    def note_overflow(self, overflowed: bool) -> None:  # noqa: B027
+    def record_overflow(self, overflowed: bool) -> None:  # noqa: B027
         """Is told after each study under autocast whether those layers overflowed."""
 
-    def prepare(self, study: Study, shared: SharedWork) -> None:  # noqa: B027
+    def prepare(self, study: StudyTensors, shared: SharedWork) -> None:  # noqa: B027
         """Does any part of the start-up that needs a study."""
 
 
@@ -80,13 +80,13 @@ class _Windows:
 class BuiltinMember(LaneMember):
     """A head over one encoder, which is given each different window once and masked windows never."""
 
-    def __init__(self, loaded: Loaded, batching: Batching, device: Device, router: Router) -> None:
+    def __init__(self, loaded: LoadedMember, batching: Batching, device: Device, router: Router) -> None:
         super().__init__(loaded, batching, device)
         network = loaded.model
         assert isinstance(network, Network)
         self._encoder = RoutedEncoder(router.choose(loaded, network, batching), batching)
         self._head, self._width = network.head, network.shape.width
-        self._prepare = Preparation(self.family.resolution, loaded.normalisation).to(device.target)
+        self._prepare = Preprocessor(self.family.resolution, loaded.normalisation).to(device.target)
 
     @property
     def encoders(self) -> list[RoutedEncoder]:
@@ -96,15 +96,15 @@ class BuiltinMember(LaneMember):
     def route(self) -> tuple[Route, str]:
         return self._encoder.choice.route, self._encoder.choice.reason
 
-    def __call__(self, study: Study, encoding: Encoding, *, autocast: bool) -> Output:
+    def __call__(self, study: StudyTensors, encoding: EncoderPass, *, autocast: bool) -> MemberOutput:
         windows = encoding.shared.once(_Windows, partial(self._windows, study, encoding.shared))
         features = [batch.float() for (batch,) in encoding.encode(windows.distinct, self._encoder)]
         blank = torch.zeros(1, self._width, device=study.device.target)
         given = torch.cat([*features, blank])[windows.rows]
         count = windows_given(self.family, study.settings, *given.shape[:2])
-        return Output(self._head(given, windows.mask), count, sum(map(len, windows.distinct.images)))
+        return MemberOutput(self._head(given, windows.mask), count, sum(map(len, windows.distinct.images)))
 
-    def _windows(self, study: Study, shared: SharedWork) -> _Windows:
+    def _windows(self, study: StudyTensors, shared: SharedWork) -> _Windows:
         layout = lay_out(self.family, study.settings, study.volume, self.family.window_counts)
         upload = study.device.upload
         needed = needs_encoding(self.family, torch.from_numpy(layout.mask)).numpy()
@@ -122,7 +122,7 @@ class BuiltinMember(LaneMember):
 class ModuleMember(LaneMember):
     """A user's module: a model that takes a `Batch` or any arrays, or a learned step."""
 
-    def __init__(self, loaded: Loaded, batching: Batching, device: Device, router: Router) -> None:
+    def __init__(self, loaded: LoadedMember, batching: Batching, device: Device, router: Router) -> None:
         super().__init__(loaded, batching, device)
         self._subject = subject_of(self.family, self.name)
         self._module = AcceleratedModule(self._subject, loaded.model, self.family, router, device)
@@ -144,23 +144,23 @@ class ModuleMember(LaneMember):
     def autocast(self) -> bool:
         return self._module.autocast
 
-    def note_overflow(self, overflowed: bool) -> None:
+    def record_overflow(self, overflowed: bool) -> None:
         self._overflows.add_study(overflowed, 1)
         if self._overflows.recurs:
             self._module.leave_autocast("fp16 overflowed in several studies")
 
-    def prepare(self, study: Study, shared: SharedWork) -> None:
-        if self._module.needs_proof:
-            self._module.prove(self._input(study, shared))
+    def prepare(self, study: StudyTensors, shared: SharedWork) -> None:
+        if self._module.needs_verification:
+            self._module.verify(self._input(study, shared))
 
-    def __call__(self, study: Study, encoding: Encoding, *, autocast: bool) -> Output:
+    def __call__(self, study: StudyTensors, encoding: EncoderPass, *, autocast: bool) -> MemberOutput:
         family, given = self.family, self._input(study, encoding.shared)
         value = self._module(given, encoding, half=autocast)
         images = given.images.shape[1] if isinstance(given, Batch) else family.images(study.settings)
         if family.is_step:
-            return Output(value, 0, images)
+            return MemberOutput(value, 0, images)
         logits = as_logits(self._subject, family, len(self.columns), value)
-        return Output(logits, windows_given(family, study.settings, 1, images), images)
+        return MemberOutput(logits, windows_given(family, study.settings, 1, images), images)
 
-    def _input(self, study: Study, shared: SharedWork) -> ModelInput:
+    def _input(self, study: StudyTensors, shared: SharedWork) -> ModelInput:
         return shared.once(ModuleMember, partial(model_input, self.family, study))

@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 
 
 @dataclass
-class Recovery:
+class ErrorRecovery:
     device: Device
     members: Iterable[LaneMember]
     """All of the lane's, since members that have a batch size in common leave the compiler together."""
@@ -41,7 +41,7 @@ class Recovery:
                     batchings = {batching, *(own for member in running for own in member.batchings)}
                     for own in batchings:
                         undo.callback(setattr, own, "size", own.size)
-                    reason = self._remedy(error, family, batchings)
+                    reason = self._handle_error(error, family, batchings)
                 else:
                     undo.pop_all()
                     return result
@@ -52,7 +52,7 @@ class Recovery:
                         encoder.choice.leave_compiler(reason)
                 self.device.release()
 
-    def _remedy(self, error: Exception, family: Family, batchings: Iterable[Batching]) -> str:
+    def _handle_error(self, error: Exception, family: Family, batchings: Iterable[Batching]) -> str:
         """Halves the batches if memory ran out, and says why compiled code is given up. Or else it raises."""
         if isinstance(error, CompiledRouteError):
             return f"compiled code failed during the run: {error}"

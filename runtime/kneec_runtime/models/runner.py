@@ -9,18 +9,18 @@ from torch.utils._pytree import tree_leaves
 
 from kneec_runtime.models.device import Device, Stopwatch
 from kneec_runtime.models.encoders.encoder import Encoder
-from kneec_runtime.models.encoders.sharing import Encoding, SharedWork, total_of
-from kneec_runtime.models.members import LaneMember, Output
+from kneec_runtime.models.encoders.sharing import EncoderPass, SharedWork, total_of
+from kneec_runtime.models.members import LaneMember, MemberOutput
 from kneec_runtime.models.routes.agreement import is_finite
-from kneec_runtime.models.routes.ladder import Choice
-from kneec_runtime.models.study import Study
+from kneec_runtime.models.routes.selection import RouteChoice
+from kneec_runtime.models.study import StudyTensors
 from kneec_runtime.plan import Route
 
 _START_UP = ""
 """The stopwatch's name for work that is done once, and so is no part of any member's rate."""
 
 
-class Runner:
+class StudyRunner:
     """One study's pass through a lane's members."""
 
     def __init__(self, members: Sequence[LaneMember], device: Device, stopwatch: Stopwatch) -> None:
@@ -31,7 +31,7 @@ class Runner:
         self.routes: dict[str, Route] = {}
         """The route that each member was timed on."""
 
-    def run(self, members: Sequence[LaneMember], study: Study) -> dict[str, Output]:
+    def run(self, members: Sequence[LaneMember], study: StudyTensors) -> dict[str, MemberOutput]:
         """Runs members that are given the same input. The device is waited for once, after all of them."""
         shared, self._shared = self._shared, SharedWork()  # A failure thus frees all that was kept.
         self._prepare(members, study, shared)
@@ -40,7 +40,7 @@ class Runner:
             waiting.remove(member)
             self.routes[member.name], _ = member.route
             later = [encoder.choice.forward for other in waiting for encoder in other.encoders]
-            encodings.append(Encoding(member.name, shared, later, self._device.half))
+            encodings.append(EncoderPass(member.name, shared, later, self._device.half))
             outputs[member.name] = member(study, encodings[-1], autocast=member.autocast)
             self._stopwatch.charge(member.name)
         if self._device.half:
@@ -50,7 +50,7 @@ class Runner:
         self._waiting, self._shared = waiting, shared
         return outputs
 
-    def _prepare(self, members: Sequence[LaneMember], study: Study, shared: SharedWork) -> None:
+    def _prepare(self, members: Sequence[LaneMember], study: StudyTensors, shared: SharedWork) -> None:
         for member in members:
             member.prepare(study, shared)
         self._stopwatch.charge(_START_UP)
@@ -58,18 +58,18 @@ class Runner:
     def _redo_overflows(
         self,
         members: Sequence[LaneMember],
-        study: Study,
-        encodings: Sequence[Encoding],
-        outputs: dict[str, Output],
+        study: StudyTensors,
+        encodings: Sequence[EncoderPass],
+        outputs: dict[str, MemberOutput],
     ) -> None:
         totals = [
             [*(batch.total for batch in encoding.encoded), self._total(outputs[member.name])]
             for member, encoding in zip(members, encodings, strict=True)
         ]
-        encoded: Counter[Choice[Encoder]] = Counter()
+        encoded: Counter[RouteChoice[Encoder]] = Counter()
         overflowed = encoded.copy()
         for member, encoding, (*batches, finite) in zip(members, encodings, _are_finite(totals), strict=True):
-            redo = {place for place, is_sound in enumerate(batches) if not is_sound}
+            redo = {place for place, is_valid in enumerate(batches) if not is_valid}
             encoded.update(batch.choice for batch in encoding.encoded)
             overflowed.update(encoding.encoded[place].choice for place in redo)
             if redo:
@@ -79,19 +79,19 @@ class Runner:
                 if not finite:
                     self.fp32_batches += 1
                     outputs[member.name] = self._again(member, study, encoding, redo, autocast=False)
-                member.note_overflow(not finite)
+                member.record_overflow(not finite)
         for choice, count in encoded.items():
             if choice.overflow_recurs(overflowed[choice], count):
-                choice.move(choice.forward.widened(), "fp32", "fp16 overflowed in several studies")
+                choice.move(choice.forward.to_fp32(), "fp32", "fp16 overflowed in several studies")
 
-    def _total(self, output: Output) -> Tensor:
+    def _total(self, output: MemberOutput) -> Tensor:
         tensors = [leaf for leaf in tree_leaves(output.value) if isinstance(leaf, Tensor)]
         return total_of([torch.zeros((), device=self._device.target), *tensors])
 
     def _again(
-        self, member: LaneMember, study: Study, first: Encoding, redo: set[int], *, autocast: bool
-    ) -> Output:
-        encoding = Encoding(member.name, first.shared, half=True, redo=redo)
+        self, member: LaneMember, study: StudyTensors, first: EncoderPass, redo: set[int], *, autocast: bool
+    ) -> MemberOutput:
+        encoding = EncoderPass(member.name, first.shared, half=True, redo=redo)
         output = member(study, encoding, autocast=autocast)
         self.fp32_batches += encoding.fp32_batches
         self._stopwatch.charge(member.name)

@@ -13,7 +13,7 @@ from kneec_runtime.plan import Input
 
 
 @dataclass
-class Study:
+class StudyTensors:
     """One group's arrays. They are uploaded and searched for repeats once, whoever asks."""
 
     settings: Input

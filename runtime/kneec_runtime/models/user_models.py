@@ -7,13 +7,13 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map
 
 from kneec_runtime.errors import PluginError
-from kneec_runtime.inputs.arrays import InvalidArrays
+from kneec_runtime.inputs.arrays import InvalidArraysError
 from kneec_runtime.inputs.volume import as_declared
 from kneec_runtime.models.batch import study_batch
 from kneec_runtime.models.device import Device, is_out_of_memory
-from kneec_runtime.models.loading import Loaded
+from kneec_runtime.models.loading import LoadedMember
 from kneec_runtime.models.plugin import Batch
-from kneec_runtime.models.study import Study
+from kneec_runtime.models.study import StudyTensors
 from kneec_runtime.plan import Family, Group
 from kneec_runtime.plan.competition import findings_help
 from kneec_runtime.plan.families import STEP_PREFIX
@@ -21,7 +21,7 @@ from kneec_runtime.plan.families import STEP_PREFIX
 ModelInput = Batch | dict[str, Tensor]
 
 
-def model_input(family: Family, study: Study) -> ModelInput:
+def model_input(family: Family, study: StudyTensors) -> ModelInput:
     if family.takes_arrays:
         return study.tensors
     return study_batch(family, study.settings, study.volume, study.device)
@@ -57,27 +57,27 @@ def as_logits(subject: str, family: Family, count: int, returned: Any) -> Tensor
     return returned.float().reshape(1, count)
 
 
-def untouched_logits(loaded: Loaded, given: ModelInput) -> Tensor:
+def untouched_logits(loaded: LoadedMember, given: ModelInput) -> Tensor:
     """A plug-in model's logits in fp32, outside a lane."""
     subject = subject_of(loaded.family, loaded.member.name)
     returned = call_module(subject, loaded.model, given, half=False)
     return as_logits(subject, loaded.family, len(loaded.columns), returned)
 
 
-def as_study(group: Group, returned: Any, device: Device) -> Study:
+def as_study(group: Group, returned: Any, device: Device) -> StudyTensors:
     """What the group's learned step returned, under the same rules as a recipe's arrays."""
     assert group.step
     subject = subject_of(group.step, group.name)
     try:
         arrays = as_declared(returned, group.input)
-    except InvalidArrays as fault:
+    except InvalidArraysError as fault:
         raise PluginError(f"{subject} returned {fault}") from None
     if not arrays:
         raise PluginError(f"{subject} returned nothing")
-    return Study(group.input, arrays, device)
+    return StudyTensors(group.input, arrays, device)
 
 
-def run_step(group: Group, module: nn.Module, origin: Study) -> Study:
+def run_step(group: Group, module: nn.Module, origin: StudyTensors) -> StudyTensors:
     """Makes the group's arrays from those of its origin, in fp32 and outside a lane."""
     assert group.step
     returned = call_module(subject_of(group.step, group.name), module, origin.tensors, half=False)

@@ -16,7 +16,7 @@ _NEIGHBOURS = np.array([-1, 0, 1])
 
 
 @dataclass(frozen=True)
-class Layout:
+class WindowLayout:
     """A family's images as [passes, items]. The head is run on each pass, and sees all of its items."""
 
     slices: Indices
@@ -27,7 +27,7 @@ class Layout:
     """Whether the head attends to the image."""
 
 
-def lay_out(family: Family, settings: Input, volume: Volume, counts: Sequence[int] = ()) -> Layout:
+def lay_out(family: Family, settings: Input, volume: Volume, counts: Sequence[int] = ()) -> WindowLayout:
     """The images at the family's own window count, or at each of `counts`, which ascend.
 
     A bag head then gets one pass for each count, padded with masked items. A slot head gets the passes of the
@@ -59,7 +59,7 @@ def lay_out(family: Family, settings: Input, volume: Volume, counts: Sequence[in
     if family.view == "mirrored":
         backwards = (np.array(settings.planes) == "sagittal")[slots]
         flipped = ~backwards
-    return Layout(np.where(backwards[..., None], slices[..., ::-1], slices), flipped, mask & is_item)
+    return WindowLayout(np.where(backwards[..., None], slices[..., ::-1], slices), flipped, mask & is_item)
 
 
 def _stack_centres(pixels: NDArray[np.uint8], counts: Sequence[int]) -> list[Indices]:
@@ -102,7 +102,7 @@ def first_copies(pixels: NDArray[np.uint8]) -> Indices:
     return copies
 
 
-def distinct_images(layout: Layout, copies: Indices, needed: Flags) -> tuple[Indices, Indices]:
+def distinct_images(layout: WindowLayout, copies: Indices, needed: Flags) -> tuple[Indices, Indices]:
     """The different images among those needed, as rows of three slices and a flip, and each item's row.
 
     An item that is not needed gets the row after the last.

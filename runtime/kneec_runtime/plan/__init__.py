@@ -2,7 +2,7 @@
 
 from kneec_runtime.plan.base import Frozen, digest
 from kneec_runtime.plan.code import CodeFile, Plugin
-from kneec_runtime.plan.competition import Competition, Split, finding_key, finding_sets, listed_findings
+from kneec_runtime.plan.competition import Competition, SplitPaths, finding_key, finding_sets, listed_findings
 from kneec_runtime.plan.ensemble import ROOT, Blend, Term, family_shares, reducer_names, source_shares
 from kneec_runtime.plan.families import (
     BuiltinModel,
@@ -56,7 +56,7 @@ __all__ = [
     "Route",
     "Slot",
     "SlotsInput",
-    "Split",
+    "SplitPaths",
     "StackInput",
     "StepInput",
     "Task",

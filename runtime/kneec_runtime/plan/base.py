@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 
-class Deferred(BaseModel):
+class LazyModel(BaseModel):
     """A pydantic model that builds its validator on first use, which keeps a command's start-up short."""
 
     model_config = ConfigDict(defer_build=True)
@@ -18,7 +18,7 @@ class Deferred(BaseModel):
         return super().model_rebuild(**options)
 
 
-class Frozen(Deferred):
+class Frozen(LazyModel):
     """An immutable, hashable pydantic model that rejects unknown fields."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)

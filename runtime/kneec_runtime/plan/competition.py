@@ -98,7 +98,7 @@ def _distinct(findings: tuple[str, ...]) -> tuple[str, ...]:
     return findings
 
 
-class Split(Frozen):
+class SplitPaths(Frozen):
     """The paths of the study table, series table and image folder of the test or training data."""
 
     studies: str
@@ -106,7 +106,7 @@ class Split(Frozen):
     images: str
 
 
-class Columns(Frozen):
+class SeriesTableColumns(Frozen):
     """The names of the columns in the competition's series table."""
 
     study: str
@@ -122,9 +122,9 @@ class Competition(Frozen):
     format: Literal[1] = 1
     slug: Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w-]*$")]
     findings: Annotated[tuple[str, ...], Field(min_length=1), AfterValidator(_distinct)]
-    columns: Columns
-    test: Split
-    train: Split
+    columns: SeriesTableColumns
+    test: SplitPaths
+    train: SplitPaths
     sample_submission: str
     hidden_studies: Annotated[int, Field(gt=0)]
     limit_minutes: Annotated[float, Field(gt=0)]

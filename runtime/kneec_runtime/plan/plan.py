@@ -13,7 +13,7 @@ from kneec_runtime.plan.groups import Group
 from kneec_runtime.plan.identity import stable_hash
 
 
-class Sample(Frozen):
+class VerifySample(Frozen):
     """Asks a `verify` run to predict `count` of the `candidates` studies with the given members."""
 
     members: tuple[str, ...]
@@ -35,7 +35,7 @@ class Task(Frozen):
     """If set, only this many training studies are predicted, from the top of the table."""
     folds: tuple[tuple[str, int], ...] = ()
     """For an `oof` run, the studies to predict, each with the fold that held it out."""
-    samples: tuple[Sample, ...] = ()
+    samples: tuple[VerifySample, ...] = ()
     """For a `verify` run, the studies to predict and the members to predict them with."""
     may_compile: bool = True
     """If false, only families that are pinned to the compiled route are compiled, however long the run."""

@@ -2,13 +2,13 @@
 
 from typing import Literal
 
-from kneec_runtime.plan.base import Deferred
+from kneec_runtime.plan.base import LazyModel
 from kneec_runtime.plan.families import Route
 
 Side = Literal["left", "right"]
 
 
-class MemberRecord(Deferred):
+class MemberRecord(LazyModel):
     """What one member loaded and predicted during a run."""
 
     name: str
@@ -19,7 +19,7 @@ class MemberRecord(Deferred):
     """The distinct window counts that the member received. A correct run has only `Family.windows`."""
 
 
-class Damage(Deferred):
+class DamageRecord(LazyModel):
     """The unreadable files and the faulty or unusual studies that a run met."""
 
     slices: int = 0
@@ -33,7 +33,7 @@ class Damage(Deferred):
     """The number of studies with each kind of harmless irregularity, such as `localiser`."""
 
 
-class Seconds(Deferred):
+class Timings(LazyModel):
     """A run's wall times. `setup`, `studies` and `aggregation` follow one another and add up to `total`."""
 
     total: float = 0
@@ -55,7 +55,7 @@ class Seconds(Deferred):
     reading_cpu: float = 0
 
 
-class RouteRecord(Deferred):
+class RouteRecord(LazyModel):
     """The route, batch size and speed with which one lane was running one member when the run ended."""
 
     route: Route
@@ -71,7 +71,7 @@ class RouteRecord(Deferred):
     """The member's time for a study with every slot present. The members' times sum to the lane's."""
 
 
-class LaneRecord(Deferred):
+class LaneRecord(LazyModel):
     """What one lane (the process that runs the models on one device) did during a run."""
 
     device: str
@@ -92,7 +92,7 @@ class LaneRecord(Deferred):
     """How the lane ran each member, by member name."""
 
 
-class Receipt(Deferred):
+class Receipt(LazyModel):
     """A run's record of its status, the files that it loaded, the studies that it predicted and its times."""
 
     format: Literal[1] = 1
@@ -116,8 +116,8 @@ class Receipt(Deferred):
     """The records of the learned steps. Their times are in `seconds`, beside those of the families."""
     contributors: dict[str, list[str]] = {}
     """For each finding, the members that ran and that have weight in it."""
-    damage: Damage = Damage()
-    seconds: Seconds = Seconds()
+    damage: DamageRecord = DamageRecord()
+    seconds: Timings = Timings()
     lanes: list[LaneRecord] = []
     readers: int = 0
     cores: int = 0

@@ -31,7 +31,7 @@ def padded_images(family: Family, settings: Input, *, cuda: bool) -> int:
     return math.ceil(images / size) * size if cuda and not family.takes_arrays else images
 
 
-def compiling_repays(eager_seconds: float) -> bool:
+def is_worth_compiling(eager_seconds: float) -> bool:
     """Returns whether compiling saves time for an encoder that would take `eager_seconds` on one GPU lane.
 
     The seconds are for the whole run, and cover every family with that encoder, resolution and batch size,

@@ -48,7 +48,7 @@ def user_traceback(error: BaseException) -> str:
     return text.strip()
 
 
-def explain(error: RunError) -> str:
+def error_with_traceback(error: RunError) -> str:
     """Returns an error's message, followed by the traceback of the user's code if that caused the error."""
     cause = error.__cause__ if isinstance(error, PluginError) else None
     return f"{error}\n{user_traceback(cause)}" if cause else str(error)

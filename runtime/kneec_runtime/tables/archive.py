@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from kneec_runtime.plan import finding_key, finding_sets, listed_findings
 from kneec_runtime.tables.cells import FOLD_NAMES
-from kneec_runtime.tables.findings import Columns, UnclearColumnsError
+from kneec_runtime.tables.findings import ColumnsSetting, UnclearColumnsError
 from kneec_runtime.tables.table import Cells, Table, TableError, check_size
 
-Arrays = Mapping[str, NDArray[Any]]
+NpzArrays = Mapping[str, NDArray[Any]]
 
 
 class ArrayWidthError(TableError):
@@ -27,7 +27,11 @@ class ArrayWidthError(TableError):
 
 
 def parse_npz(
-    data: bytes, label: str, findings: Sequence[str], columns: Columns = None, outputs: Sequence[str] = ()
+    data: bytes,
+    label: str,
+    findings: Sequence[str],
+    columns: ColumnsSetting = None,
+    outputs: Sequence[str] = (),
 ) -> Table:
     """Parses an NPZ file. A vector becomes a column, and a matrix `pred` becomes `pred[ACL]` and so on.
 
@@ -55,7 +59,7 @@ def parse_npz(
     return _as_table(label, arrays, order, columns if isinstance(columns, str) else None)
 
 
-def _load(data: bytes, label: str) -> tuple[Arrays, dict[str, bytes]]:
+def _load(data: bytes, label: str) -> tuple[NpzArrays, dict[str, bytes]]:
     """Returns the archive's plain arrays, and the raw bytes of the arrays that would need unpickling."""
     arrays, pickled = {}, {}
     try:
@@ -75,7 +79,7 @@ def _load(data: bytes, label: str) -> tuple[Arrays, dict[str, bytes]]:
 
 
 def _saved_order(
-    label: str, arrays: Arrays, lists: Mapping[str, list[str | None]], findings: Sequence[str]
+    label: str, arrays: NpzArrays, lists: Mapping[str, list[str | None]], findings: Sequence[str]
 ) -> Sequence[str | None]:
     """The finding of each matrix column, from the file's own list if it has one, or else `findings`."""
     help = "list the findings in the order of its columns, as in `oof: {file: FILE, columns: [ACL, ...]}`"
@@ -94,7 +98,7 @@ def _saved_order(
     return findings
 
 
-def _as_table(label: str, arrays: Arrays, order: Sequence[str | None], wanted: str | None) -> Table:
+def _as_table(label: str, arrays: NpzArrays, order: Sequence[str | None], wanted: str | None) -> Table:
     if len(order) == 1 and not finding_sets(list(arrays), [order[0] or ""]):
         # A model with one output is often saved as a plain vector.
         arrays = {

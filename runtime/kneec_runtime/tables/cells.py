@@ -34,7 +34,7 @@ ID_NAMES = (
     "ids",
     "id",
 )
-LOST_POINT = (
+LOST_DECIMAL_POINT_HELP = (
     "a spreadsheet may have read the decimal point as a thousands mark; "
     "use the original file, or import it with `.` as the decimal mark"
 )
@@ -72,8 +72,8 @@ def _shared_ids(joined: str, count: int) -> Sequence[str] | None:
     """Returns one cached list for all tables with the same ids, or None if the ids need a closer check."""
     ids = list(map(sys.intern, joined.split("\0")))
     distinct = set(ids)
-    is_sound = len(ids) == len(distinct) == count and distinct.isdisjoint(_BLANK_IDS) and "+" not in joined
-    return ids if is_sound else None
+    is_valid = len(ids) == len(distinct) == count and distinct.isdisjoint(_BLANK_IDS) and "+" not in joined
+    return ids if is_valid else None
 
 
 def _id_column(table: Table, competition: Competition) -> int:
@@ -121,7 +121,7 @@ def numbers(table: Table, position: int) -> Values:
             parsed[text] = _number(text)
         except ValueError:
             message = f"{table.header[position]} is {text[:40]!r}, which is not a number"
-            help = LOST_POINT if _THOUSANDS.fullmatch(text) else None
+            help = LOST_DECIMAL_POINT_HELP if _THOUSANDS.fullmatch(text) else None
             raise table.row_error(texts.index(text), message, help) from None
     return np.array([parsed[text] for text in texts])
 

@@ -10,7 +10,7 @@ from kneec_runtime.plan import Competition, finding_sets
 from kneec_runtime.tables.archive import parse_npz
 from kneec_runtime.tables.cells import FOLD_NAMES, ID_NAMES, study_ids
 from kneec_runtime.tables.csv_file import parse_csv, read_bytes
-from kneec_runtime.tables.findings import Columns, label_columns
+from kneec_runtime.tables.findings import ColumnsSetting, label_columns
 from kneec_runtime.tables.table import Cells, EmptyTableError, Table, TableError, check_size, is_npz
 
 
@@ -28,7 +28,7 @@ def parse_table(
     data: bytes,
     label: str,
     competition: Competition,
-    columns: Columns = None,
+    columns: ColumnsSetting = None,
     outputs: Sequence[str] = (),
     *,
     pad: bool = False,

@@ -12,7 +12,7 @@ from kneec_runtime.tables.cells import Values, numbers
 from kneec_runtime.tables.table import Table, TableError, is_npz
 
 FINDING = "{finding}"
-Columns = str | Sequence[str] | None
+ColumnsSetting = str | Sequence[str] | None
 """The catalog's `columns` setting: a pattern with {finding}, an array's name, or a list of column names."""
 
 # These patterns are matched against a column's name, after removing the finding and any punctuation.
@@ -96,7 +96,7 @@ class ColumnSet:
 
 
 def prediction_columns(
-    table: Table, findings: Sequence[str], columns: Columns = None, *, logits: bool = False
+    table: Table, findings: Sequence[str], columns: ColumnsSetting = None, *, logits: bool = False
 ) -> ColumnSet:
     """Chooses a table's prediction columns: those declared, those named as such, or the
     only possible ones.
@@ -142,7 +142,7 @@ def _refuse_numbered_predictions(table: Table, findings: Sequence[str]) -> None:
             )
 
 
-def label_columns(table: Table, findings: Sequence[str], columns: Columns = None) -> ColumnSet:
+def label_columns(table: Table, findings: Sequence[str], columns: ColumnsSetting = None) -> ColumnSet:
     """Chooses a table's label columns.
 
     Raises TableError if that is ambiguous or a value is outside [0, 1].
@@ -189,7 +189,7 @@ def _column_sets(table: Table, findings: Sequence[str]) -> list[ColumnSet]:
     return [ColumnSet(table, findings, key.replace(FINDING, ""), found) for key, found in sets.items()]
 
 
-def _declared(table: Table, findings: Sequence[str], columns: Columns) -> ColumnSet | None:
+def _declared(table: Table, findings: Sequence[str], columns: ColumnsSetting) -> ColumnSet | None:
     if columns is None:
         return None
     if isinstance(columns, str):

@@ -46,7 +46,7 @@ def counts_archive(
 
 
 @dataclass(frozen=True)
-class CountsFile:
+class WindowCountsFile:
     """An opened file of OOF predictions by window count.
 
     It holds the metadata, and reads arrays on demand.

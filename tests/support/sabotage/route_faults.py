@@ -12,7 +12,7 @@ import time
 import torch
 
 from kneec_runtime.models.encoders.encoder import Stage
-from kneec_runtime.models.routes import compiler, ladder
+from kneec_runtime.models.routes import compiler, selection
 
 
 def plant(faults_by_resolution, streaming):
@@ -36,7 +36,7 @@ def plant(faults_by_resolution, streaming):
         slow = not encoder.compiled or "compiler is slow" in faults(images)
         return len(images) * (0.1 if slow else 0.05)
 
-    run, trial = Stage.run, compiler.Compiler.trial
+    run, trial = Stage.run, compiler.TorchCompiler.trial
 
     def faulty_run(stage, values, **options):
         planted, result = faults(values), run(stage, values, **options)
@@ -57,4 +57,8 @@ def plant(faults_by_resolution, streaming):
         return trial(self, name, 0.5 if hangs else limit_seconds)
 
     torch.compile = lambda *_, **__: compiled
-    ladder.best_seconds, Stage.run, compiler.Compiler.trial = best_seconds, faulty_run, impatient_trial
+    selection.best_seconds, Stage.run, compiler.TorchCompiler.trial = (
+        best_seconds,
+        faulty_run,
+        impatient_trial,
+    )

@@ -13,7 +13,7 @@ from kneec_runtime.blend import Scores, reducer
 from kneec_runtime.plan import Competition, finding_sets
 from kneec_runtime.plan.competition import findings_help
 from kneec_runtime.tables.archive import ArrayWidthError
-from kneec_runtime.tables.cells import LOST_POINT, NO_FOLD, Folds, fold_numbers, study_ids
+from kneec_runtime.tables.cells import LOST_DECIMAL_POINT_HELP, NO_FOLD, Folds, fold_numbers, study_ids
 from kneec_runtime.tables.files import parse_table
 from kneec_runtime.tables.findings import ColumnSet, prediction_columns
 from kneec_runtime.tables.table import EmptyTableError, MissingColumnError, Table, TableError
@@ -129,7 +129,7 @@ def _probabilities(columns: ColumnSet, predicted: RowMask, logits: bool) -> Scor
             return reducer("logit").restore(values)
     if 1 < high < np.inf and _are_ranks(values[predicted] / high):
         return np.asarray(values / high)
-    help = LOST_POINT if high > 100 else "save probabilities"
+    help = LOST_DECIMAL_POINT_HELP if high > 100 else "save probabilities"
     if low < 0:
         help = "these look like logits: say so in the catalog, with `oof: {file: FILE, logits: true}`"
     columns.check_unit_range(values, help)

@@ -20,7 +20,7 @@ from kneec.oof.bank.tables import PredictionTable, as_input_errors
 from kneec_runtime.blend import Scores
 from kneec_runtime.tables.cells import NO_FOLD
 from kneec_runtime.tables.table import TableError
-from kneec_runtime.tables.window_counts import CountsFile, counts_archive
+from kneec_runtime.tables.window_counts import WindowCountsFile, counts_archive
 
 _ROUNDING = 1e-6
 
@@ -29,7 +29,7 @@ _ROUNDING = 1e-6
 class _Part:
     """One file of counts, with the mapping from its studies and findings to the table's rows and columns."""
 
-    file: CountsFile
+    file: WindowCountsFile
     file_rows: Rows
     table_rows: Rows
     table_columns: Rows
@@ -38,7 +38,9 @@ class _Part:
 class WindowCounts:
     """A family's OOF predictions at each stored window count, in the row order of its OOF table."""
 
-    def __init__(self, table: PredictionTable, files: Sequence[CountsFile], findings: Sequence[str]) -> None:
+    def __init__(
+        self, table: PredictionTable, files: Sequence[WindowCountsFile], findings: Sequence[str]
+    ) -> None:
         """Takes one counts file for each file of the table. Raises InputError if another run made them."""
         self.table = table
         self._parts = [_matched(table, file, findings) for file in files]
@@ -81,7 +83,7 @@ class WindowCounts:
         return values
 
 
-def _matched(table: PredictionTable, file: CountsFile, findings: Sequence[str]) -> _Part:
+def _matched(table: PredictionTable, file: WindowCountsFile, findings: Sequence[str]) -> _Part:
     if sorted(file.findings) != sorted(compress(findings, table.covers)):
         raise InputError(f"{file.label} has other findings than {table.label}")
     row_of = {study: row for row, study in enumerate(table.studies)}
@@ -98,21 +100,21 @@ def _matched(table: PredictionTable, file: CountsFile, findings: Sequence[str]) 
     return part
 
 
-def open_counts(source: Path | bytes, label: str) -> CountsFile:
+def open_counts(source: Path | bytes, label: str) -> WindowCountsFile:
     """Opens a file of window counts. Raises InputError if it is invalid."""
     with as_input_errors():
-        return CountsFile.open(source, label)
+        return WindowCountsFile.open(source, label)
 
 
 def check_replaceable(path: Path) -> None:
     """Refuses to overwrite `path` unless it is an earlier file of window counts."""
     try:
-        CountsFile.open(path, DISK.label(path))
+        WindowCountsFile.open(path, DISK.label(path))
     except TableError:
         raise refuse_overwrite(path, "it is not a file of window counts") from None
 
 
-def save_counts(made: CountsFile, path: Path, fold: int | None) -> None:
+def save_counts(made: WindowCountsFile, path: Path, fold: int | None) -> None:
     """Saves the window counts of one fold's studies, or of all studies if `fold` is None."""
     rows = np.flatnonzero(made.folds == fold) if fold is not None else np.arange(len(made.studies))
     with as_input_errors():

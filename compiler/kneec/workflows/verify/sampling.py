@@ -5,7 +5,7 @@ from collections.abc import Container, Mapping
 
 from kneec.workflows.verify.targets import VerificationTarget
 from kneec_runtime.plan import digest
-from kneec_runtime.plan.plan import Sample
+from kneec_runtime.plan.plan import VerifySample
 
 _CANDIDATES_FOR_EACH_STUDY = 4
 """The kernel gets spare candidates, so that it can include both knees and skip studies that its data lack."""
@@ -16,7 +16,7 @@ _Role = tuple[VerificationTarget, int | None]
 
 def draw_samples(
     counts: Mapping[VerificationTarget, int], available: Container[str] | None
-) -> tuple[Sample, ...]:
+) -> tuple[VerifySample, ...]:
     """Chooses `counts[target]` studies for each target, or all that it has. The choice is deterministic."""
     roles: dict[str, list[_Role]] = {}
     for target in counts:
@@ -45,8 +45,8 @@ def draw_samples(
     return tuple(_sample(*listed[index], count) for index, count in sorted(taken.items()))
 
 
-def _sample(roles: tuple[_Role, ...], studies: list[str], count: int) -> Sample:
+def _sample(roles: tuple[_Role, ...], studies: list[str], count: int) -> VerifySample:
     members = tuple(dict.fromkeys(name for target, _ in roles for name in target.members_of[studies[0]]))
-    return Sample(
+    return VerifySample(
         members=members, candidates=tuple(studies[: count * _CANDIDATES_FOR_EACH_STUDY]), count=count
     )

@@ -14,12 +14,12 @@ import pydicom
 from pydicom import Dataset, FileDataset, dcmread
 
 from kneec_runtime.inputs.pydicom_hooks.decoder import add_decoder
-from kneec_runtime.inputs.pydicom_hooks.read_ahead import SliceName, Usage
+from kneec_runtime.inputs.pydicom_hooks.read_ahead import ReadStatistics, SliceName
 from kneec_runtime.inputs.pydicom_hooks.study_files import StudyFiles
-from kneec_runtime.inputs.shared import Shared
+from kneec_runtime.inputs.read_state import StudyReadState
 from kneec_runtime.inputs.tables import StudyRef
 
-__all__ = ["Usage", "install_hooks", "serving"]
+__all__ = ["ReadStatistics", "install_hooks", "serving"]
 
 # By the study's folder. It is global because a recipe may read from threads of its own.
 _studies: dict[str, StudyFiles] = {}
@@ -37,7 +37,7 @@ def install_hooks() -> None:
 
 
 @contextmanager
-def serving(study: StudyRef, shared: Shared, usage: Usage) -> Iterator[None]:
+def hooks_for_study(study: StudyRef, shared: StudyReadState, usage: ReadStatistics) -> Iterator[None]:
     """Serves the study's files to `dcmread`. Raises any fault of the machine that the user's code caught."""
     files = StudyFiles(study, shared, usage)
     folders = {os.path.abspath(study.folder), os.path.realpath(study.folder)}  # noqa: PTH100

@@ -3,7 +3,7 @@
 from pydicom.encaps import encapsulate
 from pydicom.pixels.decoders.base import DecodeRunner, get_decoder
 
-from kneec_runtime.inputs.codecs import ITK_SYNTAXES, Layout, decompress
+from kneec_runtime.inputs.codecs import ITK_SYNTAXES, PixelLayout, decompress
 
 
 def add_decoder() -> None:
@@ -18,7 +18,7 @@ def is_available(syntax: str) -> bool:
 
 
 def decode_frame(stream: bytes, runner: DecodeRunner) -> bytes:
-    layout = Layout(
+    layout = PixelLayout(
         runner.transfer_syntax,
         runner.rows,
         runner.columns,

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from kneec_runtime.inputs import files
 from kneec_runtime.inputs.header_reading import FIRST_READ_BYTES
-from kneec_runtime.inputs.shared import Shared
+from kneec_runtime.inputs.read_state import StudyReadState
 from kneec_runtime.inputs.tables import StudyRef
 from kneec_runtime.plan.inputs import FRAME_CACHE_BYTES
 
@@ -26,14 +26,14 @@ class SliceName(NamedTuple):
     file: str
 
 
-class Content(NamedTuple):
+class FileContent(NamedTuple):
     data: bytes
     is_whole: bool
     modified: float
 
 
 @dataclass
-class Usage:
+class ReadStatistics:
     """How many files the user's code has read of earlier studies. It predicts what the code will read."""
 
     studies: int = 0
@@ -51,12 +51,12 @@ class Usage:
 class ReadAhead:
     """The files of one study. It keeps at most FRAME_CACHE_BYTES of them, and any thread may call it."""
 
-    def __init__(self, study: StudyRef, shared: Shared, usage: Usage) -> None:
+    def __init__(self, study: StudyRef, shared: StudyReadState, usage: ReadStatistics) -> None:
         self._folder, self._shared, self._usage = str(study.folder), shared, usage
         self._series = [row.uid for row in study.series]
         self._lock = threading.RLock()
         self._listings: dict[str, Future[list[str]]] = {}
-        self._fetches: dict[tuple[SliceName, Extent], Future[Content | None]] = {}
+        self._fetches: dict[tuple[SliceName, Extent], Future[FileContent | None]] = {}
         self._asked: dict[tuple[str, Extent], set[str]] = defaultdict(set)
         self._used_bytes: dict[SliceName, int] = {}
         """The size of each whole file that the code has had, oldest first. These make way for new ones."""
@@ -74,7 +74,7 @@ class ReadAhead:
         # If the listing fails, pydicom is left to read the series by itself.
         return [] if self._listings[series].exception() else self._listings[series].result()
 
-    def read(self, name: SliceName, extent: Extent) -> Content:
+    def read(self, name: SliceName, extent: Extent) -> FileContent:
         """At least that extent of the file. Raises Damaged or MachineError once rereading has not helped."""
         if not self._asked:
             self._fetch_study()
@@ -114,7 +114,7 @@ class ReadAhead:
                 self._fetch(names, extent)
                 return
 
-    def _fetch_of(self, name: SliceName, extent: Extent) -> Future[Content | None] | None:
+    def _fetch_of(self, name: SliceName, extent: Extent) -> Future[FileContent | None] | None:
         """The fetch that covers that extent, unless it found no room."""
         for fetch in (self._fetches.get((name, "whole")), self._fetches.get((name, extent))):
             if fetch and not (fetch.done() and not fetch.exception() and fetch.result() is None):
@@ -127,7 +127,7 @@ class ReadAhead:
                 if not self._fetch_of(name, extent):
                     self._fetches[name, extent] = self._shared.submit(self._read_if_room, name, extent)
 
-    def _read_if_room(self, name: SliceName, extent: Extent) -> Content | None:
+    def _read_if_room(self, name: SliceName, extent: Extent) -> FileContent | None:
         """Room is reserved by the size of the last such file, so that a full memory costs no opens."""
         if not self._reserve(expected := self._last_size[extent]):
             return None
@@ -138,17 +138,17 @@ class ReadAhead:
         self._last_size[extent] = len(content.data)
         return content if self._reserve(len(content.data)) else None
 
-    def _read(self, name: SliceName, extent: Extent) -> Content:
+    def _read(self, name: SliceName, extent: Extent) -> FileContent:
         path = f"{self._folder}/{name.series}/{name.file}"
-        with files.blaming(path), files.open_slice(path) as file:
+        with files.classify_read_errors(path), files.open_slice(path) as file:
             status = os.fstat(file.fileno())
             size = status.st_size if extent == "whole" else min(status.st_size, FIRST_READ_BYTES)
             data = file.read(size)
             while len(data) < size and (more := file.read(size - len(data))):
                 data += more
         if len(data) < size:
-            raise files.Unavailable(f"only {len(data)} of its {status.st_size} bytes could be read")
-        return Content(data, size == status.st_size, status.st_mtime)
+            raise files.FileUnavailableError(f"only {len(data)} of its {status.st_size} bytes could be read")
+        return FileContent(data, size == status.st_size, status.st_mtime)
 
     def _reserve(self, size: int) -> bool:
         with self._lock:

@@ -10,16 +10,16 @@ from pydicom import FileDataset, dcmread
 from pydicom.uid import UID
 
 from kneec_runtime.errors import RunError
-from kneec_runtime.inputs.files import Damaged, blaming
+from kneec_runtime.inputs.files import DamagedFileError, classify_read_errors
 from kneec_runtime.inputs.pydicom_hooks.parsing import ParsedHeader
-from kneec_runtime.inputs.pydicom_hooks.read_ahead import Content, ReadAhead, SliceName, Usage
+from kneec_runtime.inputs.pydicom_hooks.read_ahead import FileContent, ReadAhead, ReadStatistics, SliceName
+from kneec_runtime.inputs.read_state import StudyReadState
 from kneec_runtime.inputs.selftest import check_decoders
-from kneec_runtime.inputs.shared import Shared
 from kneec_runtime.inputs.tables import StudyRef
 
 
 class StudyFiles:
-    def __init__(self, study: StudyRef, shared: Shared, usage: Usage) -> None:
+    def __init__(self, study: StudyRef, shared: StudyReadState, usage: ReadStatistics) -> None:
         self.machine_fault: Exception | None = None
         """The user's code is likely to catch it and go on without the file, so it is raised again later."""
         self._shared = shared
@@ -70,10 +70,10 @@ class StudyFiles:
         for name, reason in (self._undecodable | self._unreadable).items():
             self._shared.damaged.setdefault("/".join(name), reason)
 
-    def _read(self, name: SliceName, *, whole: bool) -> Content:
+    def _read(self, name: SliceName, *, whole: bool) -> FileContent:
         try:
             return self._ahead.read(name, "whole" if whole else "start")
-        except Damaged as damage:
+        except DamagedFileError as damage:
             cause = damage.__cause__  # The code expects what `open` raises.
             raise (cause if isinstance(cause, OSError) else OSError(errno.EIO, str(damage))) from None
 
@@ -84,18 +84,18 @@ class StudyFiles:
             yield
         except Exception:
             try:
-                with blaming("/".join(name)):
+                with classify_read_errors("/".join(name)):
                     raise
-            except Damaged as damage:
+            except DamagedFileError as damage:
                 damaged[name] = str(damage)
-                self._judge_series(name.series)
+                self._update_unreadable_series(name.series)
             except (RunError, MemoryError) as fault:
                 self.machine_fault = fault
             raise
         if damaged.pop(name, None):
-            self._judge_series(name.series)
+            self._update_unreadable_series(name.series)
 
-    def _judge_series(self, series: str) -> None:
+    def _update_unreadable_series(self, series: str) -> None:
         unreadable = sum(name.series == series for name in list(self._unreadable))
         if 2 * unreadable > len(self._ahead.names(series)):
             self._shared.unreadable_series.add(series)

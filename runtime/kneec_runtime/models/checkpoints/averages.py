@@ -10,7 +10,9 @@ _AVERAGE = re.compile("ema|shadow|swa|avg|average", re.I)
 _NORM_BUFFERS = ("running_mean", "running_var", "num_batches_tracked")
 
 
-def copied_into(raw: State, prefix: str, buffers: Collection[int], average: State, path: str) -> State | None:
+def apply_average(
+    raw: State, prefix: str, buffers: Collection[int], average: State, path: str
+) -> State | None:
     """The raw weights with the average in place of their parameters. None if it is no average of them.
 
     `raw` was saved under `prefix`, and `buffers` are the `id`s of its tensors that are not parameters.

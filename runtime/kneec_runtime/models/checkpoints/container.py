@@ -9,7 +9,7 @@ import safetensors.torch
 from torch import Tensor
 
 from kneec_runtime.errors import RunError
-from kneec_runtime.models.checkpoints.unpickling import load_inert
+from kneec_runtime.models.checkpoints.unpickling import load_without_running_code
 from kneec_runtime.models.prefixes import common_length
 
 State = dict[str, Tensor]
@@ -38,7 +38,7 @@ def unpack(file: BinaryIO, name: str) -> object:
     """The contents of a checkpoint file. No code from the file runs."""
     try:
         if not is_safetensors(name):
-            return load_inert(file)
+            return load_without_running_code(file)
         data = file.read()
         tensors = safetensors.torch.load(data)
         header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
@@ -83,7 +83,7 @@ def select(content: object, key: str | None) -> Checkpoint:
     level = top
     for step in steps:
         if (inner := _step(level, step)) is None:
-            raise RunError(f"has no {step!r} for key {key!r}; there it has {some(_first_steps(level))}")
+            raise RunError(f"has no {step!r} for key {key!r}; there it has {abbreviate(_first_steps(level))}")
         level = inner
     if not (states := states_in(level, dotted(*steps))):
         return Checkpoint({}, level)
@@ -141,6 +141,6 @@ def _saved(level: dict[str, Any], path: list[str], weights: set[tuple[str, ...]]
     return saved | _saved(_step(level, path[0]) or {}, path[1:], weights) if path else saved
 
 
-def some(names: list[str]) -> str:
+def abbreviate(names: list[str]) -> str:
     rest = f" and {len(names) - 4} more" if len(names) > 4 else ""
     return (", ".join(names[:4]) or "nothing") + rest

@@ -54,7 +54,7 @@ def _read_once(part: Part, path: Path, *, any_format: bool) -> _File:
     return _File(content, sha256, before.st_size)
 
 
-class Files:
+class CheckpointFiles:
     """Serves `uses`, which must be asked for in that order. A file is dropped after its last use."""
 
     def __init__(self, uses: Sequence[Part], paths: Mapping[Part, Path], extra: Collection[Part]) -> None:

@@ -5,14 +5,14 @@ from typing import Any
 import torch
 
 from kneec_runtime.errors import RunError
-from kneec_runtime.models.device import untuned
-from kneec_runtime.models.images import Normalisation, Preparation
+from kneec_runtime.models.device import without_cudnn_benchmark
+from kneec_runtime.models.images import Normalisation, Preprocessor
 from kneec_runtime.models.network import Network
 
 FINGERPRINT_TOLERANCE = 2e-3
 
 
-@untuned()
+@without_cudnn_benchmark()
 def check_fingerprint(saved_values: dict[str, Any], network: Network, normalisation: Normalisation) -> None:
     """The public slot models carry their logits for one seeded input."""
     if saved_values.get("fingerprint") is None or network.family.model.feed != "slot":
@@ -29,7 +29,7 @@ def check_fingerprint(saved_values: dict[str, Any], network: Network, normalisat
     size, slots, device = network.family.resolution, network.shape.slots, next(network.parameters()).device
     seeded = torch.Generator().manual_seed(2026)
     windows = torch.randint(0, 256, (2 * slots, 3, size, size), generator=seeded, dtype=torch.uint8)
-    images = Preparation(size, normalisation)(windows).unflatten(0, (2, slots))
+    images = Preprocessor(size, normalisation)(windows).unflatten(0, (2, slots))
     mask = torch.ones(2, slots, dtype=torch.bool)
     mask[1, -1] = False
     gap = float((network.pass_logits(images.to(device), mask.to(device)).cpu() - saved).abs().max())

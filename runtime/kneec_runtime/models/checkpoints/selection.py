@@ -10,17 +10,17 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from kneec_runtime.errors import RunError
-from kneec_runtime.models.checkpoints.averages import copied_into
-from kneec_runtime.models.checkpoints.container import Checkpoint, State, dotted, some
+from kneec_runtime.models.checkpoints.averages import apply_average
+from kneec_runtime.models.checkpoints.container import Checkpoint, State, abbreviate, dotted
 from kneec_runtime.models.checkpoints.names import is_ignored, without_prefixes
-from kneec_runtime.models.checkpoints.strict import fitted
+from kneec_runtime.models.checkpoints.strict import strict_state_dict
 from kneec_runtime.models.prefixes import common_length
 
 Matcher = Callable[[State], tuple[State, State]]
 """Gives saved tensors the model's names, and returns them with the model's `state_dict(keep_vars=True)`."""
 
 
-class Weights(NamedTuple):
+class SelectedWeights(NamedTuple):
     key: str
     """The dotted path of the set in its file; empty if it is the file itself."""
     state: State
@@ -42,7 +42,9 @@ class _Candidate(NamedTuple):
         return dotted(self.path, self.prefix.removesuffix("."))
 
 
-def choose_weights(checkpoint: Checkpoint, match: Matcher, ignore: Sequence[str], entry: str) -> Weights:
+def choose_weights(
+    checkpoint: Checkpoint, match: Matcher, ignore: Sequence[str], entry: str
+) -> SelectedWeights:
     """Raises unless exactly one set fits. `entry` is the file's catalog line, with KEY in place of a key."""
     try:
         return _choose(checkpoint, match, ignore, entry)
@@ -64,7 +66,7 @@ def _completed_averages(checkpoint: Checkpoint, match: Matcher, ignore: Sequence
             # Ignored parameters have their places in a list too.
             whole = {n.removeprefix(raw.prefix): t for n, t in state.items() if n.startswith(raw.prefix)}
             for where, average in checkpoint.states.items():
-                if completed := copied_into(whole, raw.prefix, buffers, average, where):
+                if completed := apply_average(whole, raw.prefix, buffers, average, where):
                     nearness = common_length(where.split("."), raw.key.split("."))
                     used = {n: t for n, t in completed.items() if n in raw.state or n not in whole}
                     found.setdefault(where, []).append((nearness, used))
@@ -73,7 +75,7 @@ def _completed_averages(checkpoint: Checkpoint, match: Matcher, ignore: Sequence
         nearest = max(nearness for nearness, _ in completions)
         first, *rest = (state for nearness, state in completions if nearness == nearest)
         for other in rest:
-            if first.keys() != other.keys() or not all(is_among(first[n], [other[n]]) for n in first):
+            if first.keys() != other.keys() or not all(equals_any(first[n], [other[n]]) for n in first):
                 raise RunError("holds an average without buffers, and several sets that could supply them")
         averages[where] = first
     return averages
@@ -89,10 +91,10 @@ def _buffers(raw: _Candidate, match: Matcher) -> set[int] | None:
     return {id(named[n]) for n in wanted if n in named and not isinstance(wanted[n], nn.Parameter)}
 
 
-def _choose(checkpoint: Checkpoint, match: Matcher, ignore: Sequence[str], entry: str) -> Weights:
+def _choose(checkpoint: Checkpoint, match: Matcher, ignore: Sequence[str], entry: str) -> SelectedWeights:
     """A set counts as a rival as soon as it has all the model's parameters, whatever else it has or lacks."""
     if not checkpoint.states:
-        raise RunError(f"holds no state dictionary here, but {some(list(checkpoint.saved))}")
+        raise RunError(f"holds no state dictionary here, but {abbreviate(list(checkpoint.saved))}")
     # Ignoring a saved setting called `backbone` must not drop the weights under `backbone.`.
     settings = {name for name, value in checkpoint.saved.items() if not isinstance(value, Tensor | dict)}
     ignore = [prefix for prefix in ignore if prefix not in settings]
@@ -113,12 +115,12 @@ def _choose(checkpoint: Checkpoint, match: Matcher, ignore: Sequence[str], entry
     ]
     best = min(candidates, key=lambda one: (-len(one.parameters), len(one.state), len(one.key)))
     copies = [one for one in candidates if one.is_complete and _are_equal(one.parameters, best.parameters)]
-    if best.is_complete and (rivals := _rivals(best, candidates, copies, states)):
-        raise RunError(_ambiguity([best.key, *rivals], entry))
+    if best.is_complete and (others := _other_matches(best, candidates, copies, states)):
+        raise RunError(_ambiguity([best.key, *others], entry))
     # What lies outside the prefix stays, so that a tensor which the model lacks is an error there too.
     taken = (best.prefix, *(one.prefix for one in copies if one.path == best.path and one.prefix))
     outside = {name: tensor for name, tensor in states[best.path].items() if not name.startswith(taken)}
-    return Weights(best.key, fitted(*match(outside | best.state)))
+    return SelectedWeights(best.key, strict_state_dict(*match(outside | best.state)))
 
 
 def _candidates(
@@ -144,7 +146,7 @@ def _candidate(path: str, prefix: str, state: State, match: Matcher) -> _Candida
     return _Candidate(path, prefix, state, [], False)
 
 
-def _rivals(
+def _other_matches(
     best: _Candidate, candidates: list[_Candidate], copies: list[_Candidate], states: dict[str, State]
 ) -> list[str]:
     """The keys of the other sets that could be the model and whose values differ from the best one's."""
@@ -159,16 +161,16 @@ def _rivals(
         for path, state in states.items()
         if path not in named
         and shapes <= Counter(tensor.shape for tensor in state.values())
-        and not all(is_among(tensor, state.values()) for tensor in best.parameters)
+        and not all(equals_any(tensor, state.values()) for tensor in best.parameters)
     ]
     return [one.key for one in distinct[1:]] + unnamed
 
 
 def _are_equal(first: list[Tensor], second: list[Tensor]) -> bool:
-    return all(one is other or is_among(one, [other]) for one, other in zip(first, second, strict=True))
+    return all(one is other or equals_any(one, [other]) for one, other in zip(first, second, strict=True))
 
 
-def is_among(tensor: Tensor, others: Iterable[Tensor]) -> bool:
+def equals_any(tensor: Tensor, others: Iterable[Tensor]) -> bool:
     return any(other.shape == tensor.shape and other.to(tensor.dtype).equal(tensor) for other in others)
 
 

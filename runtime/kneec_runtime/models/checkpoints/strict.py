@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Collection
 
 from kneec_runtime.errors import RunError
-from kneec_runtime.models.checkpoints.container import State, some
+from kneec_runtime.models.checkpoints.container import State, abbreviate
 from kneec_runtime.models.prefixes import common_length
 
 
-class MisfitError(RunError):
+class WeightsMismatchError(RunError):
     """Saved weights that do not fit. `sizes` has each saved length that differs, with the model's."""
 
     def __init__(self, message: str, sizes: Collection[tuple[int, int]] = ()) -> None:
@@ -16,7 +16,7 @@ class MisfitError(RunError):
         self.sizes = sizes
 
 
-def fitted(saved: State, wanted: State) -> State:
+def strict_state_dict(saved: State, wanted: State) -> State:
     """`saved` in the order and types of `wanted`."""
     # Older files lack this counter, which inference never reads.
     counters = {key: value for key, value in wanted.items() if key.endswith("num_batches_tracked")}
@@ -28,10 +28,10 @@ def fitted(saved: State, wanted: State) -> State:
         if key in saved and saved[key].shape != wanted[key].shape
     ]
     faults = {"missing": missing, "unexpected": unexpected, "of another shape": misshaped}
-    if lines := [f"\n  {len(keys)} {fault}: {some(keys)}" for fault, keys in faults.items() if keys]:
+    if lines := [f"\n  {len(keys)} {fault}: {abbreviate(keys)}" for fault, keys in faults.items() if keys]:
         shared = saved.keys() & wanted.keys()
         sizes = {pair for key in shared for pair in zip(saved[key].shape, wanted[key].shape, strict=False)}
-        raise MisfitError(
+        raise WeightsMismatchError(
             "does not fit the declared model:" + "".join(lines) + _hint(missing, unexpected, wanted),
             {(found, needed) for found, needed in sizes if found != needed},
         )

@@ -1,7 +1,7 @@
 """Reads a `torch.save` file without importing or calling anything that the file names.
 
 Unpickling only records each call that the file asks for. A second pass turns the recorded calls into
-tensors, arrays and plain values, and every object of another class into a `Record` of its attributes.
+tensors, arrays and plain values, and every object of another class into a `AttrDict` of its attributes.
 """
 
 import io
@@ -17,7 +17,7 @@ import torch
 from torch import serialization
 
 
-class Record(dict[Any, Any]):
+class AttrDict(dict[Any, Any]):
     """The attributes or items of a saved object. Both `record.name` and `record["name"]` work."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -74,7 +74,7 @@ class _Unpickler(pickle.Unpickler):
         return type("Recorded", (_Call,), {"name": f"{module}.{name}"})
 
 
-def load_inert(file: BinaryIO) -> object:
+def load_without_running_code(file: BinaryIO) -> object:
     """The contents of a file in either of `torch.save`'s formats."""
     module = SimpleNamespace(Unpickler=_Unpickler, load=lambda f, **options: _Unpickler(f, **options).load())
     torch_io: Any = serialization
@@ -125,7 +125,7 @@ class _Builder:
         if value.name.startswith("collections.") and value.name.endswith(("OrderedDict", "defaultdict")):
             return self._mapping(value.items)
         if value.items:
-            return Record(self._mapping(value.items))
+            return AttrDict(self._mapping(value.items))
         return self.build(value.elements) if value.elements else _object(value.name, args, state)
 
     def _mapping(self, items: Any) -> dict[Any, Any]:
@@ -149,7 +149,7 @@ def _tensor(function: str, args: tuple[Any, ...]) -> Any:
         dtype = args[6] if name.endswith("v3") else storage.dtype
         # `as_strided` refuses to reach beyond the storage, where `set_` might enlarge it.
         return torch.empty(0, dtype=dtype).set_(storage._untyped_storage).as_strided(shape, strides, offset)
-    return Record()  # a sparse or quantised tensor
+    return AttrDict()  # a sparse or quantised tensor
 
 
 def _dtype(args: tuple[Any, ...], state: Any) -> Any:
@@ -174,7 +174,7 @@ _BUILDERS: dict[tuple[str, str], _Build] = {
     ("numpy", "scalar"): lambda args, _: np.frombuffer(args[1], args[0])[0],
     ("numpy", "_frombuffer"): lambda args, _: _array(*args),
     ("numpy", "_reconstruct"): lambda _, state: _array(state[4], state[2], state[1], "CF"[state[3]]),
-    ("omegaconf", "DictConfig"): lambda _, state: Record(state["_content"]),
+    ("omegaconf", "DictConfig"): lambda _, state: AttrDict(state["_content"]),
     ("omegaconf", "ListConfig"): lambda _, state: state["_content"],
     ("pathlib", "PosixPath"): lambda args, _: Path(*args),
     ("pathlib", "PurePosixPath"): lambda args, _: Path(*args),
@@ -197,14 +197,14 @@ def _object(name: str, args: tuple[Any, ...], state: Any) -> Any:
         state = (state[0] if isinstance(state[0], dict) else {}) | state[1]
     if not isinstance(state, dict):
         if state is not None or len(args) != 1:
-            return state or args or Record()
+            return state or args or AttrDict()
         [value] = args
         return _Text(value) if type(value) is str else _Integer(value) if type(value) is int else value
     if name.startswith("omegaconf.") and "_val" in state:
         return state["_val"]
     if {"_parameters", "_buffers", "_modules"} <= state.keys():
         return _module_state(state)
-    return Record(state.get("__dict__", state))  # pydantic nests its attributes
+    return AttrDict(state.get("__dict__", state))  # pydantic nests its attributes
 
 
 def _module_state(module: dict[str, Any]) -> dict[str, Any]:

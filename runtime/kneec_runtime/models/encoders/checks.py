@@ -3,20 +3,20 @@
 from torch import Tensor
 
 from kneec_runtime.errors import RunError
-from kneec_runtime.models.device import Device, is_out_of_memory, untuned
-from kneec_runtime.models.images import Preparation, seeded_windows
-from kneec_runtime.models.loading import Loaded
+from kneec_runtime.models.device import Device, is_out_of_memory, without_cudnn_benchmark
+from kneec_runtime.models.images import Preprocessor, seeded_windows
+from kneec_runtime.models.loading import LoadedMember
 from kneec_runtime.models.network import Network
 
 
-def probe(loaded: Loaded, device: Device) -> Tensor:
+def probe(loaded: LoadedMember, device: Device) -> Tensor:
     """One seeded image."""
     size = loaded.family.resolution
-    image: Tensor = Preparation(size, loaded.normalisation)(seeded_windows(1, size))
+    image: Tensor = Preprocessor(size, loaded.normalisation)(seeded_windows(1, size))
     return image.to(device.target)
 
 
-@untuned()
+@without_cudnn_benchmark()
 def plain_features(network: Network, image: Tensor) -> Tensor:
     architecture = network.architecture
     try:

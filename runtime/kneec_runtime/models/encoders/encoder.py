@@ -9,9 +9,9 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from kneec_runtime.models.device import untuned
-from kneec_runtime.models.encoders.half_weights import halve
-from kneec_runtime.models.encoders.stages import Whole
+from kneec_runtime.models.device import without_cudnn_benchmark
+from kneec_runtime.models.encoders.half_weights import convert_to_fp16
+from kneec_runtime.models.encoders.stages import OpaqueEncoder
 from kneec_runtime.models.prefixes import common_length
 from kneec_runtime.models.rewrites import copy_module, fusable, optimise
 from kneec_runtime.models.routes.compiler import call_compiled
@@ -23,9 +23,9 @@ class Stage:
     def __init__(self, plain: nn.Module, *, half: bool, rewritten: bool = True) -> None:
         self.module = optimise(copy_module(plain)) if rewritten else plain
         # Unknown layers may need fp32 inside, or cache tensors of their own. Autocast suits them all.
-        self.autocast = half and (isinstance(plain, Whole) or not rewritten)
-        self._halved = halve(self.module) if half and not self.autocast else None
-        self.dtype = torch.float16 if self._halved else torch.float32
+        self.autocast = half and (isinstance(plain, OpaqueEncoder) or not rewritten)
+        self._half_module = convert_to_fp16(self.module) if half and not self.autocast else None
+        self.dtype = torch.float16 if self._half_module else torch.float32
 
     def run(self, values: Tensor, *, compiled: bool) -> Tensor:
         with torch.autocast(values.device.type, torch.float16, enabled=self.autocast):
@@ -42,9 +42,11 @@ class Stage:
         stage.module = module
         return stage
 
-    def widened(self) -> "Stage":
+    def to_fp32(self) -> "Stage":
         """This stage in fp32. Weights that are held in fp16 are copied."""
-        return Stage(self._halved.in_fp32() if self._halved else self.module, half=False, rewritten=False)
+        return Stage(
+            self._half_module.in_fp32() if self._half_module else self.module, half=False, rewritten=False
+        )
 
 
 Finish = Callable[[list[Tensor], tuple[int, ...]], list[Tensor]]
@@ -92,12 +94,12 @@ class Encoder:
                 kept[keys[depth - 1]] = values
         return self._results(values, outputs, images)
 
-    @untuned()
+    @without_cudnn_benchmark()
     def in_fp32(self, images: Tensor) -> Any:
         """Widens one stage at a time, so that no second copy of the weights has to be kept."""
         values, outputs = images, {}
         for depth, stage in enumerate(self.stages, 1):
-            values = stage.widened().run(values, compiled=False)
+            values = stage.to_fp32().run(values, compiled=False)
             if depth in self.taps:
                 outputs[depth] = values
         return self._results(values, outputs, images)
@@ -108,8 +110,8 @@ class Encoder:
         tapped = [outputs[depth] for depth in self.taps]
         return self.finish(tapped, images.shape[2:]) if self.finish else tapped
 
-    def widened(self) -> "Encoder":
-        return replace(self, stages=tuple(stage.widened() for stage in self.stages), compiled=False)
+    def to_fp32(self) -> "Encoder":
+        return replace(self, stages=tuple(stage.to_fp32() for stage in self.stages), compiled=False)
 
     def depths_needed_by(self, others: Iterable["Encoder"]) -> set[int]:
         """The stages whose outputs spare `others` everything that they have in common with this encoder."""

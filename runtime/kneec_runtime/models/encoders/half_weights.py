@@ -13,7 +13,7 @@ _FP16 = torch.finfo(torch.float16)
 
 
 @dataclass(frozen=True)
-class HalvedModule:
+class HalfPrecisionModule:
     module: nn.Module
     small_values: dict[Tensor, Tensor]
     """For each fp16 tensor, the fp32 values of its entries that underflowed. They are kept on the host.
@@ -23,15 +23,15 @@ class HalvedModule:
 
     def in_fp32(self) -> nn.Module:
         """A copy in which each weight is within one part in 2,048 of its original."""
-        return copy_module(self.module, self._widened)
+        return copy_module(self.module, self._to_fp32)
 
-    def _widened(self, tensor: Tensor) -> Tensor:
+    def _to_fp32(self, tensor: Tensor) -> Tensor:
         if (values := self.small_values.get(tensor)) is None:
             return tensor.detach()
         return tensor.float().masked_scatter_(_underflowed(tensor), values.to(tensor.device))
 
 
-def halve(module: nn.Module) -> HalvedModule | None:
+def convert_to_fp16(module: nn.Module) -> HalfPrecisionModule | None:
     """Casts the weights to fp16, unless one is too large for it. Batch norms stay in fp32, as cuDNN wants."""
     layers = [layer for layer in module.modules() if not isinstance(layer, _BatchNorm)]
     floats = [
@@ -48,7 +48,7 @@ def halve(module: nn.Module) -> HalvedModule | None:
         half = nn.Parameter(tensor.half(), False) if isinstance(tensor, nn.Parameter) else tensor.half()
         setattr(layer, name, half)
         small_values[half] = _selected_on_host(tensor.float(), _underflowed(half))
-    return HalvedModule(module, small_values)
+    return HalfPrecisionModule(module, small_values)
 
 
 def _underflowed(half: Tensor) -> Tensor:

@@ -12,12 +12,12 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 from kneec_runtime.models.encoders.architecture import Backbone
+from kneec_runtime.models.encoders.discovery import EncoderMethod
 from kneec_runtime.models.encoders.encoder import PlainEncoder
-from kneec_runtime.models.encoders.finding import Method
-from kneec_runtime.models.encoders.stages import Whole, as_stage, layers_by_stage
+from kneec_runtime.models.encoders.stages import OpaqueEncoder, as_stage, layers_by_stage
 
 
-def staged(net: Backbone, method: Method, image: Tensor) -> tuple[PlainEncoder, Any]:
+def staged(net: Backbone, method: EncoderMethod, image: Tensor) -> tuple[PlainEncoder, Any]:
     """The method as stages, and its own output for `image`.
 
     Running it shows which layers' outputs it returns. The stages end there, and later layers are left out.
@@ -27,13 +27,13 @@ def staged(net: Backbone, method: Method, image: Tensor) -> tuple[PlainEncoder, 
     positions: dict[int, int] = {}
     alive = []  # An output that was freed could hand its `id` on to another.
 
-    def note(layer: nn.Module, _inputs: Any, output: Any) -> None:
+    def record(layer: nn.Module, _inputs: Any, output: Any) -> None:
         alive.append(output)
         positions[id(output)] = layers.index(layer) + 1
 
     with ExitStack() as hooks:
         for layer in layers:
-            hooks.enter_context(layer.register_forward_hook(note))
+            hooks.enter_context(layer.register_forward_hook(record))
         output = method(net, image)
     taps = [positions.get(id(leaf), 0) for leaf in tree_leaves(output)]
     transformer_method = method.name if method.owner is VisionTransformer else None
@@ -44,13 +44,15 @@ def staged(net: Backbone, method: Method, image: Tensor) -> tuple[PlainEncoder, 
     ):
         return plain, output
     if not all(taps):
-        return PlainEncoder([Whole(net, method)]), output
+        return PlainEncoder([OpaqueEncoder(net, method)]), output
     cuts = sorted({*taps, *(end for end in accumulate(map(len, stages)) if end < max(taps))})
     modules = [as_stage(layers[start:end]) for start, end in pairwise([0, *cuts])]
     return PlainEncoder(modules, tuple(cuts.index(tap) + 1 for tap in taps)), output
 
 
-def _transformer_intermediates(net: Backbone, method: Method, layers: list[nn.Module]) -> PlainEncoder | None:
+def _transformer_intermediates(
+    net: Backbone, method: EncoderMethod, layers: list[nn.Module]
+) -> PlainEncoder | None:
     """A transformer reshapes its blocks' outputs before it returns them, so they need a last step."""
     call = inspect.signature(net.forward_intermediates).bind(None, *method.args, **method.kwargs)
     call.apply_defaults()

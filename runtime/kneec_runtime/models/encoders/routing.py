@@ -9,17 +9,17 @@ from filelock import FileLock
 
 from kneec_runtime.models.batching import Batching
 from kneec_runtime.models.device import Device
+from kneec_runtime.models.encoders.call_recording import CallRecorder, EncoderCall
 from kneec_runtime.models.encoders.checks import plain_features
 from kneec_runtime.models.encoders.encoder import Encoder, PlainEncoder
-from kneec_runtime.models.encoders.store import Store
-from kneec_runtime.models.encoders.survey import EncoderCall, Survey
-from kneec_runtime.models.images import Preparation
-from kneec_runtime.models.loading import Loaded
+from kneec_runtime.models.encoders.stage_cache import StageCache
+from kneec_runtime.models.images import Preprocessor
+from kneec_runtime.models.loading import LoadedMember
 from kneec_runtime.models.network import Network
 from kneec_runtime.models.prefixes import common_length
-from kneec_runtime.models.routes.agreement import Probe, probe_windows
-from kneec_runtime.models.routes.compiler import Compiler
-from kneec_runtime.models.routes.ladder import Candidate, Choice, Ladder
+from kneec_runtime.models.routes.agreement import AgreementProbe, probe_windows
+from kneec_runtime.models.routes.compiler import TorchCompiler
+from kneec_runtime.models.routes.selection import RouteCandidate, RouteChoice, RouteSelector
 from kneec_runtime.models.routes.workload import planned_images
 from kneec_runtime.plan import BuiltinModel, Family, Member, Plan, batch_size, digest
 from kneec_runtime.plan.routes import even_batch_size, even_size
@@ -27,23 +27,23 @@ from kneec_runtime.plan.routes import even_batch_size, even_size
 
 class Router:
     def __init__(
-        self, plan: Plan, device: Device, compiler: Compiler, studies: float, scratch: Path | None
+        self, plan: Plan, device: Device, compiler: TorchCompiler, studies: float, scratch: Path | None
     ) -> None:
         self._plan, self._device, self._compiler, self._studies = plan, device, compiler, studies
         self._scratch = scratch
-        self._store = Store(half=device.half)
-        self._ladders: dict[Hashable, Ladder] = {}
-        self._choices: dict[Hashable, Choice[Encoder]] = {}
+        self._stage_cache = StageCache(half=device.half)
+        self._selectors: dict[Hashable, RouteSelector] = {}
+        self._choices: dict[Hashable, RouteChoice[Encoder]] = {}
         self._batchings: dict[Hashable, Batching] = {}
 
-    def choose(self, loaded: Loaded, network: Network, batching: Batching) -> Choice[Encoder]:
+    def choose(self, loaded: LoadedMember, network: Network, batching: Batching) -> RouteChoice[Encoder]:
         """Members with the very same encoder, such as heads on a frozen one, are checked once."""
         family = loaded.family
         source = _origin(loaded, network)
         key = source, loaded.normalisation, family.pinned_route, batching.size
         if key not in self._choices:
             plain = PlainEncoder(network.stages())
-            candidates = self._store.candidates(plain, source, self._stages_to_compare(loaded, plain))
+            candidates = self._stage_cache.candidates(plain, source, self._stages_to_compare(loaded, plain))
             check = partial(self._checked, loaded, network, batching, candidates)
             if self._scratch and self._shares_verdicts(family):
                 self._choices[key] = _checked_once(self._scratch / digest(repr(key)), check, candidates)
@@ -52,17 +52,21 @@ class Router:
         return self._choices[key]
 
     def _checked(
-        self, loaded: Loaded, network: Network, batching: Batching, candidates: Sequence[Candidate[Encoder]]
-    ) -> Choice[Encoder]:
+        self,
+        loaded: LoadedMember,
+        network: Network,
+        batching: Batching,
+        candidates: Sequence[RouteCandidate[Encoder]],
+    ) -> RouteChoice[Encoder]:
         family = loaded.family
-        prepare = Preparation(family.resolution, loaded.normalisation)
+        prepare = Preprocessor(family.resolution, loaded.normalisation)
         images = prepare(probe_windows(family.resolution, self._device)).to(self._device.target)
-        probe = Probe(images, plain_features(network, images))
+        probe = AgreementProbe(images, plain_features(network, images))
         architecture = network.architecture
         name = f"{architecture.untagged}@{architecture.resolution} {architecture.readout}"
-        return self._ladder(name, family, batching).choose(candidates, probe, family.pinned_route)
+        return self._selector(name, family, batching).choose(candidates, probe, family.pinned_route)
 
-    def _stages_to_compare(self, loaded: Loaded, plain: PlainEncoder) -> int:
+    def _stages_to_compare(self, loaded: LoadedMember, plain: PlainEncoder) -> int:
         """The lock only says how far to look. What is shared is decided by the weights that were loaded.
 
         A member with the very same encoder is left out: it is shared without hashing its stages.
@@ -80,36 +84,36 @@ class Router:
         return self._batchings.setdefault((call.probe_images.shape, size, padded), Batching(size, padded))
 
     def choose_for_call(
-        self, family: Family, call: EncoderCall, survey: Survey, batching: Batching
-    ) -> Choice[Encoder]:
-        """For one of the calls that `survey` found in a user's module."""
+        self, family: Family, call: EncoderCall, recorder: CallRecorder, batching: Batching
+    ) -> RouteChoice[Encoder]:
+        """For one of the calls that `recorder` found in a user's module."""
         plain, probe = call.as_stages()
         shapes = [weight.shape for module in plain.modules for weight in module.parameters()]
         structure = digest(repr((call.method, call.probe_images.shape, shapes)))
         name = f"{type(call.encoder.plain).__name__}@{call.resolution} {structure}"
         # The plan's count of images is the same whichever study comes first, so every run takes one route.
-        share = call.pixels / sum(other.pixels for other in survey.calls.values())
+        share = call.pixels / sum(other.pixels for other in recorder.calls.values())
         if family.takes_arrays and not family.measured:
             share = sum(call.lengths)  # Without a lock, the plan counts one image a study.
-        ladder = self._ladder(name, family, batching, share)
-        return ladder.choose(self._store.candidates(plain), probe, family.pinned_route)
+        selector = self._selector(name, family, batching, share)
+        return selector.choose(self._stage_cache.candidates(plain), probe, family.pinned_route)
 
     def _shares_verdicts(self, family: Family) -> bool:
         """A check takes a CPU seconds. A GPU, or a compiler, needs it in every lane as a warm-up."""
         eager = family.pinned_route in (None, "eager") and self._plan.task.kind != "calibrate"
         return eager and not self._device.half
 
-    def _ladder(self, encoder: str, family: Family, batching: Batching, share: float = 1) -> Ladder:
+    def _selector(self, encoder: str, family: Family, batching: Batching, share: float = 1) -> RouteSelector:
         """`share` is how many images the encoder takes for each one that the plan counts."""
         name = f"{encoder} x{batching.size}"
-        if (key := (name, batching.padded)) not in self._ladders:
+        if (key := (name, batching.padded)) not in self._selectors:
             kind, models = self._compilation(family), self._plan.steps_and_families
             alike = [other for other in models if self._compilation(other) == kind and not other.pinned_route]
             calibrating = self._plan.task.kind == "calibrate"
             images = math.inf if calibrating else share * planned_images(self._plan, alike, self._studies)
             own = Batching(batching.size, batching.padded)  # the lane may halve its own later
-            self._ladders[key] = Ladder(name, self._device, own, self._compiler, images)
-        return self._ladders[key]
+            self._selectors[key] = RouteSelector(name, self._device, own, self._compiler, images)
+        return self._selectors[key]
 
     def _compilation(self, family: Family) -> Hashable:
         """Equal for families that one compilation serves."""
@@ -124,7 +128,7 @@ def pads_batches(plan: Plan, family: Family, device: Device) -> bool:
     return device.fixed_batches or family.pinned_route == "compiled" or plan.task.kind == "calibrate"
 
 
-def _origin(loaded: Loaded, network: Network) -> Hashable:
+def _origin(loaded: LoadedMember, network: Network) -> Hashable:
     """Equal for members whose encoders were loaded from the same bytes in the same way."""
     family = loaded.family
     part = family.encoder_weights or loaded.member.checkpoint
@@ -136,8 +140,8 @@ def _declared(family: Family, member: Member) -> Hashable:
 
 
 def _checked_once(
-    verdict: Path, check: Callable[[], Choice[Encoder]], candidates: Sequence[Candidate[Encoder]]
-) -> Choice[Encoder]:
+    verdict: Path, check: Callable[[], RouteChoice[Encoder]], candidates: Sequence[RouteCandidate[Encoder]]
+) -> RouteChoice[Encoder]:
     """Takes the eager route unchecked if the file `verdict` says that another lane found it sound."""
     # Waits for a lane that is checking this encoder. The lock ends with that process, should it die.
     with FileLock(verdict.with_suffix(".lock")):
@@ -147,4 +151,4 @@ def _checked_once(
             return choice
     encoder = next(candidate for candidate in candidates if candidate.route == "eager").build()
     assert encoder
-    return Choice(encoder, "eager", "another lane on this CPU found that it agrees with fp32")
+    return RouteChoice(encoder, "eager", "another lane on this CPU found that it agrees with fp32")

@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from kneec_runtime.models.batching import Batching
 from kneec_runtime.models.encoders.encoder import Encoder, channels_last
-from kneec_runtime.models.routes.ladder import Choice
+from kneec_runtime.models.routes.selection import RouteChoice
 from kneec_runtime.plan.routes import KEPT_BYTES_LIMIT
 
 Value = TypeVar("Value")
@@ -18,7 +18,7 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class RoutedEncoder:
-    choice: Choice[Encoder]
+    choice: RouteChoice[Encoder]
     batching: Batching
 
 
@@ -64,13 +64,13 @@ class SharedWork:
 
 
 class EncodedBatch(NamedTuple):
-    choice: Choice[Encoder]
+    choice: RouteChoice[Encoder]
     total: Tensor
     """The sum of its outputs, which is finite unless fp16 overflowed. It stays on the device."""
 
 
 @dataclass
-class Encoding:
+class EncoderPass:
     """One member's calls of its encoders on one study. Nothing here waits to see whether fp16 overflowed."""
 
     member: str

@@ -12,12 +12,12 @@ from timm.models.efficientnet import EfficientNetFeatures
 from torch import Tensor, nn
 
 from kneec_runtime.models.encoders.architecture import Architecture, Backbone, Readout, read_tokens
-from kneec_runtime.models.encoders.finding import timm_class
+from kneec_runtime.models.encoders.discovery import timm_class
 
 _SETTING_TYPES = (bool, int, float, str, tuple, type(None))
 
 
-class Whole(nn.Module):
+class OpaqueEncoder(nn.Module):
     """An encoder whose layout is not known here, and the function that reads its features."""
 
     def __init__(self, backbone: Backbone, read: Callable[[Backbone, Tensor], Any]) -> None:
@@ -106,10 +106,10 @@ def split(architecture: Architecture, net: Backbone) -> list[nn.Module]:
     """A built-in family's encoder as modules that run one after another. An unknown layout is one stage."""
     stages = [as_stage(layers) for layers in layers_by_stage(net)]
     if type(net) is not VisionTransformer:
-        return stages or [Whole(net, architecture.features)]
+        return stages or [OpaqueEncoder(net, architecture.features)]
     if net.global_pool == "token" and isinstance(net.fc_norm, nn.Identity):
         return [*stages[:-1], _TokenReadout(net, architecture.readout)]
-    return [Whole(net, architecture.features)]
+    return [OpaqueEncoder(net, architecture.features)]
 
 
 def _bytes_of(tensor: Tensor) -> memoryview:

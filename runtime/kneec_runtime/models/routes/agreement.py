@@ -34,7 +34,7 @@ def probe_windows(size: int, device: Device) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Probe:
+class AgreementProbe:
     images: Tensor
     expected: Any
     """The plain form's output: a tensor with a row for each image, or a list or dictionary of them."""

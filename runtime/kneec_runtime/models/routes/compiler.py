@@ -30,7 +30,7 @@ class CompiledRouteError(Exception):
 
 
 def call_compiled(function: Callable[[Tensor], Any], images: Tensor) -> Any:
-    """Calls `function` as compiled code. Only inside `Compiler.trial` may anything new be compiled."""
+    """Calls `function` as compiled code. Only inside `TorchCompiler.trial` may anything new be compiled."""
     try:
         with torch.compiler.set_stance("default" if _in_trial.get() else "fail_on_recompile"):
             return _compiled_call()(function, images)
@@ -66,7 +66,7 @@ def _compiled_call() -> Callable[[Callable[[Tensor], Any], Tensor], Any]:
     return torch.compile(_call, dynamic=False, fullgraph=True, options=INDUCTOR_OPTIONS)
 
 
-class Compiler:
+class TorchCompiler:
     """A lane's use of the compiler.
 
     A trial that outlasts its time limit ends the process, since nothing else stops native code. The engine

@@ -13,13 +13,13 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import TreeSpec, tree_flatten, tree_leaves, tree_unflatten
 
-from kneec_runtime.models.device import untuned
+from kneec_runtime.models.device import without_cudnn_benchmark
+from kneec_runtime.models.encoders.discovery import EncoderMethod, FoundEncoder, UnsuitableEncoderError
 from kneec_runtime.models.encoders.encoder import PlainEncoder
-from kneec_runtime.models.encoders.finding import FoundEncoder, Method, UnsuitableEncoderError
 from kneec_runtime.models.encoders.methods import staged
-from kneec_runtime.models.routes.agreement import TOLERANCE, Probe
+from kneec_runtime.models.routes.agreement import TOLERANCE, AgreementProbe
 
-CUT_IMAGES = {"fp32": 2, "fp16": 8}
+SUBSAMPLE_SIZE = {"fp32": 2, "fp16": 8}
 """The images kept of each call. A GPU pads its batches, so more cost it nothing."""
 
 
@@ -30,7 +30,7 @@ class CallKey(NamedTuple):
     """Of one image."""
 
 
-def call_key(encoder: FoundEncoder, method: Method, images: Tensor) -> CallKey:
+def call_key(encoder: FoundEncoder, method: EncoderMethod, images: Tensor) -> CallKey:
     return CallKey((encoder, repr(method), _axis_order(images)), tuple(images.shape[1:]))
 
 
@@ -71,7 +71,7 @@ class OutputForm:
         return tree_unflatten(joined, self.containers)
 
 
-def cut(images: Tensor, count: int) -> Tensor:
+def subsample(images: Tensor, count: int) -> Tensor:
     """At most `count` evenly spaced images."""
     step = max(len(images) // count, 1)
     return images[step // 2 :: step][:count].clone()
@@ -88,7 +88,7 @@ class EncoderCall:
     """The calls of one method of one encoder on images of one shape."""
 
     encoder: FoundEncoder
-    method: Method
+    method: EncoderMethod
     form: OutputForm
     probe_images: Tensor
     """In fp32: the darkest value throughout, one of the study's own images, and the brightest value."""
@@ -109,28 +109,28 @@ class EncoderCall:
         height, width = self.probe_images.shape[2:]
         return f"{self.encoder.path}.{self.method.name} at {height} x {width}"
 
-    @untuned()
-    def as_stages(self) -> tuple[PlainEncoder, Probe]:
+    @without_cudnn_benchmark()
+    def as_stages(self) -> tuple[PlainEncoder, AgreementProbe]:
         """The method as stages, and what the encoder itself makes of the probe. Call it without autocast."""
         net, images = self.encoder.plain, self.probe_images
         together = tree_leaves(self.method(net, images))
         plain, alone = staged(net, self.method, images[1:2].clone())
-        if Probe(images[1:2], [output[1:2] for output in together]).error(alone) > TOLERANCE["fp32"]:
+        if AgreementProbe(images[1:2], [output[1:2] for output in together]).error(alone) > TOLERANCE["fp32"]:
             raise UnsuitableEncoderError(f"encoder {self.encoder.path} mixes the images of a batch")
-        return plain, Probe(images, together)
+        return plain, AgreementProbe(images, together)
 
 
 @dataclass
-class Survey:
+class CallRecorder:
     """Answers intercepted calls with the untouched encoder, on a cut of `count` images, and records them."""
 
     count: int
     calls: dict[CallKey, EncoderCall] = field(default_factory=dict)
 
-    @untuned()
-    def __call__(self, encoder: FoundEncoder, method: Method, images: Tensor) -> Any:
+    @without_cudnn_benchmark()
+    def __call__(self, encoder: FoundEncoder, method: EncoderMethod, images: Tensor) -> Any:
         encoder.require_suitable()
-        sample = cut(images, self.count)
+        sample = subsample(images, self.count)
         output = method(encoder.plain, sample)
         leaves = tree_leaves(output)
         if not leaves or not all(

@@ -9,26 +9,26 @@ from torch import nn
 
 from kneec_runtime.models.encoders.encoder import Encoder, PlainEncoder, Stage
 from kneec_runtime.models.encoders.stages import identity
-from kneec_runtime.models.routes.ladder import Candidate
+from kneec_runtime.models.routes.selection import RouteCandidate
 
 
-class _Known(NamedTuple):
+class _CachedEncoder(NamedTuple):
     keys: list[object]
     identity_at: Callable[[int], str | None]
     origin: Hashable
 
 
-class Store:
+class StageCache:
     def __init__(self, *, half: bool) -> None:
         self._half = half
-        self._known: list[_Known] = []
+        self._known: list[_CachedEncoder] = []
         # Weak, so that a form which no member ends up using frees its weights.
         self._stages: WeakValueDictionary[Hashable, Stage] = WeakValueDictionary()
 
     def candidates(
         self, plain: PlainEncoder, origin: Hashable = None, compared: int | None = None
-    ) -> list[Candidate[Encoder]]:
-        """Every form of the encoder, for a `Ladder` to choose from.
+    ) -> list[RouteCandidate[Encoder]]:
+        """Every form of the encoder, for a `RouteSelector` to choose from.
 
         Encoders with an equal `origin` are the same without being compared. `compared` limits the comparison
         with others to the first stages, and lets the plain weights be freed afterwards.
@@ -57,11 +57,11 @@ class Store:
             return encoder([stage.fusable or stage for stage in rewritten()], compiled=True)
 
         return [
-            Candidate("compiled", lambda: encoder(rewritten(), compiled=True)),
-            Candidate("compiled", fused, "with fused forms"),
-            Candidate("eager", lambda: encoder(rewritten())),
-            Candidate("autocast", lambda: encoder(stages(half=True, rewritten=False))),
-            Candidate("fp32", lambda: encoder(stages(half=False, rewritten=False))),
+            RouteCandidate("compiled", lambda: encoder(rewritten(), compiled=True)),
+            RouteCandidate("compiled", fused, "with fused forms"),
+            RouteCandidate("eager", lambda: encoder(rewritten())),
+            RouteCandidate("autocast", lambda: encoder(stages(half=True, rewritten=False))),
+            RouteCandidate("fp32", lambda: encoder(stages(half=False, rewritten=False))),
         ]
 
     def _keys(self, modules: Sequence[nn.Module], origin: Hashable, compared: int | None) -> list[object]:
@@ -72,7 +72,7 @@ class Store:
         else:
             identity_at = dict(enumerate(map(identity, modules[:compared]))).get
 
-        def common_keys(other: _Known) -> list[object]:
+        def common_keys(other: _CachedEncoder) -> list[object]:
             if origin is not None and origin == other.origin:
                 return other.keys
             depth, limit = 0, min(len(modules), len(other.keys))
@@ -82,5 +82,5 @@ class Store:
 
         common = max(map(common_keys, self._known), key=len, default=[])
         keys = [*common, *(object() for _ in modules[len(common) :])]
-        self._known.append(_Known(keys, identity_at, origin))
+        self._known.append(_CachedEncoder(keys, identity_at, origin))
         return keys

@@ -1,4 +1,4 @@
-"""The ladder chooses among any callables, by agreement and then by time."""
+"""The route selector chooses among any callables, by agreement and then by time."""
 
 import math
 import random
@@ -8,11 +8,11 @@ import torch
 
 from kneec_runtime.models.batching import Batching
 from kneec_runtime.models.device import Device
-from kneec_runtime.models.routes import ladder
-from kneec_runtime.models.routes.agreement import Probe, probe_windows
-from kneec_runtime.models.routes.compiler import Compiler
-from kneec_runtime.models.routes.ladder import Candidate, Ladder
+from kneec_runtime.models.routes import selection
+from kneec_runtime.models.routes.agreement import AgreementProbe, probe_windows
+from kneec_runtime.models.routes.compiler import TorchCompiler
 from kneec_runtime.models.routes.overflow import OverflowHistory
+from kneec_runtime.models.routes.selection import RouteCandidate, RouteSelector
 from kneec_runtime.models.routes.workload import planned_images
 from kneec_runtime.plan import Task, batch_size
 from kneec_runtime.plan.routes import even_batch_size, padded_images
@@ -48,21 +48,23 @@ class FeatureMaps:
 
 @pytest.fixture(autouse=True)
 def stated_times(monkeypatch):
-    monkeypatch.setattr(ladder, "best_seconds", lambda forward, images, _: forward.seconds * len(images))
+    monkeypatch.setattr(selection, "best_seconds", lambda forward, images, _: forward.seconds * len(images))
 
 
 def new_ladder(images=1e6):
-    return Ladder("net", Card(torch.device("cpu"), "card", True, True), Batching(4, True), Compiler(), images)
+    return RouteSelector(
+        "net", Card(torch.device("cpu"), "card", True, True), Batching(4, True), TorchCompiler(), images
+    )
 
 
 def choose(chooser, pinned=None, **own):
     usual = {"compiled": 0.8, "fused": 0.7, "eager": 1, "autocast": 1.3, "fp32": 2}
     forms = {name: FeatureMaps(seconds) for name, seconds in usual.items()} | own
     candidates = [
-        Candidate(*(("compiled", form, name) if name == "fused" else (name, form)))
+        RouteCandidate(*(("compiled", form, name) if name == "fused" else (name, form)))
         for name, form in ((name, lambda form=form: form) for name, form in forms.items())
     ]
-    choice = chooser.choose(candidates, Probe(IMAGES, FeatureMaps()(IMAGES)), pinned)
+    choice = chooser.choose(candidates, AgreementProbe(IMAGES, FeatureMaps()(IMAGES)), pinned)
     return next(name for name, form in forms.items() if form is choice.forward)
 
 
@@ -163,6 +165,6 @@ def test_the_compiler_gets_longer_the_more_it_can_save(eager_seconds, pinned, li
     limits = []
     monkeypatch.setattr("faulthandler.dump_traceback_later", lambda seconds, exit: limits.append(seconds))
     chooser = new_ladder(images=eager_seconds)
-    chooser.compiler = Compiler(tmp_path / "history")
+    chooser.compiler = TorchCompiler(tmp_path / "history")
     choose(chooser, pinned)
     assert limits == pytest.approx([limit, limit])

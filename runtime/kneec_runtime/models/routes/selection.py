@@ -11,22 +11,27 @@ from torch import Tensor
 
 from kneec_runtime.models.batching import Batching
 from kneec_runtime.models.device import Device, is_out_of_memory
-from kneec_runtime.models.routes.agreement import TOLERANCE, Probe
-from kneec_runtime.models.routes.compiler import PINNED_TIME_LIMIT_SECONDS, Compiler, first_line, time_limit
+from kneec_runtime.models.routes.agreement import TOLERANCE, AgreementProbe
+from kneec_runtime.models.routes.compiler import (
+    PINNED_TIME_LIMIT_SECONDS,
+    TorchCompiler,
+    first_line,
+    time_limit,
+)
 from kneec_runtime.models.routes.overflow import OverflowHistory
 from kneec_runtime.plan import Route
-from kneec_runtime.plan.routes import compiling_repays
+from kneec_runtime.plan.routes import is_worth_compiling
 
 Forward = TypeVar("Forward", bound=Callable[[Tensor], Any])
 
 ROUTES: tuple[Route, ...] = get_args(Route)
 _TIMED_CALLS = 3
-_CLEAR_GAIN = 1.03
+_MIN_SPEEDUP = 1.03
 """A form replaces another only if it wins by more than two timings of the same code differ."""
 
 
 @dataclass(frozen=True)
-class Candidate(Generic[Forward]):
+class RouteCandidate(Generic[Forward]):
     """One form of an encoder. A route may have several, which `form` tells apart."""
 
     route: Route
@@ -40,13 +45,13 @@ class Candidate(Generic[Forward]):
 
 
 @dataclass(eq=False)
-class Choice(Generic[Forward]):
+class RouteChoice(Generic[Forward]):
     """The form that is in use. Members with the very same encoder hold the same object."""
 
     forward: Forward
     route: Route
     reason: str
-    uncompiled: "Choice[Forward] | None" = None
+    uncompiled: "RouteChoice[Forward] | None" = None
     """What takes over if compiled code fails later. It has passed the same check."""
     overflows: OverflowHistory = field(default_factory=OverflowHistory)
 
@@ -64,7 +69,7 @@ class Choice(Generic[Forward]):
 
 
 @dataclass
-class Ladder:
+class RouteSelector:
     """Chooses for all encoders of one architecture and batch shape.
 
     Agreement depends on the weights, so it is checked for each encoder. Speed and a compiler's failure
@@ -74,92 +79,109 @@ class Ladder:
     name: str
     device: Device
     batching: Batching
-    compiler: Compiler
+    compiler: TorchCompiler
     planned_images: float
     """How many images these encoders will take on this lane. Infinity tries the compiler on any device."""
     _seconds: dict[str, float] = field(default_factory=dict, init=False)
     _failures: dict[str, str] = field(default_factory=dict, init=False)
 
     def choose(
-        self, candidates: Sequence[Candidate[Forward]], probe: Probe, pinned: Route | None = None
-    ) -> Choice[Forward]:
+        self,
+        candidates: Sequence[RouteCandidate[Forward]],
+        probe: AgreementProbe,
+        pinned: Route | None = None,
+    ) -> RouteChoice[Forward]:
         """`candidates` are in the order of `ROUTES` and end with the plain form, whose route is fp32."""
         usable = [each for each in candidates if self.device.half or each.route != "autocast"]
         usable = [each for each in usable if ROUTES.index(each.route) >= ROUTES.index(pinned or ROUTES[0])]
         compiled = [each for each in usable if each.route == "compiled"]
         remaining = (each for each in usable if each.route != "compiled")
-        notes: list[str] = []
+        reasons: list[str] = []
         # Candidates are built one by one, and those after the first that agrees stay in `remaining`.
-        first, forward = next((c, f) for c in remaining if (f := self._checked(c, probe, notes)) is not None)
-        choice = Choice(forward, first.route, "")
+        first, forward = next(
+            (c, f) for c in remaining if (f := self._checked(c, probe, reasons)) is not None
+        )
+        choice = RouteChoice(forward, first.route, "")
         if pinned == "compiled":
-            choice = self._fastest(choice, math.inf, compiled, probe, notes)
+            choice = self._fastest(choice, math.inf, compiled, probe, reasons)
         elif not pinned and (self.device.half or self.planned_images == math.inf):
             seconds = self._seconds_per_image(first, forward, probe)
-            if compiling_repays(seconds * self.planned_images):
+            if is_worth_compiling(seconds * self.planned_images):
                 # Some cards are slower in fp16. A CPU that emulates it always is, which proves nothing.
-                rivals = [*compiled, *(remaining if self.device.cuda else ())]
-                choice = self._fastest(choice, seconds, rivals, probe, notes)
+                alternatives = [*compiled, *(remaining if self.device.cuda else ())]
+                choice = self._fastest(choice, seconds, alternatives, probe, reasons)
             else:
-                notes.append("the run is too short to repay compiling")
+                reasons.append("the run is too short to repay compiling")
         elif not pinned:
-            notes.append("a CPU compiles only what is pinned")
-        choice.reason = "; ".join([f"{pinned} is pinned", *notes] if pinned else notes)
+            reasons.append("a CPU compiles only what is pinned")
+        choice.reason = "; ".join([f"{pinned} is pinned", *reasons] if pinned else reasons)
         return choice
 
     def _fastest(
         self,
-        choice: Choice[Forward],
+        choice: RouteChoice[Forward],
         seconds: float,
-        rivals: Sequence[Candidate[Forward]],
-        probe: Probe,
-        notes: list[str],
-    ) -> Choice[Forward]:
+        alternatives: Sequence[RouteCandidate[Forward]],
+        probe: AgreementProbe,
+        reasons: list[str],
+    ) -> RouteChoice[Forward]:
         """The rival that agrees and clearly beats `seconds` an image, or else `choice`."""
         best, pinned = choice, seconds == math.inf
         limit = PINNED_TIME_LIMIT_SECONDS if pinned else time_limit(seconds * self.planned_images)
         if not pinned:
-            notes.append(f"{choice.route} took {seconds * 1000:.3g} ms an image")
-        for rival in rivals:
-            known_slower = self._seconds.get(rival.name, 0) * _CLEAR_GAIN >= seconds
-            forward = None if known_slower else self._tried(rival, probe, notes, limit)
+            reasons.append(f"{choice.route} took {seconds * 1000:.3g} ms an image")
+        for alternative in alternatives:
+            known_slower = self._seconds.get(alternative.name, 0) * _MIN_SPEEDUP >= seconds
+            forward = None if known_slower else self._tried(alternative, probe, reasons, limit)
             if forward is not None or known_slower:
-                notes.append(f"{rival.name} took {self._seconds[rival.name] * 1000:.3g} ms an image")
-            if forward is not None and self._seconds[rival.name] * _CLEAR_GAIN < seconds:
-                seconds = self._seconds[rival.name]
-                best = Choice(forward, rival.route, "", choice if rival.route == "compiled" else None)
+                reasons.append(
+                    f"{alternative.name} took {self._seconds[alternative.name] * 1000:.3g} ms an image"
+                )
+            if forward is not None and self._seconds[alternative.name] * _MIN_SPEEDUP < seconds:
+                seconds = self._seconds[alternative.name]
+                best = RouteChoice(
+                    forward, alternative.route, "", choice if alternative.route == "compiled" else None
+                )
         return best
 
     def _tried(
-        self, rival: Candidate[Forward], probe: Probe, notes: list[str], limit_seconds: float
+        self,
+        alternative: RouteCandidate[Forward],
+        probe: AgreementProbe,
+        reasons: list[str],
+        limit_seconds: float,
     ) -> Forward | None:
         """Checks and times a form that the run can do without, so that no failure of it ends the run."""
-        name, compiles = f"{self.name} {rival.name}", rival.route == "compiled"
-        failure = self._failures.get(rival.name) or (self.compiler.refusal(name) if compiles else None)
+        name, compiles = f"{self.name} {alternative.name}", alternative.route == "compiled"
+        failure = self._failures.get(alternative.name) or (self.compiler.refusal(name) if compiles else None)
         if not failure:
             try:
                 with self.compiler.trial(name, limit_seconds) if compiles else nullcontext():
-                    if (forward := self._agreeing(rival, probe, notes)) is not None:
-                        self._seconds_per_image(rival, forward, probe)
+                    if (forward := self._agreeing(alternative, probe, reasons)) is not None:
+                        self._seconds_per_image(alternative, forward, probe)
                     return forward
             except Exception as error:
-                failure = self._failures[rival.name] = first_line(error)
+                failure = self._failures[alternative.name] = first_line(error)
             self.device.synchronize()  # raises if the failure broke the device, so that the lane is replaced
             self.device.release()
-        notes.append(f"{rival.name} failed: {failure}")
+        reasons.append(f"{alternative.name} failed: {failure}")
         return None
 
-    def _checked(self, candidate: Candidate[Forward], probe: Probe, notes: list[str]) -> Forward | None:
+    def _checked(
+        self, candidate: RouteCandidate[Forward], probe: AgreementProbe, reasons: list[str]
+    ) -> Forward | None:
         """Running out of memory is left to the lane, which tries again with smaller batches."""
         try:
-            return self._agreeing(candidate, probe, notes)
+            return self._agreeing(candidate, probe, reasons)
         except Exception as error:
             if is_out_of_memory(error) or candidate.route == "fp32":
                 raise
-            notes.append(f"{candidate.name} failed: {first_line(error)}")
+            reasons.append(f"{candidate.name} failed: {first_line(error)}")
             return None
 
-    def _agreeing(self, candidate: Candidate[Forward], probe: Probe, notes: list[str]) -> Forward | None:
+    def _agreeing(
+        self, candidate: RouteCandidate[Forward], probe: AgreementProbe, reasons: list[str]
+    ) -> Forward | None:
         """Runs the probe in the batches that studies will have, which also warms that shape up."""
         forward = candidate.build()
         if forward is None or candidate.route == "fp32":
@@ -168,10 +190,12 @@ class Ladder:
         if error <= TOLERANCE[self.device.precision]:
             return forward
         problem = "was not finite" if error == math.inf else f"differed from fp32 by {error:.1%}"
-        notes.append(f"{candidate.name} {problem}")
+        reasons.append(f"{candidate.name} {problem}")
         return None
 
-    def _seconds_per_image(self, candidate: Candidate[Forward], forward: Forward, probe: Probe) -> float:
+    def _seconds_per_image(
+        self, candidate: RouteCandidate[Forward], forward: Forward, probe: AgreementProbe
+    ) -> float:
         if candidate.name not in self._seconds:
             images, _ = next(Batching(self.batching.size, padded=True).split(probe.images))
             self._seconds[candidate.name] = best_seconds(forward, images, self.device) / len(images)

@@ -23,7 +23,7 @@ def timm_class(module: nn.Module) -> type | None:
 
 
 @dataclass(frozen=True)
-class Method:
+class EncoderMethod:
     """timm's own version of a method, with every argument except the encoder and the images."""
 
     owner: type
@@ -35,7 +35,7 @@ class Method:
         return getattr(self.owner, self.name)(encoder, images, *self.args, **self.kwargs)
 
 
-Handler = Callable[["FoundEncoder", Method, Tensor], Any]
+CallHandler = Callable[["FoundEncoder", EncoderMethod, Tensor], Any]
 """Answers a call in the encoder's place."""
 
 
@@ -49,7 +49,7 @@ class FoundEncoder:
     def __init__(self, path: str, module: nn.Module, owner: type) -> None:
         self.path, self._module, self._owner = path, module, owner
         self._layers = list(module.modules())[1:]
-        self._handler: Handler | None = None
+        self._handler: CallHandler | None = None
         self.plain = object.__new__(own := type(module))
         """The same encoder, with the very same attributes, under a class that is never intercepted."""
         self.plain.__dict__ = module.__dict__
@@ -83,11 +83,11 @@ class FoundEncoder:
             real = torch.compiler.is_compiling() or module is not self._module or torch.is_grad_enabled()
             if real or not self._handler or not _only_images(args, kwargs):
                 return getattr(self._owner, name)(module, *args, **kwargs)
-            return self._handler(self, Method(self._owner, name, args[1:], kwargs), args[0])
+            return self._handler(self, EncoderMethod(self._owner, name, args[1:], kwargs), args[0])
 
         return intercept
 
-    def intercept(self, handler: Handler | None) -> None:
+    def intercept(self, handler: CallHandler | None) -> None:
         self._handler = handler
         self._module.__class__ = self._intercepting_class if handler else type(self.plain)
 
@@ -116,14 +116,14 @@ def find_encoders(module: nn.Module) -> list[FoundEncoder]:
 
 
 @contextmanager
-def intercepted(encoders: Sequence[FoundEncoder], handler: Handler) -> Iterator[None]:
+def intercepted(encoders: Sequence[FoundEncoder], handler: CallHandler) -> Iterator[None]:
     """Outside this context the user's module is exactly as it was built.
 
     An error of the handler's leaves the context as it is, even if the user's code has caught it.
     """
     errors: list[Exception] = []
 
-    def answer(encoder: FoundEncoder, method: Method, images: Tensor) -> Any:
+    def answer(encoder: FoundEncoder, method: EncoderMethod, images: Tensor) -> Any:
         try:
             # Compiled code would have to be compiled again for tensors that were made in inference mode.
             with torch.inference_mode(False), torch.no_grad():

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 @dataclass
-class Shared:
+class StudyReadState:
     pool: Executor
     damaged: dict[str, str] = field(default_factory=dict)
     """The reason for each `series/file` that could not be read."""
@@ -41,16 +41,16 @@ class Shared:
     def make_room(self, size: int) -> bool:
         """Forgets the oldest decoded frames until `size` more bytes fit, and says whether they do."""
         while self._decoded and self._reserved + size > FRAME_CACHE_BYTES:
-            forget = next(iter(self._decoded))
-            self._reserved -= self._decoded.pop(forget)
-            forget()
+            evict = next(iter(self._decoded))
+            self._reserved -= self._decoded.pop(evict)
+            evict()
         return self._reserved + size <= FRAME_CACHE_BYTES
 
     def reserve(self, size: int) -> None:
         self._reserved += size
 
-    def allow_forgetting(self, forget: Callable[[], None], size: int) -> None:
-        self._decoded[forget] = size
+    def mark_evictable(self, evict: Callable[[], None], size: int) -> None:
+        self._decoded[evict] = size
 
     def close(self) -> None:
         # The callbacks tie the slices to this object in a cycle, which would keep the frames alive.
