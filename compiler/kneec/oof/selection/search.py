@@ -71,6 +71,8 @@ class Search:
         self._effort_limit = self._effort() + candidates * len(self._objectives)
         if self._budget.auc_per_hour:
             best = self._worth_its_time(best)
+        elif effort < 1 and candidates < _SHORTLIST * len(best.families):  # too few for one round of trades
+            return [self._chooser.finished(best)]
         elif best is not free:
             best = self._after_swaps(best)
         if best is not free or not self._weighted:

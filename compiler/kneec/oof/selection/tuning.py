@@ -13,7 +13,7 @@ import numpy as np
 
 from kneec.oof.selection.allocation import ScoreCurve, WindowOptions, allocate, cautious_gains
 from kneec.oof.selection.budget import Budget, FamilySet
-from kneec.oof.selection.candidates import Roster
+from kneec.oof.selection.candidates import Additions, Roster
 from kneec.oof.selection.choice import ScoredEnsemble
 from kneec.oof.selection.editor import EnsembleEditor
 from kneec.oof.selection.local_search import MIN_GAIN
@@ -22,6 +22,9 @@ from kneec.oof.selection.pool import CandidatePool
 from kneec.oof.selection.rules import SelectionRules
 
 _SHARES = (1 / 2, 1 / 4, 1 / 8, 1 / 16, 0)
+_LARGE_POOL = 40
+_LARGE_POOL_SHARES = (1 / 3, 1 / 9, 1 / 27, 0)
+"""Fewer searches do for many families, among which minutes can be moved in small steps afterwards."""
 _OTHER_EFFORT = 0.1
 """The share of the search's usual effort that is spent at counts that will be tuned anyway."""
 
@@ -57,9 +60,7 @@ class WindowTuner:
         return sorted(best.values(), key=lambda choice: -choice.score)[:count]
 
     def _cheaper_variants(self) -> Iterator[FamilySet]:
-        """For each of `_SHARES`, yields the variants that keep the most standalone score within
-        that share of time.
-        """
+        """Yields the variants that keep the most standalone score within each share of the minutes."""
         options = self._window_options(self._pool.own_variants)
         curves = [
             self._gains(option, [[tuple(at_count)] * len(self._objectives) for at_count in option.by_count])
@@ -70,7 +71,7 @@ class WindowTuner:
             for at_count, own_minutes in zip(option.by_count, option.minutes, strict=True):
                 minutes[list(at_count)] = (own_minutes - option.minutes[0]) / len(at_count)
         seen = {self._pool.own_variants}
-        for share in _SHARES:
+        for share in _SHARES if len(options) < _LARGE_POOL else _LARGE_POOL_SHARES:
             room = share * minutes[list(self._pool.own_variants)].sum()
             variants = allocate(options, curves, partial(_is_within, minutes, room))
             if variants not in seen:
@@ -81,26 +82,27 @@ class WindowTuner:
         """Returns the ensemble at the best window counts that fit, without any family that then
         adds nothing.
         """
-        options, budget = self._window_options(choice.families), self._budget
-        curves = [
-            self._gains(option, [self._moved(choice, at_count) for at_count in option.by_count])
-            for option in options
-        ]
+        budget = self._budget
 
         def is_worth_it(before: FamilySet, after: FamilySet, gain: float) -> bool:
-            return (
-                budget.fits(after)
-                and gain > budget.time_penalty(after) - budget.time_penalty(before) + MIN_GAIN
-            )
+            price = budget.time_penalty(after) - budget.time_penalty(before)
+            return budget.fits(after) and gain > price + MIN_GAIN
 
-        variants = allocate(options, curves, is_worth_it)
-        if not budget.fits(variants):
-            return choice
-        required = self._pool.named(self._rules.require, variants)
-        chooser = EnsembleEditor(self._objectives, budget, required, self._rules.weighted)
-        tuned = chooser.choice(self._moved(choice, variants))
-        pruned = chooser.pruned(tuned)
-        return tuned if pruned.families == tuned.families else self._retuned(pruned)
+        curves: dict[FamilySet, ScoreCurve] = {}
+        while True:
+            options = self._window_options(choice.families)
+            for option in options:
+                if option.by_count[0] not in curves:
+                    rosters = [self._moved(choice, at_count) for at_count in option.by_count]
+                    curves[option.by_count[0]] = self._gains(option, rosters)
+            variants = allocate(options, [curves[option.by_count[0]] for option in options], is_worth_it)
+            if not budget.fits(variants):
+                return choice
+            required = self._pool.named(self._rules.require, variants)
+            chooser = EnsembleEditor(self._objectives, budget, required, self._rules.weighted)
+            choice = chooser.pruned(chooser.choice(self._moved(choice, variants)))
+            if choice.families == variants:  # Otherwise minutes have come free for the others.
+                return choice
 
     def _moved(self, choice: ScoredEnsemble, variants: FamilySet) -> list[Roster]:
         """Returns the ensemble's rosters with each family replaced by its variant in `variants`."""
@@ -112,7 +114,7 @@ class WindowTuner:
     def _gains(self, option: WindowOptions, rosters: Sequence[Sequence[Roster]]) -> ScoreCurve:
         """Returns each window count's gain over the catalog's, given the rosters as [count][objective]."""
         scores = [
-            scorer.scores([(roster[:-1], roster[-1:]) for roster in own])
+            scorer.scores(_as_additions(own))
             for objective, own in zip(self._objectives, zip(*rosters, strict=True), strict=True)
             if len(set(own)) > 1
             for scorer in objective.scorers
@@ -146,3 +148,12 @@ class WindowTuner:
 
 def _is_within(minutes: ScoreCurve, room: float, before: FamilySet, after: FamilySet, gain: float) -> bool:
     return bool(minutes[list(after)].sum() <= room)
+
+
+def _as_additions(rosters: Sequence[Roster]) -> list[Additions]:
+    """Rosters that differ in only one part share the sum of the others, which makes scoring them faster."""
+    shared = set(rosters[0]).intersection(*rosters)
+    base = tuple(variant for variant in rosters[0] if variant in shared)
+    if len(base) == len(rosters[0]) - 1:
+        return [(base, [variant for roster in rosters for variant in roster if variant not in shared])]
+    return [(roster[:-1], roster[-1:]) for roster in rosters]
