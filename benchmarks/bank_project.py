@@ -50,13 +50,14 @@ def add_window_counts(path, spreads, seed=0):
     catalog, random = load_catalog(path), np.random.default_rng(seed)
     for index, spread in enumerate(spreads):
         table, windows = TableStore(catalog).predictions(f"f{index}"), catalog.families[f"f{index}"].windows
-        logits = np.log(table.values.clip(1e-9) / (1 - table.values).clip(1e-9)).astype(np.float32)
+        values, findings = table.values[:, table.covers], np.array(catalog.competition.findings)[table.covers]
+        logits = np.log(values.clip(1e-9) / (1 - values).clip(1e-9)).astype(np.float32)
         errors = random.standard_normal((windows, *logits.shape), np.float32)
-        by_count = {windows: table.values}
+        by_count = {windows: values}
         for count in range(1, windows):
             size = float(spread * np.sqrt((1 / count - 1 / windows) / 2))
             by_count[count] = 1 / (1 + np.exp(-logits - size * (errors[0] + errors[count])))
-        archive = counts_archive(table.studies, table.folds, catalog.competition.findings, windows, by_count)
+        archive = counts_archive(table.studies, table.folds, findings, windows, by_count)
         write_file(counts_file(path.parent / f"oof/f{index}.csv"), archive)
 
 

@@ -57,6 +57,17 @@ def test_the_written_spec_builds_and_has_the_reported_minutes_and_score(tmp_path
     assert (scored["primary"], scored["unmeasured"]) == (pytest.approx(result["fitted"]), [])
 
 
+@pytest.mark.parametrize("options", [[], ["--per-finding"]])
+def test_a_specialists_windows_are_tuned_too(tmp_path, options):
+    catalog, path = bank_project(tmp_path, [2, 30]), tmp_path / "tuned.yaml"
+    edit_family(catalog, "f1", findings=["Fracture", "ACL"])
+    add_window_counts(catalog, [1, 1])
+    options = ["--cap", 120, "--tune-windows", "--require", "f1", "-o", path, *options]
+    result = run_json("select", catalog, *options)
+    assert result["windows"]["f1"] < 6 and result["weights"]["MCL"] == {"f0": 1}
+    assert run_json("score", path)["specs"][0]["primary"] == pytest.approx(result["fitted"])
+
+
 def test_the_estimate_pools_each_folds_own_counts(tmp_path):
     catalog = tunable_project(tmp_path, [8, 9, 10], [2] * 3)
     result = run_json("select", catalog, "--cap", 100, "--tune-windows")
