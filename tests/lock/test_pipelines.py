@@ -7,10 +7,10 @@ import pytest
 from kneec import load_catalog, load_spec
 from kneec.base.errors import CheckError
 from kneec.cost.estimate import estimate
-from kneec.spec.calculation import calculation_fingerprint
 from kneec_runtime.inputs.tables import list_studies
 from kneec_runtime.local import phantom
 from kneec_runtime.local.samples import TYPICAL_PHANTOM_SEED
+from tests.support.fingerprints import fingerprint_of
 from tests.support.pipeline_project import STEP, Pipeline
 from tests.support.small_catalog import command
 
@@ -33,7 +33,7 @@ def locked(team, *flags):
 
 def fingerprints(team):
     catalog = load_catalog(team.catalog_path)
-    return {name: calculation_fingerprint(catalog, family) for name, family in catalog.families.items()}
+    return {name: fingerprint_of(catalog, family) for name, family in catalog.families.items()}
 
 
 def test_a_pipeline_without_a_price_builds_once_it_is_locked(team, jobs):

@@ -9,12 +9,12 @@ import torch
 
 from kneec import InputError, load_catalog, load_spec
 from kneec.base.files import file_sha256
-from kneec.spec.calculation import calculation_fingerprint
 from kneec.workflows.run.oof import check_oof_targets, save_oof
 from kneec.workflows.run.tasks import task_plan
 from kneec_runtime.engine.recorder import new_receipt
 from kneec_runtime.plan.receipt import MemberRecord
 from tests.models.small import FINDINGS
+from tests.support.fingerprints import fingerprint_of
 from tests.support.small_catalog import STACK, command
 
 NET = {"checkpoints": "net_f{fold}.pt", "folds": 2, "oof": "net.csv", "trained_on": "folds.csv"}
@@ -229,7 +229,7 @@ def test_different_models_cannot_share_a_table(entry, table, project):
 def test_the_fingerprint_follows_weights_and_settings_but_not_names_or_locking(project):
     def fingerprint(name="net"):
         catalog = load_catalog(project.catalog_path)
-        return calculation_fingerprint(catalog, catalog.families[name])
+        return fingerprint_of(catalog, catalog.families[name])
 
     seen = [fingerprint()]
     project.family("again", **NET, seconds_per_study=2).lock()
@@ -275,7 +275,7 @@ def test_a_run_that_saved_no_table_leaves_the_old_one_stale(project):
 @pytest.mark.parametrize("leftover", [{"logits": True}, {"columns": "pred_{finding}"}])
 def test_a_run_does_not_start_if_its_table_would_be_read_as_another_kind(project, leftover):
     project.family(**NET | {"oof": {"file": "new.csv", **leftover}})
-    with pytest.raises(InputError, match="take `columns` and `logits` out"):
+    with pytest.raises(InputError, match="remove `columns` and `logits` from"):
         check_oof_targets(load_spec(project.spec_path), force=False)
 
 

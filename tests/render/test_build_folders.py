@@ -62,7 +62,7 @@ def test_two_specs_of_one_name(folder):
     (other := folder.path / "other.yaml").write_text(BETA + "name: my-spec")
     result = command("build", folder.spec(ALPHA), other, "-o", folder.output)
     assert (result.exit_code, folder.output.exists()) == (2, False)
-    assert "are both my-spec" in result.stderr
+    assert "would both be built as my-spec" in result.stderr
 
 
 @pytest.mark.parametrize("fault", [OSError(28, "No space left on device"), KeyboardInterrupt()])

@@ -69,7 +69,7 @@ def test_every_score_says_that_oof_cannot_show_it(specs, tmp_path):
 def test_an_oof_run_never_replaces_the_table_with_a_partial_one(specs, tmp_path):
     edit_family(tmp_path / "catalog.yaml", "f1", trained_on="folds.csv")
     table = (tmp_path / "oof/f1.csv").read_bytes()
-    assert "f1's OOF table stands for all its members" in refusal(
+    assert "f1's OOF table must come from all its members" in refusal(
         "run", specs[1], "--oof", "--force", "--data", tmp_path
     )
     with pytest.raises(kneec.InputError, match="only some members of f1"):

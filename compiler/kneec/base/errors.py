@@ -1,4 +1,4 @@
-"""Problems, and the two ways in which a command stops on them."""
+"""The error types of the compiler, and the formatting of each problem with its place and its help."""
 
 import difflib
 import unicodedata
@@ -11,7 +11,7 @@ EXCERPT_WIDTH = 100
 
 
 def printable(text: str) -> str:
-    """Spells out line breaks and terminal controls, so that a user's text stays one line of text."""
+    """Escapes line breaks and terminal control codes, so that a user's text prints as one plain line."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
@@ -39,6 +39,8 @@ class Place:
 
 @dataclass(frozen=True)
 class Problem:
+    """One error for the user: what is wrong, where it is, and how to fix it."""
+
     message: str
     place: Place | None = None
     help: str | None = None
@@ -57,7 +59,10 @@ def _printable_lines(text: str) -> str:
 
 
 class KneecError(Exception):
-    """One or more problems. `KneecError("cause", help="fix")` is short for a single one."""
+    """The base of kneec's errors.
+
+    It holds one or more problems, and `KneecError("cause", help="fix")` makes one.
+    """
 
     exit_code = 1
 
@@ -74,17 +79,17 @@ class KneecError(Exception):
 
 
 class InputError(KneecError):
-    """Bad input or usage."""
+    """Raised for an invalid file or invalid command line. The command exits with status 2."""
 
     exit_code = 2
 
 
 class CheckError(KneecError):
-    """A failed check, gate or run."""
+    """Raised when the input is valid but a check or a run fails. The command exits with status 1."""
 
 
 def closest_match(word: str, choices: Iterable[str]) -> str | None:
-    """The choice that `word` may be a misspelling or the beginning of."""
+    """Returns the choice that `word` is probably a misspelling or a prefix of, or None."""
     typed = unicodedata.normalize("NFKC", word[:200]).casefold()
     folded = {choice.casefold(): choice for choice in sorted(choices)}
     begun = [choice for choice in folded if choice.startswith(typed)]
@@ -93,7 +98,9 @@ def closest_match(word: str, choices: Iterable[str]) -> str | None:
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """The nearest choice, or a list of them."""
+    """Returns help for an unknown word: "did you mean ...?" if a choice is close, or else a
+    list of the choices.
+    """
     names = sorted(set(choices))
     if near := closest_match(word, names):
         return f"did you mean {near!r}?"

@@ -1,4 +1,4 @@
-"""Words pydantic's errors for someone who typed the YAML."""
+"""Rewrites pydantic's validation errors as messages for the person who wrote the YAML."""
 
 import re
 from typing import Any, get_args
@@ -33,7 +33,7 @@ _LENGTHS = {"too_short": "at least {min_length}", "too_long": "at most {max_leng
 
 
 def without_follow_on_errors(errors: list[ErrorDetails], root: type[BaseModel]) -> list[ErrorDetails]:
-    """Leaves out a key that is missing because it is misspelt, and a list that is short of its bad items."""
+    """Removes errors that only follow from others, such as a key that is missing because it was misspelt."""
     echoes = set()
     for error in errors:
         *holder, key = error["loc"] or ("",)
@@ -45,12 +45,12 @@ def without_follow_on_errors(errors: list[ErrorDetails], root: type[BaseModel]) 
 
 
 def _steps(error: ErrorDetails) -> list[str]:
-    """The keys that lead to the error, without list indices and union tags."""
+    """Returns the keys that lead to the error, without list indices and union tags."""
     return [step for step in error["loc"] if isinstance(step, str) and not step.startswith(("<", "["))]
 
 
 def explain_validation_error(error: ErrorDetails, root: type[BaseModel]) -> tuple[str, str | None, bool]:
-    """The message, the fix, and whether the key is at fault rather than its value."""
+    """Returns an error's message, its help, and whether to point at the key instead of its value."""
     kind, value, context = error["type"], error["input"], error.get("ctx", {})
     steps = _steps(error)
     key = steps[-1] if steps else "the file"
@@ -128,6 +128,10 @@ def _description(root: type[BaseModel], location: _Location) -> str | None:
 
 
 def _fields(models: list[type[BaseModel]]) -> dict[str, FieldInfo]:
+    """Returns the fields that are allowed after `steps`.
+
+    Steps that are names chosen by the user are skipped.
+    """
     return {field.alias or name: field for model in models for name, field in model.model_fields.items()}
 
 

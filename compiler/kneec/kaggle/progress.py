@@ -11,6 +11,7 @@ from kneec.base.errors import printable
 
 
 def note(text: str) -> None:
+    """Prints one line of progress on stderr, with any control characters escaped."""
     print(printable(text), file=sys.stderr, flush=True)
 
 

@@ -1,4 +1,4 @@
-"""Each family's standalone score against its planned minutes, at the window counts that `select` tries."""
+"""Computes each family's standalone score and planned minutes at the window counts that `select` tries."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,18 +15,20 @@ from kneec.oof.selection.variants import tried_counts
 
 @dataclass(frozen=True)
 class WindowCurve:
+    """One family's score and minutes at each of its window counts."""
+
     name: str
     counts: list[int]
-    """Only its own, unless an OOF run has stored the others."""
+    """The window counts. There is only the catalog's, unless an OOF run has stored the others."""
     own: int
-    """The place of the family's own count in `counts`."""
+    """The index of the catalog's count in `counts`."""
     minutes: list[float]
-    """Of a submission that runs the family alone."""
+    """At each count, the planned minutes of a submission that runs only this family."""
     scores: list[float]
 
 
 def window_curves(store: TableStore, tables: Mapping[str, PredictionTable], bank: Bank) -> list[WindowCurve]:
-    """For the families that can be priced."""
+    """Returns the curve of each family that can be priced, in order of name."""
     curves = []
     for name in tables.keys() & store.catalog.families.keys():
         with suppress(InputError):

@@ -1,4 +1,7 @@
-"""Says what a family computes, so that a table, a split or a verification can be tied to it."""
+"""Fingerprints the weights and settings that decide a family's predictions.
+
+OOF tables and verification passes store these fingerprints, so that kneec can tell when they are stale.
+"""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,7 +14,6 @@ from kneec.spec.catalog import Catalog
 from kneec.spec.inputs import input_with_hashes
 from kneec.spec.lock_schema import (
     Calculation,
-    geometry_changes,
     geometry_of,
     json_digest,
     part_name,
@@ -24,30 +26,28 @@ _LFS_POINTER = b"version https://git-lfs"
 _IN_OTHER_ASPECTS = {"group", "resolution", "model", "members", "encoder_weights", "rename", "ignore"}
 
 
-def calculation_fingerprint(catalog: Catalog, family: Family) -> str:
-    """One hash of the weights and settings that decide the family's predictions.
-
-    Pass a plan's family to include a spec's own `windows`. A local checkpoint counts as it is on disk now.
-    """
-    return json_digest({aspect: found[0] for aspect, found in calculation(catalog, family).items()})
-
-
 def calculation(
     catalog: Catalog, family: Family, members: Sequence[Member] | None = None, *, as_locked: bool = False
 ) -> Calculation:
-    """What these members compute, by default all. With `as_locked`, no checkpoint on disk is looked at."""
+    """Returns identifiers for each aspect (weights, geometry and so on) of these members, by default all.
+
+    With `as_locked`, the locked hashes are used and no checkpoint on disk is read.
+    """
     members = sorted(family.members if members is None else members, key=lambda member: member.fold or 0)
     weights = _weights(catalog, family, members, as_locked=as_locked)
     return {"weights": weights, **_settings(catalog, family, as_locked=as_locked)}
 
 
 def differences(then: Calculation, now: Calculation) -> list[str]:
-    """The aspects that both know, and in which they have no identifier in common."""
+    """Returns the aspects that both calculations record and in which they differ."""
     return [aspect for aspect in then if aspect in now and set(then[aspect]).isdisjoint(now[aspect])]
 
 
 def identifiers(settings: dict[str, Any]) -> list[str]:
-    """A plug-in is the same if either its code without comments or its whole text is."""
+    """Returns the digests of some settings.
+
+    A plug-in gets two: one of its text, and one that ignores comments.
+    """
     forms = [
         {key: value for key, value in settings.items() if key not in (left_out, "planes")}
         for left_out in ("code", "code_fingerprint")
@@ -70,7 +70,9 @@ def _settings(catalog: Catalog, family: Family, *, as_locked: bool = True) -> Ca
 
 
 def _weights(catalog: Catalog, family: Family, members: Sequence[Member], *, as_locked: bool) -> list[str]:
-    """Identifies the files' bytes and, if `lock` has loaded these very files, the tensors that they gave."""
+    """Returns a digest of the members' files and, if `kneec lock` loaded these same files, one
+    of their tensors.
+    """
     locked = catalog.lock.families.get(family.name)
     loaded = locked.weights if locked and locked.weights and locked.has_model_of(family) else {}
     files, tensors = [], []
@@ -86,7 +88,7 @@ def _weights(catalog: Catalog, family: Family, members: Sequence[Member], *, as_
 
 
 def local_weights(catalog: Catalog, part: Part) -> Path | None:
-    """The part's file on this machine. None also for the pointer that Git LFS leaves in place of a file."""
+    """Returns the part's file on this machine, or None if it is missing or is only a Git LFS pointer."""
     if (path := catalog.local_file(part)) is None or not path.is_file():
         return None
     with path.open("rb") as file:
@@ -94,13 +96,18 @@ def local_weights(catalog: Catalog, part: Part) -> Path | None:
 
 
 def current_sha256(catalog: Catalog, part: Part) -> str | None:
-    """The hash of the part's local file, or else the locked one. A git revision has only its lock."""
+    """Returns the hash of the part's local file, or its locked hash if it has none or is at a
+    git revision.
+    """
     path = local_weights(catalog, part) if catalog.document.files is DISK else None
     return cached_sha256(path) if path else part.sha256
 
 
 def repeated_members(catalog: Catalog, families: Iterable[Family]) -> dict[str, Problem]:
-    """The families with a member that computes just what an earlier one does. It opens no checkpoint."""
+    """Returns a problem for each family with a member that duplicates an earlier one.
+
+    It opens no checkpoint.
+    """
     problems: dict[str, Problem] = {}
     seen: dict[str, list[tuple[Family, Member]]] = {}
     for family in families:
@@ -112,21 +119,6 @@ def repeated_members(catalog: Catalog, families: Iterable[Family]) -> dict[str, 
             for identifier in weights:
                 seen.setdefault(identifier, []).append((family, member))
     return problems
-
-
-def retired_geometry_problem(catalog: Catalog, family: Family) -> Problem | None:
-    """For unpinned weights that the lock remembers, as those of a family that was commented out once."""
-    geometry = geometry_of(catalog.groups[family.group].input, family.resolution)
-    unpinned = [member.checkpoint for member in family.members if not member.checkpoint.sha256]
-    for old in catalog.lock.retired:
-        # Only a file that still has its old name is hashed, since building must stay quick.
-        known = (part for part in unpinned if part_name(part) in old.stages)
-        changes = geometry_changes(old.geometry, geometry)
-        if changes and any(
-            current_sha256(catalog, part) == old.checkpoints[part.file].sha256 for part in known
-        ):
-            return catalog.geometry_problem(family.name, changes)
-    return None
 
 
 def _repetition(catalog: Catalog, family: Family, first: Member, second: Member) -> Problem:

@@ -9,7 +9,6 @@ from typing import TypeVar
 
 from kneec.base.errors import InputError, Place, Problem
 from kneec.base.files import DATA, DISK, FileSystem
-from kneec.base.portable import command_line
 from kneec.base.yaml_document import Document
 from kneec.spec.catalog_schema import CatalogFile, FamilyEntry, OofEntry, ReferenceEntry
 from kneec.spec.families import resolve_family
@@ -19,9 +18,6 @@ from kneec.spec.inputs import InputResolver, declared_steps
 from kneec.spec.lock_schema import (
     Lock,
     LockedFamily,
-    geometry_changes,
-    geometry_of,
-    part_name,
     read_lock,
 )
 from kneec.spec.members import FOLD
@@ -136,41 +132,6 @@ class Catalog:
         """Whether the family's file names are still unknown, because `lock` has not read its manifest."""
         has_manifest = isinstance(self.entry(name).checkpoints, ManifestEntry)
         return has_manifest and self.families[name].members[0].checkpoint.sha256 is None
-
-    def geometry_problem(self, name: str, changes: str) -> Problem:
-        """Returns the problem for weights that were locked with a different input geometry."""
-        accept = command_line("kneec", "lock", "--accept-geometry", name, DISK.label(self.path))
-        return Problem(
-            f"{name}'s weights were locked with another input geometry: {changes}",
-            self.document.place(self.declaration(name).own_line("input", "resolution")),
-            f"undo the edit or, if the weights were trained with the new settings, run `{accept}`",
-        )
-
-    def lock_conflict(self, name: str) -> Problem | None:
-        """Returns a problem if the family's input or model has changed since its weights were locked."""
-        family, locked = self.model(name), self.lock.families.get(name)
-        if locked is None or not any(member.checkpoint.sha256 for member in family.members):
-            return None
-        group = self.groups[family.group]
-        for step in filter(None, (link.step for link in group.chain)):
-            if not all(part.sha256 for part in step.parts(step.members[0])):
-                place = self.document.place(self.declaration(step.name).keys("checkpoints"))
-                return Problem(
-                    f"{name} is locked, but its learned step {step.name} is not", place, "run `kneec lock`"
-                )
-        geometry = geometry_of(group.input, family.resolution)
-        if changes := geometry_changes(locked.geometry, geometry):
-            return self.geometry_problem(name, changes)
-        pinned = {part_name(m.checkpoint) for m in family.members if m.checkpoint.sha256}
-        has_new_key = locked.stages and not pinned <= locked.stages.keys()
-        if has_new_key or not locked.has_model_of(family):
-            place, changed = (
-                self.document.place(self.declaration(name).own_keys),
-                "`key`" if has_new_key else "model",
-            )
-            help = "run `kneec lock` to prove that its checkpoints still load"
-            return Problem(f"{name}'s {changed} has changed since it was locked", place, help)
-        return None
 
 
 def load_catalog(path: Path | str, files: FileSystem = DISK) -> Catalog:

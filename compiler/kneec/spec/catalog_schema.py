@@ -1,4 +1,4 @@
-"""What a catalog file may say."""
+"""The pydantic models that define the keys of a catalog file."""
 
 from typing import Annotated, ClassVar, Literal
 
@@ -182,6 +182,8 @@ class FamilyEntry(Frozen):
 
 
 class ReferenceEntry(Frozen):
+    """A table of labels to score against, and how to read it."""
+
     file: PathText = Field(description="The path of the table of labels.")
     unmentioned: Literal["skip", "negative", "positive"] = Field(
         "skip", description="How to count a label of exactly 0.5, which means that the report does not say."

@@ -27,7 +27,10 @@ def resolve_family(
     locked: LockedFamily,
     plugins: PluginReader,
 ) -> Family | None:
-    """None for a family that has only OOF, and once a problem is reported."""
+    """Checks a family's entry and returns its Family.
+
+    Returns None if the family has only an OOF table, or if a problem was reported to `document`.
+    """
     entry = declared.entry
     if declared.owns("findings"):
         check_findings(document, declared.keys("findings"), entry.findings or (), findings)
@@ -76,7 +79,9 @@ def _takes_arrays(declared: DeclaredFamily, settings: Input) -> bool:
 def _check_files(
     problems: FamilyProblems, declared: DeclaredFamily, checkpoints: list[CheckpointEntry]
 ) -> None:
-    """Checks that no two files of the family share a name, since the lock and uploads go by names alone."""
+    """Reports two different files with one name, since the lock and uploads identify a family's
+    files by name.
+    """
     entry = declared.entry
     others: dict[tuple[str, str], tuple[str, str]] = {}
     if frozen := entry.encoder_weights:
@@ -118,7 +123,7 @@ def _check_keys(problems: FamilyProblems, declared: DeclaredFamily) -> None:
 
 
 def _check_names(problems: FamilyProblems, declared: DeclaredFamily, catalog: CatalogFile) -> bool:
-    """Checks the names of the family's input and sources. Returns whether all its sources are valid."""
+    """Reports an unknown input or source, and returns whether all the family's sources are valid."""
     entry = declared.entry
     if entry.input is not None:
         problems.check_name("input", "inputs", entry.input)

@@ -1,4 +1,6 @@
-"""Follows `like`, and remembers where each inherited key was typed."""
+"""Resolves the `like` key, by which a family inherits from another, and records where each key
+was written.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -17,31 +19,33 @@ _REPLACES = {
 
 @dataclass(frozen=True)
 class DeclaredFamily:
-    """A family with all that it inherits."""
+    """A family's catalog entry, merged with the keys that it inherits through `like`."""
 
     name: str
     entry: FamilyEntry
     typed_in: Mapping[str, str]
-    """For each key that is set, the family whose text has it."""
+    """For each key that is set, the name of the family in whose entry it was written."""
     relatives: Mapping[str, "DeclaredFamily"] = field(default_factory=dict, compare=False, repr=False)
     """All the families of the catalog, each after the one that it is `like`."""
 
     @property
     def is_step(self) -> bool:
-        """A learned step is declared under `inputs`, and then resolved as a family."""
+        """Whether this is a learned step, which is declared under `inputs` but resolved like a family."""
         return self.name.startswith(STEP_PREFIX)
 
     @property
     def own_keys(self) -> KeyPath:
+        """The key path of this family's own entry in the catalog."""
         return ("inputs", self.name.removeprefix(STEP_PREFIX)) if self.is_step else ("families", self.name)
 
     def keys(self, key: str) -> KeyPath:
+        """Returns the key path at which this setting was written, which may be in an ancestor's entry."""
         if self.is_step:
             return (*self.own_keys, "from" if key == "input" else key)
         return ("families", self.typed_in.get(key, self.name), key)
 
     def owns(self, key: str) -> bool:
-        """Whether the family sets the key itself, rather than inheriting or lacking it."""
+        """Whether this key was written in the family's own entry, and not inherited."""
         return self.typed_in.get(key) == self.name
 
     def own_line(self, *keys: str) -> KeyPath:
@@ -50,7 +54,7 @@ class DeclaredFamily:
 
 
 def resolve_inheritance(document: Document, entries: Mapping[str, FamilyEntry]) -> dict[str, DeclaredFamily]:
-    """Every family whose own text and whose ancestors' are sound."""
+    """Merges each family with its ancestors. A family is left out if it or an ancestor has a problem."""
     names = document.names("families")
     for name, entry in entries.items():
         if entry.like is not None:

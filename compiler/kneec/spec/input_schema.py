@@ -1,4 +1,4 @@
-"""What a catalog may say of an input."""
+"""The pydantic models that define an entry of a catalog's `inputs`."""
 
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, Union
 
@@ -20,6 +20,8 @@ from kneec_runtime.plan.inputs import BUILTIN_RECIPES, BuiltinInput, Pixels, Sli
 
 
 class _OwnInputEntry(Frozen):
+    """The keys that plug-in recipes and learned steps have in common."""
+
     slices: list[SliceCount] = Field(
         [],
         min_length=1,

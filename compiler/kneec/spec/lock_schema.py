@@ -121,6 +121,7 @@ class Lock(Frozen):
 
 
 def lock_path(catalog: Path) -> Path:
+    """Returns the path of the catalog's `.lock` file."""
     return catalog.with_suffix(".lock")
 
 

@@ -20,7 +20,10 @@ FOLD = "{fold}"
 def list_checkpoints(
     problems: FamilyProblems, declared: DeclaredFamily, locked: LockedFamily
 ) -> list[CheckpointEntry]:
-    """Empty once a problem is reported."""
+    """Expands a family's `checkpoints` into one entry for each member.
+
+    Returns [] after reporting a problem.
+    """
     typed, folds = declared.entry.checkpoints, declared.entry.folds
     if isinstance(typed, ManifestEntry):
         return _from_manifest(typed, locked)
@@ -77,7 +80,7 @@ def _from_manifest(typed: ManifestEntry, locked: LockedFamily) -> list[Checkpoin
 
 
 def extra_files(entry: FamilyEntry, fold: int | None) -> dict[str, tuple[str, str]]:
-    """The source and the file of each of `extra_files`, for the member of one fold."""
+    """Returns the (source, file) of each of the entry's `extra_files`, with {fold} filled in."""
     files = {}
     for name, typed in sorted(entry.extra_files.items()):
         extra = ExtraFileEntry(file=typed) if isinstance(typed, str) else typed
@@ -89,7 +92,7 @@ def extra_files(entry: FamilyEntry, fold: int | None) -> dict[str, tuple[str, st
 def resolve_members(
     declared: DeclaredFamily, checkpoints: list[CheckpointEntry], catalog: CatalogFile, locked: LockedFamily
 ) -> tuple[tuple[Member, ...], Part | None]:
-    """The members, and the frozen encoder if they share one."""
+    """Returns the family's members with their locked hashes, and their shared frozen encoder, if any."""
     source, frozen = declared.entry.source or "", declared.entry.encoder_weights
     extras = [extra_files(declared.entry, entry.fold) for entry in checkpoints]
     pins = {(source, entry.file): locked.checkpoints.get(entry.file) for entry in checkpoints}
@@ -117,7 +120,9 @@ def resolve_members(
 
 
 def remote_mount(source: SourceEntry, owner: str | None) -> Mount | None:
-    """None for a source that is only local."""
+    """Returns the Kaggle dataset, model or kernel that a source names, or None if the source is
+    only local.
+    """
     reference = source.dataset or source.model or source.kernel
     if reference is None:
         return None
@@ -131,7 +136,10 @@ def remote_mount(source: SourceEntry, owner: str | None) -> Mount | None:
 
 
 def _upload(catalog: CatalogFile, pins: Mapping[tuple[str, str], Pin | None]) -> Mount:
-    """The family's own dataset. Named by its contents, it never has to change under an earlier kernel."""
+    """Returns the dataset for a family's local files.
+
+    Its name is a hash of them, so it never needs a new version.
+    """
     contents = sorted(
         f"{file} {pin.sha256 if pin else catalog.sources[source].local}"
         for (source, file), pin in pins.items()

@@ -1,4 +1,4 @@
-"""The catalog's values for code and checkpoints, which families and inputs both take."""
+"""The catalog's types for plug-ins and checkpoints, which both families and inputs use."""
 
 from typing import Annotated, Any
 
@@ -28,6 +28,8 @@ INCLUDE = "Files that your code needs but does not import, as in `include: [team
 
 
 class CheckpointEntry(Frozen):
+    """One member's checkpoint."""
+
     file: SourceFile = Field(description="The checkpoint's path inside its source.")
     key: str | None = Field(
         None, description="The dotted path to the state dictionary inside the file, such as `model.ema`."
@@ -42,6 +44,8 @@ CheckpointField = Annotated[
 
 
 class ExtraFileEntry(Frozen):
+    """A file, other than the checkpoint, that a plug-in model reads."""
+
     file: SourceFile = Field(description="The file's path inside its source.")
     source: str | None = Field(
         None, description="The source that holds the file. The default is the family's."

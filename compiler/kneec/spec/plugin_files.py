@@ -38,7 +38,7 @@ class PluginReader:
         self._sizes: dict[str, dict[Path, int]] = {}
 
     def include(self, keys: KeyPath, reference: str, patterns: Iterable[str]) -> None:
-        """Call this before `read`. The files go with the plug-in's file, whichever function of it is used."""
+        """Adds the files that match `patterns` to every plug-in in the same file. Call it before `read`."""
         included = self._included[self._script(reference)]
         for index, pattern in enumerate(patterns):
             if problem := self._include(pattern, included):
@@ -59,7 +59,10 @@ class PluginReader:
         return None if paths else f"no file matches {pattern}"
 
     def read(self, keys: KeyPath, reference: str, options: Mapping[str, Any]) -> Plugin | None:
-        """The plug-in that `FILE.py:FUNCTION` names, or None once the reason is reported."""
+        """Reads the plug-in that `FILE.py:FUNCTION` names.
+
+        Returns None after reporting why it cannot be read.
+        """
         document, (file, function) = self._document, _split(reference)
         path, key = document.path.parent / file, (self._script(reference), function)
         if key not in self._plugins:
@@ -80,11 +83,11 @@ class PluginReader:
         return self._plugins[key].model_copy(update={"options_json": json.dumps(options, sort_keys=True)})
 
     def import_problems(self, plugin: Plugin) -> list[Problem]:
-        """The imports of this plug-in's tree that would fail on Kaggle."""
+        """Returns a problem for each import in the plug-in's files that would fail on Kaggle."""
         return self._problems[plugin.sha256]
 
     def file_sizes(self, plugin: Plugin) -> dict[Path, int]:
-        """Each file of this plug-in's tree by its path on this machine, with its size."""
+        """Returns the size of each of the plug-in's files, by its path on this machine."""
         return self._sizes[plugin.sha256]
 
     def _bundle(self, script: Path, function: str, source: str) -> Plugin:

@@ -9,8 +9,9 @@ from kneec.base.files import DISK, FileSystem
 from kneec.base.text import counted
 from kneec.base.yaml_document import Document
 from kneec.spec.blends import resolve_blends
-from kneec.spec.calculation import repeated_members, retired_geometry_problem
+from kneec.spec.calculation import repeated_members
 from kneec.spec.catalog import Catalog, read_catalog
+from kneec.spec.lock_conflicts import lock_conflict, retired_geometry_problem
 from kneec.spec.spec_files import is_catalog
 from kneec.spec.spec_schema import SLUG, SLUG_RULE, SpecFile
 from kneec.spec.windows import windows_problem, with_windows
@@ -96,7 +97,7 @@ class Spec:
             message = f"the file's name gives the kernel name {plan.name!r}, which Kaggle does not allow"
             problems.append(Problem(message, self.document.place(()), f"set `name`: {SLUG_RULE}"))
         conflicts = [
-            problem for f in plan.steps_and_families if (problem := self.catalog.lock_conflict(f.name))
+            problem for f in plan.steps_and_families if (problem := lock_conflict(self.catalog, f.name))
         ]
         conflicts += filter(None, (retired_geometry_problem(self.catalog, f) for f in plan.families))
         conflicts += list(repeated_members(self.catalog, plan.families).values())[:1]

@@ -1,4 +1,4 @@
-"""What a spec file may say."""
+"""The pydantic models that define the keys of a spec file."""
 
 from typing import Annotated, ClassVar, Literal
 
@@ -30,7 +30,7 @@ MemberNumbers = Annotated[
 
 
 class BlendEntry(Frozen):
-    """Families and blends, and how they combine."""
+    """A list of families or other blends, with their weights and the reducer that combines them."""
 
     families: Annotated[
         Names | Annotated[Literal["all"], Tag("<text>")], by_shape("a list of names, or `all`")

@@ -1,4 +1,4 @@
-"""The kinds of value that specs and catalogs share."""
+"""The value types and validators that specs and catalogs share."""
 
 import re
 from collections.abc import Collection
@@ -11,6 +11,8 @@ from kneec.base.errors import suggest
 
 
 def matches_pattern(pattern: str, what: str, help: str) -> AfterValidator:
+    """Returns a validator that requires text to match `pattern`. `what` and `help` make its error message."""
+
     def check(value: str) -> str:
         if not re.fullmatch(pattern, value):
             raise ValueError(f"{value[:80]!r} is not {what}\n{help}")
@@ -20,7 +22,9 @@ def matches_pattern(pattern: str, what: str, help: str) -> AfterValidator:
 
 
 def one_of(kind: str, choices: Collection[str]) -> AfterValidator:
-    """For a set that is found at run time, such as the files in a folder."""
+    """Returns a validator for choices that are only known at run time, such as the names of the
+    built-in heads.
+    """
 
     def check(value: str) -> str:
         if value not in choices:
@@ -31,7 +35,7 @@ def one_of(kind: str, choices: Collection[str]) -> AfterValidator:
 
 
 def schema_choices(choices: Collection[str]) -> WithJsonSchema:
-    """Lets editors complete the choices of `one_of`."""
+    """Lists the choices of `one_of` in the JSON Schema, so that editors can complete them."""
     return WithJsonSchema({"type": "string", "enum": list(choices)})
 
 
@@ -62,9 +66,9 @@ def _inside_source(text: str) -> str:
 
 
 MAX_ENTRIES = 1000
-"""Of families in a catalog, of blends in a spec, and of members in a family."""
+"""The most families in a catalog, blends in a spec, or members in a family."""
 MAY_BE_BLANK = BeforeValidator(lambda value: {} if value is None else value)
-"""For a section whose lines may all be commented out."""
+"""Reads an empty section as an empty mapping, since all its lines may be commented out."""
 
 Name = Annotated[
     str, matches_pattern(r"\w[\w.+-]{0,79}", "a name", "use up to 80 letters, digits and _ . + -")

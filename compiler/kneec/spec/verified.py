@@ -46,6 +46,7 @@ class VerificationStatus:
 
 
 def record_path(catalog: Catalog) -> Path:
+    """Returns the path of the catalog's `.verified` file."""
     return catalog.path.with_suffix(".verified")
 
 
@@ -134,6 +135,7 @@ def _status(
 
 
 def status_json(statuses: Mapping[str, VerificationStatus]) -> dict[str, object]:
+    """Returns the families' statuses in the form that `--json` prints."""
     return {name: asdict(status) for name, status in statuses.items()}
 
 

@@ -20,11 +20,13 @@ from kneec.spec.kaggle_image import kaggle_image
 from kneec.spec.lock_schema import LockedWheel, WheelContents
 
 _LOADED_FIRST = {"numpy", "pydantic", "pydantic-core", "kneec"}
-"""The kernel has imported these before it installs any wheel."""
+"""The packages that the kernel imports before it installs any wheel, and that no wheel can replace."""
 
 
 @dataclass(frozen=True)
 class Wheel:
+    """A wheel that the catalog names, with the line that names it and its entry in the lock."""
+
     path: Path
     place: Place
     locked: LockedWheel | None
@@ -33,7 +35,9 @@ class Wheel:
 def find_wheels(
     document: Document, patterns: Sequence[str], locked: Mapping[str, LockedWheel]
 ) -> list[Wheel]:
-    """A wheel that is locked need not be on this machine, as wheels are seldom committed."""
+    """Returns the wheels that match the patterns, on disk or in the lock, since wheels are
+    seldom committed.
+    """
     wheels: dict[str, Wheel] = {}
     for index, pattern in enumerate(patterns):
         typed, keys = PurePosixPath(pattern.replace("\\", "/")), ("wheels", index)
@@ -60,7 +64,7 @@ def find_wheels(
 
 
 def read_contents(path: Path) -> WheelContents:
-    """Raises OSError or BadZipFile."""
+    """Reads a wheel's top-level modules and its Python requirement. Raises OSError or BadZipFile."""
     with zipfile.ZipFile(path) as archive:
         names = [PurePosixPath(name).parts for name in archive.namelist()]
         metadata = [
@@ -76,7 +80,9 @@ def read_contents(path: Path) -> WheelContents:
 
 
 def check_wheels(wheels: Sequence[Wheel]) -> tuple[set[str], list[Problem]]:
-    """The modules that the wheels supply on Kaggle, and any reason why they cannot be installed."""
+    """Returns the modules that the wheels supply on Kaggle, and a problem for each that cannot
+    be installed.
+    """
     builds: dict[str, list[Wheel]] = defaultdict(list)
     for wheel in wheels:
         builds[parse_wheel_filename(wheel.path.name)[0]].append(wheel)

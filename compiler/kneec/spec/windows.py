@@ -1,10 +1,11 @@
-"""Which feeds have a meaning on which inputs, and how many windows each can take."""
+"""Checks that a head suits an input, and works out how many windows the input can give it."""
 
 from kneec_runtime.plan import Family, Feed, Input
 from kneec_runtime.plan.inputs import BUILTIN_RECIPES
 
 
 def feed_problem(feed: Feed, settings: Input) -> str | None:
+    """Returns why a head with this feed cannot read this input, or None if it can."""
     if not settings.slot_sizes:
         return "needs a volume; give the input `slices` and `size`, or give the family its own `model`"
     if feed != "bag" and (not settings.maskable_slots or len(set(settings.slot_sizes)) > 1):
@@ -18,12 +19,16 @@ def feed_problem(feed: Feed, settings: Input) -> str | None:
 
 
 def all_windows(feed: Feed, settings: Input) -> int:
+    """Returns how many distinct windows the input has for this feed, which is a family's
+    default `windows`.
+    """
     if feed == "token":
         return settings.slot_sizes[0]
     return (sum(settings.slot_sizes) if _one_stack(feed, settings) else settings.slot_sizes[0]) - 2
 
 
 def windows_problem(count: int, feed: Feed, settings: Input) -> str | None:
+    """Returns why this window count is impossible for the feed and the input, or None if it is possible."""
     if not settings.slot_sizes:
         return "this family takes its input's arrays as they are, and has no windows to choose"
     most = all_windows(feed, settings)
@@ -40,7 +45,7 @@ def _one_stack(feed: Feed, settings: Input) -> bool:
 
 
 def window_counts(family: Family, settings: Input) -> tuple[int, ...]:
-    """The counts at which an OOF run predicts the family. Only a built-in head can be run at several."""
+    """Returns the window counts at which an OOF run predicts the family. Only a built-in head has several."""
     if family.model.kind != "builtin" or family.model.feed == "token":
         return ()
     counts = {*range(1, all_windows(family.model.feed, settings) + 1), family.windows}

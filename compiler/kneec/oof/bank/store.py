@@ -1,22 +1,18 @@
-"""Reads the OOF tables, labels and folds that a catalog names, and refuses tables that are stale."""
+"""Reads the OOF tables that a catalog names, and refuses those that are stale."""
 
 import hashlib
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 
-from kneec.base.errors import InputError, Problem, suggest
+from kneec.base.errors import InputError, Problem
 from kneec.base.files import DISK
 from kneec.oof.bank.bank import Bank, align
+from kneec.oof.bank.label_store import LabelStore
 from kneec.oof.bank.predictions import concatenate_folds, parse_predictions
-from kneec.oof.bank.table_files import TableFiles
 from kneec.oof.bank.tables import (
     MissingTableError,
     PredictionTable,
-    ReferenceLabels,
-    parse_folds,
-    parse_reference,
     read_bytes,
 )
 from kneec.oof.bank.window_counts import WindowCounts, open_counts
@@ -29,22 +25,19 @@ _FoldFile = tuple[Path, int | None, Callable[[], bytes]]
 """A file, the fold that it holds if it holds only one, and the function that reads it."""
 
 
-class TableStore:
-    """Reads and caches a catalog's OOF tables, reference labels and folds.
+class TableStore(LabelStore):
+    """Reads and caches a catalog's OOF tables, and aligns them with its labels and folds.
 
     With `as_locked`, an OOF table that differs from the locked one counts as missing. Without it, the table
     is used and a note is added. `elsewhere` lists other files that may be a locked table under another name.
     """
 
     def __init__(self, catalog: Catalog, *, as_locked: bool = False, elsewhere: Sequence[Path] = ()) -> None:
-        self.catalog = catalog
-        self.notes: list[str] = []
+        super().__init__(catalog, as_locked=as_locked, elsewhere=elsewhere)
         self.first_names: dict[str, str] = {}
         """For each family that is a second name for a model and its table, the name that was read first."""
         self._as_locked = as_locked
-        self._files = TableFiles(catalog.document.files, self.notes, as_locked=as_locked, elsewhere=elsewhere)
         self._read: dict[str, PredictionTable] = {}
-        self._references: dict[str, ReferenceLabels] = {}
         self._parsed: dict[tuple[object, ...], PredictionTable] = {}
         self._provenance = Provenance(catalog, self._split)
         self.ignored_counts: list[str] = []
@@ -97,65 +90,6 @@ class TableStore:
         return align(
             list(dict.fromkeys(tables)), references, self.folds, self.catalog.competition.findings, fold
         )
-
-    def with_all_references(self, bank: Bank) -> Bank:
-        """Adds the catalog's other references to the bank. One that cannot be used is skipped with a note."""
-        for name in self.catalog.references:
-            try:
-                if name not in bank.labels:
-                    bank = bank.with_secondary(name, self.references([name])[name])
-            except InputError as error:
-                self.notes.append(f"reference {name} is left out: {error.problems[0].message}")
-        return bank
-
-    def references(self, names: Sequence[str]) -> dict[str, ReferenceLabels]:
-        """Returns the labels of the named references."""
-        entries = self.catalog.references
-        if not entries:
-            help = "add labels to score against, as in `references: {gpt: labels/gpt.csv}`"
-            raise MissingTableError(f"{self.catalog.document.label} has no `references`", help=help)
-        for name in names:
-            if name not in entries:
-                raise InputError(f"unknown reference {name!r}", help=suggest(name, entries))
-            if name not in self._references:
-                data, label = self._shared(entries[name].file)
-                competition = self.catalog.competition
-                self._references[name] = parse_reference(data, label, competition, name, entries[name])
-        return {name: self._references[name] for name in names}
-
-    @cached_property
-    def folds(self) -> dict[str, int] | None:
-        """Each study's fold from the catalog's `study_folds`, or None if it names no such table."""
-        typed = self.catalog.file.study_folds
-        return parse_folds(*self._shared(typed), self.catalog.competition) if typed else None
-
-    def _split(self, typed: str) -> dict[str, int]:
-        is_study_folds = typed == self.catalog.file.study_folds
-        return (is_study_folds and self.folds) or parse_folds(*self._shared(typed), self.catalog.competition)
-
-    @cached_property
-    def _usable_folds(self) -> dict[str, int] | None:
-        """The folds, or None if they cannot be read.
-
-        `bank` reports that error, so that no family is blamed.
-        """
-        with suppress(InputError):
-            return self.folds
-        return None
-
-    @cached_property
-    def _usable_references(self) -> list[ReferenceLabels]:
-        for name in self.catalog.references:
-            with suppress(InputError):
-                self.references([name])
-        return list(self._references.values())
-
-    def _shared(self, typed: str) -> tuple[bytes, str]:
-        """Returns the bytes and the name of a labels or folds file, from git if it is there or
-        else from disk.
-        """
-        path = self.catalog.locate(typed)
-        return self._files.committed(path) or read_bytes(path), DISK.label(path)
 
     def _predictions(self, family: str) -> PredictionTable:
         if not (oof := self.catalog.oof(family)):

@@ -10,6 +10,7 @@ SYNTHETIC = "SYNTHETIC: this example data is made up, so its scores say nothing 
 
 
 def number(value: float | None, form: str = ".4f") -> str:
+    """Formats a score for a table, with "-" for a missing one."""
     return "-" if value is None else format(value, form)
 
 

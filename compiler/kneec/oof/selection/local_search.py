@@ -17,6 +17,7 @@ _PROMISING = 12
 
 
 def without(roster: Roster, families: Collection[int]) -> Roster:
+    """Returns the roster with these families removed."""
     return tuple(filterfalse(families.__contains__, roster))
 
 

@@ -66,5 +66,6 @@ def check_keeps_kaggle_timings(base: Profile, output: Path, *, is_kaggle: bool, 
 
 
 def write_profile(profile: Profile, output: Path) -> None:
+    """Writes a profile as YAML, under the heading by which `kneec calibrate` recognises its own files."""
     written = profile.model_dump(exclude_none=True) | ({} if profile.accelerator else {"accelerator": None})
     write_file(output, _HEADING + yaml.safe_dump(written, sort_keys=False, width=110))

@@ -99,7 +99,10 @@ def _poll_run(kaggle: Kaggle, ledger: Ledger, entry: LedgerEntry) -> tuple[Ledge
             raise RequestUnanswered(
                 refusal.reason, help="the kernel is still there; run the command again"
             ) from None
-        help = f"it was deleted, or {kaggle.user} may not see it; `{push_command(ledger, entry)}` resends it"
+        help = (
+            f"the kernel was deleted, or {kaggle.user} may not see it; "
+            f"`{push_command(ledger, entry)}` pushes it again"
+        )
         raise RequestRefused(refusal.reason, refusal.status, help) from None
     if state not in kernels.ENDED_STATES:
         return entry, state.replace("_", " ")

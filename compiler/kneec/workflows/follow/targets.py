@@ -20,7 +20,10 @@ def only_built_spec(output: Path) -> Path:
         )
     if len(specs) > 1:
         choices = "".join(f"\nkneec push {shlex.quote(str(path))}" for path in specs)
-        raise InputError(f"{output} has {len(specs)} builds", help=f"choose one:{choices}")
+        raise InputError(
+            f"{output} has {len(specs)} builds, so it is unclear which one to push",
+            help=f"choose one of these commands:{choices}",
+        )
     return specs[0]
 
 
@@ -45,7 +48,10 @@ def pushes(ledger: Ledger, target: str | None, version: int | None) -> list[Ledg
     if target:
         entries = entries_of(ledger, entries, target)
     if version and not (entries := [entry for entry in entries if entry.version == version]):
-        raise InputError(f"{ledger.path} records no such version", help="`kneec status --all` lists them")
+        raise InputError(
+            f"{ledger.path} records no such version",
+            help="run `kneec status --all` to list the pushed versions",
+        )
     return entries
 
 
@@ -62,7 +68,9 @@ def entry_to_submit(ledger: Ledger, target: str | None, version: int | None) -> 
     waiting = [other for other in newest.values() if other.outcome in ("pushing", "running", "passed")]
     if entry in waiting and len(waiting) > 1:
         choices = "".join(f"\n{entry_command('submit', ledger, other)}" for other in waiting)
-        raise InputError(f"{len(waiting)} kernels could be submitted", help=f"choose one:{choices}")
+        raise InputError(
+            f"{len(waiting)} kernels could be submitted", help=f"choose one of these commands:{choices}"
+        )
     if entry in waiting and not version:
         _check_is_current(ledger, entry)
     return entry

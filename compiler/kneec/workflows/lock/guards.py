@@ -6,6 +6,7 @@ from kneec.base.errors import CheckError, Problem
 from kneec.oof.lock_records import provenance_of, split_digest
 from kneec.spec.calculation import repeated_members
 from kneec.spec.catalog import Catalog
+from kneec.spec.lock_conflicts import geometry_problem
 from kneec.spec.lock_schema import LockedFamily, geometry_changes
 from kneec_runtime.plan import Family, Part
 
@@ -29,7 +30,9 @@ class WeightGuards:
         earlier = [(old, shared) for old, theirs in self._locked if (shared := weights & theirs)]
         other = _conflict(earlier, lambda old: not geometry_changes(old.geometry, entry.geometry))
         if other and name not in self._accept_geometry:
-            raise CheckError(catalog.geometry_problem(name, geometry_changes(other.geometry, entry.geometry)))
+            raise CheckError(
+                geometry_problem(catalog, name, geometry_changes(other.geometry, entry.geometry))
+            )
         earlier = [(old, shared) for old, shared in earlier if old.split]
         if (split := split_digest(catalog, self._provenance, name)) is None:
             # Taking `trained_on` out for one lock must not erase the record.

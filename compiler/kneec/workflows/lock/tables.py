@@ -32,7 +32,10 @@ def record_tables(
         if records.problem:
             report.problems.append(records.problem)
         elif records.stale:
-            advice = f"make it again, or pass --accept-oof {name}"
+            advice = (
+                "make the table again with `kneec run --oof`, "
+                f"or keep it with `kneec lock --accept-oof {name}`"
+            )
             report.say(name, f"its OOF table is now refused, as {staleness(records.stale)}: {advice}")
         elif records.entry.oof != former.oof or name in accept_oof:
             report.say(name, "OOF recorded")

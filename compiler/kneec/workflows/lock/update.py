@@ -10,6 +10,7 @@ from kneec.base.errors import CheckError, InputError, KneecError, Problem, sugge
 from kneec.base.files import DISK
 from kneec.oof.lock_records import with_entries, write_lock
 from kneec.spec.catalog import Catalog, read_catalog
+from kneec.spec.lock_conflicts import lock_conflict
 from kneec.spec.lock_schema import (
     LockedFamily,
     lock_path,
@@ -102,7 +103,9 @@ class _Locker:
                 os.path.normpath(self.catalog.local_file(p) or p.file) for p in absent.parts
             )
             help = "put the weights there, or lock only what one spec uses with `kneec lock SPEC`"
-            self.report.problems.append(Problem(f"{name} has no file {', '.join(files)}", help=help))
+            self.report.problems.append(
+                Problem(f"{name} cannot be locked, because it has no file {', '.join(files)}", help=help)
+            )
         except KneecError as error:
             self.report.problems += error.problems
 
@@ -173,7 +176,7 @@ class _Locker:
 
     def _is_locked(self, name: str) -> bool:
         pinned = all(member.checkpoint.sha256 for member in self.catalog.model(name).members)
-        return pinned and self.catalog.lock_conflict(name) is None
+        return pinned and lock_conflict(self.catalog, name) is None
 
     def _accept(self, family: Family, entry: LockedFamily, inspection: Inspection) -> None:
         stages = {part_name(m.checkpoint): " ".join(inspection.stages[m.name]) for m in family.members}
@@ -190,7 +193,7 @@ class _Locker:
         # A source on Kaggle can get a new version without the user's knowing.
         old, new = (pins.checkpoints | pins.encoder_weights | pins.extra_files for pins in (former, entry))
         if changed := [file for file, pin in new.items() if old.get(file, pin) != pin]:
-            self.report.say(family.name, f"new contents: {', '.join(changed)}")
+            self.report.say(family.name, f"these files have new contents: {', '.join(changed)}")
 
 
 def _declared_part(entry: LockedFamily) -> tuple[Mapping[str, object], Iterable[str]]:

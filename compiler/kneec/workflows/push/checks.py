@@ -35,7 +35,7 @@ def check_sources(kaggle: Kaggle, build: Build) -> list[Mount]:
             uploads.append(mount)
         elif mount.upload:
             cause = f"the {name} is missing or not shared, and {kaggle.user} cannot upload to {mount.owner}"
-            help = f"have {mount.owner} push and share it, or take `owner` out of {build.spec.catalog.path}"
+            help = f"ask {mount.owner} to push and share it, or remove `owner` from {build.spec.catalog.path}"
             problems.append(Problem(cause, help=help))
         else:
             help = f"correct its name in {build.spec.catalog.path} and run {lock_command(build.spec)}"
@@ -72,7 +72,7 @@ def _local_problems(build: Build, mount: Mount, *, is_uploaded: bool) -> Iterato
     if present := sum(path.is_file() for path in paths.values()):
         note(f"checking {counted(present, 'file')} for {mount.slug} against the lock")
     relock = f"or run {lock_command(build.spec)}"
-    undo = "move it away to run the locked one that Kaggle has" if is_uploaded else "restore it"
+    undo = "move it away to use the locked version that is already on Kaggle" if is_uploaded else "restore it"
     for part, path in paths.items():
         name = DISK.label(path)
         if not path.is_file():
@@ -105,5 +105,5 @@ def check_quota(kaggle: Kaggle, build: Build) -> None:
         fewer = "" if build.plan.task.kind == "submit" else ", or use fewer studies"
         raise CheckError(
             f"the run may take {needed:.1f} GPU minutes, and {left:.1f} are left of this week's quota",
-            help=f"push again when it is renewed {when}{fewer}; `kaggle quota` shows it",
+            help=f"push again when it is renewed {when}{fewer}; `kaggle quota` shows what is left",
         )

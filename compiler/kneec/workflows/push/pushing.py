@@ -79,7 +79,7 @@ def _push_once(kaggle: Kaggle, ledger: Ledger, build: Build, *, again: bool, for
     if same and not outputs.pushed_script(kaggle, same):
         same = None
     if same and not (again and _may_run_again(kaggle, ledger, same, force=force)):
-        note(f"unchanged since {same.label}: nothing is sent")
+        note(f"the build is unchanged since {same.label}: nothing is sent")
         return ledger.update(same, repeated=now())
     is_recorded = any((entry.version, entry.script) == (new.after_version, new.script) for entry in earlier)
     if newest and not again and not is_recorded and _is_this_build(newest, build, found):

@@ -62,7 +62,7 @@ def find_lost_push(
 
 def _advice(kaggle: Kaggle, ledger: Ledger, entry: LedgerEntry, refusal: RequestRefused) -> str:
     if refusal.status == 409:
-        return f"the name is taken: set another `name` in {ledger.spec_of(entry)}"
+        return f"the name is taken on Kaggle; set another `name` in {ledger.spec_of(entry)}"
     if "session" not in refusal.reason.lower():
         return "no run was started; correct the cause, and push again"
     limit = "Kaggle allows two GPU runs at once"

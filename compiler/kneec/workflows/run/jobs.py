@@ -10,18 +10,21 @@ from pathlib import Path
 from typing import Any
 
 from kneec.base.errors import CheckError, InputError
+from kneec.base.portable import command_line
 from kneec_runtime.plan.jobs import Job, JobResult
 
 _RUN_MODULES = ("torch", "timm", "pydicom", "cv2", "PIL", "safetensors", "SimpleITK")
+_PACKAGE_NAMES = {"cv2": "opencv-python-headless", "PIL": "Pillow"}
 _GRACE_SECONDS = 10
 
 
 def require_runtime() -> None:
     """Raises InputError if a library that running a kernel needs is not installed."""
     if missing := [name for name in _RUN_MODULES if find_spec(name) is None]:
+        packages = (_PACKAGE_NAMES.get(name, name) for name in missing)
         raise InputError(
             f"this command needs the runtime's libraries, but {', '.join(missing)} cannot be imported",
-            help='in a clone of kneec, run: pip install ".[run]"',
+            help=f"install them with `{command_line(sys.executable, '-m', 'pip', 'install', *packages)}`",
         )
 
 

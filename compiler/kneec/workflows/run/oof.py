@@ -54,19 +54,25 @@ def _leaks(spec: Spec, family: Family, folds: Mapping[str, int], provenance: Pro
         yield leak
     if lacking := [member.name for member in family.members if member.fold not in set(folds.values())]:
         known = ", ".join(map(str, sorted(set(folds.values()))))
-        message = f"{', '.join(lacking)} held out none of the folds in {study_folds}, which are {known}"
+        message = (
+            f"{', '.join(lacking)} did not hold out any of the folds in {study_folds}, which are {known}"
+        )
         yield problem(
             "checkpoints",
             message,
             "put {fold}, which counts from 0, in the file name, or list each checkpoint as {file, fold}",
         )
     if name in spec.partial_families:
-        message = f"{name}'s OOF table stands for all its members, and this spec runs only some"
-        yield Problem(message, spec.document.place(("members", name)), "take this line out for an OOF run")
+        message = f"{name}'s OOF table must come from all its members, but this spec runs only some"
+        yield Problem(message, spec.document.place(("members", name)), "remove this line for an OOF run")
     if family.windows != catalog.families[name].windows:
         place = spec.document.place(("windows", name))
-        message = f"{name}'s OOF table stands for its own {catalog.families[name].windows} windows"
-        yield Problem(message, place, "take this line out: the run predicts a built-in head at every count")
+        message = f"{name}'s OOF table must be made at the catalog's {catalog.families[name].windows} windows"
+        yield Problem(
+            message,
+            place,
+            "remove this line; an OOF run stores a built-in head's predictions at every window count anyway",
+        )
 
 
 def check_oof_targets(spec: Spec, *, force: bool) -> None:
@@ -80,7 +86,7 @@ def check_oof_targets(spec: Spec, *, force: bool) -> None:
                 f"{family}'s OOF is written as probabilities, in columns that are named after the findings"
             )
             place = catalog.document.place(catalog.declared[family].keys("oof"))
-            raise InputError(Problem(message, place, "take `columns` and `logits` out of its `oof`"))
+            raise InputError(Problem(message, place, "remove `columns` and `logits` from its `oof`"))
         for path in map(catalog.locate, catalog.oof_files(family)):
             if path.suffix.lower() != ".csv":
                 raise InputError(

@@ -39,7 +39,10 @@ def locate_or_download_all(catalog: Catalog, plan: Plan) -> dict[Part, Path]:
         if family.name in catalog.families and catalog.awaits_manifest(family.name)
     ]
     problems = problems or [
-        Problem(f"{', '.join(users)}: no file {catalog.local_file(part)}")
+        Problem(
+            f"{catalog.local_file(part)} does not exist, and is needed by {', '.join(users)}",
+            help="put the file there, or correct `source` and `checkpoints` in the catalog",
+        )
         for part, users in plan.attached.items()
         if part.mount.upload and not on_disk(catalog, part)
     ]
