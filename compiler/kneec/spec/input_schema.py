@@ -1,6 +1,6 @@
 """The pydantic models that define an entry of a catalog's `inputs`."""
 
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, Union
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, Union
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
@@ -15,7 +15,7 @@ from kneec.spec.model_schema import (
     PositiveSeconds,
 )
 from kneec.spec.values import Name
-from kneec_runtime.plan import Frozen, Plane
+from kneec_runtime.plan import Frozen, Plane, Route
 from kneec_runtime.plan.inputs import BUILTIN_RECIPES, BuiltinInput, Pixels, SliceCount
 
 
@@ -97,7 +97,7 @@ class StepEntry(_OwnInputEntry):
     seconds_per_study: PositiveSeconds | None = Field(
         None, description="How long the model takes for a study on one GPU."
     )
-    route: Literal["fp32", "autocast"] = Field(
+    route: Route = Field(
         "fp32", description="The precision to run in. `autocast` is faster, but may move a crop slightly."
     )
 
