@@ -52,12 +52,22 @@ class WindowTuner:
             is_worse = previous and tuned and previous[0].beats(tuned[0])
             if is_worse and all(self._budget.fits(frozenset([variant])) for variant in variants):
                 break
+            if not self._budget.auc_per_hour and self._best_fits(variants):
+                break
             previous = tuned[:1]
         best: dict[frozenset[str], ScoredEnsemble] = {}
         for choice in found:
             if choice.beats(best.setdefault(self._names(choice.families), choice)):
                 best[self._names(choice.families)] = choice
         return sorted(best.values(), key=lambda choice: -choice.score)[:count]
+
+    def _best_fits(self, variants: FamilySet) -> bool:
+        """Returns whether the cap keeps no family out at these counts, so that fewer windows cannot help."""
+        return self._budget.fits(self._editor(variants).among(variants).families)
+
+    def _editor(self, variants: FamilySet) -> EnsembleEditor:
+        required = self._pool.named(self._rules.require, variants)
+        return EnsembleEditor(self._objectives, self._budget, required, self._rules.weighted)
 
     def _cheaper_variants(self) -> Iterator[FamilySet]:
         """Yields the variants that keep the most standalone score within each share of the minutes."""
@@ -98,9 +108,8 @@ class WindowTuner:
             variants = allocate(options, [curves[option.by_count[0]] for option in options], is_worth_it)
             if not budget.fits(variants):
                 return choice
-            required = self._pool.named(self._rules.require, variants)
-            chooser = EnsembleEditor(self._objectives, budget, required, self._rules.weighted)
-            choice = chooser.pruned(chooser.choice(self._moved(choice, variants)))
+            editor = self._editor(variants)
+            choice = editor.pruned(editor.choice(self._moved(choice, variants)))
             if choice.families == variants:  # Otherwise minutes have come free for the others.
                 return choice
 
