@@ -1,6 +1,7 @@
 """One kernel blends the three example repositories, and every member gives what its own script gives."""
 
 import csv
+import re
 import shutil
 from pathlib import Path
 
@@ -43,6 +44,11 @@ def competition_data(examples, tmp_path_factory):
 def assert_matches_the_scripts(examples, output, studies):
     plan, receipt = load_spec(SPEC).plan(), read_receipt(output)
     assert (receipt.status, receipt.studies, receipt.damage.failed) == ("ok", studies, {})
+    routes = [record for lane in receipt.lanes if lane.studies for record in lane.routes.values()]
+    assert any(record.route == "eager" for record in routes)
+    assert not any(
+        "untouched, because" in r.reason and not re.search("no timm|pinned", r.reason) for r in routes
+    )
     differences = examples.differences(plan, output)
     assert len(differences) == 5 and np.max(list(differences.values())) < TOLERANCE, differences
 
