@@ -18,8 +18,8 @@ from kneec_runtime.models.encoders.call_recording import (
     CallRecorder,
     EncoderCall,
     call_key,
-    cut,
     repeated,
+    subsample,
 )
 from kneec_runtime.models.encoders.discovery import (
     CallHandler,
@@ -188,7 +188,7 @@ class AcceleratedModule:
         self, count: int, encoder: FoundEncoder, method: EncoderMethod, images: Tensor
     ) -> Any:
         call = self._calls[call_key(encoder, method, images)]
-        outputs = call.routed.batching(call.routed.choice.forward, cut(images, count))
+        outputs = call.routed.batching(call.routed.choice.forward, subsample(images, count))
         return call.recorded.form.join(repeated(tree_leaves(outputs), len(images)), images)
 
 
