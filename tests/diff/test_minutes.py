@@ -85,7 +85,7 @@ def test_a_mixed_basis_in_words(amounts, words):
 
 def test_reading_that_the_gpus_no_longer_hide_is_a_knock_on_effect():
     text = said(diff(project("dino_base"), project("dino_base", windows={"dino_base": 1})))
-    assert "knock-on effects ~ slots12 less reading hides behind the GPUs +" in text
+    assert "knock-on effects ~ slots12 less of its reading overlaps the GPUs' work +" in text
 
 
 def test_a_new_profile_is_a_change_of_cost_alone():
@@ -97,7 +97,7 @@ def test_a_new_profile_is_a_change_of_cost_alone():
     one = diff(project(), new)
     assert not one.predictions_changed
     assert one.added_minutes > 100
-    assert "gpu time, priced anew" in said(one)
+    assert "gpu time, with the new timings" in said(one)
 
 
 def test_headroom_names_the_limit_that_comes_first():
@@ -108,7 +108,7 @@ def test_headroom_names_the_limit_that_comes_first():
 def test_an_over_cap_spec_is_compared_like_any_other():
     text = said(diff(project(cap=200), project(*PAIR, "coupled64_seed2", cap=200)))
     assert "min OVER THE CAP of 200" in text
-    assert "! build stops:" in text
+    assert "! cannot be built:" in text
     assert "+ coupled64_seed2" in text
 
 
@@ -118,4 +118,4 @@ def test_a_family_without_a_price_makes_the_total_a_lower_bound(entry):
     assert one.new_budget.unpriced == ("new",)
     assert "for what can be priced" in said(one)
     assert "→ at least " in said(one)
-    assert "! build stops:" in said(one)
+    assert "! cannot be built:" in said(one)

@@ -138,7 +138,7 @@ def test_losing_the_lock_is_a_change():
 def test_a_locked_familys_new_geometry_is_shown_with_the_refusal():
     old = project().locked()
     text = said(diff(old, old.edited({"catalog.inputs.stack80.crop_mm": 150})))
-    assert "! build stops: gated80's weights were locked with another input geometry" in text
+    assert "! cannot be built: gated80's weights were locked with another input geometry" in text
     assert "kneec lock --accept-geometry gated80" in text
     assert "~ stack80 crop_mm 140 → 150" in text
     assert "knock-on effects ~ gated80 its input changes (follows from the edit to stack80)" in text

@@ -103,7 +103,7 @@ def test_report_select_and_status_recognise_the_submitted_spec():
     blend = [plain_values(f"runs/finished-oof/oof_{name}.csv") for name in ("resnet", "resnet", "vit", "own")]
     assert f"{roc_auc_score(plain_values('data/train.csv'), np.mean(blend, axis=0)):.4f}" in row
     # Only the submitted spec can tell `select` that these inputs have been scored.
-    assert "3 families to choose from" in succeeds("select --inputs tried -o again.yaml").output
+    assert "had 3 of the catalog's 3 families" in succeeds("select --inputs tried -o again.yaml").output
     listed = succeeds("status --all").stdout
     assert all(name in listed for name in ("scored", "running", "0.5"))
 

@@ -67,7 +67,7 @@ def test_the_page_holds_every_figure_and_needs_nothing_else(tmp_path):
     assert f">{run_json('plan', 'the_pair.yaml')['minutes']['total']:.0f}, or " in section(text, "minutes")
     for point in run_json("select", "--caps", "240,480")["sweep"]:
         assert f"{point['cross_fitted']:.4f}" in section(text, "sweep")
-    assert "would be a trial</text>" in section(text, "sweep")
+    assert "may not finish on a slow day</text>" in section(text, "sweep")
     assert "timed out</text>" in section(text, "ledger")
     assert '&lt;script&gt;alert("$x$")&lt;/script&gt;</text>' in section(text, "ledger")
     assert section(text, "references").count(">f3</text>") == 2
@@ -128,7 +128,7 @@ def test_a_spec_with_a_first_fold_family_does_not_shrink_the_bank(tmp_path, cata
     edit_rows(tmp_path / "oof/f2.csv", lambda rows: [row for row in rows if row[13] == "0"])
     contents = gather_contents(EnsembleResolver(load_catalog(catalog)), [], [])
     assert (contents.basis.studies, contents.specs[0].score) == (300, None)
-    assert "its OOF covers only 60 of the 300 studies" in contents.specs[0].remarks
+    assert "its OOF table covers only 60 of the 300 studies" in contents.specs[0].remarks
 
 
 def test_a_submission_is_scored_as_it_was_pushed_not_as_its_spec_reads_now(tmp_path, catalog):

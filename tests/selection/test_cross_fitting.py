@@ -85,8 +85,8 @@ def test_a_finding_whose_positives_are_all_held_out_falls_back_and_says_so(tmp_p
     folds = run_json("select", catalog, "--per-finding")["folds"]
     assert [each["fold"] for each in folds if each["fallback"]] == [3]
     assert folds[3]["weights"]["Fracture"] == dict.fromkeys(folds[3]["families"], 1)
-    output = run("select", catalog, "--per-finding").stdout
-    assert "fallback without fold 3: Fracture had one class" in output
+    output = run("select", catalog, "--per-finding", "--detail").stdout
+    assert "without fold 3, Fracture had labels of one class" in output
     assert "not retrained inside the folds" in output
 
 

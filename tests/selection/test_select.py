@@ -50,7 +50,7 @@ def test_the_spec_builds_costs_and_scores_as_reported(options):
 def test_it_says_when_its_prices_are_estimates():
     assert run_json("select", "--cap", 350)["minutes_basis"]["estimated"] > 0.99
     for options in (["--cap", 350], ["--caps", 350]):
-        assert "These prices are estimates" in " ".join(run("select", *options).stdout.split())
+        assert "The run times are estimates" in " ".join(run("select", *options).stdout.split())
 
 
 def test_only_a_trial_may_overrun_a_slow_day():

@@ -119,7 +119,7 @@ def test_efficiency_takes_the_rate_from_the_competition_file_and_changes_no_hash
     assert result["cross_fitted_net"] == pytest.approx(
         result["cross_fitted"] - result["auc_per_hour"] * hours
     )
-    assert "less 0.0514 for each planned hour" in run("select", catalog, "--efficiency").stdout
+    assert "subtracting 0.0514 for each hour" in run("select", catalog, "--efficiency").stdout
     assert "either" in refusal("select", catalog, "--efficiency", "--auc-per-hour", 0.1)
     assert "zero or more" in refusal("select", catalog, "--auc-per-hour", "nan")
 

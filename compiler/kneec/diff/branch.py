@@ -1,6 +1,5 @@
 """Finds a repository's specs, and reads each as it was at the merge base and as it is now."""
 
-import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from kneec.base.errors import InputError
 from kneec.base.files import DISK
 from kneec.base.git import Repository
+from kneec.base.portable import relative_path
 from kneec.diff.sides import DiffSide, no_such_spec, read_side
 from kneec.spec.catalog import Catalog
 from kneec.spec.spec_files import is_spec
@@ -20,7 +20,7 @@ def read_branch(base: str, named: Sequence[Path], closing: ExitStack) -> list[tu
     repository = closing.enter_context(Repository(Path.cwd()))
     revision = repository.merge_base(base)
     listed = [] if named else sorted(repository.paths(revision))
-    found = [Path(os.path.relpath(path)) for path in listed if is_spec(path) or is_spec(path, revision)]
+    found = [Path(relative_path(path)) for path in listed if is_spec(path) or is_spec(path, revision)]
     then: dict[Path, Catalog] = {}
     now: dict[Path, Catalog] = {}
     pairs = [

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from kneec.base.portable import relative_path
 from kneec.diff.changes import Change, Effect, arrow
 from kneec.diff.fields import SHORT_HASH, field_changes
 from kneec.diff.pairing import pair_up
@@ -128,7 +129,7 @@ def _folder(side: DiffSide, part: Part) -> str:
 
 def _place(side: DiffSide, part: Part) -> str:
     if part.mount.upload:
-        return os.path.relpath(_folder(side, part), side.path.parent.resolve())
+        return relative_path(_folder(side, part), side.path.parent.resolve())
     return f"{part.mount.kind} {part.mount}"
 
 

@@ -4,7 +4,6 @@ A plan knows a checkpoint by its name and its locked hash, so two equal plans ma
 bytes. Git cannot say what an untracked file held at a revision either.
 """
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 from kneec.base.file_hashes import cached_sha256
 from kneec.base.files import DISK, read_limited
 from kneec.base.git import Revision
+from kneec.base.portable import relative_path
 from kneec.base.text import counted
 from kneec.diff.changes import SPEC, Change, Scope
 from kneec.diff.families import FamilyComparer
@@ -49,7 +49,7 @@ def stored_file_changes(roster: FamilyComparer) -> Iterator[Change]:
     if old.spec is None or new.spec is None:
         return
     for path in dict.fromkeys(old.outside + new.outside):
-        yield _not_compared("plan", SPEC, f"{os.path.relpath(path)} is outside the repository", str(path))
+        yield _not_compared("plan", SPEC, f"{relative_path(path)} is outside the repository", str(path))
     yield from _wheel_changes(old, new)
     has_weights = _has_local_folder(old) or _has_local_folder(new)
     for was, name in roster.kept_families.items():

@@ -32,7 +32,7 @@ def fetch(mount: Mount, file: str, *, sha256: str | None = None) -> Path:
     kaggle = Kaggle()
     name, source = sources.describe(kaggle, mount), sources.require_source(kaggle, mount)
     memo = cache_folder("versions") / digest(f"{name} {source.stamp} {file}")
-    if source.version and memo.exists() and (cached := _cached(memo.read_text(), file)):
+    if source.version and memo.exists() and (cached := _cached(memo.read_text(encoding="ascii"), file)):
         return cached
     if file not in (files := sources.file_sizes(kaggle, mount, ())):
         raise CheckError(f"the {name} has no {file}", help=suggest(file, files))

@@ -8,6 +8,7 @@ from typing import Any
 
 from kneec.base.errors import InputError
 from kneec.base.files import DISK, read_limited
+from kneec.base.portable import relative_path
 from kneec.ledger.entry import LedgerEntry, now
 from kneec.ledger.lines import EXAMPLE, FORMAT, LedgerLine, group_lines, join_lines, parse_lines
 
@@ -43,7 +44,7 @@ class Ledger:
 
     def spec_key(self, spec: Path) -> str:
         """Returns a spec's path as entries store it: relative to the ledger, with forward slashes."""
-        return Path(os.path.relpath(spec.resolve(), self.path.parent.resolve())).as_posix()
+        return relative_path(spec.resolve(), self.path.parent.resolve())
 
     def add(self, entry: LedgerEntry) -> LedgerEntry:
         """Appends a new entry, and returns it with its new id."""

@@ -1,12 +1,12 @@
 """Checks specs and writes their build folders."""
 
 import json
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from kneec.base.errors import InputError, KneecError
+from kneec.base.portable import relative_path
 from kneec.base.writing import refuse_overwrite, replace_folder, write_file
 from kneec.cost.estimate import Cost
 from kneec.render.buildable import check_build
@@ -86,9 +86,7 @@ def write_builds(builds: Iterable[Build], output: Path, *, force: bool = False) 
     for folder, new in folders.items():
         replace_folder(folder, new.files)
         specs[new.plan.name] = new.spec.path
-    relative = {
-        name: os.path.relpath(path.resolve(), output.resolve()) for name, path in sorted(specs.items())
-    }
+    relative = {name: relative_path(path.resolve(), output.resolve()) for name, path in sorted(specs.items())}
     write_file(output / _INDEX, json.dumps({"format": 1, "specs": relative}, indent=1) + "\n")
 
 

@@ -172,7 +172,7 @@ def _scored(
             row.remarks.append(_reason(error))
             continue
         if lack := coverage_problem(ensemble.tables.values(), tables.values()):
-            row.remarks.append(f"its OOF {lack}")
+            row.remarks.append(f"its OOF table {lack}")
         else:
             complete.append((row, ensemble))
     used = [*tables.values(), *(table for _, ensemble in complete for table in ensemble.tables.values())]
@@ -180,7 +180,7 @@ def _scored(
     basis_of(bank)
     for row, ensemble in complete:
         row.score = measure(ensemble.scores(bank), bank)
-        row.remarks += ["fitted: selected on these studies"] * ensemble.was_selected_here()
+        row.remarks += ["optimistic: it was selected on these studies"] * ensemble.was_selected_here()
         row.remarks += [f"scored without {setting}" for setting in ensemble.unmeasured]
         if own := ensemble.own_findings(bank.findings):
             row.remarks.append(f"scored on {', '.join(own)} alone")

@@ -98,7 +98,7 @@ def minutes_figure(specs: Sequence[SpecRow], limit: float) -> Figure | None:
     axes.bar_label(slow, [f"{cost.total:.0f}, or {cost.slow:.0f}" for _, cost in priced], padding=4)
     _limit_line(axes, limit, "limit")
     axes.set_yticks(places, [_short(name) for name, _ in priced])
-    axes.set(xlabel="planned minutes", ylim=(len(priced) - 0.5, -0.5))
+    axes.set(xlabel="expected minutes", ylim=(len(priced) - 0.5, -0.5))
     axes.set_xlim(0, 1.12 * max(limit, *(cost.slow for _, cost in priced)))
     axes.grid(False, axis="y")
     figure.legend(loc="outside upper center", ncols=6)
@@ -117,7 +117,7 @@ def windows_figure(curves: Sequence[WindowCurve]) -> Figure | None:
     for curve in curves:
         (line,) = axes.plot(curve.minutes, curve.scores, ".-", linewidth=1, markersize=4)
         axes.scatter(curve.minutes[curve.own], curve.scores[curve.own], 45, color=line.get_color(), zorder=3)
-    axes.set(xlabel="planned minutes of the family alone", ylabel="primary score", xscale="log")
+    axes.set(xlabel="planned minutes of the family alone", ylabel="OOF macro AUC", xscale="log")
     axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter="")
     axes.margins(y=0.08)
     axes.set_ylim(_auc_limits(axes.get_ylim()))
@@ -147,9 +147,17 @@ def sweep_figure(sweep: Sweep) -> Figure:
     handles = axes.get_legend_handles_labels()[0]
     if any(point.best.trial for point in sweep.points):
         handles.append(
-            Line2D([], [], linestyle="", marker="o", color=GREY, mfc="white", label="would be a trial")
+            Line2D(
+                [],
+                [],
+                linestyle="",
+                marker="o",
+                color=GREY,
+                mfc="white",
+                label="may not finish on a slow day",
+            )
         )
-    axes.set(xlabel="planned minutes of the final roster", ylabel="primary score")
+    axes.set(xlabel="expected minutes of the chosen ensemble", ylabel="OOF macro AUC")
     figure.legend(handles=handles, loc="outside right center")
     return figure
 
@@ -172,7 +180,7 @@ def ledger_figure(ledger: Sequence[LedgerRow], limit: float, slow_day: float) ->
     axes.set(ylabel="public score", xlim=(0, 1.05 * max(limit, *(minutes for minutes, _ in timed))))
     axes.margins(y=0.12)
     axes.set_ylim(_auc_limits(axes.get_ylim()))
-    strip.set(xlabel="planned minutes", ylim=(-1, 1), yticks=[0], yticklabels=["timed out"])
+    strip.set(xlabel="expected minutes", ylim=(-1, 1), yticks=[0], yticklabels=["timed out"])
     _name_points(axes, scored)
     _name_points(strip, timeouts)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2)
@@ -196,7 +204,11 @@ def references_figure(ledger: Sequence[LedgerRow]) -> Figure | None:
         axes, pairs = figure.add_subplot(rows, columns, place), np.array([point[:2] for point in points])
         axes.scatter(pairs[:, 0], pairs[:, 1], color=BLUE, zorder=3)
         agreement = standard_ranks(pairs).prod(axis=1).sum() if len(points) > 2 else np.nan
-        title = "" if np.isnan(agreement) else f": rank correlation {agreement:+.2f} over {len(points)}"
+        title = (
+            ""
+            if np.isnan(agreement)
+            else f": rank correlation {agreement:+.2f} over {len(points)} submissions"
+        )
         axes.set(title=_short(name) + title, xlabel="OOF macro AUC", ylabel="public score")
         axes.margins(0.12)
         axes.set(xlim=_auc_limits(axes.get_xlim()), ylim=_auc_limits(axes.get_ylim()))

@@ -8,13 +8,13 @@ import hashlib
 import json
 import os
 import re
-import shlex
 from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache, cached_property
 
 from kneec.base.errors import Problem
 from kneec.base.files import DISK
+from kneec.base.portable import command_line
 from kneec.spec.calculation import calculation, current_sha256, differences, identifiers
 from kneec.spec.catalog import Catalog
 from kneec.spec.lock_schema import Calculation, LockedFamily, part_name
@@ -194,7 +194,7 @@ class Provenance:
         return origins
 
     def _accept(self, what: str, name: str) -> str:
-        return shlex.join(["kneec", "lock", f"--accept-{what}", name, DISK.label(self._catalog.path)])
+        return command_line("kneec", "lock", f"--accept-{what}", name, DISK.label(self._catalog.path))
 
     def _problem(self, name: str, key: str, message: str, help: str) -> Problem:
         catalog = self._catalog

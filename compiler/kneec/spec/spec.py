@@ -107,7 +107,7 @@ class Spec:
 
     def _only_oof(self, name: str) -> Problem:
         return Problem(
-            f"{name} has only OOF, so it can be scored but not built",
+            f"{name} has only OOF predictions, so it can be scored but not built",
             self.catalog.document.place(("families", name)),
             f"give it an input, a model and checkpoints, or take it out of {self.document.label}",
         )

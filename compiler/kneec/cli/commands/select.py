@@ -12,7 +12,7 @@ from kneec.cli.bank_options import (
     seed_option,
 )
 from kneec.cli.fast_sort import import_numpy_with_fast_sort
-from kneec.cli.options import PATH, echo_json, find_catalog, force_option, format_option, note
+from kneec.cli.options import PATH, detail_option, echo_json, find_catalog, force_option, format_option, note
 from kneec.oof.selection.rules import MAX_TOP, TRIED
 
 _COUNT = click.IntRange(min=1)
@@ -20,46 +20,79 @@ _COUNT = click.IntRange(min=1)
 
 @click.command("select")
 @click.argument("catalog", metavar="[CATALOG]", type=PATH, required=False)
-@click.option("--cap", type=float, metavar="MIN", help="Planned minutes allowed; default: Kaggle's limit.")
-@click.option("-o", "--output", type=PATH, metavar="SPEC", help="Write the choice as this spec.")
 @click.option(
-    "--auc-per-hour", type=float, metavar="X", help="Maximise the score less X for each planned hour."
+    "--cap",
+    type=float,
+    metavar="MIN",
+    help="Allow a run time of at most this many minutes. The default is Kaggle's limit.",
 )
 @click.option(
-    "--efficiency", is_flag=True, help="Take --auc-per-hour from the competition's efficiency prize."
+    "-o",
+    "--output",
+    type=PATH,
+    metavar="SPEC",
+    help="Save the chosen ensemble as this spec. By default nothing is written.",
 )
-@click.option("--tune-windows", is_flag=True, help="Choose each family's window count too.")
-@click.option("--per-finding", is_flag=True, help="Give each finding its own roster.")
+@click.option(
+    "--auc-per-hour",
+    type=float,
+    metavar="X",
+    help="Trade score against run time, by subtracting X from the score for each hour. By default time "
+    "is free up to the cap.",
+)
+@click.option(
+    "--efficiency", is_flag=True, help="Set --auc-per-hour to the rate of the competition's efficiency prize."
+)
+@click.option(
+    "--tune-windows",
+    is_flag=True,
+    help="Also choose how many windows each family uses, since fewer windows run faster.",
+)
+@click.option("--per-finding", is_flag=True, help="Choose the families separately for each finding.")
 @reducer_option
-@click.option("--weighted", is_flag=True, help="Fit weights too; by default they are equal.")
-@names_option("--require", metavar="FAMILY", help="Keep these families in all their findings.")
-@names_option("--exclude", metavar="FAMILY", help="Never choose these families.")
 @click.option(
-    "--max-families", type=_COUNT, metavar="N", help="Choose at most N families, over all findings."
+    "--weighted", is_flag=True, help="Fit a weight for each family. By default the weights are equal."
 )
+@names_option(
+    "--require", metavar="FAMILY", help="Always include these families, in every finding that they predict."
+)
+@names_option("--exclude", metavar="FAMILY", help="Never choose these families.")
+@click.option("--max-families", type=_COUNT, metavar="N", help="Choose at most N families in total.")
 @click.option("--max-groups", type=_COUNT, metavar="N", help="Use at most N decode groups.")
 @names_option(
     "--inputs",
     metavar="INPUT",
-    help=f"Use only these inputs; `{TRIED}` means those of the ledger's scored runs.",
+    help=f" Choose only families that use these inputs. The word `{TRIED}` stands for every input that "
+    "already has a score in the ledger.",
 )
 @click.option(
-    "--reserve", type=float, default=0, metavar="MIN", help="Keep minutes free for a part with no OOF."
+    "--reserve",
+    type=float,
+    default=0,
+    metavar="MIN",
+    help="Keep this many minutes of the cap free, for a model that has no OOF table.",
 )
 @click.option(
     "--trial", is_flag=True, help="Allow a plan that could exceed nine hours when Kaggle runs slowly."
 )
 @click.option(
-    "--top", type=click.IntRange(1, MAX_TOP), default=1, metavar="K", help="List the K best ensembles."
+    "--top",
+    type=click.IntRange(1, MAX_TOP),
+    default=1,
+    metavar="K",
+    help="List the K best ensembles. With --output, save each of them.",
 )
 @click.option(
-    "--baseline", metavar="SPEC", help="Report the cross-fitted gain over this spec, with its interval."
+    "--baseline",
+    metavar="SPEC",
+    help="Report the cross-fitted gain over this spec, with its confidence interval.",
 )
-@caps_option("Select at each of these caps, with one roster and with one for each finding.")
+@caps_option("Compare the best ensembles at each of these caps, chosen both overall and per finding.")
 @reference_option
 @resamples_option
 @seed_option
 @force_option
+@detail_option
 @format_option()
 def command(
     catalog: Path | None,
@@ -70,13 +103,15 @@ def command(
     trial: bool,
     top: int,
     force: bool,
+    detail: bool,
     output_format: str,
     **options: Any,
 ) -> None:
-    """Choose the ensemble that scores best on the OOF bank and fits the cap.
+    """Find the ensemble that scores best on the OOF predictions and stays within a cap.
 
-    Reports the cross-fitted estimate of the procedure apart from the fitted score of its choice.
-    Exits 1 if nothing fits.
+    Use it once your families have OOF tables. It reports two scores: the cross-fitted one is what to
+    expect, and the fitted one is optimistic, because it comes from the studies that made the choice.
+    CATALOG is catalog.yaml or specs/catalog.yaml by default. The exit status is 1 if no ensemble fits.
 
     \b
     Example:
@@ -85,13 +120,14 @@ def command(
     """
     import_numpy_with_fast_sort()
     from kneec.cli.views.bank import search_progress
-    from kneec.cli.views.select import print_selection, selection_json
+    from kneec.cli.views.select import print_selection
+    from kneec.cli.views.select_json import selection_json
     from kneec.oof.selection.selector import Selector
     from kneec.oof.selection.spec_text import spec_paths
 
     catalog = find_catalog(catalog)
     if caps and cap is None and (output or per_finding or top > 1):
-        raise click.UsageError("a sweep tries both modes and writes nothing; add --cap to choose one point")
+        raise click.UsageError("--output, --per-finding and --top apply to one cap, so add --cap")
     if output:
         spec_paths(output, top, catalog, force=force)
     with search_progress() as progress:
@@ -105,6 +141,6 @@ def command(
     if output_format == "json":
         echo_json(selection_json(selector, outcome, sweep))
     else:
-        print_selection(selector, outcome, sweep)
+        print_selection(selector, outcome, sweep, detail=detail)
     for path in written:
         note(f"wrote {path}")

@@ -10,10 +10,6 @@ from kneec.oof.scoring.measures import Basis
 from kneec.oof.scoring.wording import SYNTHETIC, basis_lines
 
 
-def heading(basis: Basis) -> list[str]:
-    return data_lines(basis, detail=True)
-
-
 def data_lines(basis: Basis, fold: int | None = None, *, detail: bool) -> list[str]:
     """The sentences that say what data the scores were computed on."""
     return basis_lines(basis, fold, detail=detail) + [f"{SYNTHETIC}."] * basis.synthetic

@@ -1,11 +1,10 @@
 """What a push would send."""
 
-import os
-
 from rich import filesize
 
 from kneec.base.errors import printable
 from kneec.base.files import DISK
+from kneec.base.portable import relative_path
 from kneec.cli.options import echo_json
 from kneec.cli.views.tables import console, table
 from kneec.render.builds import Build
@@ -63,4 +62,4 @@ def print_dry_run(build: Build, *, submit: bool) -> None:
 
 def _code_files(build: Build) -> dict[str, int]:
     sizes = build.spec.catalog.user_code.code_files(build.plan)
-    return {os.path.relpath(path): size for path, size in sizes.items()}
+    return {relative_path(path): size for path, size in sizes.items()}

@@ -66,9 +66,9 @@ def _is_only_reweighted(diff: Diff, key: tuple[Scope, str]) -> bool:
 def _why_minutes_moved(diff: Diff, cause: CostChange) -> str:
     terms = f"{' and '.join(cause.terms)} time"
     if any(change.subject == PROFILE or change.field.endswith("hidden_studies") for change in diff.changes):
-        return f"{terms}, priced anew"
+        return f"{terms}, with the new timings or study count"
     if cause.scope == "group":
-        return f"{'less' if cause.minutes > 0 else 'more'} reading hides behind the GPUs"
+        return f"{'less' if cause.minutes > 0 else 'more'} of its reading overlaps the GPUs' work"
     return f"{terms} that it shares with other families" if cause.scope == "family" else terms
 
 

@@ -11,6 +11,7 @@ from kneec.diff.views import wording
 from kneec.diff.views.rows import lay_out, sections
 from kneec.diff.views.weights import by_finding, condensed
 
+_TIMINGS = "are measured by your calibration, published by others, or estimated from model sizes"
 _COLOURS = {"+": "green", "-": "red", "~": "yellow"}
 
 
@@ -54,6 +55,7 @@ def _figures(diff: Diff) -> Iterator[str]:
         "OOF": wording.oof_lines(diff),
         "members": [wording.roster(diff)],
         "minutes": _minutes(diff),
+        "timings": [_TIMINGS],
         "headroom": [wording.headroom(diff)],
         "memory": [wording.memory(diff)],
         "verified": wording.verified_lines(diff),

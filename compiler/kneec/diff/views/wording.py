@@ -82,12 +82,12 @@ def alerts(diff: Diff) -> list[str]:
 
 def _alerts(diff: Diff) -> Iterator[str]:
     if diff.old.errors and not diff.new.errors:
-        yield f"the old side is invalid, so all of the new one counts as added: {diff.old.errors[0].message}"
-    yield from (f"build stops: {_brief(problem)}" for problem in diff.refusals)
+        yield f"the old spec is invalid, so all of the new one counts as added: {diff.old.errors[0].message}"
+    yield from (f"cannot be built: {_brief(problem)}" for problem in diff.refusals)
     if new := diff.new_budget:
         yield from new.plan.warnings
         overruns = [*([] if new.plan.trial else new.time_overruns), *new.cost.memory_overruns()]
-        yield from (f"build stops: {overrun}" for overrun in overruns)
+        yield from (f"cannot be built: {overrun}" for overrun in overruns)
 
 
 def _brief(problem: Problem) -> str:
@@ -203,9 +203,9 @@ def _oof(oof: OofEffect) -> list[str]:
 def _measured(measured: "MeasuredChange") -> Iterator[str]:
     synthetic = "SYNTHETIC tables: " if measured.synthetic else ""
     yield f"{synthetic}macro AUC {_interval(measured.change)} ({measured.old:.4f} → {measured.new:.4f})"
-    yield f"95% paired interval on {measured.studies:,} studies, with the rosters held fixed"
+    yield f"95% paired interval on {measured.studies:,} studies, with both ensembles held fixed"
     for side in measured.selected:
-        yield f"the {side} spec was selected on these same rows, which flatters it"
+        yield f"the {side} spec was selected on these same studies, so its score is optimistic"
     moved = [f"{finding} {_interval(change)}" for finding, change in measured.moved.items()]
     yield from moved[:_MAX_FINDINGS]
     if rest := list(measured.moved.items())[_MAX_FINDINGS:]:

@@ -111,12 +111,12 @@ def _contrasted(
     differing = sorted(set.union(*settings) - set.intersection(*settings))
     if differing and not np.nan_to_num(sum(coefficient * scores for coefficient, scores in arms)).any():
         raise InputError(
-            f"the arms of {text.strip()!r} differ only in {' and '.join(differing)}, "
-            "which stored OOF cannot show",
+            f"the terms of {text.strip()!r} differ only in {' and '.join(differing)}, "
+            "which the OOF tables cannot show",
             help="`kneec run --oof` stores a built-in family's predictions at every window count",
         )
     contrast = paired_contrast(arms, bank.primary_labels, resamples, seed)
     findings = {f: each for f, each in zip(bank.findings, contrast.findings, strict=True) if each}
     if not findings:
-        raise InputError(f"the arms of {text.strip()!r} share no finding that can be scored")
+        raise InputError(f"the terms of {text.strip()!r} share no finding that can be scored")
     return Contrasted(text.strip(), contrast.primary, findings)

@@ -101,7 +101,9 @@ class EnsembleResolver:
             )
         if ensemble.unmeasured:
             settings = " and ".join(ensemble.unmeasured)
-            self._notes.append(f"{ensemble.name} is scored without {settings}, which stored OOF cannot show")
+            self._notes.append(
+                f"{ensemble.name} is scored without {settings}, which its OOF tables cannot show"
+            )
         return ensemble
 
     def _store_of(self, catalog: Catalog) -> TableStore:

@@ -166,7 +166,7 @@ def _fit(
         )
     fallback = None
     if not scorers:
-        fallback = "no finding had both classes, so the least that fits was taken"
+        fallback = "no finding had labels of both classes, so the smallest ensemble was taken"
     elif own and (unseen := [finding for column, finding in enumerate(findings) if column not in own]):
-        fallback = f"{', '.join(unseen)} had one class, and took the equal mean of the chosen families"
+        fallback = f"{', '.join(unseen)} had labels of one class, and got equal weights"
     return Fit(weights, chosen, fallback)

@@ -17,8 +17,8 @@ from kneec_runtime.blend import Scores
 from kneec_runtime.tables.cells import NO_FOLD
 
 CAVEAT = (
-    "The base models were not retrained inside the folds, so the cross-fitted estimate is of the selection "
-    "alone, given these predictions."
+    "The models were not retrained inside the folds, so the cross-fitted score corrects only for the choice "
+    "among them, not for how each was tuned."
 )
 
 
@@ -101,7 +101,7 @@ class SelectionResult:
 
     @property
     def mode(self) -> str:
-        return "per finding" if self.per_finding else "flat"
+        return "per finding" if self.per_finding else "overall"
 
     @property
     def best(self) -> SelectedEnsemble:

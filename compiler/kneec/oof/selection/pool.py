@@ -141,11 +141,11 @@ def _ineligible_families(
     """Yields each family that can be ruled out without reading its table, with the reason."""
     for name in catalog.declared:
         if name in rules.exclude:
-            yield name, "it is excluded"
+            yield name, "--exclude names it"
         elif not catalog.oof_files(name):
-            yield name, "it has no OOF"
+            yield name, "there is no `oof` table"
         elif name not in catalog.families:
-            yield name, "it has only OOF, so it cannot be built"
+            yield name, "it has only OOF predictions, so it cannot be built"
         elif catalog.families[name].group not in groups:
             yield name, "its input is not among --inputs"
         elif refusals := check_build(spec_of(catalog, [name])).refusals:

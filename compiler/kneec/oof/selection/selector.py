@@ -37,15 +37,15 @@ class Sweep:
         cheaper = (other for other in self.points if other.best.minutes <= point.best.minutes)
         return point is max(cheaper, key=lambda other: (other.cross_fitted.primary, -other.best.minutes))
 
-    def marks(self, point: SelectionResult) -> list[str]:
+    def remarks(self, point: SelectionResult) -> list[str]:
         """Returns the labels that tables show beside a point, such as "frontier" and "trial"."""
         fallbacks = sum(each.fallback is not None for each in point.folds.values())
-        marks = {
+        remarks = {
             "frontier": self.is_on_frontier(point),
             "trial": point.best.trial,
-            f"fallback in {fallbacks} of {len(point.folds)} folds": fallbacks,
+            f"too few labels in {fallbacks} of {len(point.folds)} folds": fallbacks,
         }
-        return [mark for mark, applies in marks.items() if applies]
+        return [remark for remark, applies in remarks.items() if applies]
 
 
 def check_caps(caps: Sequence[float]) -> None:

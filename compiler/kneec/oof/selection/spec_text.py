@@ -1,6 +1,5 @@
 """Writes the selected ensembles as spec files, after checking that each one builds."""
 
-import os
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ import yaml
 
 from kneec.base.errors import InputError
 from kneec.base.files import Disk
+from kneec.base.portable import relative_path
 from kneec.base.writing import refuse_overwrite, write_file
 from kneec.oof.bank.fingerprint import study_fingerprint
 from kneec.oof.selection.outcome import SelectedEnsemble, SelectionResult
@@ -53,7 +53,7 @@ def write_specs(
     paths = spec_paths(path, len(outcome.shortlist), pool.catalog.path, force=force)
     texts = {}
     for each, (candidate, score) in zip(paths, outcome.shortlist, strict=True):
-        catalog = Path(os.path.relpath(pool.catalog.path.parent.resolve(), each.parent.resolve()))
+        catalog = Path(relative_path(pool.catalog.path.parent.resolve(), each.parent.resolve()))
         catalog /= pool.catalog.path.name
         keys = {
             "format": 1,
@@ -88,10 +88,10 @@ class _Draft(Disk):
 def _heading(pool: CandidatePool, rules: SelectionRules, outcome: SelectionResult, fitted: float) -> str:
     lines = [
         f"Chosen by `kneec select` among {len(pool.tables)} families, on {len(pool.bank.studies):,} studies.",
-        f"Fitted score {fitted:.4f}; the procedure, cross-fitted, {outcome.cross_fitted.primary:.4f}.",
+        f"It scores {fitted:.4f} on them; expect {outcome.cross_fitted.primary:.4f} (cross-fitted).",
         *([f"Each planned hour had to earn {rate:g} of AUC."] if (rate := outcome.auc_per_hour) else []),
         *([f"It leaves {rules.reserve:g} minutes free under the cap."] if rules.reserve else []),
-        *(["SYNTHETIC: it was chosen on a made-up bank."] if pool.bank.synthetic else []),
+        *(["SYNTHETIC: it was chosen on made-up predictions."] if pool.bank.synthetic else []),
     ]
     return "".join(f"# {line}\n" for line in lines)
 

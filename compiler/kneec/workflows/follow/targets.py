@@ -1,10 +1,9 @@
 """Decides which build or push a command refers to, given a spec, a name or no argument."""
 
-import os
-import shlex
 from pathlib import Path
 
 from kneec.base.errors import CheckError, InputError, KneecError, suggest
+from kneec.base.portable import command_line, relative_path
 from kneec.ledger import Ledger, LedgerEntry
 from kneec.render.builds import built_specs
 from kneec.spec.spec import load_spec
@@ -13,13 +12,13 @@ from kneec.workflows.results.advice import entry_command, push_command
 
 def only_built_spec(output: Path) -> Path:
     """Returns the one spec that is built in `output`. Raises InputError if there is none, or several."""
-    specs = sorted({Path(os.path.relpath(path)) for path in built_specs(output).values()})
+    specs = sorted({Path(relative_path(path)) for path in built_specs(output).values()})
     if not specs:
         raise InputError(
             f"nothing is built in {output}", help="name the spec to push, as in `kneec push SPEC`"
         )
     if len(specs) > 1:
-        choices = "".join(f"\nkneec push {shlex.quote(str(path))}" for path in specs)
+        choices = "".join(f"\nkneec push {command_line(path)}" for path in specs)
         raise InputError(
             f"{output} has {len(specs)} builds, so it is unclear which one to push",
             help=f"choose one of these commands:{choices}",
@@ -34,7 +33,7 @@ def entries_of(ledger: Ledger, entries: list[LedgerEntry], target: str) -> list[
         return chosen
     names = (entry.name for entry in entries)
     if Path(target).is_file():
-        help = f"run `kneec push {shlex.quote(target)}`"
+        help = f"run `kneec push {command_line(target)}`"
     else:
         help = suggest(target, names) if entries else "run `kneec push SPEC`"
     raise InputError(f"{ledger.path} records no push of {target}", help=help)

@@ -1,12 +1,12 @@
 """Works out, without calling Kaggle, which files a push would send and how much GPU quota it would use."""
 
 import json
-import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from kneec.base.errors import CheckError, Problem
+from kneec.base.portable import command_line
 from kneec.cost.estimate import estimate
 from kneec.render.builds import Build
 from kneec.render.kernel import METADATA
@@ -36,7 +36,7 @@ def with_image(build: Build, image: str | None) -> Build:
 
 def lock_command(spec: Spec) -> str:
     """Returns the `kneec lock` command for this spec, quoted for a message."""
-    return f"`kneec lock {shlex.quote(str(spec.path))}`"
+    return f"`kneec lock {command_line(spec.path)}`"
 
 
 def mounted_files(build: Build, mount: Mount) -> dict[str, Part]:
