@@ -397,6 +397,45 @@ def test_a_plug_in_is_built_from_each_members_saved_values_and_extra_files(tmp_p
         small.lane(small.plan(small.changed(tested, members=(changed,))), tmp_path)
 
 
+WRAPPED = """
+import torch
+
+class Wrapper(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.model = torch.nn.ModuleDict({"model": torch.nn.Linear(1, 3), "out": torch.nn.Linear(3, 12)})
+
+    def forward(self, batch):
+        return self.model.out(self.model.model(batch.present.float().sum(1, keepdim=True)))
+
+def build(context):
+    return Wrapper()
+"""
+
+
+def unwrapped_network():
+    """The weights of the network inside WRAPPED, and the probabilities that they give."""
+    net = torch.nn.ModuleDict({"model": torch.nn.Linear(1, 3), "out": torch.nn.Linear(3, 12)})
+    return net.state_dict(), net.out(net.model(torch.tensor([5.0]))).sigmoid().detach().numpy()
+
+
+@pytest.mark.parametrize("prefix", ["", "model.", "net.", "module.model."])
+def test_a_wrapper_takes_the_weights_of_the_network_inside_it(prefix, tmp_path):
+    saved, expected = unwrapped_network()
+    assert gap(run(prefixed(prefix, saved), tmp_path, model=small.plugin(WRAPPED)), expected) < 1e-5
+    with pytest.raises(RunError, match=r"1 unexpected: \S*aux\.bias"):
+        run(prefixed(prefix, saved | {"aux.bias": torch.ones(1)}), tmp_path, model=small.plugin(WRAPPED))
+
+
+@pytest.mark.parametrize("raw_prefix", ["model.", "net."])
+def test_a_wrapper_does_not_hide_averaged_weights(raw_prefix, tmp_path):
+    (raw, _), (average, expected) = unwrapped_network(), unwrapped_network()
+    saved = {"state_dict": prefixed(raw_prefix, raw) | prefixed("ema.module.", average)}
+    with pytest.raises(RunError, match=r'2 different sets(?s:.*)key: "state_dict.ema"'):
+        run(saved, tmp_path, model=small.plugin(WRAPPED))
+    assert gap(run(saved, tmp_path, key="state_dict.ema", model=small.plugin(WRAPPED)), expected) < 1e-5
+
+
 def test_without_a_checkpoint_saved_values_come_from_the_caller(tmp_path):
     plan = small.plan(family(model=small.plugin(CONFIGURED)))
     with pytest.raises(RunError, match="there is no checkpoint to read it from"):

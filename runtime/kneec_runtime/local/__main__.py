@@ -5,6 +5,7 @@ Each job imports its libraries lazily, so that a preview, for example, does not 
 
 import sys
 from collections.abc import Callable
+from contextlib import chdir
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -91,7 +92,8 @@ _JOBS = {
 def main(request: str, answer: str) -> None:
     job = Job.model_validate_json(Path(request).read_bytes())
     try:
-        with user_code_installed(job.plan, dict(job.wheels)):
+        # A plug-in must not find files in the user's working folder that it would lack on Kaggle.
+        with chdir(Path(request).parent), user_code_installed(job.plan, dict(job.wheels)):
             result = _JOBS[job.kind](job)
     except RunError as error:
         result = JobResult(errors={job.kind: error_with_traceback(error)})

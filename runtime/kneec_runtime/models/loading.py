@@ -213,7 +213,12 @@ def _plugin_state(model: nn.Module, member: Member, contents: Mapping[Part, obje
 
 
 def _match_plugin(family: Family, wanted: State, supplied: State, saved: State) -> tuple[State, State]:
-    return supplied | names.renamed(saved, family.rename), wanted
+    """A module that only wraps a network also fits the weights that were saved from that network alone."""
+    saved = names.renamed(saved, family.rename)
+    wrapper = max(
+        names.shared_prefixes(wanted), key=lambda prefix: sum(prefix + key in wanted for key in saved)
+    )
+    return _under(wrapper, supplied) | saved, _under(wrapper, wanted)
 
 
 def load_encoder(network: Network, checkpoint: Checkpoint) -> Normalisation | None:

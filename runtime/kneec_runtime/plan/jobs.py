@@ -1,12 +1,17 @@
 """The requests that the compiler sends to `kneec_runtime.local` for work that needs torch or pydicom."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator
 
 from kneec_runtime.plan.base import Frozen
 from kneec_runtime.plan.families import Compute, Family, Part
 from kneec_runtime.plan.measurements import InputSize, StudyCompute
 from kneec_runtime.plan.plan import Plan
+
+AbsolutePath = Annotated[Path, AfterValidator(Path.absolute)]
+"""A path that still holds in a job's process, which has another working folder."""
 
 
 class Job(Frozen):
@@ -21,16 +26,16 @@ class Job(Frozen):
 
     kind: Literal["inspect", "synthesize", "preview", "other_weights"]
     plan: Plan
-    paths: tuple[tuple[Part, Path], ...] = ()
-    real: tuple[tuple[Part, Path], ...] = ()
+    paths: tuple[tuple[Part, AbsolutePath], ...] = ()
+    real: tuple[tuple[Part, AbsolutePath], ...] = ()
     """For `synthesize`, the files that really exist and so need no random replacement."""
-    wheels: tuple[tuple[Part, Path], ...] = ()
+    wheels: tuple[tuple[Part, AbsolutePath], ...] = ()
     """The wheels to install before the job starts, as a kernel would."""
-    data: Path = Path()
+    data: AbsolutePath = Path()
     count: int = 0
     seed: int = 0
     study: str | None = None
-    picture: Path = Path()
+    picture: AbsolutePath = Path()
 
 
 class Inspection(Frozen):

@@ -22,6 +22,7 @@ from kneec_runtime.plan import Plugin
 from kneec_runtime.plugins.trees import tree_folder, tree_name
 
 _trees: dict[str, "_Tree"] = {}
+_IMPORT_MACHINERY = ("<frozen importlib", importlib.__file__, __file__)
 
 
 def load_plugin(plugin: Plugin) -> Callable[..., Any]:
@@ -42,10 +43,32 @@ def user_traceback(error: BaseException) -> str:
     start = error.__traceback__
     while start and start.tb_frame.f_globals.get("__name__", "").partition(".")[0] not in _trees:
         start = start.tb_next
-    text = "".join(traceback.format_exception(type(error), error, start or error.__traceback__))
+    report = traceback.TracebackException(type(error), error, start or error.__traceback__)
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_IMPORT_MACHINERY)]
+    text = "".join(report.format()) + (_include_hint(error) if start else "")
     for name, tree in _trees.items():
         text = text.replace(str(tree.folder / "_")[:-1], "").replace(f"{name}.", "")
     return text.strip()
+
+
+def _include_hint(error: BaseException) -> str:
+    """Explains why a plug-in may fail to find a file or module that its own script finds."""
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        missing = f"the module {error.name}"
+    elif isinstance(error, FileNotFoundError) and _is_in_a_tree(file := error.filename):
+        missing = str(file)
+    else:
+        return ""
+    return (
+        "help: a plug-in runs in a copy of your code, which has only the files that its import statements "
+        f"name. If {missing} is one of your own files, list it under `include` in the catalog."
+    )
+
+
+def _is_in_a_tree(file: object) -> bool:
+    if not isinstance(file, str | Path):
+        return False
+    return not Path(file).is_absolute() or any(name in str(file) for name in _trees)
 
 
 def error_with_traceback(error: RunError) -> str:

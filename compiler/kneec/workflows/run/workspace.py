@@ -81,7 +81,8 @@ class Workspace:
             "PYTHONIOENCODING": "utf-8",
         }
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        with python_process(self.root / KERNEL, env=environment, **streams) as process:
+        # A plug-in must not find files in the user's working folder that it would lack on Kaggle.
+        with python_process(self.root / KERNEL, cwd=self.root, env=environment, **streams) as process:
             for line in process.stdout or ():
                 listener(line.rstrip("\n"))
             status = process.wait()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 
 import torch
 from timm.models import ResNet
@@ -54,6 +55,13 @@ def unwrap(key: str) -> str:
 
 def unwrapped(state: State) -> State:
     return _rekey({key: tensor for key, tensor in state.items() if key != "n_averaged"}, unwrap)
+
+
+def shared_prefixes(state: State) -> list[str]:
+    """The dotted prefixes that all keys start with, shortest first. The first is the empty one."""
+    steps = next(iter(state), "").split(".")[:-1]
+    prefixes = accumulate((f"{step}." for step in steps), initial="")
+    return [prefix for prefix in prefixes if all(key.startswith(prefix) for key in state)]
 
 
 def is_ignored(path: str, ignore: Sequence[str]) -> bool:

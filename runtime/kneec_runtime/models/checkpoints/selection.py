@@ -118,7 +118,8 @@ def _choose(checkpoint: Checkpoint, match: Matcher, ignore: Sequence[str], entry
     if best.is_complete and (others := _other_matches(best, candidates, copies, states)):
         raise RunError(_ambiguity([best.key, *others], entry))
     # What lies outside the prefix stays, so that a tensor which the model lacks is an error there too.
-    taken = (best.prefix, *(one.prefix for one in copies if one.path == best.path and one.prefix))
+    copied = (one.prefix for one in copies if one.path == best.path)
+    taken = (best.prefix, *(prefix for prefix in copied if not best.prefix.startswith(prefix)))
     outside = {name: tensor for name, tensor in states[best.path].items() if not name.startswith(taken)}
     return SelectedWeights(best.key, strict_state_dict(*match(outside | best.state)))
 
