@@ -62,7 +62,7 @@ def test_the_change_in_score_comes_with_its_interval_and_the_findings_that_moved
     assert auc["low"] < auc["delta"] < auc["high"]
     assert f"SYNTHETIC tables: macro AUC {auc['delta']:+.4f} [{auc['low']:+.4f}, {auc['high']:+.4f}]" in text
     assert "on 200 studies, with both ensembles held fixed" in text
-    assert "the new spec was selected on these same rows" in text
+    assert "the new spec was selected on these same studies" in text
     assert next(iter(auc["moved"])) == "ACL"
     assert f"ACL {auc['moved']['ACL']['delta']:+.4f} [" in text
     assert "macro AUC" in run("diff", "--base", "main", "--format", "markdown").stdout

@@ -112,7 +112,7 @@ def test_experiments_are_left_out_and_named_and_do_not_shrink_the_bank(tmp_path,
     result = run_json("select")
     assert (result["pool"], result["bank"]["studies"]) == (["f2", "f3", "f4"], 298)
     reasons = {"f0": "some folds, not 1, 2, 3, 4", "f1": "cannot price", "idea": "only OOF"}
-    for name, reason in (reasons | {"untried": "no OOF", "unrun": "later.csv"}).items():
+    for name, reason in (reasons | {"untried": "no `oof` table", "unrun": "later.csv"}).items():
         assert reason in result["left_out"][name]
     assert "f0 is required, but it covers only some folds" in refusal("select", "--require", "f0")
     assert "the baseline f0 covers only" in refusal("select", "--baseline", "f0")

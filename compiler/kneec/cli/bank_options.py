@@ -36,6 +36,7 @@ def _caps(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> tup
 
 
 def caps_option(help: str) -> Callable[[Command], Command]:
+    """The `--caps` option, which takes a list of minutes."""
     return click.option("--caps", metavar="MIN,...", multiple=True, callback=_caps, help=help)
 
 

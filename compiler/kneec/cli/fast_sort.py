@@ -14,7 +14,10 @@ _AVX_512 = "X86_V4 AVX512F"
 
 
 def import_numpy_with_fast_sort() -> None:
-    """Sets the variable only while numpy is imported, so that no kernel or other child inherits it."""
+    """Imports numpy with AVX-512 switched off, if this CPU sorts faster without it.
+
+    The environment variable is set only during the import, so that no child process inherits it.
+    """
     if not _CPU_INFO.exists() or os.environ.keys() & {_VARIABLE, "NPY_ENABLE_CPU_FEATURES"}:
         return
     with _CPU_INFO.open("rb") as file:
@@ -28,6 +31,6 @@ def import_numpy_with_fast_sort() -> None:
 
 
 def _numpy_is_a_wheel() -> bool:
-    """A numpy that was compiled for this very CPU refuses to start without AVX-512."""
+    """Whether numpy came from a wheel. One compiled for this CPU would refuse to start without AVX-512."""
     spec = find_spec("numpy")
     return bool(spec and spec.origin and Path(spec.origin).parent.with_name("numpy.libs").is_dir())

@@ -32,7 +32,7 @@ catalog_option = click.option(
 
 
 def find_ledger(target: str | None, catalog: Path | None) -> Ledger:
-    """The ledger that a command refers to. It is found even if the spec no longer loads."""
+    """Returns the ledger for a spec or a kernel name, even if the spec no longer loads."""
     if catalog:
         if not catalog.exists():
             raise InputError(f"{catalog} does not exist", help="name the catalog, or its folder")
@@ -63,7 +63,7 @@ def show_result(
     force: bool = False,
     save_oof_again: bool = False,
 ) -> None:
-    """Show where the entry stands, save an OOF run's tables, and exit 1 if it has failed."""
+    """Prints a push's state and saves an OOF run's tables. Raises an error if the push has failed."""
     # These load Kaggle's client, which `--help`, `--dry-run` and `status --all` need not wait for.
     from kneec.workflows.follow import finishing, oof_tables
     from kneec.workflows.results.outputs import fetched_plan

@@ -52,6 +52,7 @@ def note(text: str) -> None:
 
 
 def echo_json(value: object) -> None:
+    """Prints a command's result as JSON."""
     click.echo(json.dumps(value, indent=2, allow_nan=False))
 
 

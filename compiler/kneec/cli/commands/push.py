@@ -126,5 +126,5 @@ def _plan(
 def _show(build: Build, submit: bool, output_format: str) -> None:
     (echo_dry_run if output_format == "json" else print_dry_run)(build, submit=submit)
     for problem in pin_problems(build.spec, build.plan):
-        note(f"note: a push would stop, as {problem.message}")
-    note("nothing was sent; a push also checks the account, the sources and the GPU quota")
+        note(f"note: a push would stop, because {problem.message}")
+    note("Nothing was sent. A real push also checks your account, the sources and your GPU quota.")

@@ -112,9 +112,9 @@ def _outcome(receipt: Receipt) -> str:
     said = [
         f"{counted(receipt.rows, 'row')} from {counted(len(receipt.members), 'member')} "
         f"in {receipt.seconds.total:.0f} s",
-        receipt.resumed and f"{receipt.resumed} resumed",
+        receipt.resumed and f"{receipt.resumed} kept from an earlier run",
         damage.slices and counted(damage.slices, "damaged file"),
-        damage.degraded and f"{len(damage.degraded)} degraded",
+        damage.degraded and f"{len(damage.degraded)} predicted from damaged input",
         damage.failed and f"{len(damage.failed)} failed",
         receipt.trial and "TRIAL",
         receipt.synthetic and f"SYNTHETIC studies, {counted(len(receipt.stand_ins), 'stand-in member')}",

@@ -95,7 +95,7 @@ def command(
     if kaggle == bool(data):
         raise click.UsageError("give either --data DIR or --kaggle")
     if (subjects or columns) and not tables:
-        raise click.UsageError("--as and --columns go with --against")
+        raise click.UsageError("--as and --columns work only with --against")
     if families and tables:
         raise click.UsageError("with --against, name the family with --as")
     if len(tables) != len(subjects) and (subjects or len(tables) > 1):

@@ -15,7 +15,7 @@ _FAILURE = "kneec: failed: "
 
 @contextmanager
 def kernel_progress() -> Iterator[Callable[[str], None]]:
-    """Yields what takes each line of the log. Where there is no terminal, the lines are shown as they are."""
+    """Yields a function that displays each line of a kernel's log: as a bar on a terminal, else as text."""
     out = console(stderr=True)
     columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}"))
     failed = False

@@ -1,4 +1,4 @@
-"""What a push would send."""
+"""The output of `kneec push --dry-run`, as text and as JSON."""
 
 from rich import filesize
 
@@ -15,6 +15,7 @@ from kneec.workflows.push.contents import gpu_minutes, local_path, metadata, mou
 
 
 def echo_dry_run(build: Build, *, submit: bool) -> None:
+    """Prints what a push would send, as JSON."""
     files = [
         {
             "kind": mount.kind,
@@ -35,6 +36,7 @@ def echo_dry_run(build: Build, *, submit: bool) -> None:
 
 
 def print_dry_run(build: Build, *, submit: bool) -> None:
+    """Prints the kernel's settings, and a table of the files that a push would attach."""
     plan, out = build.plan, console()
     kernel = metadata(build)["id"].replace(UNKNOWN_OWNER, "YOU")
     out.print("; ".join([f"{plan.name}: {headline(plan)}", *plan.warnings]), style="bold")
@@ -47,10 +49,10 @@ def print_dry_run(build: Build, *, submit: bool) -> None:
         f"verified {describe_status(verification_status(build.spec.catalog, plan.families))}",
         f"submit   {'yes, if the receipt passes' if submit else 'no'}",
     ]
-    files = table("source", "file", ">size", "sent from, unless Kaggle has it")
+    files = table("source", "file", ">size", "uploaded from, unless Kaggle has it already")
     for mount in plan.mounts:
         for name, part in mounted_files(build, mount).items():
-            size = "unpinned" if part.size is None else filesize.decimal(part.size)
+            size = "not locked" if part.size is None else filesize.decimal(part.size)
             origin = DISK.label(local_path(build, part)) if mount.upload else "-"
             kind = "private dataset" if mount.upload else mount.kind
             files.add_row(*map(printable, (f"{kind} {mount}", name, size, origin)))

@@ -16,6 +16,7 @@ _MAX_SPECS_WITH_FAMILIES = 2
 
 
 def scorecard_json(card: Scorecard) -> dict[str, object]:
+    """Returns the scores as JSON, with all the detail."""
     return {
         "format": 1,
         "specs": [

@@ -9,6 +9,7 @@ from kneec.oof.selection.selector import Selector, Sweep
 def selection_json(
     selector: Selector, outcome: SelectionResult | None, sweep: Sweep | None
 ) -> dict[str, object]:
+    """Returns the chosen ensemble, the comparison of caps, or both, as JSON."""
     result: dict[str, object] = {"format": 1, **(_outcome_json(outcome) if outcome else {})}
     if sweep:
         result["sweep"] = [{**_outcome_json(p), "frontier": sweep.is_on_frontier(p)} for p in sweep.points]

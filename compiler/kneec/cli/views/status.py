@@ -1,4 +1,4 @@
-"""One entry of the ledger with its receipt, and the ledger as a whole."""
+"""The output of `kneec status`, `push` and `submit`: one push with its receipt, or the whole ledger."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -22,6 +22,8 @@ TRIAL = "TRIAL: this plan may not finish in time"
 
 @dataclass(frozen=True)
 class PassedRun:
+    """The plan and the receipt of a run on Kaggle that passed its checks."""
+
     plan: Plan
     receipt: Receipt
 
@@ -31,24 +33,25 @@ class PassedRun:
 
 
 def print_entry(ledger: Ledger, entry: LedgerEntry, folder: Path | None, run: PassedRun | None) -> None:
+    """Prints the state of one push, what its run measured, and the command to run next."""
     out, receipt = console(), run.receipt if run else None
     out.print(
         printable("; ".join([f"{entry.label}: {_verdict(entry)}", *[TRIAL] * entry.trial])), style="bold"
     )
     facts = {
         "kernel": entry.version and entry.url,
-        "plan": f"{(entry.plan or '')[:12]}, {_number(entry.planned_minutes)} planned minutes",
+        "plan": f"{(entry.plan or '')[:12]}, expected to take {_number(entry.planned_minutes)} minutes",
         "receipt": receipt and _counts(receipt),
         "lanes": receipt and ", ".join(f"{lane.name} ({lane.precision})" for lane in receipt.lanes),
-        "slowed": receipt and _setbacks(receipt),
-        "hidden": run and _projected(run.projection),
+        "slowed by": receipt and _setbacks(receipt),
+        "full run": run and _projected(run.projection),
         "files": folder,
-        "result": entry.result_minutes is not None and f"after {_result_minutes(entry)} minutes",
+        "result came": entry.result_minutes is not None and f"after {_result_minutes(entry)} minutes",
         "next": _next_step(ledger, entry, folder, run),
     }
     for name, fact in facts.items():
         if fact:
-            out.print(printable(f"{name:9}{fact}"), soft_wrap=True)
+            out.print(printable(f"{name:13}{fact}"), soft_wrap=True)
     if run and (routes := _routes(run)).row_count:
         out.print("", routes, sep="\n")
     if receipt and receipt.studies and entry.planned_terms and entry.planned_studies:
@@ -67,8 +70,8 @@ def _projected(projection: Projection | None) -> str | None:
 
 
 def _routes(run: PassedRun) -> Table:
-    """One row for each family and route. A family has several if its members or the lanes differed."""
-    rows = table("family", "route", "reason")
+    """A table of how each family was run. A family has several rows if its members or lanes differed."""
+    rows = table("family", "how it ran", "why")
     for family in run.plan.families:
         records = (lane.routes.get(member.name) for lane in run.receipt.lanes for member in family.members)
         for route, reason in {record.route: record.reason for record in records if record}.items():
@@ -86,12 +89,12 @@ def _counts(receipt: Receipt) -> str:
     damage = receipt.damage
     return (
         f"{counted(len(receipt.members), 'member')}, {counted(receipt.rows, 'row')}; hashes, windows and "
-        f"blend as planned; {len(damage.degraded)} studies degraded, {len(damage.failed)} failed"
+        f"blend as planned; {len(damage.degraded)} studies had damaged input, {len(damage.failed)} failed"
     )
 
 
 def _setbacks(receipt: Receipt) -> str:
-    """What gives the right answer, but more slowly than planned."""
+    """Lists the recoveries that slowed the run without changing its predictions."""
     counts = {
         "batches redone in fp32": sum(lane.fp32_batches for lane in receipt.lanes),
         "batches halved for memory": sum(lane.out_of_memory for lane in receipt.lanes),
@@ -117,11 +120,11 @@ def _next_step(ledger: Ledger, entry: LedgerEntry, folder: Path | None, run: Pas
 def _minutes(planned: dict[str, float], studies: int, receipt: Receipt) -> Table:
     seconds, streaming = receipt.seconds, planned.get("decode", 0) + planned.get("gpu", 0)
     rows = {
-        "setup, min": (planned.get("setup", 0), seconds.setup / 60),
-        "decode + gpu, min": (streaming, seconds.studies / 60),
-        "aggregation, min": (planned.get("aggregation", 0), seconds.aggregation / 60),
-        "total, min": (sum(planned.values()), seconds.total / 60),
-        "a study, s": (60 * streaming / studies, seconds.studies / receipt.studies),
+        "starting up, minutes": (planned.get("setup", 0), seconds.setup / 60),
+        "predicting, minutes": (streaming, seconds.studies / 60),
+        "blending, minutes": (planned.get("aggregation", 0), seconds.aggregation / 60),
+        "total, minutes": (sum(planned.values()), seconds.total / 60),
+        "seconds per study": (60 * streaming / studies, seconds.studies / receipt.studies),
     }
     planned_for, measured_on = (counted(count, "study", "studies") for count in (studies, receipt.studies))
     minutes = table("", f">planned, {planned_for}", f">measured, {measured_on}")
@@ -131,6 +134,7 @@ def _minutes(planned: dict[str, float], studies: int, receipt: Receipt) -> Table
 
 
 def echo_entry(entry: LedgerEntry, folder: Path | None, run: PassedRun | None) -> None:
+    """Prints one push and its receipt as JSON."""
     details = {
         "folder": folder and str(folder),
         "receipt": run and run.receipt.model_dump(mode="json"),
@@ -140,12 +144,14 @@ def echo_entry(entry: LedgerEntry, folder: Path | None, run: PassedRun | None) -
 
 
 def echo_ledger(entries: list[LedgerEntry]) -> None:
+    """Prints every push as JSON."""
     echo_json({"format": 1, "entries": [entry.model_dump(mode="json") for entry in entries]})
 
 
 def print_ledger(entries: list[LedgerEntry]) -> None:
-    headers = ("pushed", "kernel", "plan", "commit", ">planned\nmin", "outcome", ">public", ">private")
-    listing = table(*headers, ">result\nmin", "note")
+    """Prints a table with a row for each push."""
+    headers = ("pushed", "kernel", "plan", "commit", ">expected\nminutes", "outcome", ">public", ">private")
+    listing = table(*headers, ">minutes\nto result", "note")
     for entry in entries:
         commit, dirty, _ = (entry.commit or "").partition("-dirty")
         remarks = ["TRIAL" * entry.trial, entry.note, (entry.error or "").partition("\n")[0][:80]]

@@ -13,6 +13,7 @@ from kneec.base.errors import printable
 
 
 def console(*, stderr: bool = False) -> Console:
+    """Returns a console as wide as the terminal, which does not wrap lines when its output is piped."""
     # A pipe has no width, and its reader wants whole names.
     is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
     width = shutil.get_terminal_size().columns if is_terminal else 1000

@@ -11,11 +11,13 @@ from kneec.spec.verified import status_json
 
 
 def branch_json(diffs: Sequence[Diff], unchanged: Sequence[str]) -> dict[str, object]:
+    """Returns the diffs of all the specs that a branch affects, as JSON."""
     specs = [diff_json(diff) for diff in diffs]
     return {"format": 1, "changed": bool(diffs), "specs": specs, "unchanged": list(unchanged)}
 
 
 def diff_json(diff: Diff) -> dict[str, object]:
+    """Returns the diff of two specs as JSON."""
     members = diff.members
     old, new = _total(diff.old, diff.old_budget), _total(diff.new, diff.new_budget)
     return {

@@ -25,7 +25,10 @@ _TERM_COLUMNS = ("change", "basis", "old", "new", "basis")
 
 
 def render_markdown(diffs: Sequence[Diff], unchanged: Sequence[str] | None = None) -> str:
-    """`unchanged` names a branch's other specs. If the comment is too long, details go, and then specs."""
+    """Renders diffs as one GitHub comment. `unchanged` names the specs that a branch does not affect.
+
+    If the comment would be too long, the details are left out first, and then whole specs.
+    """
     head = [f"{MARKER} format=1 changed={sum(diff.changed for diff in diffs)} -->"]
     if unchanged is not None:
         head.append(f"**kneec diff**: {counted(len(diffs), 'spec')} affected, {len(unchanged)} unchanged.")
@@ -61,7 +64,7 @@ def _page(diff: Diff, *, detailed: bool, one_of_many: bool) -> Iterator[str]:
         is_long = len(lines) > _LINES_IN_VIEW
         blocks = [
             *_fenced("diff", _change_lines(abridged(rows, _LINES_IN_VIEW)) if is_long else lines),
-            *([f"Members: {wording.roster(diff)}."] if is_long else []),
+            *([f"Members: {wording.member_counts(diff)}."] if is_long else []),
             *_titled("OOF", wording.oof_lines(diff)),
             *_titled("verified", wording.verified_lines(diff)),
             *(_details(diff, lines if is_long else []) if detailed else ()),
@@ -83,7 +86,7 @@ def _details(diff: Diff, all_changes: list[str]) -> Iterator[str]:
     yield from _fold("All changes", _fenced("diff", all_changes, _LINES_FOLDED))
     terms = _table((f"minutes for {wording.studies(diff)}", *_TERM_COLUMNS), wording.term_rows(diff))
     figures = [
-        f"- Members: {wording.roster(diff)}",
+        f"- Members: {wording.member_counts(diff)}",
         f"- Headroom: {wording.headroom(diff)}",
         f"- Memory: {wording.memory(diff)}",
     ]
@@ -110,7 +113,7 @@ def _one_line(text: str) -> str:
 
 
 def _ticks(text: str, least: int) -> str:
-    """More backticks than the text has in a row, so that it cannot close them."""
+    """Returns a fence of more backticks than the text has in a row, so that the text cannot close it."""
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 

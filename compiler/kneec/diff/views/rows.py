@@ -21,6 +21,8 @@ _LONGEST_VALUE = 600
 
 @dataclass
 class Row:
+    """One row of a diff: its sign, the things that changed, how they changed, and the minutes it costs."""
+
     sign: str
     subjects: list[str]
     texts: list[str] = field(default_factory=list)
@@ -35,11 +37,15 @@ class Row:
 
 
 def signed(minutes: float) -> str:
+    """Formats minutes with their sign."""
     return f"{minutes:+z.1f}"
 
 
 def sections(diff: Diff) -> tuple[list[Row], list[Row]]:
-    """The direct edits and their knock-on effects. A cause's minutes stand beside its first row."""
+    """Returns the rows of direct edits, and the rows of their knock-on effects.
+
+    A change in minutes is shown once, in the first row about its subject.
+    """
     direct: dict[tuple[Scope, str], Row] = {}
     knock_on: dict[tuple[Scope, str], Row] = {}
     whole = {(change.scope, change.subject) for change in diff.changes if change.field in _SIGNS}
@@ -73,7 +79,7 @@ def _why_minutes_moved(diff: Diff, cause: CostChange) -> str:
 
 
 def _merged(rows: dict[tuple[Scope, str], Row]) -> list[Row]:
-    """Subjects that changed alike share a row; each that comes or goes has its own."""
+    """Sorts the rows, and merges those of subjects that changed in the same way."""
     alike: dict[object, Row] = {}
 
     def place(key: tuple[Scope, str]) -> tuple[bool, int, int, str]:
@@ -90,7 +96,7 @@ def _merged(rows: dict[tuple[Scope, str], Row]) -> list[Row]:
 
 
 def abridged(groups: Sequence[list[Row]], max_lines: int) -> list[list[Row]]:
-    """Cuts each row short before any row has to go, to about `max_lines` lines in all."""
+    """Shortens the rows to about `max_lines` lines in all, keeping at least one line of each."""
     lengths = [len(row.texts) for rows in groups for row in rows]
     fitting = (n for n in range(1, max_lines) if sum(min(length, n) for length in lengths) <= max_lines)
     per_row = max(fitting, default=1)
@@ -103,7 +109,7 @@ def _cut(row: Row, max_lines: int) -> Row:
 
 
 def lay_out(*groups: list[Row]) -> list[list[list[str]]]:
-    """For each group, each row's lines, all in the same columns. A row's first line starts with its sign."""
+    """Formats groups of rows in shared columns. Returns the lines of each row of each group."""
     cells = [[(row, _names(row), _texts(row)) for row in rows] for rows in groups]
     flat = [cell for group in cells for cell in group]
     left = max((len(names[0]) for _, names, _ in flat if _beside(names)), default=0)
@@ -112,7 +118,7 @@ def lay_out(*groups: list[Row]) -> list[list[list[str]]]:
 
 
 def wrapped(text: str, width: int) -> list[str]:
-    """Breaks between phrases where it can, and so not within a list of numbers."""
+    """Wraps text between phrases where possible, so that a list of numbers stays on one line."""
     text = printable(text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}...")
     if len(text) <= width:
         return [text]

@@ -16,7 +16,7 @@ _COLOURS = {"+": "green", "-": "red", "~": "yellow"}
 
 
 def render_text(diffs: Sequence[Diff], unchanged: Sequence[str] | None = None) -> str:
-    """`unchanged` names a branch's other specs."""
+    """Renders diffs for the terminal. `unchanged` names the specs that a branch does not affect."""
     pages = ["\n".join(_page(diff, in_branch=unchanged is not None)) for diff in diffs]
     if unchanged is not None:
         pages.append(f"{counted(len(diffs), 'spec')} affected, {len(unchanged)} unchanged")
@@ -53,7 +53,7 @@ def _page(diff: Diff, *, in_branch: bool) -> Iterator[str]:
 def _figures(diff: Diff) -> Iterator[str]:
     figures = {
         "OOF": wording.oof_lines(diff),
-        "members": [wording.roster(diff)],
+        "members": [wording.member_counts(diff)],
         "minutes": _minutes(diff),
         "timings": [_TIMINGS],
         "headroom": [wording.headroom(diff)],

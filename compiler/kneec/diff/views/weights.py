@@ -1,4 +1,4 @@
-"""Weights that differ from finding to finding, too many to say one by one."""
+"""Summarises changes to weights that differ by finding, which are too many to list one by one."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,11 +13,12 @@ _FAMILIES_PER_GRID = 5
 
 
 def findings(diff: Diff) -> tuple[str, ...]:
+    """Returns the findings of both specs, the new spec's first."""
     return tuple(dict.fromkeys(diff.new.findings + diff.old.findings))
 
 
 def condensed(diff: Diff) -> list[Change]:
-    """The changes, with a long run of one weight's moves cut to where it joins, leaves and moves."""
+    """Returns the diff's changes, with a weight's many changes by finding summarised as ranges."""
     runs: dict[object, list[Change]] = {}
     for index, change in enumerate(diff.changes):
         runs.setdefault((change.scope, change.subject, change.weight) if change.weight else index, []).append(
@@ -45,14 +46,14 @@ def _range(weights: Sequence[float]) -> str:
 
 
 def by_finding(diff: Diff) -> list[str]:
-    """Each family's weight in the submission wherever one moved, in grids that are narrow enough to read."""
+    """Returns tables of the weights that changed, with a few families in each so that they stay narrow."""
     names = sorted({name for families in diff.weights.values() for name in families})
     starts = range(0, len(names), _FAMILIES_PER_GRID)
     return [line for start in starts for line in _grid(diff, names[start : start + _FAMILIES_PER_GRID])]
 
 
 def _grid(diff: Diff, names: list[str]) -> list[str]:
-    """A column for each family and a row for each finding. Findings with equal rows share one."""
+    """Returns a table with a column for each family. Findings with equal weights share a row."""
     alike: dict[tuple[str, ...], list[str]] = {}
     for finding, moved in diff.weights.items():
         now = {name: diff.new.shares.get(name, {}).get(finding, 0.0) for name in names}

@@ -1,4 +1,4 @@
-"""The sentences that the text and the comment share."""
+"""The phrases that the terminal's diff and the pull-request comment share."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
@@ -26,13 +26,19 @@ _WIDEST = 92
 
 
 def names(diff: Diff, *, in_branch: bool) -> list[str]:
-    """One name, or the old and the new. In a branch the path, since two folders may hold the same name."""
+    """Returns the names for a diff's title: one, or the old and the new.
+
+    In a branch it is the spec's path, since two folders may hold specs of the same name.
+    """
     plans = [side.plan for side in (diff.old, diff.new) if side.plan and not in_branch]
     return list(dict.fromkeys(plan.name for plan in plans)) or [diff.new.label]
 
 
 def verdict(diff: Diff) -> list[str]:
-    """The change in minutes first, then what is left. Holds no text of the user's."""
+    """Returns the phrases of the headline: the change in minutes, then the headroom.
+
+    They hold none of the user's text, so they need no escaping.
+    """
     old, new = diff.old_budget, diff.new_budget
     if diff.new.errors:
         return ["invalid"]
@@ -76,7 +82,7 @@ def _room(budget: SideCost) -> str:
 
 
 def alerts(diff: Diff) -> list[str]:
-    """The lines that a reviewer must not miss."""
+    """Returns the warnings that a reviewer must not miss, such as why the spec cannot be built."""
     return [f"! {line}" for alert in _alerts(diff) for line in wrapped(alert, _WIDEST)]
 
 
@@ -94,7 +100,8 @@ def _brief(problem: Problem) -> str:
     return f"{problem.message}; {problem.help}" if problem.help else problem.message
 
 
-def roster(diff: Diff) -> str:
+def member_counts(diff: Diff) -> str:
+    """Says how the numbers of members, families and decode groups change."""
     members, sides = diff.members, (diff.old, diff.new)
     moved = {"added": members.added, "removed": members.removed, "changed": members.changed}
     detail = ", ".join(f"{len(names)} {what}" for what, names in moved.items() if names)
@@ -113,6 +120,8 @@ def _both(old: str, new: str) -> str:
 
 
 class TermRow(NamedTuple):
+    """One stage of the run, such as `gpu`, with its old and new minutes as text."""
+
     name: str
     change: str
     change_basis: str
@@ -122,6 +131,7 @@ class TermRow(NamedTuple):
 
 
 def term_rows(diff: Diff) -> list[TermRow]:
+    """Returns a row for each stage of the run, for the total and for a slow day."""
     last = diff.new_budget or diff.old_budget
     assert last
     covered = {term: (term,) for term in TERMS} | {"total": TERMS, "slow day": TERMS}
@@ -136,12 +146,12 @@ def term_rows(diff: Diff) -> list[TermRow]:
 
 
 def _minutes(budget: SideCost | None, term: str) -> float:
-    """Rounded as printed, so that a printed change is the difference of the two figures beside it."""
+    """Returns a stage's minutes rounded as printed, so that printed differences add up."""
     return round(budget.cost.minutes[term], 1) if budget else 0.0
 
 
 def headroom(diff: Diff) -> str:
-    """With the limit that comes first, which is often not the cap."""
+    """Says how many minutes are left before the cap or the slow-day limit, whichever is nearer."""
     sides = [side for side in (diff.old_budget, diff.new_budget) if side]
     plan, cost = sides[-1].plan, sides[-1].cost
     minutes, limit = (
@@ -154,6 +164,7 @@ def headroom(diff: Diff) -> str:
 
 
 def memory(diff: Diff) -> str:
+    """Says how the estimated RAM and GPU memory change."""
     costs = [side.cost for side in (diff.old_budget, diff.new_budget) if side]
     first, last = costs[0], costs[-1]
     host = f"{_both(f'{first.host_gib:.1f}', f'{last.host_gib:.1f}')} of {last.profile.host_gib.value:g} GiB"
@@ -162,6 +173,7 @@ def memory(diff: Diff) -> str:
 
 
 def studies(diff: Diff) -> str:
+    """Says how many studies the minutes are for."""
     side = diff.new_budget or diff.old_budget
     assert side
     return counted(side.cost.studies, "study", "studies")
@@ -178,12 +190,14 @@ def verified_lines(diff: Diff) -> list[str]:
 
 
 def plugin_title(edit: PluginEdit) -> str:
+    """Summarises an edit to a plug-in by its hashes and its numbers of added and removed lines."""
     added, removed = (sum(line.startswith(sign) for line in edit.lines) for sign in "+-")
     was = f"{edit.old_sha256[:SHORT_HASH]} → " if edit.old_sha256 else "new, "
     return f"{was}{edit.new_sha256[:SHORT_HASH]}, +{added} -{removed} lines"
 
 
 def oof_lines(diff: Diff) -> list[str]:
+    """Says how the OOF score changes, or why that cannot be measured."""
     lines = _oof(diff.oof) if diff.oof else []
     return [part for line in lines for part in wrapped(line, _WIDEST)]
 
