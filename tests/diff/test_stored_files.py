@@ -77,7 +77,7 @@ def test_two_copies_of_a_project_are_compared_by_their_own_checkpoints(root, is_
 
 
 def test_two_specs_that_name_the_same_files_need_no_hashing(root, monkeypatch):
-    monkeypatch.delattr(stored_files, "remembered_sha256")
+    monkeypatch.delattr(stored_files, "cached_sha256")
     lock(root)
     write_yaml(root / "other.yaml", name="knees", families=["own"], reducer="prob")
     assert shown("other.yaml").startswith("knees no change")

@@ -168,7 +168,7 @@ def test_a_study_that_the_kernel_fails_is_a_mismatch(project, plans, monkeypatch
     ("options", "message"),
     [
         (["--family", "nett"], "did you mean 'net'"),
-        (["--as", "net"], "go with --against"),
+        (["--as", "net"], "only with --against"),
         (["--against", "absent.csv"], "does not exist"),
         (["--against", "absent.csv", "--as", "net/3"], "no family or member 'net/3'"),
         (["--against", "a.csv", "--against", "b.csv"], "one --as for each"),
