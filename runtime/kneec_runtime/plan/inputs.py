@@ -68,10 +68,12 @@ class StackInput(RecipeSettings):
     windows_per_slot = False
 
     recipe: Literal["stack"] = "stack"
-    slices: Annotated[tuple[SliceCount, ...], Field(min_length=5, max_length=5)]
-    span: Span
-    crop_mm: Millimetres
-    size: Pixels
+    slices: Annotated[tuple[SliceCount, ...], Field(min_length=5, max_length=5)] = Field(
+        description="The number of slices in each of the five slots."
+    )
+    span: Span = Field(description="The part of each series to take slices from, as in `span: [0.1, 0.9]`.")
+    crop_mm: Millimetres = Field(description="The side of the central crop, in millimetres.")
+    size: Pixels = Field(description="The side of each slice, in pixels.")
 
     @property
     def slot_sizes(self) -> tuple[int, ...]:
@@ -115,10 +117,12 @@ class SlotsInput(RecipeSettings):
     windows_per_slot = True
 
     recipe: Literal["slots"] = "slots"
-    slices: SliceCount
-    span: Span
-    crop_mm: Millimetres | None
-    size: Pixels
+    slices: SliceCount = Field(description="The number of slices in every slot.")
+    span: Span = Field(description="The part of each series to take slices from, as in `span: [0.1, 0.9]`.")
+    crop_mm: Millimetres | None = Field(
+        description="The side of the central crop, in millimetres, or null for none."
+    )
+    size: Pixels = Field(description="The side of each slice, in pixels.")
     slots: tuple[Slot, ...] = Field(default_factory=_six_slots, min_length=1, max_length=16)
     older_rules: Annotated[
         tuple[OlderRule, ...], AfterValidator(lambda rules: tuple(sorted(set(rules))))

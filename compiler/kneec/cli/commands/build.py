@@ -2,21 +2,15 @@ from pathlib import Path
 
 import click
 
+from kneec.cli.build_options import build_folder_option
 from kneec.cli.options import PATH, force_option, note
-from kneec.render.builds import DEFAULT_OUTPUT, build
+from kneec.render.builds import build
 from kneec.render.summary import headline, unpinned_note
 
 
 @click.command("build")
 @click.argument("specs", metavar="SPEC...", nargs=-1, required=True, type=PATH)
-@click.option(
-    "-o",
-    "--output",
-    type=PATH,
-    default=DEFAULT_OUTPUT,
-    show_default=True,
-    help="Write each kernel to a subfolder of this folder, named after its spec.",
-)
+@build_folder_option
 @force_option
 def command(specs: tuple[Path, ...], output: Path, force: bool) -> None:
     """Write a Kaggle kernel for each spec, with its metadata and its plan.

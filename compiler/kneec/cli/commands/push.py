@@ -2,11 +2,12 @@ from pathlib import Path
 
 import click
 
+from kneec.cli.build_options import build_folder_option
 from kneec.cli.following import show_result
 from kneec.cli.options import PATH, format_option, note, window_counts_option
 from kneec.cli.views.push import echo_dry_run, print_dry_run
 from kneec.ledger import Ledger
-from kneec.render.builds import DEFAULT_OUTPUT, Build, compile_spec
+from kneec.render.builds import Build, compile_spec
 from kneec.spec.spec import Spec, load_spec
 from kneec.workflows.follow.oof_tables import tables_are_from_plan
 from kneec.workflows.follow.targets import only_built_spec
@@ -49,14 +50,7 @@ from kneec_runtime.plan import Plan
     "--image",
     help="Run on this Docker image, written as gcr.io/...@sha256:... By default Kaggle chooses the image.",
 )
-@click.option(
-    "-o",
-    "--output",
-    type=PATH,
-    default=DEFAULT_OUTPUT,
-    show_default=True,
-    help="Write the kernel to a subfolder of this folder, named after its spec.",
-)
+@build_folder_option
 @click.option(
     "--force",
     is_flag=True,
