@@ -180,7 +180,7 @@ def _scored(
     basis_of(bank)
     for row, ensemble in complete:
         row.score = measure(ensemble.scores(bank), bank)
-        row.remarks += ["optimistic: it was selected on these studies"] * ensemble.was_selected_here()
+        row.remarks += ["fitted on these studies, so optimistic"] * ensemble.was_selected_here()
         row.remarks += [f"scored without {setting}" for setting in ensemble.unmeasured]
         if own := ensemble.own_findings(bank.findings):
             row.remarks.append(f"scored on {', '.join(own)} alone")

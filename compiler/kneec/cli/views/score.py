@@ -67,7 +67,7 @@ def _summary(card: Scorecard, *, detail: bool) -> Table:
     names = list(card.basis.labels) if detail else []
     summary = table("", ">score", ">mean over folds", *(f">{name}" for name in names), "")
     for spec in card.specs:
-        remarks = ["optimistic: it was selected on these studies"] * spec.fitted
+        remarks = ["fitted on these studies, so optimistic"] * spec.fitted
         remarks += [f"scored on only {', '.join(spec.own_findings)}"] if spec.own_findings else []
         remarks += [f"scored without {setting}" for setting in spec.unmeasured]
         summary.add_row(
