@@ -62,7 +62,7 @@ def test_a_recipe_may_use_its_array_again():
         ({"plane": "axial"}, "text under 'plane'"),
         ({"side": None}, "under 'side'"),
         ({"series": {"a": RAMP}}, "a dict under 'series'"),
-        ({"series": [RAMP, RAMP[:1]]}, "give arrays of different shapes a key each"),
+        ({"series": [RAMP, RAMP[:1]]}, "give each array of a different shape its own key"),
         ({"x": np.ma.array([1, 2], mask=[0, 1])}, "masked array"),
         ({"x": RAMP, "huge": np.broadcast_to(np.float32(1), (2**20, 2**20))}, "limit of 2 GiB.*'huge'"),
     ],

@@ -50,7 +50,7 @@ def test_push_submit_wait_ends_in_the_score_of_the_kernels_own_output(server, kn
     assert version.settings["text"] == Path("build/first/kernel.py").read_text()
     assert dataset.is_private and dataset.versions == [weights("alpha*")]
     assert len(table((OUTPUT / "submission.csv").read_bytes())) == 3
-    assert "rows: 3" in (OUTPUT / "log.txt").read_text()
+    assert "with predictions for 3 studies" in (OUTPUT / "log.txt").read_text()
 
 
 def test_the_steps_one_by_one_and_only_submit_spends_a_submission(server, kneec, ledger):

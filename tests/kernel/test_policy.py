@@ -30,7 +30,7 @@ def test_a_failed_study_gets_the_median_and_stays_out_of_the_ranks(zoo):
     failed = dict(run.receipt.damage.failed)
     assert "no usable image" in failed.pop(empty.uid)
     ((broken, reason),) = failed.items()
-    assert "not finite even in fp32: window/0, window/1" in reason
+    assert "the predictions of window/0, window/1 are not finite even in fp32" in reason
     sound = [uid for uid in run.submission if uid not in (empty.uid, broken)]
     ranks = rankdata([list(run.members[uid].values()) for uid in sound], axis=0).mean(axis=1) / 5
     np.testing.assert_allclose([run.submission[uid] for uid in sound], ranks)
@@ -65,5 +65,5 @@ def test_a_member_that_ignores_its_input_fails_the_run(zoo):
     saved["model"]["clsW"].zero_()
     torch.save(saved, zoo.weights / "window1.pt")
     assert zoo.run(zoo.plan()).cause.endswith(
-        "the same output for all studies, although they differ: window/1"
+        "these members gave the same output for all studies, although the studies differ: window/1"
     )

@@ -81,7 +81,10 @@ def test_a_small_local_run_compiles_only_what_is_pinned(zoo):
     run = run_families(zoo, faults, keys=keys)
     routes = routes_of(run.receipt.lanes[0])
     assert [routes[name].route for name in faults] == ["eager", "compiled", "autocast", "fp32"]
-    assert routes["free"].reason == "the run is too short to repay compiling" and run.receipt.restarts == 0
+    assert (
+        routes["free"].reason == "the run is too short for compiling to save time"
+        and run.receipt.restarts == 0
+    )
     assert_right(zoo, run)
 
 

@@ -160,7 +160,7 @@ def test_running_out_of_memory_gives_smaller_batches_of_the_same_windows(
 @pytest.mark.parametrize(
     ("error", "raised", "cause"),
     [
-        (torch.OutOfMemoryError(), RunError, "family net is out of memory with one image a batch"),
+        (torch.OutOfMemoryError(), RunError, "family net is out of memory even with a batch of one image"),
         (RuntimeError("an illegal memory access"), RuntimeError, "illegal"),
     ],
 )

@@ -1,1 +1,1 @@
-"""One run of a plan: mounts, reader and lane processes, the failure policy and the outputs."""
+"""Runs a plan: finds its mounts, starts the reader and lane processes, and writes the outputs."""

@@ -1,4 +1,4 @@
-"""Works out from a run's own files which members its submission was blended from."""
+"""Checks, from a run's output files, that the submission is the blend of exactly the planned members."""
 
 from pathlib import Path
 
@@ -11,9 +11,9 @@ from kneec_runtime.tables.csv_file import parse_csv
 
 
 def verified_contributors(plan: Plan, archive: Path, submission: bytes | None) -> dict[str, list[str]]:
-    """For each finding, the members that have predictions in `archive` and that move its blend.
+    """Maps each finding to the members that have predictions in `archive` and that affect its blend.
 
-    Raises RunError unless the submission, if there is one, is the blend of all the planned members.
+    Raises RunError if there is a submission and it is not the blend of all the planned members.
     """
     with np.load(archive) as saved:
         studies, members, predictions = (saved[key] for key in ("studies", "members", "predictions"))

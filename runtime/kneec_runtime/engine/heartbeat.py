@@ -1,4 +1,4 @@
-"""Tells a slow worker from a hung one, from inside its process."""
+"""Sends heartbeats from inside a worker process, so that a slow worker is not mistaken for a hung one."""
 
 import sys
 import threading
@@ -9,13 +9,13 @@ from typing import NoReturn
 
 SAMPLES_PER_TIMEOUT = 30
 BUSY_TIMEOUTS = 5
-"""For how many timeouts CPU time alone counts as progress. One long operation uses it, but so does a spin."""
+"""The number of timeouts for which CPU use alone counts as progress, since a stuck loop uses CPU too."""
 _MIN_CPU_SHARE = 0.005
-"""Below this share of a core, a process is idle."""
+"""A process that uses less than this fraction of a core counts as idle."""
 
 
 def report_progress(beat: Callable[[], None], timeout: float) -> NoReturn:
-    """Calls `beat` whenever the main thread has moved on to another call, or the process is computing."""
+    """Calls `beat` periodically, as long as the main thread's call stack changes or the process uses CPU."""
     interval = timeout / SAMPLES_PER_TIMEOUT
     calls, cpu, samples_in_place = _call_stack(), _cpu_of_other_threads(), 0
     while True:
@@ -29,7 +29,7 @@ def report_progress(beat: Callable[[], None], timeout: float) -> NoReturn:
 
 
 def _call_stack() -> list[object]:
-    """The main thread's running function, and the lines that called it."""
+    """Returns the function that the main thread is running, and the lines of its callers."""
     frame = sys._current_frames()[threading.main_thread().ident or 0]
     (innermost, _), *callers = traceback.walk_stack(frame)
     return [innermost.f_code, *((caller.f_code, line) for caller, line in callers)]

@@ -1,4 +1,4 @@
-"""Keeps the finished studies of an OOF run, so that an interrupted one resumes."""
+"""Records each finished study of an OOF run on disk, so that an interrupted run can resume."""
 
 import json
 from collections.abc import Iterator
@@ -10,17 +10,23 @@ from kneec_runtime.plan.receipt import Receipt
 
 
 class Journal:
-    """One line of JSON a study, under a line that says what they were predicted with."""
+    """A file with one JSON line for each finished study, after a heading that identifies
+    the plan and weights.
+    """
 
     def __init__(self, path: Path, receipt: Receipt, data: Path) -> None:
         self._path = path
-        # The hashes as loaded: an unpinned checkpoint can change under an unchanged plan.
+        # Use the loaded files' hashes, because an unlocked checkpoint can change while the plan stays the
+        # same.
         hashes = {member.name: member.hashes for member in (*receipt.members, *receipt.steps)}
         heading = {"format": 1, "plan": receipt.plan, "data": str(data.resolve()), "hashes": hashes}
         self._heading = json.dumps(heading, sort_keys=True).encode() + b"\n"
 
     def resume(self) -> Iterator[StudyOutcome]:
-        """The studies that need no redoing. Run it to its end before `add`."""
+        """Yields the studies that an earlier run of the same plan finished.
+
+        Exhaust it before calling `add`.
+        """
         with self._path.open("a+b") as file:
             file.seek(0)
             if file.readline() != self._heading:
@@ -36,7 +42,7 @@ class Journal:
             file.truncate(valid_bytes)
 
     def add(self, outcome: StudyOutcome) -> None:
-        # Damage may be mended before the next try, so such a study is read again.
+        # A study with unreadable files is not recorded, because they may be repaired before the next run.
         if not (outcome.failed or outcome.degraded or outcome.damaged):
             with self._path.open("a", encoding="ascii", newline="\n") as file:
                 file.write(json.dumps(asdict(outcome)) + "\n")

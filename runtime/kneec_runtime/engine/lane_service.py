@@ -1,4 +1,4 @@
-"""What runs in a lane process."""
+"""The service that runs in a lane process: it loads every member on one device and predicts studies."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -16,6 +16,8 @@ from kneec_runtime.plan.accelerator import Accelerator
 
 
 class LaneService:
+    """Owns one device's `Lane`, and answers the main process's requests to predict a study."""
+
     def __init__(
         self,
         plan: Plan,
@@ -25,11 +27,18 @@ class LaneService:
         studies: int,
         scratch: Path,
     ) -> None:
-        """`studies` is how many all lanes plan for, and `scratch` is a folder that outlives this process."""
+        """Opens the device and loads the members.
+
+        `studies` is the number that all lanes together should plan for. `scratch` is a folder that the lanes
+        share, and that survives a restart of this process.
+        """
         _require_gpus(machine.devices, plan.accelerator)
         self._device = open_device(machine.devices[index], machine.lane_threads)
         if self._device.cuda and not sleep_while_waiting(self._device.target.index):
-            log(f"lane {index} will spin while it waits: the CUDA driver refused blocking synchronisation")
+            log(
+                f"lane {index} will keep a CPU core busy while it waits for its GPU, because the CUDA driver "
+                "refused blocking synchronisation"
+            )
         self._lane = Lane(plan, paths, self._device, studies / len(machine.devices), index, scratch)
         self._cpu = CpuClock()
 
@@ -46,12 +55,14 @@ class LaneService:
         )
 
     def predict(self, uid: str, buffer_path: str, members: Collection[str] | None) -> LaneReply:
+        """Predicts the study in a shared buffer with the given members, or with all if that is None."""
         lane = self._lane
         redone, halved = lane.fp32_batches, lane.out_of_memory
         try:
             prediction = lane.predict(read_study(buffer_path, uid), members)
         except PluginError:
-            # A CUDA fault would fail every later study too. This raises it, and the lane is replaced.
+            # After a CUDA fault every later study would fail too. Synchronising raises it, so the lane
+            # restarts.
             self._device.synchronize()
             raise
         return LaneReply(

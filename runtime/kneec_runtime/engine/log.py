@@ -1,4 +1,4 @@
-"""The kernel's log, and its progress line."""
+"""Writes the kernel's log lines, including the progress line."""
 
 import sys
 import time
@@ -13,7 +13,7 @@ def log(text: str) -> None:
 
 
 class ProgressLog:
-    """Only reports. Nothing is ever cut to make a run end sooner."""
+    """Logs the number of finished studies and the projected run time. It never shortens a late run."""
 
     def __init__(self, run_started: float, done: int, total: int, limit_minutes: float) -> None:
         self._run_started = run_started

@@ -1,4 +1,4 @@
-"""What the environment says: folders, devices, cores and memory."""
+"""Reads the machine's folders, devices, cores and memory use from the environment."""
 
 import os
 import re
@@ -10,7 +10,8 @@ from kneec_runtime.errors import RunError
 
 
 def input_folder() -> Path:
-    return Path(os.environ.get("KNEEC_INPUT") or "/kaggle/input").absolute()  # a plug-in may change folder
+    # Absolute, because a plug-in may change the working directory.
+    return Path(os.environ.get("KNEEC_INPUT") or "/kaggle/input").absolute()
 
 
 def output_folder() -> Path:
@@ -18,12 +19,14 @@ def output_folder() -> Path:
 
 
 def on_kaggle() -> bool:
-    """Kaggle sets the first variable. A kernel that is not told where its input is reads Kaggle's mount."""
+    """Whether this is a Kaggle run: Kaggle's own variable is set, or KNEEC_INPUT is not."""
     return "KAGGLE_KERNEL_RUN_TYPE" in os.environ or not os.environ.get("KNEEC_INPUT")
 
 
 @dataclass(frozen=True)
 class Machine:
+    """The devices that the lanes run on, and the number of CPU cores that this process may use."""
+
     devices: tuple[str, ...]
     cores: int
 
@@ -33,26 +36,27 @@ class Machine:
 
 
 def read_machine(default_devices: tuple[str, ...]) -> Machine:
+    """Describes this machine, taking its devices from KNEEC_DEVICES if that variable is set."""
     typed = os.environ.get("KNEEC_DEVICES", "").strip().lower()
     devices = tuple(name.strip() for name in typed.split(",")) if typed else default_devices
     for name in devices:
         if not re.fullmatch(r"cpu|cuda(:[0-9]+)?", name):
             raise RunError(
-                f"KNEEC_DEVICES has {name!r}; name one device a lane, as in cpu,cpu or cuda:0,cuda:1"
+                f"KNEEC_DEVICES has {name!r}; name one device for each lane, as in cpu,cpu or cuda:0,cuda:1"
             )
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return Machine(tuple("cuda:0" if name == "cuda" else name for name in devices), cores)
 
 
 def peak_host_bytes() -> int:
-    """This process's peak on Linux, else 0. `getrusage` would include the peak of whoever started it."""
+    """Returns this process's peak memory on Linux, or else 0. `getrusage` would include its parent's peak."""
     status = Path("/proc/self/status")
     peak = re.search(rb"VmHWM:\s*(\d+) kB", status.read_bytes()) if status.exists() else None
     return int(peak[1]) * 1024 if peak else 0
 
 
 class CpuClock:
-    """Splits all of a process's CPU time into laps, so that the work between calls is counted too."""
+    """Measures the process's CPU time between calls to `lap`, including the work done between requests."""
 
     def __init__(self) -> None:
         self._last = time.process_time()

@@ -1,4 +1,4 @@
-"""One run, from the plan's JSON to an exit status."""
+"""The kernel's entry point, which runs a plan from start to finish and writes its receipt."""
 
 import signal
 import sys
@@ -28,7 +28,7 @@ from kneec_runtime.plugins.setup import user_code_installed
 
 
 def run_kernel(plan_json: str, started: float, code_archive: str) -> int:
-    """`started` is `time.monotonic()` at the top of the script, before any library was imported."""
+    """Runs a plan and returns the exit status. `started` is `time.monotonic()` from the top of the script."""
     run = _Run(Plan.model_validate_json(plan_json), output_folder(), started)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -43,6 +43,8 @@ def run_kernel(plan_json: str, started: float, code_archive: str) -> int:
 
 
 class _Run:
+    """The steps of one run, and the receipt that they fill in."""
+
     def __init__(self, plan: Plan, output: Path, started: float) -> None:
         self.plan = plan
         self.output = output
@@ -69,7 +71,7 @@ class _Run:
         recorder = ReceiptRecorder(
             self.receipt, machine, reader_count(plan, machine.cores, len(machine.devices))
         )
-        # Kaggle first shows a submission three studies. They must take the routes of the scored run.
+        # Kaggle's first run of a submission has only three studies. It must choose the scored run's routes.
         hidden = plan.competition.hidden_studies if plan.task.kind == "submit" and on_kaggle() else 0
         with (
             user_code_installed(plan, paths, code_archive),
@@ -78,7 +80,8 @@ class _Run:
             if plan.wheels:
                 self.receipt.versions = library_versions(plan)
             pipeline.start()
-            # The journal needs the lanes' hashes to say what is left, and calibration times the two apart.
+            # An OOF run needs the lanes' hashes to know which studies remain. Calibration times reading
+            # separately.
             read_early = plan.task.kind not in ("oof", "calibrate")
             if read_early:
                 pipeline.read(studies)
@@ -103,6 +106,7 @@ class _Run:
         self._finish(results)
 
     def fail(self, cause: str) -> None:
+        """Logs the cause, records it in the receipt, and removes any submission."""
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)
         print(f"kneec: failed: {cause}", file=sys.stderr, flush=True)
@@ -112,9 +116,9 @@ class _Run:
         self._write_receipt()
 
     def _clear_output(self) -> None:
-        """An earlier run's submission must not pass for this one's, even if this one is killed outright.
+        """Removes an earlier run's submission, so that it cannot be mistaken for this run's.
 
-        OOF tables stay: they may be the only copy of hours of work.
+        OOF tables are kept, since they may be the only copy of hours of work.
         """
         self.output.mkdir(parents=True, exist_ok=True)
         for name in (SUBMISSION, MEMBERS):
@@ -124,7 +128,7 @@ class _Run:
     def _resume(
         self, studies: list[StudyRef], results: RunResults, recorder: ReceiptRecorder, journal: Journal | None
     ) -> list[StudyRef]:
-        """Takes over what an interrupted run finished, and returns the other studies."""
+        """Reuses the studies that an interrupted run finished, and returns those that remain."""
         left = {study.uid: study for study in studies}
         for outcome in journal.resume() if journal else ():
             if left.pop(outcome.uid, None):
@@ -148,7 +152,7 @@ class _Run:
             if journal:
                 journal.add(outcome)
             progress.advance()
-        receipt.seconds.reading_cpu += cpu.lap()  # This process only passes studies on.
+        receipt.seconds.reading_cpu += cpu.lap()  # This process's own work counts as reading.
 
     def _log_damage(self) -> None:
         damage = self.receipt.damage
@@ -178,7 +182,7 @@ class _Run:
         receipt.seconds.total = self._elapsed()
         receipt.seconds.aggregation = receipt.seconds.total - receipt.seconds.setup - receipt.seconds.studies
         self._write_receipt()
-        log(f"done in {receipt.seconds.total / 60:.1f} min; rows: {receipt.rows}")
+        log(f"done in {receipt.seconds.total / 60:.1f} min, with predictions for {receipt.rows} studies")
         if submission and plan.task.kind == "submit":
             outputs.write_atomically(self.output / SUBMISSION, submission)
 
@@ -190,7 +194,7 @@ class _Run:
                 contents[counts_file(table)] = results.by_count[family.name].archive(results.folds)
             for path, content in contents.items():
                 if kept := outputs.write_keeping_earlier(path, content):
-                    log(f"the {path.name} of an earlier run is now {kept.name}")
+                    log(f"an earlier run's {path.name} was renamed to {kept.name}")
 
     def _write_receipt(self) -> None:
         outputs.write_atomically(

@@ -1,4 +1,4 @@
-"""What workers send back, and what is kept of each study."""
+"""The replies that reader and lane processes send to the main process."""
 
 from dataclasses import dataclass, field
 
@@ -8,27 +8,29 @@ from kneec_runtime.plan.receipt import RouteRecord
 
 @dataclass
 class StudyOutcome:
-    """A study without its pixels. Plain values, so that the journal can hold it."""
+    """The result of reading and predicting one study. It holds only JSON values, for the journal."""
 
     uid: str
     failed: str | None = None
     degraded: str | None = None
     damaged: list[str] = field(default_factory=list)
     checksums: dict[str, int] = field(default_factory=dict)
-    """Of each decode group's arrays, to tell whether two studies differ."""
+    """A checksum of each decode group's arrays, used to tell whether two studies differ."""
     probabilities: dict[str, list[float]] = field(default_factory=dict)
     windows: dict[str, int] = field(default_factory=dict)
     by_count: dict[str, str] = field(default_factory=dict)
-    """`Prediction.by_count` in base64, which takes a quarter of the journal's space that numbers would."""
+    """Each member's predictions at every window count, in base64, which is a quarter of the size of text."""
     irregular: list[str] = field(default_factory=list)
     blank: list[str] = field(default_factory=list)
-    """The groups that got no image."""
+    """The names of the groups that contain no image for this study."""
     steps: list[str] = field(default_factory=list)
-    """The member of each learned step that ran."""
+    """The member names of the learned steps that ran on this study."""
 
 
 @dataclass(frozen=True)
 class ReaderReply:
+    """A reader's reply for one study: what it found, and the time and memory that it used."""
+
     outcome: StudyOutcome
     seconds: dict[str, float]
     cpu_seconds: float
@@ -37,6 +39,8 @@ class ReaderReply:
 
 @dataclass(frozen=True)
 class LaneStartup:
+    """A lane's report once it has loaded its members: its device, file hashes, times and routes."""
+
     name: str
     precision: str
     hashes: dict[str, dict[str, str]]
@@ -48,6 +52,8 @@ class LaneStartup:
 
 @dataclass(frozen=True)
 class LaneReply:
+    """A lane's reply for one study: the prediction, and the resources that it used."""
+
     prediction: Prediction
     routes: dict[str, RouteRecord]
     cpu_seconds: float

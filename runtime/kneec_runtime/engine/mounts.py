@@ -1,4 +1,4 @@
-"""Finds the competition and the weights at the few places where Kaggle mounts them, without searching."""
+"""Finds the competition's data and the weights in the few places where Kaggle mounts them."""
 
 from pathlib import Path
 
@@ -8,17 +8,18 @@ from kneec_runtime.plan.layout import competition_folder, mount_folder
 
 
 def find_competition(root: Path, plan: Plan) -> Path:
+    """Returns the folder of the competition's data, or raises RunError if it is not mounted."""
     competition = plan.competition
     folders = [competition_folder(root, competition.slug), root / competition.slug]
     for folder in folders:
         if any((folder / table).is_file() for table in plan.series_tables):
             return folder
     places = " or ".join(map(str, folders))
-    raise RunError(f"the competition is not mounted: no {plan.series_tables[0]} in {places}")
+    raise RunError(f"the competition is not mounted: there is no {plan.series_tables[0]} in {places}")
 
 
 def find_parts(root: Path, plan: Plan) -> dict[Part, Path]:
-    """Raises with every file that is missing, and the members that need it."""
+    """Finds every file that the plan needs. Raises RunError listing the missing files and what needs them."""
     folders = {mount: _folders(root, mount, plan) for mount in plan.mounts}
     paths, missing = {}, []
     for part, members in plan.attached.items():
@@ -36,7 +37,7 @@ def find_parts(root: Path, plan: Plan) -> dict[Part, Path]:
 def _folders(root: Path, mount: Mount, plan: Plan) -> list[Path]:
     usual = mount_folder(root, mount, account="*").relative_to(root)
     patterns = [usual, Path(usual.parts[0], "organizations", *usual.parts[1:])]
-    # A flat mount shows no owner, so it cannot tell two sources of one slug apart.
+    # A mount directly under the root does not show its owner, so it is used only if its slug is unique.
     if sum(other.slug == mount.slug for other in plan.mounts) == 1:
         patterns.append(Path(mount.slug))
     # Kaggle takes owners and frameworks in any case, and mounts them in lower case.

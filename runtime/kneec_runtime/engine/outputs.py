@@ -1,4 +1,4 @@
-"""Writes the run's files, each whole or not at all."""
+"""Builds the run's output files, and writes each one atomically."""
 
 import csv
 import io
@@ -23,7 +23,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def write_keeping_earlier(path: Path, content: bytes) -> Path | None:
-    """Writes the file after renaming a different earlier one, and returns that one's new path."""
+    """Writes a file. If a different file is already there, renames it first and returns its new path."""
     kept = None
     if path.exists() and path.read_bytes() != content:
         names = (path.with_suffix(f".earlier-{number}{path.suffix}") for number in itertools.count(1))
@@ -33,6 +33,7 @@ def write_keeping_earlier(path: Path, content: bytes) -> Path | None:
 
 
 def members_archive(results: RunResults) -> bytes:
+    """Returns the contents of `members.npz`, which holds every member's predictions."""
     archive = io.BytesIO()
     np.savez(
         archive,
@@ -52,7 +53,7 @@ def submission_table(results: RunResults, scores: Scores) -> bytes:
 
 
 def oof_table(results: RunResults, family: Family) -> bytes:
-    """Where several members held a study out, their mean. A study that none predicted has no row."""
+    """Returns a family's OOF table as CSV, averaging the members that held out the same study."""
     competition, values = results.plan.competition, results.of_family(family).astype(np.float64)
     rows = (
         [uid, *np.nanmean(values[:, column], axis=0).tolist(), results.folds[uid]]

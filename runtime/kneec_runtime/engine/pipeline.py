@@ -1,4 +1,4 @@
-"""Streams studies from the readers, through a bounded set of buffers, to whichever lane is free."""
+"""Streams studies from the reader processes, through a bounded pool of buffers, to the first free lane."""
 
 import queue
 import tempfile
@@ -23,13 +23,13 @@ from kneec_runtime.plan import Part, Plan
 from kneec_runtime.plan.host import READ_AHEAD_BYTES, READ_AHEAD_STUDIES
 
 TIMEOUT_SECONDS = 300
-"""A reader that takes this long over one study, or a lane that shows no progress for this long, is hung."""
+"""A worker counts as hung after this long: a reader on one study, or a lane without any progress."""
 
 MembersOf = Callable[[str], Collection[str] | None]
 
 
 class Pipeline:
-    """Runs the workers. Each has a thread here, so that waiting on one never holds up another.
+    """Runs the reader and lane processes, with one thread for each so that none waits for another.
 
     Call `start`, `wait_until_ready` and `predict` in that order, and `read` at any time before `predict`.
     """
@@ -42,7 +42,10 @@ class Pipeline:
         recorder: ReceiptRecorder,
         studies: int,
     ) -> None:
-        """`studies` is how many the lanes plan for when they choose their routes."""
+        """Prepares the workers.
+
+        `studies` is the workload that the lanes assume when they choose their routes.
+        """
         self._recorder = recorder
         self._scratch = tempfile.TemporaryDirectory(prefix="kneec-lanes-", ignore_cleanup_errors=True)
         lane = f"{__package__}.lane_service:LaneService"
@@ -93,18 +96,18 @@ class Pipeline:
             self._in_thread(partial(self._run_reader, index))
 
     def read(self, studies: Sequence[StudyRef]) -> None:
-        """Has the readers begin, whether or not the lanes are ready."""
+        """Queues studies for the readers, which start at once even if the lanes are still loading."""
         self._study_count += len(studies)
         for study in studies:
             self._unread.put(study)
 
     def wait_until_ready(self) -> None:
-        """Returns once the decoders work and every lane holds every member."""
+        """Blocks until the readers have tested their decoders and every lane has loaded every member."""
         replies = dict(_take(self._ready, len(self._lanes) + len(self._readers)))
         self._recorder.lanes_ready([replies[lane] for lane in self._lanes])
 
     def predict(self, members_of: MembersOf) -> Iterator[StudyOutcome]:
-        """One outcome for each study that was given to `read`, in the order in which they finish."""
+        """Starts the lanes, and yields the outcome of each queued study as it finishes."""
         for index in range(len(self._lanes)):
             self._in_thread(partial(self._run_lane, index, members_of))
         return _take(self._outcomes, self._study_count)
@@ -150,7 +153,7 @@ class Pipeline:
                 reply = self._lanes[index].call("predict", outcome.uid, buffer.path, members_of(outcome.uid))
             except (WorkerLostError, CallFailedError) as error:
                 if lost_previous_study and isinstance(error, WorkerLostError):
-                    raise  # The fault is the lane's, and not the studies'.
+                    raise  # Losing two studies in a row means that the lane itself is broken.
                 outcome.failed, lost_previous_study = str(error), isinstance(error, WorkerLostError)
             else:
                 lost_previous_study = False
@@ -174,7 +177,7 @@ def _take(events: "queue.SimpleQueue[Any]", count: int) -> Iterator[Any]:
 def _add_prediction(outcome: StudyOutcome, reply: LaneReply) -> None:
     predicted = reply.prediction.probabilities
     if broken := [name for name, values in predicted.items() if not np.isfinite(values).all()]:
-        outcome.failed = f"not finite even in fp32: {', '.join(broken)}"
+        outcome.failed = f"the predictions of {', '.join(broken)} are not finite even in fp32"
     else:
         outcome.probabilities = {name: values.tolist() for name, values in predicted.items()}
         outcome.by_count = {name: packed(values) for name, values in reply.prediction.by_count.items()}

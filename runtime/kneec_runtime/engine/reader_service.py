@@ -1,4 +1,4 @@
-"""What runs in a reader process."""
+"""The service that runs in a reader process: it decodes studies into shared buffers."""
 
 import time
 import zlib
@@ -22,6 +22,8 @@ _CHECKSUM_BLOCK_BYTES = 4096
 
 
 class ReaderService:
+    """Owns a `StudyReader`, and answers the main process's requests to read a study."""
+
     def __init__(self, groups: Sequence[Group], test_decoders: bool) -> None:
         self._reader = StudyReader(groups)
         if test_decoders:
@@ -32,7 +34,7 @@ class ReaderService:
         """A reader has nothing to report when it starts."""
 
     def read(self, study: StudyRef, buffer_path: str) -> ReaderReply:
-        """Leaves the study's volumes in the buffer, and replies with everything else."""
+        """Reads a study, writes its arrays to the shared buffer, and returns everything else about it."""
         reading = self._read_with_retries(study, buffer_path)
         checksums = {name: sum(map(checksum, arrays.values())) for name, arrays in reading.volumes.items()}
         outcome = StudyOutcome(study.uid, reading.failed, reading.degraded, list(reading.damaged), checksums)
@@ -40,7 +42,10 @@ class ReaderService:
         return ReaderReply(outcome, reading.seconds, self._cpu.lap(), peak_host_bytes())
 
     def _read_with_retries(self, study: StudyRef, buffer_path: str) -> ReadResult:
-        """A mount can recover and memory come free. If not, the run fails: the study is not at fault."""
+        """Retries after an I/O or memory error.
+
+        If it persists, the run fails, since the study is not at fault.
+        """
         for attempt in range(ATTEMPTS):
             time.sleep(attempt)
             try:
@@ -53,7 +58,7 @@ class ReaderService:
 
 
 def checksum(array: NDArray[Any]) -> int:
-    """A number that tells one study's array from another's, for the check that members respond to images.
+    """Returns a fast checksum of an array, used to check that members' outputs vary with their inputs.
 
     It covers every byte. Summing blocks first is many times faster than a CRC of the whole array.
     """

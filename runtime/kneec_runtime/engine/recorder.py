@@ -1,4 +1,4 @@
-"""Fills the receipt in as the work is done."""
+"""Fills in the receipt as the run progresses."""
 
 import platform
 import threading
@@ -21,6 +21,7 @@ _LIBRARIES = (
 
 
 def library_versions(plan: Plan) -> dict[str, str]:
+    """Returns the installed versions of Python, of the runtime's libraries and of the plan's wheels."""
     names = [*_LIBRARIES, *(wheel.file.partition("-")[0] for wheel in plan.wheels)]
     installed = {name: next(iter(metadata.distributions(name=name)), None) for name in names}
     versions = {name: found.version for name, found in installed.items() if found}
@@ -28,6 +29,7 @@ def library_versions(plan: Plan) -> dict[str, str]:
 
 
 def new_receipt(plan: Plan) -> Receipt:
+    """Returns a receipt that reports a killed run, which stands unless the run later updates it."""
     return Receipt(
         error="the run was killed before it ended",
         name=plan.name,
@@ -74,7 +76,7 @@ class ReceiptRecorder:
         ]
 
     def check_files(self, lane: LaneStartup) -> None:
-        """Raises unless a lane, which may be a replacement, loaded the very files that the receipt names."""
+        """Raises RunError unless a lane, such as a restarted one, loaded exactly the files in the receipt."""
         if differing := [
             name for name, record in self._members.items() if lane.hashes[name] != record.hashes
         ]:

@@ -1,4 +1,4 @@
-"""Holds every member's predictions, and applies the failure policy to them."""
+"""Collects every member's predictions, and fails the run if too many studies go wrong."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -13,17 +13,20 @@ from kneec_runtime.errors import RunError
 from kneec_runtime.plan import Family, Plan
 
 DEGRADED_FOR_EACH_FAILED = 10
+"""A run tolerates this many degraded studies for each failed study that `max_failed` allows."""
 _SAME = 1e-6
 
 
 class RunResults:
+    """The predictions of a run so far, with the checks that decide whether the run may succeed."""
+
     def __init__(self, plan: Plan, studies: Sequence[str]) -> None:
         self.plan = plan
         self.studies = studies
         self.members = [member.name for member in plan.members]
         shape = (len(self.members), len(studies), len(plan.competition.findings))
         self.predictions = np.full(shape, np.nan, np.float32)
-        """NaN for a failed study, a member that was not given it, and the findings that a member lacks."""
+        """[member, study, finding]. It is NaN wherever a member did not predict a study or a finding."""
         self._finding_columns = {m.name: plan.columns_of(f) for f in plan.families for m in f.members}
         self.folds = dict(plan.task.folds)
         self.by_count = {
@@ -37,7 +40,7 @@ class RunResults:
         self._faults: dict[str, list[str]] = {"failed": [], "degraded": []}
 
     def members_of(self, study: str) -> Collection[str] | None:
-        """Who predicts the study; None for all."""
+        """Returns the names of the members that must predict a study, or None if all of them must."""
         if self.plan.task.runs_every_member:
             return None
         if self.plan.task.kind == "verify":
@@ -45,12 +48,15 @@ class RunResults:
         return [member.name for member in self.plan.members if member.fold == self.folds[study]]
 
     def of_family(self, family: Family) -> NDArray[np.float32]:
-        """[member, study, finding], in the family's own findings."""
+        """Returns one family's predictions as [member, study, finding], for its own findings only."""
         rows = [self._rows[member.name] for member in family.members]
         return self.predictions[rows][..., self.plan.columns_of(family)]
 
     def add(self, outcome: StudyOutcome) -> None:
-        """Raises as soon as the run cannot succeed any more."""
+        """Stores one study's outcome.
+
+        Raises RunError as soon as too many studies have failed or are degraded.
+        """
         if outcome.failed:
             self._count("failed", f"{outcome.uid}: {outcome.failed}", 1)
             return
@@ -67,7 +73,9 @@ class RunResults:
             self._checksums[group][column] = checksum
 
     def check_usable(self) -> None:
-        """Raises, whatever `max_failed` is, if a group never had an image or a member ignores its input."""
+        """Raises RunError if an input never had an image, or a member gave the same output for
+        every study.
+        """
         if blank := sorted(self._groups - self._groups_with_images):
             raise RunError(f"no predicted study had an image for the input {', '.join(blank)}")
         constant = [
@@ -77,7 +85,10 @@ class RunResults:
             if _is_constant(values, self._checksums[self.plan.group_of(family).chain[0].name])
         ]
         if constant:
-            raise RunError(f"the same output for all studies, although they differ: {', '.join(constant)}")
+            raise RunError(
+                "these members gave the same output for all studies, although the studies differ: "
+                f"{', '.join(constant)}"
+            )
 
     def _count(self, kind: str, reason: str, factor: int) -> None:
         faults = self._faults[kind]
@@ -99,7 +110,9 @@ class RunResults:
             if wanted is None or member.name in wanted
         }
         if outcome.windows != planned or outcome.probabilities.keys() != planned.keys():
-            raise RunError(f"study {outcome.uid} was given windows {outcome.windows}, not {planned}")
+            raise RunError(
+                f"study {outcome.uid} was given windows {outcome.windows}, but the plan has {planned}"
+            )
 
 
 def _is_constant(values: NDArray[np.float32], checksums: NDArray[np.int64]) -> bool:

@@ -1,4 +1,4 @@
-"""The log's lines about the route that each member takes."""
+"""Logs the route (such as compiled or eager) and the speed with which each lane runs its members."""
 
 from collections.abc import Mapping
 from statistics import fmean
@@ -8,7 +8,7 @@ from kneec_runtime.plan.receipt import RouteRecord
 
 
 def log_route_changes(lane: int, before: Mapping[str, RouteRecord], now: Mapping[str, RouteRecord]) -> None:
-    """Names each route that is new, with its reason. Members that fared alike share a line."""
+    """Logs each member's new or changed route with the reason. Members with equal routes share a line."""
     members: dict[str, list[str]] = {}
     for name, record in now.items():
         if name not in before or (before[name].route, before[name].reason) != (record.route, record.reason):
@@ -19,7 +19,7 @@ def log_route_changes(lane: int, before: Mapping[str, RouteRecord], now: Mapping
 
 
 def log_rates(lane: int, routes: Mapping[str, RouteRecord]) -> None:
-    """Gives the rate that the studies showed, for each family and route."""
+    """Logs a lane's measured time per image, for each family and route."""
     rates: dict[tuple[str, str], list[float]] = {}
     for name, record in routes.items():
         if record.seconds_per_image is not None:

@@ -16,7 +16,7 @@ from kneec_runtime.plan.receipt import Side
 
 
 def choose_studies(data: Path, plan: Plan) -> tuple[list[StudyRef], dict[str, Side]]:
-    """Each sample's studies, and the side of each. A candidate that the data lack is passed over."""
+    """Returns the studies for a `verify` run and the side of each, skipping candidates that the data lack."""
     listed: dict[str, StudyRef] = {}
     for split in ("test", "train"):
         with suppress(RunError):  # A folder may hold only one split.

@@ -1,10 +1,10 @@
-"""Carries a study's arrays from a reader to a lane, in a buffer that both processes can open.
+"""Passes a study's arrays from a reader to a lane, through a buffer that both processes can open.
 
-The main process owns the buffers and passes on only their paths, so the arrays are copied twice: into the
-buffer and out of it. A study stays in its buffer until it is predicted, and so survives the loss of a lane.
+The main process owns the buffers and passes only their paths, so the arrays are copied just twice: in and
+out. A study stays in its buffer until it has been predicted, so it survives a crash of the lane.
 
-On Linux a buffer is an anonymous file in memory, which does not count against `/dev/shm`. It is written and
-read with ordinary file calls and never mapped, so a lack of memory is an error and cannot corrupt an array.
+On Linux a buffer is an anonymous in-memory file, which does not count against `/dev/shm`. It is never
+memory-mapped, so running out of memory raises an error and cannot corrupt an array.
 """
 
 import os
@@ -20,7 +20,7 @@ from kneec_runtime.errors import RunError
 
 
 def write_study(path: str, uid: str, contents: Any) -> None:
-    """Stores anything that can be pickled. Protocol 5 writes a contiguous array straight from its memory."""
+    """Pickles a study's contents into a buffer. Protocol 5 writes contiguous arrays without copying them."""
     # Overwriting, without truncating first, reuses the pages of the buffer's previous study.
     with Path(path).open("r+b") as file:
         pickle.dump((uid, contents), file, protocol=5)
@@ -28,7 +28,7 @@ def write_study(path: str, uid: str, contents: Any) -> None:
 
 
 def read_study(path: str, uid: str) -> Any:
-    """A private copy of what `write_study` stored for this study."""
+    """Reads back what `write_study` stored, and checks that it belongs to the expected study."""
     with Path(path).open("rb") as file:
         found, contents = pickle.load(file)
     if found != uid:
@@ -38,14 +38,16 @@ def read_study(path: str, uid: str) -> Any:
 
 @dataclass
 class Buffer:
+    """A file that holds one study on its way from a reader to a lane."""
+
     path: str
     size: int = 0
 
 
 class BufferPool:
-    """Lends buffers to readers, and makes them wait while too many studies are ahead of the lanes.
+    """Lends buffers to readers, and blocks them while too many studies are waiting for the lanes.
 
-    The buffers hold at most `max_bytes` and one study for each reader. A study of any size gets through.
+    The buffers hold at most `max_bytes` plus one study for each reader, so a study of any size can pass.
     """
 
     def __init__(self, max_bytes: int, max_buffers: int) -> None:
@@ -66,7 +68,7 @@ class BufferPool:
             return self._buffers[-1]
 
     def filled(self, buffer: Buffer) -> None:
-        """Counts what a reader wrote."""
+        """Records the size of a buffer after a reader has written to it."""
         with self._changed:
             buffer.size = Path(buffer.path).stat().st_size
             self.peak_bytes = max(self.peak_bytes, _total_bytes(self._buffers))
@@ -88,7 +90,7 @@ class BufferPool:
         return available and in_use < self._max_bytes and not self._closed
 
     def _shrink(self) -> None:
-        """Gives up the pages of free buffers while the total is over the limit."""
+        """Frees the memory of unused buffers while the total is over the limit."""
         for buffer in self._free:
             # After `close`, the path may name another file.
             if buffer.size and not self._closed and _total_bytes(self._buffers) > self._max_bytes:

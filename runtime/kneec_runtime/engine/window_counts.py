@@ -11,6 +11,7 @@ from kneec_runtime.tables.window_counts import Probabilities, counts_archive
 
 
 def packed(values: Probabilities) -> str:
+    """Encodes probabilities as base64 text of little-endian float32 values."""
     return base64.b64encode(values.astype("<f4").tobytes()).decode()
 
 
@@ -22,10 +23,10 @@ class WindowCountResults:
         self._by_study: dict[str, Probabilities] = {}
 
     def add(self, outcome: StudyOutcome) -> None:
-        """Where several members held the study out, their mean, as in the OOF table.
+        """Stores a study's predictions, averaging the members that held it out, as the OOF table does.
 
-        A study is left out if it was resumed from a run that made no counts, or if only a window that the
-        family does not use gave a value that is not finite.
+        The study is skipped if it was resumed from a run without window counts, or if any value is not
+        finite.
         """
         counts = self._family.window_counts
         if texts := [outcome.by_count[m.name] for m in self._family.members if m.name in outcome.by_count]:
@@ -35,7 +36,7 @@ class WindowCountResults:
                 self._by_study[outcome.uid] = values.astype(np.float32)
 
     def archive(self, folds: Mapping[str, int]) -> bytes:
-        """The file of window counts. `folds` gives each study's fold, and their order."""
+        """Returns the contents of the window counts file, with the studies in the order of `folds`."""
         studies = [study for study in folds if study in self._by_study]
         by_count = {
             count: np.array([self._by_study[study][index] for study in studies], np.float32)

@@ -1,4 +1,4 @@
-"""What runs inside a worker process: it builds a service, and answers calls to that service's methods."""
+"""The main loop of a worker process, which builds a service object and answers calls to its methods."""
 
 import gc
 import multiprocessing
@@ -16,39 +16,41 @@ from kneec_runtime.engine.heartbeat import report_progress
 from kneec_runtime.errors import PluginError, RunError
 from kneec_runtime.plugins import user_traceback
 
-# A new process may cure these: torch reports a CUDA fault as a RuntimeError. Others would only recur.
+# A restart may fix these errors, which include CUDA faults (RuntimeError). Any other would just recur.
 _TRANSIENT_ERRORS = (OSError, MemoryError, RuntimeError)
 _NEVER_TRANSIENT = (NotImplementedError, RecursionError)
 
 
 class WorkerLostError(RunError):
-    """The worker died, stopped, hung or met an error that a new process may cure."""
+    """A worker died, stopped, hung, or met an error that restarting it may fix."""
 
 
 class CallFailedError(RunError):
-    """A plug-in or kneec itself raised an error that another try would repeat. The text has the traceback."""
+    """A call raised an error that a retry would repeat. The message includes the traceback."""
 
 
 class WorkerConfig(NamedTuple):
-    """How to start a worker."""
+    """The service that a worker process runs, with its arguments, thread count and timeout."""
 
     service: str
-    """The class as `module:Class`, so that only the worker imports what it needs."""
+    """The service's class as `module:Class`, so that only the worker process has to import it."""
     arguments: tuple[Any, ...]
     threads: int
     timeout: float
     """The seconds without a reply or a heartbeat after which the worker counts as hung."""
     heartbeats: bool = False
-    """Whether a call may outlast the timeout while it makes progress."""
+    """Whether a call may exceed the timeout, as long as it keeps making progress."""
 
 
 class WorkerReply(NamedTuple):
+    """The value that a worker's call returned, or the error that it raised."""
+
     value: Any = None
     error: RunError | None = None
 
 
 def serve(pipe: Connection) -> None:
-    """Receives a `WorkerConfig` and replies with the service's `ready()`; then replies to each call."""
+    """Receives a `WorkerConfig`, starts its service, and then answers calls until the pipe closes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if hasattr(os, "setpgid"):
         os.setpgid(0, 0)  # Its own group lets `kill_process_group` find whatever it starts.
@@ -99,7 +101,9 @@ def _exit_with_children() -> None:
 
 
 def _import_service(name: str) -> Any:
-    """Torch and timm create many objects that live for ever. The garbage collector need not scan them."""
+    """Imports a service with garbage collection paused, since torch and timm create many
+    permanent objects.
+    """
     gc.disable()
     try:
         return pkgutil.resolve_name(name)
@@ -129,7 +133,7 @@ def _with_traceback(summary: str, error: BaseException | None) -> str:
 
 
 def _follow_parent() -> None:
-    """An orphaned lane would hold its GPU until the end of its study."""
+    """Exits when the parent process dies, so that an orphaned lane does not keep holding its GPU."""
     if parent := multiprocessing.parent_process():
         parent.join()
         _exit_with_children()

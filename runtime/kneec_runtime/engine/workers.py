@@ -1,4 +1,4 @@
-"""A worker process that is replaced when it dies, stops or hangs. Workers are spawned, never forked."""
+"""Manages a worker process, and restarts it if it dies, stops or hangs. It is spawned, never forked."""
 
 import multiprocessing
 import os
@@ -19,7 +19,7 @@ from kneec_runtime.errors import RunError
 
 ATTEMPTS = 3
 STOPPED_SECONDS = 10.0
-"""How long a worker may stay stopped by a signal. A profiler stops it for less."""
+"""How long a worker may stay stopped by a signal before it is restarted. A profiler's stops are shorter."""
 POLL_SECONDS = 1.0
 _EXIT_SECONDS = 10
 
@@ -40,7 +40,9 @@ class Worker:
     def __init__(
         self, name: str, launch: WorkerConfig, on_restart: Callable[[Any], None] | None = None
     ) -> None:
-        """`on_restart` is given the `ready()` of each replacement, and may refuse it by raising."""
+        """`on_restart` receives the `ready()` result of each restarted process, and may raise
+        to reject it.
+        """
         self.name = name
         self._on_restart = on_restart
         self.restarts = 0
@@ -50,7 +52,10 @@ class Worker:
         self._lock = threading.Lock()
 
     def start(self) -> Any:
-        """Builds the service, and returns what its `ready()` does. Raises RunError if it cannot start."""
+        """Starts the process and returns its service's `ready()` result.
+
+        Raises RunError if it cannot start.
+        """
         for _ in range(ATTEMPTS):
             with self._lock:
                 if self._stopped:
@@ -61,12 +66,13 @@ class Worker:
             except WorkerLostError as error:
                 cause = self._discard(process, error)
             except RunError as error:
-                # Never CallFailed, which would blame the study that a replacement was started for.
+                # A plain RunError, because CallFailedError would fail only the study that triggered the
+                # restart.
                 raise RunError(str(error)) from None
-        raise RunError(f"{self.name} was lost {ATTEMPTS} times while it started: {cause}")
+        raise RunError(f"{self.name} was lost {ATTEMPTS} times during start-up: {cause}")
 
     def call(self, method: str, *arguments: Any) -> Any:
-        """Redoes the call in a new process if it has to; raises WorkerLostError after `ATTEMPTS` tries."""
+        """Calls a method, restarting the process if needed. Raises WorkerLostError after `ATTEMPTS` tries."""
         for _ in range(ATTEMPTS):
             if self._process is None:
                 ready = self.start()
@@ -77,10 +83,10 @@ class Worker:
                 return self._process.request((method, arguments))
             except WorkerLostError as error:
                 cause = self._discard(self._process, error)
-        raise WorkerLostError(f"{self.name} was lost {ATTEMPTS} times over: {cause}")
+        raise WorkerLostError(f"{self.name} was lost {ATTEMPTS} times in a row: {cause}")
 
     def stop(self) -> None:
-        """Kills it, which also skips the exit handlers of its libraries."""
+        """Kills the process, which also skips the slow exit handlers of its libraries."""
         with self._lock:
             self._stopped = True
             process = self._process
@@ -99,14 +105,14 @@ class Worker:
 
 
 class _Process:
-    """One worker process with its watchdog, which ends a blocked send or receive by killing the process."""
+    """One worker process and its watchdog thread, which kills it if a request blocks for too long."""
 
     def __init__(self, name: str, timeout: float) -> None:
         for variable, value in _WORKER_ENVIRONMENT.items():
             os.environ.setdefault(variable, value)
         context = multiprocessing.get_context("spawn")
         self.pipe, theirs = context.Pipe()
-        # The launch goes by pipe: as an argument, a large plan would hang `start` on a dead child.
+        # The config is sent by pipe, because a large argument would hang `start` if the child died.
         self._process = context.Process(target=serve, args=(theirs,), name=name)
         self._process.start()
         theirs.close()
@@ -149,7 +155,7 @@ class _Process:
         return reply
 
     def _watch(self, timeout: float) -> None:
-        # Polls are counted instead of reading a clock, so that suspending the whole run cuts no worker.
+        # Count polls instead of reading a clock, so that suspending the whole run does not time out a worker.
         stopped_seconds = 0.0
         while not self._killed.wait(POLL_SECONDS):
             if not self._waiting:
@@ -164,7 +170,7 @@ class _Process:
                 self.kill()
 
     def _is_stopped(self) -> bool:
-        """Where the system cannot say, a stopped worker is found by its silence."""
+        """Whether a signal has stopped the process. Without `os.waitid`, only the timeout detects that."""
         if hasattr(os, "waitid") and self._process.pid:
             with suppress(ChildProcessError):
                 return bool(os.waitid(os.P_PID, self._process.pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT))

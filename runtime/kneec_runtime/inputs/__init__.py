@@ -1,1 +1,1 @@
-"""From the DICOM files of a study to one uint8 volume for each decode group."""
+"""Reads the DICOM files of a study, and preprocesses them into the arrays that the models take."""

@@ -1,4 +1,4 @@
-"""OpenCV's INTER_AREA followed by the floor: in float32, with the results of float64."""
+"""A fast equivalent of `cv2.resize` with INTER_AREA in float64, followed by rounding down to uint8."""
 
 from functools import lru_cache
 from typing import Any
@@ -10,26 +10,26 @@ from numpy.typing import NDArray
 from kneec_runtime.inputs.frames import Image
 
 _ROUNDING = 2e-4
-"""In grey levels: more than float32 errs by, and so little that few pixels lie this near a step."""
+"""A margin in grey levels that exceeds float32's rounding error, but affects very few pixels."""
 _WINDOW_SHORTFALL = 2e-9
-"""The share by which the 1e-6 in a window's width lowers every value that is not saturated."""
+"""The fraction by which unsaturated values fall short, because 1e-6 is added to the intensity range."""
 _ROWS_AT_ONCE = 112
-"""Few enough that the input rows which they need stay in a core's cache."""
+"""The output rows computed in one step. It is small enough for their input rows to stay in the CPU cache."""
 
 
 def resize_area(image: Image, size: int) -> NDArray[np.uint8]:
-    """Resizes a square image of values in [0, 255]."""
+    """Resizes a square image with values in [0, 255] to `size` × `size`, and rounds it down to uint8."""
     side = len(image)
     if side < size or side % size == 0:
         return _floor_after_opencv(side, size)(_opencv(image, size, size))
-    # OpenCV shrinks by a fraction with scalar code. Its weights on whole rows take under half the time.
+    # OpenCV uses scalar code for a non-integer ratio. Applying its weights to whole rows is twice as fast.
     lines, weights, floor = _taps(side, size)
     transposed = _shrink_rows(cv2.transpose(_shrink_rows(image, lines, weights)), lines, weights)
     return np.asarray(cv2.transpose(floor(transposed)), np.uint8)
 
 
 def _shrink_rows(image: NDArray[Any], lines: NDArray[np.intp], weights: Image) -> Image:
-    """Each output row is the weighted sum of its input rows."""
+    """Shrinks an image vertically, making each output row a weighted sum of input rows."""
     shrunk = np.empty((len(lines), image.shape[1]), np.float32)
     for start in range(0, len(lines), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
@@ -38,9 +38,10 @@ def _shrink_rows(image: NDArray[Any], lines: NDArray[np.intp], weights: Image) -
 
 
 class _ExactFloor:
-    """Saturated and flat regions lie exactly on a step, and are too large to leave to rounding errors.
+    """Rounds float32 pixels down to the same integers that a float64 calculation would give.
 
-    In float64 they fall to one side or the other by each pixel's `gain`: the sum of OpenCV's weights for it.
+    Flat and saturated regions fall exactly on an integer, so rounding error would decide whole regions. In
+    float64, the result depends on each pixel's `gain`, which is the sum of OpenCV's weights for it.
     """
 
     def __init__(self, gain: NDArray[np.float64]) -> None:
@@ -66,7 +67,7 @@ def _floor_after_opencv(side: int, size: int) -> _ExactFloor:
 
 @lru_cache(maxsize=16)
 def _taps(side: int, size: int) -> tuple[NDArray[np.intp], Image, _ExactFloor]:
-    """For each output line, the input lines that it covers and their weights."""
+    """Returns each output row's input rows and weights, with the rounding function for those weights."""
     matrix = _opencv(np.eye(side, dtype=np.float32), size, side)
     count = np.count_nonzero(matrix, axis=1).max()
     lines = np.minimum((matrix > 0).argmax(axis=1), side - count)[:, None] + np.arange(count)

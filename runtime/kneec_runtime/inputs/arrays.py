@@ -1,4 +1,4 @@
-"""What every input is inside the kernel: a dictionary of numpy arrays."""
+"""Checks and converts model inputs, each of which is a dictionary of numpy arrays inside the kernel."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,13 +14,13 @@ _IMAGE_AXES = 3
 
 
 class InvalidArraysError(Exception):
-    """A user's function returned something unusable. The text continues the words "it returned"."""
+    """A user's function returned something unusable. The message completes the phrase "it returned ..."."""
 
 
 def as_arrays(returned: object) -> Arrays:
-    """A private copy of a function's result, in the form that `torch.from_numpy` takes.
+    """Copies a user function's result into a dictionary of arrays that `torch.from_numpy` accepts.
 
-    Each array keeps its type and shape. None stands for a study in which the function found nothing.
+    Each array keeps its type and shape. A result of None, which means that nothing was found, becomes `{}`.
     """
     if returned is None:
         return {}
@@ -30,7 +30,8 @@ def as_arrays(returned: object) -> Arrays:
     if (size := total_bytes(arrays)) > MAX_ARRAY_BYTES:
         largest = max(arrays, key=lambda name: arrays[name].nbytes)
         raise InvalidArraysError(
-            f"{size / 2**30:.1f} GiB of arrays, over the limit of {MAX_ARRAY_BYTES / 2**30:g} GiB a study "
+            f"{size / 2**30:.1f} GiB of arrays, over the limit of {MAX_ARRAY_BYTES / 2**30:g} GiB for one "
+            "study "
             f"(the largest is {largest!r}, {describe_array(arrays[largest])})"
         )
     # Copied, because the function may write into the same array when it is called again.
@@ -51,12 +52,12 @@ def _as_array(name: object, value: Any) -> NDArray[Any]:
     except (ValueError, TypeError, RuntimeError) as error:
         raise InvalidArraysError(
             f"a {type(value).__name__} under {name!r} that is not one array ({error}); "
-            "give arrays of different shapes a key each"
+            "give each array of a different shape its own key"
         ) from None
     if array.dtype.kind not in "biufc":
         kind = "text" if array.dtype.kind in "US" else f"a {type(value).__name__}"
         raise InvalidArraysError(f"{kind} under {name!r}, where only numbers and booleans can reach a model")
-    # As `torch.tensor` would have it, so that Python's numbers do not turn a model's arithmetic into float64.
+    # Python floats become float32, as in `torch.tensor`, so that they do not push a model into float64.
     return array.astype(np.float32) if array.dtype == np.float64 and _is_python_number(value) else array
 
 
@@ -67,7 +68,7 @@ def _is_python_number(value: object) -> bool:
 
 
 def _torch_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """The type in this machine's byte order. Torch has no long double."""
+    """Returns the closest type that torch accepts: in native byte order, and no wider than a double."""
     return np.dtype(f"{dtype.kind}{min(dtype.itemsize, 16 if dtype.kind == 'c' else 8)}")
 
 
@@ -80,9 +81,10 @@ def describe_array(array: NDArray[Any]) -> str:
 
 
 def is_blank(arrays: Arrays) -> bool:
-    """Whether a model could learn nothing of the study's images: they are empty, or all of one value.
+    """Whether the arrays contain no image information, because their images are empty or constant.
 
-    The images are the arrays with three or more axes or, failing those, two. Without any, all must be empty.
+    The images are the arrays with at least three axes or, if there are none, two. If there are no images at
+    all, the result is true only if every array is empty.
     """
     axes = min(max((array.ndim for array in arrays.values()), default=0), _IMAGE_AXES)
     if axes < 2:
@@ -91,6 +93,9 @@ def is_blank(arrays: Arrays) -> bool:
 
 
 def _varies(array: NDArray[Any]) -> bool:
-    """Image by image, so that an ordinary study is settled by its first. NaN counts as one value."""
+    """Whether an array has more than one value, counting NaN as a value.
+
+    It usually stops at the first image.
+    """
     first, images = array.flat[0], array.reshape(-1, *array.shape[-2:])
     return any((~np.isnan(image) if np.isnan(first) else image != first).any() for image in images)

@@ -1,4 +1,4 @@
-"""Compressed frames, with only the libraries that Kaggle's image has."""
+"""Decodes compressed DICOM frames, using only the libraries that Kaggle's image has."""
 
 import re
 import struct
@@ -34,7 +34,7 @@ _FRAME_MARKERS = (0xFFC3, 0xFFF7)
 
 @dataclass(frozen=True)
 class PixelLayout:
-    """How a file stores its one grey frame."""
+    """The transfer syntax, size and bit depth of a DICOM file's single greyscale frame."""
 
     syntax: str
     rows: int
@@ -52,7 +52,7 @@ class PixelLayout:
         return -(-self.rows * self.columns * self.bits_allocated // 8)
 
     def without_unused_bits(self, words: Integers) -> Integers:
-        """In place. The bits above BitsStored may hold anything, and need not carry the sign."""
+        """Clears or sign-extends the bits above BitsStored in place, since a file may put anything there."""
         unused = self.bits_allocated - self.bits_stored
         if unused and self.signed:
             words <<= unused
@@ -63,7 +63,7 @@ class PixelLayout:
 
 
 def decompress(layout: PixelLayout, pixel_data: bytes) -> Integers:
-    """The stored values of an encapsulated frame."""
+    """Decodes a compressed frame from the PixelData bytes into its stored integer values."""
     stream = next(generate_frames(pixel_data, number_of_frames=1))
     if layout.syntax != RLELossless:
         stream = _up_to_end_marker(stream)
@@ -74,11 +74,11 @@ def decompress(layout: PixelLayout, pixel_data: bytes) -> Integers:
 
 def _check_shape(layout: PixelLayout, shape: tuple[int, ...]) -> None:
     if shape != (layout.rows, layout.columns):
-        raise DamagedFileError(f"the compressed frame has shape {shape}, unlike Rows and Columns")
+        raise DamagedFileError(f"the compressed frame has shape {shape}, which differs from Rows and Columns")
 
 
 def _up_to_end_marker(stream: bytes) -> bytes:
-    """Drops the padding after a JPEG. Given half of one, a decoder may invent the rest and report success."""
+    """Drops the padding after a JPEG, and rejects a truncated one, which a decoder might silently fill in."""
     start, end = _START_OF_DATA.search(stream), stream.rfind(_END_OF_IMAGE)
     if not start or end < start.start():
         raise DamagedFileError("the compressed frame is cut short")
@@ -86,9 +86,9 @@ def _up_to_end_marker(stream: bytes) -> bytes:
 
 
 def _with_pydicom(layout: PixelLayout, stream: bytes) -> Integers:
-    # The plug-in is named, so that a laptop with more decoders reads exactly what Kaggle does.
+    # Name the decoder, so that a machine with more decoders installed reads exactly what Kaggle does.
     plugin = "pydicom" if layout.syntax == RLELossless else "pillow"
-    if plugin == "pillow":  # It would allocate whatever size the stream claims.
+    if plugin == "pillow":  # Pillow would allocate whatever size the stream claims.
         _check_shape(layout, Image.open(BytesIO(stream), formats=("JPEG", "JPEG2000")).size[::-1])
     dataset = _bare_dataset(layout, stream, signed=layout.signed)
     return get_decoder(layout.syntax).as_array(dataset, decoding_plugin=plugin)[0]
@@ -116,13 +116,15 @@ def _with_itk(layout: PixelLayout, stream: bytes) -> Integers:
 
 
 def _checked_precision(layout: PixelLayout, stream: bytes) -> int:
-    """The bits of a JPEG's samples. ITK trusts the frame's header, and a corrupt one crashes the process."""
+    """Validates a JPEG's frame header and returns its bit depth. A corrupt header would crash ITK."""
     offset = 2
     while (segment := struct.unpack_from(">HHBHHB", stream, offset))[0] not in _FRAME_MARKERS:
         offset += 1 if segment[0] == 0xFFFF else 2 + segment[1]
     precision, *shape = segment[2:]
     if not 2 <= precision <= layout.bits_allocated or shape != [layout.rows, layout.columns, 1]:
-        raise DamagedFileError(f"the JPEG frame has {precision} bits and shape {shape}, unlike the header")
+        raise DamagedFileError(
+            f"the JPEG frame has {precision} bits and shape {shape}, which differs from the DICOM header"
+        )
     return int(precision)
 
 

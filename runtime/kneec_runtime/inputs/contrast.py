@@ -1,4 +1,4 @@
-"""What kind of sequence a series is, judged from its header."""
+"""Classifies an MRI series as fluid-sensitive or fat-suppressed from its DICOM header."""
 
 import re
 

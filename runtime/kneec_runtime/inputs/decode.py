@@ -1,4 +1,4 @@
-"""From a file's PixelData to its stored values."""
+"""Reads and decodes a DICOM file's PixelData into its stored integer values."""
 
 from io import BytesIO
 from typing import Any
@@ -18,31 +18,31 @@ from kneec_runtime.inputs.header import Header
 from kneec_runtime.inputs.selftest import check_decoder_resources
 
 MAX_FRAME_PIXELS = 4096 * 4096
-"""Also the most that one bin of OpenCV's float32 histogram counts exactly."""
+"""The size limit on a frame. It is also the largest count that OpenCV's float32 histogram holds exactly."""
 
 
 def layout_of(header: Header) -> PixelLayout:
-    """Refuses, before anything is allocated, whatever is not one grey frame of a sane size."""
+    """Reads the pixel layout from a header. Raises unless it is one greyscale frame of a reasonable size."""
     rows, columns = header.shape
     allocated = header.word("BitsAllocated")
     stored = header.word("BitsStored") or allocated
     if (frames := header.number("NumberOfFrames") or 1) > 1:
-        raise DamagedFileError(f"{frames:g} frames in one file")
+        raise DamagedFileError(f"the file has {frames:g} frames instead of one")
     if header.word("SamplesPerPixel") > 1:
-        raise DamagedFileError("a colour image")
+        raise DamagedFileError("the file holds a colour image")
     if not 0 < rows * columns <= MAX_FRAME_PIXELS:
         raise DamagedFileError(
-            f"a frame of {rows} x {columns}; the limits are 1 and {MAX_FRAME_PIXELS} pixels"
+            f"the frame is {rows} x {columns}, but it must have from 1 to {MAX_FRAME_PIXELS} pixels"
         )
     if allocated not in (1, 8, 16, 32, 64) or not 0 < stored <= allocated:
-        raise DamagedFileError(f"{stored} bits stored in {allocated}")
+        raise DamagedFileError(f"BitsStored {stored} with BitsAllocated {allocated} is not supported")
     return PixelLayout(
         header.syntax, rows, columns, allocated, stored, header.word("PixelRepresentation") == 1
     )
 
 
 def _is_rare(header: Header, layout: PixelLayout) -> bool:
-    """Whether the file is uncompressed but not in plain words, so that pydicom decodes all of it."""
+    """Whether an uncompressed file has an unusual encoding, so that pydicom must decode the whole file."""
     return layout.syntax in UncompressedTransferSyntaxes and (
         layout.syntax == DeflatedExplicitVRLittleEndian
         or layout.bits_allocated not in ((8, 16, 32) if header.byte_order == "<" else (16, 32))
@@ -51,9 +51,9 @@ def _is_rare(header: Header, layout: PixelLayout) -> bool:
 
 
 def read_pixel_data(header: Header, layout: PixelLayout) -> NDArray[np.uint8]:
-    """The bytes that `decode` needs. Plain words go from the file straight into the frame's array."""
+    """Reads the bytes that `decode` needs. Uncompressed pixels are read directly into the frame's array."""
     _, _, offset, declared = header.pixel_data or (0, 0, 0, 0)
-    # No frame swells this much when compressed, so the bound only keeps junk out of memory.
+    # No compressed frame is this large, so the bound only avoids reading junk into memory.
     end = min(header.file_bytes, offset + 4 * layout.frame_bytes + 2**16)
     if _is_rare(header, layout):
         offset, end = 0, header.file_bytes if layout.syntax == DeflatedExplicitVRLittleEndian else end
@@ -73,7 +73,7 @@ def read_pixel_data(header: Header, layout: PixelLayout) -> NDArray[np.uint8]:
 
 
 def decode(header: Header, layout: PixelLayout, data: NDArray[np.uint8]) -> Integers:
-    """The stored values, read-only because all decode groups share them."""
+    """Decodes a frame's stored values. The array is read-only, because all decode groups share it."""
     values: NDArray[Any]
     if _is_rare(header, layout):
         with files.classify_read_errors(header.path):
@@ -96,5 +96,5 @@ def _decode_whole_file(data: bytes, layout: PixelLayout) -> NDArray[Any]:
     dataset = dcmread(BytesIO(data), force=True)
     values = get_decoder(layout.syntax).as_array(dataset, index=0)[0]
     if values.shape != (layout.rows, layout.columns) or not np.isfinite(values).all():
-        raise DamagedFileError("the frame is not Rows by Columns of finite values")
+        raise DamagedFileError("the frame has the wrong shape, or has values that are not finite")
     return values.astype(values.dtype.newbyteorder("="), copy=False)

@@ -1,7 +1,7 @@
-"""A walk over the elements of a DICOM file (PS3.5, chapter 7), which keeps a few and steps over the rest.
+"""A fast parser for DICOM elements (PS3.5, chapter 7), which keeps a few tags and skips the rest.
 
-pydicom's own element generator takes about three times as long, and a study has hundreds of headers. Where a
-file breaks the standard, the walk makes the same guesses as pydicom.
+pydicom's own parser takes about three times as long, and a study has hundreds of headers. Where a file breaks
+the standard, this parser makes the same guesses as pydicom.
 """
 
 import re
@@ -27,7 +27,7 @@ _ZEROS = re.compile(rb"\0*")
 
 
 class DicomElement(NamedTuple):
-    """Where an element and its value start in the file."""
+    """A DICOM element's tag and length, and the file offsets of the element and of its value."""
 
     tag: int
     offset: int
@@ -36,12 +36,12 @@ class DicomElement(NamedTuple):
 
 
 class WalkResult(NamedTuple):
-    """What a walk found."""
+    """The values that `walk` collected from a DICOM file, and where it stopped."""
 
     values: dict[str, bytes]
     """The wanted top-level values, by keyword."""
     unusual_vrs: dict[str, bytes]
-    """The value representation of each of those that states another one than the dictionary gives."""
+    """The value representations (VRs) of those values that do not use the standard's VR, by keyword."""
     stop: DicomElement | None
     """The element at which the walk stopped, or None if the data ended first."""
 
@@ -53,7 +53,10 @@ def walk(
     wanted: Mapping[int, tuple[str, bytes]],
     only_group: int | None = None,
 ) -> WalkResult:
-    """Collects the `wanted` tags (each a keyword and a VR) up to the pixels or the end of `only_group`."""
+    """Collects the `wanted` tags, stopping at the pixel data or at the end of `only_group`.
+
+    `wanted` maps each tag to its keyword and its standard value representation (VR).
+    """
     read_element, read_length = _FORMATS[order]
     # The first element decides, since some writers state the wrong one of explicit and implicit VR.
     explicit = bool(_TWO_CAPITALS.match(data, offset + 4))

@@ -1,4 +1,4 @@
-"""Access to the image folders, which tells a fault of a file from a fault of the machine."""
+"""Lists and reads DICOM files, and tells a damaged file apart from a temporary fault of the machine."""
 
 import errno
 import os
@@ -15,31 +15,31 @@ T = TypeVar("T")
 MAX_FILE_BYTES = 128 * 2**20
 IMMEDIATE_ATTEMPTS = 3
 MAX_WAIT_SECONDS = 2.0
-"""How long one study waits for files that the mount does not deliver, however many they are."""
+"""The total time that one study may wait for files that are temporarily unavailable."""
 
 _TRANSIENT_ERRNOS = {errno.EACCES, errno.EIO, errno.ENOENT}
 _PERMANENT_ERRNOS = {errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.ENOTDIR}
 
 
 class DamagedFileError(Exception):
-    """A file cannot be read, and the fault is its own. The text says why."""
+    """A file cannot be read because of a problem with the file itself. The message gives the reason."""
 
 
 class FileUnavailableError(DamagedFileError):
-    """The system did not deliver a file that it had listed, or not all of its bytes. This may pass."""
+    """A listed file could not be opened or read in full. The error may be temporary."""
 
 
 class Retries:
-    """Reads a study's files again before any of them is called damaged."""
+    """Retries the failed reads of one study's files, within a time budget that they share."""
 
     def __init__(self) -> None:
         self._deadline: float | None = None
 
     def call(self, read: Callable[..., T], *arguments: Any) -> T:
-        """Repeats a failed read at once and then, if the file was not delivered, after growing pauses.
+        """Calls `read`, retrying at once on failure, and then with growing pauses if the file is unavailable.
 
-        The file's faults and the mount's are counted apart, so that a damaged file on a faltering mount is
-        still found to be damaged.
+        Damage and unavailability are counted separately, so that a damaged file on an unreliable mount is
+        still reported as damaged.
         """
         damaged = undelivered = 0
         while True:
@@ -56,7 +56,7 @@ class Retries:
                     raise
 
     def _pause(self, seconds: float) -> bool:
-        """Sleeps, unless the study has used up its time for waiting."""
+        """Sleeps and returns True, or returns False if the study's time for waiting is used up."""
         now = time.monotonic()
         self._deadline = self._deadline or now + MAX_WAIT_SECONDS
         if now >= self._deadline:
@@ -84,8 +84,8 @@ def classify_read_errors(path: str) -> Iterator[None]:
 
 
 def list_slices(folder: str) -> list[str]:
-    """The names of a series' files, sorted. Folders, hidden files and other suffixes are not slices."""
-    # Nothing has listed the folder, so one that is missing is not waited for.
+    """Returns the sorted names of the `.dcm` files in a series folder, leaving out hidden files."""
+    # A missing folder is not retried, because no listing has shown that it exists.
     with classify_read_errors(folder), suppress(FileNotFoundError), os.scandir(folder) as entries:
         if names := sorted(entry.name for entry in entries if _is_slice(entry)):
             return names
@@ -100,7 +100,7 @@ def _is_slice(entry: os.DirEntry[str]) -> bool:
 
 
 def open_slice(path: str) -> FileIO:
-    """Unbuffered, because a buffer would pull half a megabyte from Kaggle's mount for every header."""
+    """Opens a file unbuffered, since a buffer would fetch half a megabyte from Kaggle's mount per header."""
     return FileIO(path)
 
 
@@ -110,7 +110,7 @@ def read_whole(path: str) -> bytes:
 
 
 def read_up_to(file: FileIO, buffer: memoryview) -> int:
-    """Fills the buffer, or as much of it as the file has. One read of a network mount may return less."""
+    """Fills `buffer` from the file, repeating short reads, and returns the number of bytes read."""
     filled = 0
     while filled < len(buffer) and (count := file.readinto(buffer[filled:])):
         filled += count

@@ -1,4 +1,4 @@
-"""Decoded pixels, kept as the stored integers so that percentiles need no sort and no floats."""
+"""Decoded frames, kept as stored integers so that percentiles can be computed from histograms."""
 
 import math
 from collections import Counter
@@ -17,13 +17,13 @@ Image = NDArray[np.float32]
 
 @dataclass(frozen=True, eq=False)
 class StoredPixels:
-    """Integer pixels, with the histogram that every decode group shares."""
+    """A frame's integer pixel values as stored in its file, with their cached histogram."""
 
     array: Integers
 
     @cached_property
     def histogram(self) -> tuple[Integers, Integers]:
-        """Ascending levels, and how many pixels have each."""
+        """The distinct pixel values in ascending order, and the number of pixels that have each."""
         if self.array.itemsize != 2:
             return np.unique(self.array, return_counts=True)
         low, high = map(int, cv2.minMaxLoc(self.array)[:2])
@@ -37,7 +37,7 @@ class StoredPixels:
 
 @dataclass(frozen=True)
 class Frame:
-    """The image whose values are `stored · slope + intercept`. The slope is never zero."""
+    """A greyscale image whose values are `stored * slope + intercept`. The slope is never zero."""
 
     stored: StoredPixels
     slope: float = 1.0
@@ -55,7 +55,7 @@ class Frame:
         return (self.stored.array * self.slope + self.intercept).astype(np.float32)
 
     def inverted(self) -> "Frame":
-        """The frame's maximum less each value."""
+        """Returns the frame with each value subtracted from the maximum, as MONOCHROME1 requires."""
         top = float(self.stored.histogram[0][-1 if self.slope > 0 else 0])
         return Frame(self.stored, -self.slope, top * self.slope)
 
@@ -64,7 +64,7 @@ class Frame:
         return Frame(StoredPixels(part), self.slope, self.intercept)
 
     def windowed(self, low: float, width: float) -> Image:
-        """`255 · clip((value − low) / width, 0, 1)`."""
+        """Maps the intensity range from `low` to `low + width` onto [0, 255], clipping values outside it."""
         image = self.stored.array.astype(np.float32)
         # Subtracting first keeps a pixel at `low` exactly zero, however narrow the window.
         image -= np.float32((low - self.intercept) / self.slope)
@@ -73,7 +73,7 @@ class Frame:
 
 
 def percentiles(frames: Sequence[Frame], percents: Sequence[float]) -> list[float]:
-    """What `numpy.percentile` gives for all the frames' values together, a repeated frame counted again."""
+    """Computes `numpy.percentile` over the pixels of all the frames. A repeated frame counts each time."""
     repeats = Counter(frames)
     values = np.concatenate([frame.stored.histogram[0] * frame.slope + frame.intercept for frame in repeats])
     counts = np.concatenate([frame.stored.histogram[1] * times for frame, times in repeats.items()])

@@ -18,7 +18,7 @@ from kneec_runtime.plan import Plane
 
 _ESCAPE = 0x1B
 _PLANES_BY_AXIS: tuple[Plane, ...] = ("sagittal", "coronal", "axial")
-# What the built-in recipes and the decoder need. The parser steps over all else.
+# The tags that the built-in recipes and the decoder need. The fast parser skips all others.
 KEPT_TAGS = {
     keyword_dict[keyword]: (keyword, dictionary_VR(keyword).encode())
     for keyword in (
@@ -34,18 +34,18 @@ _KEPT_KEYWORDS = {keyword for keyword, _ in KEPT_TAGS.values()}
 
 @dataclass(eq=False)
 class Header:
-    """A value that is absent, empty, malformed or not finite is None. An unreadable header has no values."""
+    """A DICOM file's header. Its properties are None for values that are absent, empty or malformed."""
 
     path: str
     raw: dict[str, bytes] = field(default_factory=dict, repr=False)
     head: bytes | None = field(default=b"", repr=False)
-    """The header's bytes; None where there were too many to keep."""
+    """The header's bytes, or None if they were too many to keep."""
     pixel_data: DicomElement | None = None
     file_bytes: int = 0
     damage: str = "no PixelData"
-    """Why the header is not complete, if it is not."""
+    """The reason why the header could not be read, if `complete` is false."""
     unusual_vrs: dict[str, bytes] = field(default_factory=dict, repr=False)
-    """The values in `raw` that are not stored as the standard says, and are therefore left to pydicom."""
+    """The tags in `raw` that have a non-standard value representation, which pydicom must parse."""
 
     @property
     def complete(self) -> bool:
@@ -53,7 +53,7 @@ class Header:
         return self.pixel_data is not None
 
     def get(self, tag: str | tuple[int, int], default: Any = None) -> Any:
-        """The value of any tag, by keyword or by (group, element), as pydicom gives it."""
+        """Returns the value of any tag as pydicom would, by keyword or by (group, element)."""
         if isinstance(tag, str) and tag not in keyword_dict:
             raise KeyError(f"{tag!r} is not a DICOM keyword")
         try:
@@ -65,8 +65,12 @@ class Header:
 
     @cached_property
     def dataset(self) -> Dataset:
-        """The whole header. It is parsed anew, at many times the cost of the other attributes."""
-        # From memory, since pydicom would allocate whatever length a damaged element claims to read a file.
+        """The whole header as a pydicom Dataset.
+
+        Parsing it is many times slower than the other properties.
+        """
+        # Parse from memory, because from a file pydicom would allocate whatever length a damaged element
+        # claims.
         head = files.Retries().call(files.read_whole, self.path) if self.head is None else self.head
         dataset = dcmread(BytesIO(head), stop_before_pixels=True, force=True)
         dataset.update(dataset.file_meta)
@@ -82,7 +86,7 @@ class Header:
 
     @property
     def spacing(self) -> float | None:
-        """Millimetres between rows."""
+        """The distance between pixel rows, in millimetres."""
         return self.number("PixelSpacing")
 
     @property
@@ -91,7 +95,7 @@ class Header:
 
     @property
     def normal(self) -> tuple[float, float, float] | None:
-        """The direction in which slices follow one another."""
+        """The unit vector perpendicular to the image, along which the slices are stacked."""
         if self.orientation is None:
             return None
         a, b, c, d, e, f = self.orientation
@@ -105,7 +109,7 @@ class Header:
 
     @cached_property
     def depth(self) -> float | None:
-        """The slice's place along its normal, or else its InstanceNumber: what slices are sorted by."""
+        """The key for sorting slices: the position along the normal, or else the InstanceNumber."""
         position, normal = self.position, self.normal
         if position is None or normal is None:
             return self.number("InstanceNumber")
@@ -120,7 +124,7 @@ class Header:
         return ">" if self.syntax == ExplicitVRBigEndian else "<"
 
     def text(self, keyword: str) -> str:
-        """A value as text, with backslashes between its parts; empty when absent."""
+        """Returns a tag's value as text, with backslashes between multiple values. It is empty if absent."""
         raw = self._raw(keyword)
         if raw.isascii() and _ESCAPE not in raw and keyword not in self.unusual_vrs:
             return raw.decode().strip("\0 ")
@@ -128,6 +132,7 @@ class Header:
         return "\\".join(map(str, value if isinstance(value, list | MultiValue) else [value])).strip("\0 ")
 
     def numbers(self, keyword: str, count: int) -> tuple[float, ...] | None:
+        """Returns the first `count` numbers of a tag, or None unless that many are present and finite."""
         try:
             values = tuple(map(float, self.text(keyword).split("\\")[:count]))
         except ValueError:
@@ -138,7 +143,7 @@ class Header:
         return values[0] if (values := self.numbers(keyword, 1)) else None
 
     def word(self, keyword: str) -> int:
-        """A binary value such as Rows; 0 when absent."""
+        """Returns the value of a binary integer tag such as Rows, or 0 if it is absent."""
         if keyword in self.unusual_vrs:
             return int(self.number(keyword) or 0)
         return int.from_bytes(self._raw(keyword)[:2], "big" if self.byte_order == ">" else "little")

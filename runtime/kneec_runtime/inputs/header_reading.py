@@ -1,4 +1,4 @@
-"""Reads as little of a DICOM file as its `Header` needs."""
+"""Reads a DICOM file's `Header`, fetching as few bytes as possible."""
 
 import os
 import re
@@ -26,7 +26,7 @@ _DATA_SET_TAGS = {tag: entry for tag, entry in KEPT_TAGS.items() if tag >> 16 !=
 
 
 class _IncompleteHeader(DamagedFileError):
-    """The file ends before its pixels. The values that it does have still place the slice in its series."""
+    """A file ends before its pixel data. Its partial header can still be used to sort the slice."""
 
     def __init__(self, header: Header) -> None:
         super().__init__(header.damage)
@@ -34,7 +34,7 @@ class _IncompleteHeader(DamagedFileError):
 
 
 def read_header(path: str, retries: Retries | None = None) -> Header:
-    """Reads a file's header. A damaged file gives one that is not `complete`."""
+    """Reads a DICOM file's header. For a damaged file it returns a header whose `complete` is false."""
     try:
         return (retries or Retries()).call(_read, path)
     except _IncompleteHeader as damage:
@@ -48,7 +48,7 @@ def _read(path: str) -> Header:
         file_bytes = os.fstat(file.fileno()).st_size
         if file_bytes > files.MAX_FILE_BYTES:
             raise DamagedFileError(
-                f"{file_bytes} bytes, over the limit of {files.MAX_FILE_BYTES >> 20} MiB a file"
+                f"the file has {file_bytes} bytes, over the limit of {files.MAX_FILE_BYTES >> 20} MiB"
             )
         head = b""
         for size in (FIRST_READ_BYTES, 16 * FIRST_READ_BYTES, MAX_HEADER_BYTES):
@@ -63,7 +63,7 @@ def _read(path: str) -> Header:
                 if recovered := _parse_with_pydicom(path, head):
                     return recovered
                 raise _IncompleteHeader(header)
-    raise DamagedFileError(f"no PixelData within the limit of {MAX_HEADER_BYTES >> 20} MiB a header")
+    raise DamagedFileError(f"no PixelData within the limit of {MAX_HEADER_BYTES >> 20} MiB for a header")
 
 
 def _parse(path: str, head: bytes, file: FileIO, file_bytes: int) -> Header:
@@ -76,7 +76,7 @@ def _parse(path: str, head: bytes, file: FileIO, file_bytes: int) -> Header:
         meta[_SYNTAX] = (ExplicitVRBigEndian if swapped else ImplicitVRLittleEndian).encode()
     data, start = head, first.offset if first else len(head)
     if header.syntax == DeflatedExplicitVRLittleEndian:
-        # `first` is the start of the compressed stream, and whatever it seems to be as an element is chance.
+        # Here `first` only marks the start of the compressed stream. It is not a real element.
         data, start = _inflate(file, start, file_bytes), 0
     elif first and first.tag >> 16 == _COMMAND_GROUP:
         first = walk(head, start, "<", {}, _COMMAND_GROUP).stop
@@ -93,7 +93,9 @@ def _parse(path: str, head: bytes, file: FileIO, file_bytes: int) -> Header:
 
 
 def _parse_with_pydicom(path: str, data: bytes) -> Header | None:
-    """For a whole file in which the walk lost its way, since pydicom gets past some malformed sequences."""
+    """Parses a whole file that the fast parser could not, since pydicom tolerates some
+    malformed sequences.
+    """
     if not _PIXEL_DATA_TAG.search(data):
         return None
     with suppress(DamagedFileError), files.classify_read_errors(path):
@@ -110,7 +112,7 @@ def _parse_with_pydicom(path: str, data: bytes) -> Header | None:
 
 
 def _inflate(file: FileIO, offset: int, file_bytes: int) -> bytes:
-    """The start of a deflated data set. All of it is inflated, to check its size against the limit."""
+    """The start of a deflated data set, after inflating all of it to check it against the size limit."""
     compressed = memoryview(bytearray(file_bytes - offset))
     file.seek(offset)
     files.read_up_to(file, compressed)

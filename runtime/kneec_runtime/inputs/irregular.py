@@ -1,6 +1,6 @@
-"""Finds what the recipes take into a volume although it is not one scan of one knee.
+"""Detects studies whose selected series are not ordinary scans of one knee, such as localisers.
 
-The recipes stay as they are, since trained weights depend on them. The receipt counts such studies.
+The receipt only counts such studies. The recipes still use them, because the weights were trained that way.
 """
 
 import re
@@ -17,12 +17,12 @@ _MIN_PARALLEL_COSINE = 0.9
 """Slices whose normals differ by more than about 25 degrees are not one stack."""
 _MAX_KNEE_WIDTH_MM = 220
 _MAX_GAP_MM = 50
-"""From left to right, between neighbouring slices of one knee."""
+"""The largest left-to-right gap that is expected between neighbouring slices of one knee."""
 _BILATERAL_FIELD_MM = 300
 
 
 def irregularities(scans: Sequence[Sequence[Header]]) -> list[str]:
-    """The kinds that apply to a study. Each scan is the readable headers of a series that gave an image."""
+    """Returns the kinds of irregularity in a study. `scans` has the headers of each series that was used."""
     stacks = [headers for headers in scans if not _has_localiser(headers)]
     found = {
         "localiser": len(stacks) < len(scans),
@@ -34,7 +34,7 @@ def irregularities(scans: Sequence[Sequence[Header]]) -> list[str]:
 
 
 def _distinct(headers: Sequence[Header], *keywords: str) -> list[Header]:
-    """One header for each value of these tags, so that a value which all slices share is parsed once."""
+    """Returns one header for each distinct value of the tags, so that a shared value is parsed only once."""
     return list({tuple(map(header.raw.get, keywords)): header for header in headers}.values())
 
 
@@ -51,7 +51,9 @@ def _has_localiser(headers: Sequence[Header]) -> bool:
 
 
 def _has_two_echoes(headers: Sequence[Header]) -> bool:
-    """By the echo times or, since those may be missing, by positions that were imaged twice."""
+    """Whether a series has several echo times or, since those may be missing, repeats many
+    slice positions.
+    """
     times = {round(time) for header in _distinct(headers, "EchoTime") if (time := header.number("EchoTime"))}
     positions = [header.position for header in headers if header.position]
     return len(times) > 1 or 1 < len(set(positions)) <= len(positions) * 2 / 3

@@ -1,4 +1,4 @@
-"""What the files of one study share while it is read: threads, a memory budget and a record of damage."""
+"""The state that all files of one study share while it is being read."""
 
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
@@ -14,13 +14,15 @@ T = TypeVar("T")
 
 @dataclass
 class StudyReadState:
+    """The I/O threads, the memory budget for decoded frames, and the record of damage for one study."""
+
     pool: Executor
     damaged: dict[str, str] = field(default_factory=dict)
-    """The reason for each `series/file` that could not be read."""
+    """Maps each unreadable `series/file` to the reason."""
     picks: dict[str, dict[str, bool]] = field(default_factory=dict)
-    """By series and file, whether each slice that the running recipe asked for has given an image."""
+    """For each series and file that the current recipe picked, whether it could be decoded."""
     unreadable_series: set[str] = field(default_factory=set)
-    """The series that a recipe needed, and most of whose headers could not be read."""
+    """The needed series in which most headers could not be read."""
     dcmread_files: set[tuple[str, str]] = field(default_factory=set)
     """The series and name of each file that a user's code has passed to `pydicom.dcmread`."""
     retries: Retries = field(default_factory=Retries)
@@ -34,12 +36,12 @@ class StudyReadState:
             raise MachineError(f"the machine could not start a reading thread: {error}") from error
 
     def lost_series(self) -> set[str]:
-        """The series that are unreadable, or that lost most of the running recipe's picks."""
+        """The series that are unreadable, or in which most of the picked slices could not be decoded."""
         lost = {series for series, picks in self.picks.items() if 2 * sum(picks.values()) < len(picks)}
         return lost | self.unreadable_series
 
     def make_room(self, size: int) -> bool:
-        """Forgets the oldest decoded frames until `size` more bytes fit, and says whether they do."""
+        """Evicts the oldest decoded frames until `size` more bytes fit, and returns whether they do."""
         while self._decoded and self._reserved + size > FRAME_CACHE_BYTES:
             evict = next(iter(self._decoded))
             self._reserved -= self._decoded.pop(evict)

@@ -24,31 +24,36 @@ from kneec_runtime.plugins import load_plugin
 Recipe = Callable[[Study, Any], Arrays]
 
 IO_THREADS = 32
-"""An open takes about 10 ms on Kaggle's mount, and its throughput still grows at this many threads."""
+"""Opening a file takes about 10 ms on Kaggle's mount, and throughput still grows at this many threads."""
 
 
 @dataclass(frozen=True)
 class ReadResult:
+    """The arrays that were read for one study, and any problems that were met."""
+
     volumes: dict[str, Arrays]
-    """By group. Every group has its arrays, even if the study failed."""
+    """The arrays of each group, by its name. Every group is present, even if the study failed."""
     damaged: tuple[str, ...]
-    """`series/file: reason` for each needed file that could not be read."""
+    """A `series/file: reason` line for each needed file that could not be read."""
     degraded: str | None
-    """Set if a series that a recipe chose lost most of its picks, or if a group is blank."""
+    """The reason, if a group is blank or most of the slices picked from a series were unreadable."""
     failed: str | None
-    """Set if no group got an image, or if a recipe returned nothing."""
+    """The reason, if no group has an image or a recipe returned nothing."""
     seconds: dict[str, float]
-    """Wall time by group. A file that groups share is charged to the first."""
+    """The wall time for each group. A file that groups share is charged to the first of them."""
     blank: tuple[str, ...] = ()
     """The groups that got no image at all."""
     irregular: tuple[str, ...] = ()
-    """What is unusual about the study's rows or series, such as `plane_from_orientation` or `localiser`."""
+    """The kinds of irregularity in the study, such as `plane_from_orientation` or `localiser`."""
     dcmread_files: int = 0
-    """How many files the user's own pydicom calls asked for."""
+    """The number of files that the user's code read through `pydicom.dcmread`."""
 
 
 class StudyReader:
-    """Threads wait on files; decoding and arithmetic stay on the calling thread."""
+    """Runs the recipes of the given groups on one study at a time.
+
+    Background threads wait for the files, while decoding and arithmetic stay on the calling thread.
+    """
 
     def __init__(self, groups: Sequence[Group]) -> None:
         self._recipes = [(group, _recipe(group.input)) for group in groups]
@@ -61,7 +66,10 @@ class StudyReader:
         self._pool = ThreadPoolExecutor(IO_THREADS, thread_name_prefix="kneec-io")
 
     def read(self, study: StudyRef) -> ReadResult:
-        """Damage is reported in the result. Only a faulty plug-in or a machine that ran short raises."""
+        """Reads one study.
+
+        Damaged files are reported in the result, while plug-in and machine errors raise.
+        """
         if self._process != os.getpid():  # Threads do not survive a fork.
             self._start_threads()
         shared = StudyReadState(self._pool)
@@ -110,14 +118,17 @@ class StudyReader:
 
 
 def _has_images(arrays: Arrays, *, decoded: bool) -> bool:
-    """`decoded` says whether kneec's own reader gave the recipe an image, which may well be black."""
+    """Whether a recipe produced an image.
+
+    `decoded` says that kneec decoded a frame, even an all-black one.
+    """
     if isinstance(arrays, Volume):
         return any(arrays.present) and (decoded or bool(arrays.pixels.any()))
     return not is_blank(arrays)
 
 
 def _irregularities(study: StudyRef, opened: Study, used: set[str]) -> tuple[str, ...]:
-    """Judged from the headers that the recipes have read, so that it costs no further reading."""
+    """Finds a study's irregularities, using only the headers that the recipes have already read."""
     scans = [
         [file.header for file in series.slices if file.header_was_requested and file.header.complete]
         for series in opened.series

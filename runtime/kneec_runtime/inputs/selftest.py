@@ -1,4 +1,4 @@
-"""Proof that this machine decodes compressed files. The three visible test studies may hold none."""
+"""Tests that this machine can decode compressed DICOM, which the three visible test studies may not use."""
 
 import numpy as np
 from pydicom.encaps import encapsulate
@@ -30,9 +30,9 @@ def check_decoders() -> None:
 
 
 def check_decoder_resources(layout: PixelLayout) -> None:
-    """Raises unless a decoder's failure on such a frame can be put down to the file.
+    """Raises if a decoding failure may be due to the machine rather than to the file.
 
-    Decoders report a lack of memory or of file handles just as they report a corrupt frame.
+    Decoders report a lack of memory or of file handles in the same way as a corrupt frame.
     """
     np.empty(layout.rows * layout.columns * _DECODER_BYTES_A_PIXEL, np.uint8)
     _check(JPEGLosslessSV1 if layout.syntax in ITK_SYNTAXES else JPEG2000Lossless)

@@ -1,4 +1,4 @@
-"""Which knee a study shows."""
+"""Works out whether a study shows a left or a right knee."""
 
 from statistics import median
 
@@ -10,9 +10,10 @@ _CORNER_LIMIT_MM = -5
 
 
 def is_right_knee(study: Study, *, by_corner: bool = False) -> bool:
-    """By the first Laterality tag, or else by where the images lie: the patient's right is negative x.
+    """Whether the knee is a right one, by the Laterality tag or else by the images' x coordinate.
 
-    `by_corner` is the older rule, which takes many left knees for right ones, as its models learned them.
+    The patient's right is negative x. `by_corner` uses an image's corner instead of its centre. That older
+    rule mistakes many left knees for right ones, but some models were trained with it.
     """
     study.prefetch_probes()
     probes = [series.probe for series in study.series]
@@ -24,7 +25,7 @@ def is_right_knee(study: Study, *, by_corner: bool = False) -> bool:
 
 
 def stated_side(header: Header) -> str:
-    """The first letter of Laterality in upper case, if it has one."""
+    """Returns the first letter of the Laterality tag in upper case, or an empty string."""
     return header.text("Laterality").upper()[:1]
 
 
@@ -33,7 +34,7 @@ def _corner_x(header: Header) -> float | None:
 
 
 def centre_x(header: Header) -> float | None:
-    """How many millimetres the image's centre lies to the left of the midline."""
+    """Returns how many millimetres the image's centre lies to the patient's left of the midline."""
     spacing, (rows, columns) = header.numbers("PixelSpacing", 2), header.shape
     if not (header.position and header.orientation and spacing and rows and columns):
         return None

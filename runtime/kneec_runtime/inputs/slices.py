@@ -1,4 +1,4 @@
-"""One file of a series. Its header and its pixels are each read once, whoever asks."""
+"""Lazy, cached access to the header and the pixels of one DICOM file."""
 
 from concurrent.futures import Future
 from contextlib import suppress
@@ -18,6 +18,8 @@ from kneec_runtime.inputs.read_state import StudyReadState
 
 
 class Slice:
+    """One DICOM file of a series. Its header and pixels are read on first use and shared by all recipes."""
+
     def __init__(self, shared: StudyReadState, folder: str, series: str, name: str) -> None:
         self.name = name
         self._shared, self._series, self._path = shared, series, f"{folder}/{name}"
@@ -28,18 +30,18 @@ class Slice:
 
     @cached_property
     def header(self) -> Header:
-        """Empty if the file is unreadable."""
+        """The file's header. It has no values if the file is unreadable."""
         header = self.request_header().result()
         if not header.complete:
             self._record_damage(header.damage)
         return header
 
     def pixels(self) -> Image | None:
-        """A new array of the values that `frame` describes, or None if the file cannot be decoded."""
+        """Returns the values of `frame()` as a new float32 array, or None if the file cannot be decoded."""
         return frame.values() if (frame := self.frame()) else None
 
     def frame(self) -> Frame | None:
-        """The values after the Modality LUT or rescale, with MONOCHROME1 inverted."""
+        """The image after its Modality LUT or rescale, with MONOCHROME1 inverted, or None if damaged."""
         if (stored := self.stored()) is None:
             return None
         try:
@@ -51,7 +53,7 @@ class Slice:
         return frame.inverted() if self.header.text("PhotometricInterpretation") == "MONOCHROME1" else frame
 
     def stored(self) -> StoredPixels | None:
-        """The file's own integers, or None if it cannot be decoded."""
+        """Returns the integer pixel values as the file stores them, or None if it cannot be decoded."""
         if self._stored is None and self.header.complete and self._label not in self._shared.damaged:
             try:
                 self._decode()
@@ -74,10 +76,10 @@ class Slice:
         return self._header
 
     def request_pixels(self) -> None:
-        """Starts reading in the background, if the memory budget has room."""
+        """Starts reading the pixel data in the background, if the memory budget has room."""
         if self._stored or self._data or not self.header.complete or self._label in self._shared.damaged:
             return
-        with suppress(DamagedFileError):  # It is noted if the pixels are really asked for.
+        with suppress(DamagedFileError):  # The error is recorded only if the pixels are later used.
             if self._shared.make_room(self._layout.frame_bytes):
                 self._data = self._start_reading()
 

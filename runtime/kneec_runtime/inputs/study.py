@@ -1,4 +1,4 @@
-"""A study as a recipe sees it. Nothing is read until it is asked for, and then only once."""
+"""The `Study` and `Series` objects that a recipe receives. Files are read on first use, and only once."""
 
 from collections.abc import Iterable
 from concurrent.futures import Future
@@ -14,7 +14,7 @@ from kneec_runtime.plan import Plane
 
 
 class Series:
-    """One series of a study. `uid`, `fluid` and `fat_suppressed` are the series table's."""
+    """One series of a study. `uid`, `fluid` and `fat_suppressed` come from the series table."""
 
     def __init__(self, shared: StudyReadState, study_folder: str, row: SeriesRow) -> None:
         self.uid, self.fluid, self.fat_suppressed = row.uid, row.fluid, row.fat_suppressed
@@ -23,17 +23,20 @@ class Series:
 
     @cached_property
     def plane(self) -> Plane | None:
-        """The table's plane or, where it names none of the three, the one nearest to the orientation."""
+        """The anatomical plane from the series table or, if that has none, from the slices' orientation."""
         if self._row.plane:
             return self._row.plane
-        # Most slices decide, since a series may begin with a localiser in another plane.
+        # Take the most common plane, since a series may begin with a localiser in another plane.
         _request_headers(self.slices)
         planes = [plane for file in self.slices if (plane := file.header.plane)]
         return mode(planes) if planes else self._row.abbreviated_plane
 
     @cached_property
     def slices(self) -> tuple[Slice, ...]:
-        """In name order, which says nothing of anatomy. Empty if the folder is missing."""
+        """The series' files in name order, which is not anatomical order.
+
+        It is empty if the folder is missing.
+        """
         try:
             names = self.request_names().result()
         except DamagedFileError:
@@ -42,7 +45,7 @@ class Series:
 
     @cached_property
     def probe(self) -> Header:
-        """The header of the middle file by name, or the nearest readable one: it speaks for the series."""
+        """A representative header: that of the middle file by name, or of the nearest readable file."""
         middle = len(self.slices) // 2
         for index in sorted(range(len(self.slices)), key=lambda index: abs(index - middle)):
             if (header := self.slices[index].header).complete:
@@ -59,7 +62,7 @@ class Series:
         return headers
 
     def ordered(self) -> list[Slice]:
-        """The slices along their normal. One without geometry goes by InstanceNumber, or else counts as 0."""
+        """The slices sorted by position, using InstanceNumber, or else 0, where a position is missing."""
         self.headers()
         return sorted(self.slices, key=lambda file: file.header.depth or 0)
 
@@ -70,19 +73,22 @@ class Series:
 
 
 class Study:
-    """The `prefetch` methods change no result. They start many reads at once, to hide the wait for each."""
+    """One MRI exam, as a recipe receives it.
+
+    The `prefetch` methods only start reads in the background to save time. They never change a result.
+    """
 
     def __init__(self, shared: StudyReadState, study: StudyRef) -> None:
         self.uid = study.uid
         self.series = tuple(Series(shared, str(study.folder), row) for row in study.series)
-        """In the table's order."""
+        """The study's series, in the order of the series table."""
         self.folder = study.folder
-        """It holds a folder of DICOM files for each series."""
+        """The study's folder, which holds one folder of DICOM files for each series."""
         self._rows = study.rows
 
     @property
     def rows(self) -> list[dict[str, str]]:
-        """The study's rows of the series table, by the table's own columns. Each caller gets its own copy."""
+        """A copy of the study's rows in the series table, each as a dictionary keyed by column name."""
         return [dict(row) for row in self._rows]
 
     def prefetch_probes(self) -> None:

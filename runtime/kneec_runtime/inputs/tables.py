@@ -1,6 +1,6 @@
-"""The competition's tables: which studies there are, and the series of each. Needs no image library.
+"""Reads the competition's tables, which list the studies and their series. It needs no image library.
 
-The scored run shows no log, so an odd row never ends it. The row costs at most the study that it concerns.
+A malformed row never ends the run, since the scored run shows no log. It can affect only its own study.
 """
 
 from collections import defaultdict
@@ -22,9 +22,9 @@ _BLANKS = {"", "nan", "na", "<na>", "n/a", "#n/a", "none", "null"}
 
 @dataclass(frozen=True)
 class SeriesRow:
-    """One row of the series table. A flag other than 0 or 1, and an unknown plane, are None.
+    """One row of the series table. An unknown plane, or a flag that is not true or false, becomes None.
 
-    The training cache names its files by the `repr` of these classes, so later fields stay out of it.
+    The training cache names its files by this class's `repr`, so any new field must have `repr=False`.
     """
 
     uid: str
@@ -32,31 +32,31 @@ class SeriesRow:
     fluid: bool | None
     fat_suppressed: bool | None
     abbreviated_plane: Plane | None = field(default=None, repr=False)
-    """What a cell such as `SAG` suggests, for a series whose files have no orientation."""
+    """The plane that an abbreviation such as `SAG` suggests. It is used if the files have no orientation."""
 
 
 @dataclass(frozen=True)
 class StudyRef:
-    """A study as the tables describe it."""
+    """A study's id, folder and series, as listed in the competition's tables."""
 
     uid: str
     folder: Path
     series: tuple[SeriesRow, ...]
-    """In the table's order."""
+    """The study's series, in the order of the series table."""
     has_odd_row: bool = field(default=False, repr=False)
     """Whether one of its series rows is repeated, has no usable id, or has a flag other than 0 or 1."""
     rows: tuple[dict[str, str], ...] = field(default=(), repr=False, compare=False)
-    """Its rows of the series table as they are written, odd ones included."""
+    """The study's rows of the series table exactly as written, including malformed ones."""
 
 
 def list_studies(root: Path, competition: Competition, split: Literal["test", "train"]) -> list[StudyRef]:
-    """The studies of a split, from its tables alone. Test studies follow the sample submission's order."""
+    """Lists the studies of the test or training split. Test studies follow the sample submission's order."""
     files, column = competition.test if split == "test" else competition.train, competition.columns.study
     uids = _study_uids(root / files.studies, column)
     if not uids:
         raise RunError(f"{files.studies} lists no study")
     if split == "test":
-        with suppress(TableError):  # The sample gives nothing but an order.
+        with suppress(TableError):  # The sample submission only sets the order, so it is optional.
             sample = _study_uids(root / competition.sample_submission, column)
             uids = {uid: None for uid in sample if uid in uids} | uids
     table, names = _series_table(root / files.series, competition)
@@ -68,7 +68,7 @@ def list_studies(root: Path, competition: Competition, split: Literal["test", "t
 
 
 def count_rows_without_study(root: Path, competition: Competition, split: Literal["test", "train"]) -> int:
-    """The series rows whose study id is blank. Some study is read without each of these series."""
+    """Counts the series rows with a blank study id. Each is a series that some study is read without."""
     table, _ = _series_table(root / getattr(competition, split).series, competition)
     return sum(uid.lower() in _BLANKS for uid in table.column(competition.columns.study))
 
@@ -94,7 +94,7 @@ def _rows_by_study(table: Table, column: str) -> dict[str, list[dict[str, str]]]
 
 
 def _series_by_study(table: Table, names: list[str]) -> tuple[dict[str, dict[str, SeriesRow]], set[str]]:
-    """Each study's series by id, and the studies that have an odd row. The first of repeated rows counts."""
+    """Returns each study's series by id, and the studies with malformed rows. A repeated row is ignored."""
     studies: dict[str, dict[str, SeriesRow]] = defaultdict(dict)
     odd = set()
     for study, series, plane, fluid, fat in zip(*map(table.column, names), strict=True):

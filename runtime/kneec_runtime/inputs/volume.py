@@ -1,4 +1,4 @@
-"""The arrays of an input that declares its slices and size, from which kneec makes windows."""
+"""The fixed-size uint8 volume that a recipe returns, from which kneec cuts the models' windows."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -15,12 +15,12 @@ _KEYS = ("pixels", "present")
 
 @dataclass(frozen=True)
 class Volume(Mapping[str, NDArray[Any]]):
-    """It is also the dictionary of the two arrays `pixels` and `present`."""
+    """A study's preprocessed slices. It also acts as a dictionary with the keys `pixels` and `present`."""
 
     pixels: NDArray[np.uint8]
-    """[slices, size, size]: the input's slots, one after another."""
+    """The slices of all slots, one slot after another, as [slices, size, size]."""
     present: tuple[bool, ...]
-    """For each slot, whether it holds an image. An absent slot is zeros."""
+    """For each slot, whether it holds an image. An absent slot is filled with zeros."""
 
     @classmethod
     def of(cls, arrays: Arrays) -> "Volume":

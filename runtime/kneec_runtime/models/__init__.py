@@ -1,1 +1,1 @@
-"""From volumes to probabilities: encoders, heads, checkpoints and what one lane computes."""
+"""Loads the members' checkpoints, and runs their encoders and heads to turn arrays into probabilities."""

@@ -1,4 +1,4 @@
-"""A user's module whose timm encoders run on the same routes as a built-in family's."""
+"""Speeds up a user's module by running its timm encoders on the same fast routes as built-in families."""
 
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
@@ -36,11 +36,13 @@ from kneec_runtime.models.user_models import ModelInput, call_module
 from kneec_runtime.plan import Family, Route
 
 _MAX_VERIFICATIONS = 4
-"""The first study is one. Another follows when a study calls an encoder in a way that none has before."""
+"""The limit on verifications. One runs on the first study, and another when an encoder gets a new input."""
 
 
 @dataclass(frozen=True)
 class _RoutedCall:
+    """A recorded call of an encoder, with the route that was chosen for it."""
+
     recorded: EncoderCall
     routed: RoutedEncoder
 
@@ -51,12 +53,15 @@ class _RoutedCall:
 
 
 class AcceleratedModule:
-    """No faster encoder is used until the whole module's output has agreed with the untouched module's."""
+    """Wraps a user's module, and replaces the calls of its timm encoders with faster equivalents.
+
+    A faster encoder is used only after the whole module's output has been verified against the original's.
+    """
 
     def __init__(
         self, subject: str, module: nn.Module, family: Family, router: Router, device: Device
     ) -> None:
-        """`subject` starts the message if the module raises."""
+        """`subject` names the module at the start of any error message."""
         self._subject, self._module, self._family = subject, module, family
         self._router, self._device = router, device
         self._encoders = find_encoders(module)
@@ -75,18 +80,18 @@ class AcceleratedModule:
 
     @property
     def routed(self) -> list[RoutedEncoder]:
-        """The encoder with the most pixels to encode comes first."""
+        """The module's routed encoders, starting with the one that encodes the most pixels."""
         calls = sorted(self._calls.values(), key=lambda call: -call.recorded.pixels)
         return [call.routed for call in calls]
 
     @property
     def route(self) -> tuple[Route, str]:
-        """The route of the encoder that has the most to do, and what became of each."""
+        """The route of the busiest encoder, and a description of how each encoder is being run."""
         reasons = [call.description for key, call in self._calls.items() if key in self._verified]
         if reasons:
             reasons = ["the whole model agreed with the untouched module", *reasons, *self._reasons]
             return self.routed[0].choice.route, "; ".join(reasons)
-        waiting = ["its timm encoders have not been proven on a study yet"] if self._encoders else []
+        waiting = ["its timm encoders have not been verified on a study yet"] if self._encoders else []
         return "autocast" if self.autocast else "fp32", "; ".join([*waiting, *self._reasons])
 
     def leave_autocast(self, reason: str) -> None:
@@ -105,7 +110,7 @@ class AcceleratedModule:
             except Exception as error:
                 failure = _reason(error)
             encoding.encoded.clear()
-        # If this raises too, the study is at fault, and the faster encoders stay.
+        # If the original module fails too, the study is at fault, so the faster encoders are kept.
         output = call_module(self._subject, self._module, given, half=half)
         if failure:
             self._leave_untouched(failure)
@@ -118,6 +123,7 @@ class AcceleratedModule:
     def _answer(
         self, encoding: EncoderPass, encoder: FoundEncoder, method: EncoderMethod, images: Tensor
     ) -> Any:
+        """Handles an intercepted encoder call, on a fast route if a similar call has been verified."""
         encoder.require_suitable()
         key = call_key(encoder, method, images)
         if key in self._verified:
@@ -135,7 +141,7 @@ class AcceleratedModule:
         return call.recorded.form.join(outputs, images)
 
     def _is_outgrown(self, call: _RoutedCall, length: int) -> bool:
-        """Whether the study that the batch size was chosen on was far smaller than this one."""
+        """Whether this call has far more images than the one for which the batch size was chosen."""
         return min(length, self._device.batch_size(call.recorded.resolution)) > 2 * max(call.recorded.lengths)
 
     @property
@@ -143,7 +149,7 @@ class AcceleratedModule:
         return bool(self._encoders) and self._verification_due and self._verifications < _MAX_VERIFICATIONS
 
     def verify(self, given: ModelInput) -> None:
-        """Routes each new call of an encoder, and compares the whole output with the untouched module's."""
+        """Chooses a route for each new encoder call, and compares the module's output with the original's."""
         try:
             self._verify(given)
         except Exception as error:
@@ -180,7 +186,9 @@ class AcceleratedModule:
         self._verified, self._verification_due = set(self._calls), False
 
     def _with_same_seed(self, given: ModelInput, handler: CallHandler, *, half: bool) -> Any:
-        """A module that draws random numbers draws the same ones in every run of a proof."""
+        """Calls the module and then restores the random state, so that all compared runs draw
+        the same numbers.
+        """
         with torch.random.fork_rng([self._device.target] if self._device.cuda else []):
             return self._call(given, handler, half=half)
 
@@ -193,13 +201,16 @@ class AcceleratedModule:
 
 
 def _resized(routed: RoutedEncoder, scale: float) -> RoutedEncoder:
-    """For images of a size that the proof did not meet. Sizes may never recur, so nothing is compiled."""
+    """Adapts a route to an image size that was not verified.
+
+    It is not compiled, as the size may not recur.
+    """
     size = max(int((routed.batching.size or 1) * min(scale, 1)), 1)
     return RoutedEncoder(routed.choice.uncompiled or routed.choice, Batching(size))
 
 
 def _reason(error: Exception) -> str:
-    """Why the module must run untouched. What the lane can recover from is raised again."""
+    """An error's summary as the reason to stop accelerating. Errors that the lane can fix are raised."""
     if is_out_of_memory(error) or isinstance(error, CompiledRouteError):
         raise error
     return first_line(error)

@@ -1,4 +1,4 @@
-"""One study as the tensors that a whole model takes, in training and in a lane alike."""
+"""Builds the `Batch` that a model takes for one study, in the same way for training and for inference."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from kneec_runtime.plan import Family, Input
 
 
 def study_batch(family: Family, settings: Input, volume: Volume, device: Device) -> Batch:
-    """A batch of one study."""
+    """Cuts a volume into a family's windows, and returns them on the device as a batch of one study."""
     layout, upload = lay_out(family, settings, volume), device.upload
     pixels = upload(volume.pixels)
     flipped = upload(layout.flipped.ravel()) if layout.flipped.any() else None

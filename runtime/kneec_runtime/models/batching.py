@@ -1,4 +1,4 @@
-"""Cuts a study's images into the batches that an encoder is given."""
+"""Splits a study's images into the batches that an encoder receives."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,24 +8,26 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map
 
-Output = TypeVar("Output")
+Result = TypeVar("Result")
 
 
 @dataclass(eq=False)
 class Batching:
+    """An adjustable batch size. If `padded` is set, the last batch is padded to the full size."""
+
     size: int | None = None
-    """None for everything in one call, as in training. A lane halves it when memory runs out."""
+    """The batch size, or None for a single batch, as in training. A lane halves it if memory runs out."""
     padded: bool = False
 
     def halve(self) -> bool:
-        """Returns False if the batches cannot be made smaller."""
+        """Halves the batch size, or returns False if it cannot be made smaller."""
         if not self.size or self.size == 1:
             return False
         self.size = (self.size + 1) // 2
         return True
 
     def split(self, rows: Tensor) -> Iterator[tuple[Tensor, int]]:
-        """Each batch, with the number of its rows that are not padding."""
+        """Yields each batch, with the number of its rows that are not padding."""
         size = self.size or len(rows)
         for batch in rows.split(size):
             count = len(batch)
@@ -33,13 +35,16 @@ class Batching:
                 batch = torch.cat([batch, batch[-1:].expand(size - count, *batch.shape[1:])])
             yield batch, count
 
-    def __call__(self, function: Callable[[Tensor], Output], images: Tensor) -> Output:
-        """`function(images)`, in batches. It may return a tensor, or a list, tuple or dictionary of them."""
+    def __call__(self, function: Callable[[Tensor], Result], images: Tensor) -> Result:
+        """Computes `function(images)` in batches.
+
+        The function may return a tensor or a container of tensors.
+        """
         batches = list(self.split(images))
         counts = [count for _, count in batches]
 
         def join(*parts: Tensor) -> Tensor:
             return torch.cat([part[:count] for part, count in zip(parts, counts, strict=True)])
 
-        joined: Output = tree_map(join, *(function(batch) for batch, _ in batches))
+        joined: Result = tree_map(join, *(function(batch) for batch, _ in batches))
         return joined

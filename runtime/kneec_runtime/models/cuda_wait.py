@@ -6,9 +6,9 @@ _CU_CTX_SCHED_BLOCKING_SYNC = 0x04
 
 
 def sleep_while_waiting(index: int) -> bool:
-    """Turns on blocking synchronisation for `cuda:index`, and says whether the driver accepted it.
+    """Turns on blocking synchronisation for `cuda:index`, and returns whether the driver accepted it.
 
-    torch has no such setting, so this sets the flag of the primary context, which torch uses.
+    torch has no such setting, so this sets the flag on the primary CUDA context, which torch uses.
     """
     try:
         driver = ctypes.CDLL("libcuda.so.1")

@@ -1,4 +1,4 @@
-"""The device of one lane. Every line that differs between CUDA and the CPU is here."""
+"""Wraps the device that a lane runs on. All code that differs between CUDA and the CPU is here."""
 
 import time
 from collections import defaultdict
@@ -16,12 +16,14 @@ from kneec_runtime.plan import batch_size
 
 @dataclass
 class Device:
+    """A GPU or the CPU, with the precision and the kind of batching that suit it."""
+
     target: torch.device
     name: str
     half: bool
-    """Whether encoders run in fp16. Never bf16, which a T4 only emulates."""
+    """Whether encoders run in fp16. bf16 is never used, because a T4 only emulates it."""
     fixed_batches: bool
-    """Whether short batches are padded: cuDNN spends seconds on each new shape."""
+    """Whether short batches are padded to full size, because cuDNN spends seconds on each new shape."""
 
     @property
     def cuda(self) -> bool:
@@ -38,7 +40,7 @@ class Device:
         return torch.cuda.max_memory_reserved(self.target) if self.cuda else 0
 
     def upload(self, array: NDArray[Any]) -> Tensor:
-        """A copy on the device, which the host does not wait for."""
+        """Copies an array to the device asynchronously."""
         tensor = torch.from_numpy(array.copy())
         return tensor.pin_memory().to(self.target, non_blocking=True) if self.cuda else tensor
 
@@ -56,7 +58,7 @@ def cpu_device() -> Device:
 
 
 class Stopwatch:
-    """Splits the device's time among names without making the host wait for it."""
+    """Attributes a device's time to named pieces of work, without synchronising after each one."""
 
     def __init__(self, device: Device) -> None:
         self._cuda = device.cuda
@@ -71,7 +73,7 @@ class Stopwatch:
         return event
 
     def charge(self, name: str) -> None:
-        """Gives `name` the time since the last call."""
+        """Attributes the time since the previous call to `name`."""
         self._laps.append((name, self._mark()))
 
     def seconds(self) -> dict[str, float]:
@@ -86,14 +88,14 @@ class Stopwatch:
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """Only torch's own allocator raises the error that is named so. cuBLAS and cuDNN have their own words."""
+    """Whether an error means that GPU memory ran out, including the forms that cuBLAS and cuDNN raise."""
     signs = ("CUDA error: out of memory", "_STATUS_ALLOC_FAILED", "was unable to find an engine")
     return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
 
 
 @contextmanager
 def without_cudnn_benchmark() -> Iterator[None]:
-    """For a shape that is seen once, on which cuDNN's search for its fastest kernel would be wasted."""
+    """Turns off cuDNN's search for the fastest kernel, which is wasted on a shape that is seen only once."""
     tuned, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
     try:
         yield
@@ -102,12 +104,12 @@ def without_cudnn_benchmark() -> Iterator[None]:
 
 
 def visible_gpus() -> list[str]:
-    """The name of each card; the first is `cuda:0`."""
+    """Returns the name of each GPU, starting with `cuda:0`."""
     return [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
 
 
 def open_device(name: str, threads: int) -> Device:
-    """Sets this process up for one lane on `cpu` or `cuda:N`."""
+    """Configures torch in this process for a lane on `cpu` or `cuda:N`, and returns the device."""
     torch.set_num_threads(threads)
     if name == "cpu":
         return cpu_device()

@@ -18,7 +18,7 @@ StepLoader = Callable[[Family], nn.Module]
 
 
 def step_loader(plan: Plan, paths: Mapping[Part, Path]) -> StepLoader:
-    """Loads each learned step once, when it is first asked for."""
+    """Returns a function that loads a learned step on the CPU when first needed, and caches it."""
 
     @cache
     def load(step: Family) -> nn.Module:
@@ -30,6 +30,6 @@ def step_loader(plan: Plan, paths: Mapping[Part, Path]) -> StepLoader:
 
 @torch.no_grad()
 def apply_step(group: Group, origin: Arrays, load: StepLoader) -> Arrays:
-    """The arrays that the group's learned step makes from those of its origin."""
+    """Runs a group's learned step on the arrays of its origin, and returns the resulting arrays."""
     assert group.step and group.origin
     return run_step(group, load(group.step), StudyTensors(group.origin.input, origin, cpu_device())).arrays

@@ -1,4 +1,4 @@
-"""From uint8 slices to the float images that an encoder takes."""
+"""Converts uint8 slices into the resized, normalised float images that an encoder takes."""
 
 from typing import NamedTuple
 
@@ -10,6 +10,8 @@ from kneec_runtime.plan import Feed
 
 
 class Normalisation(NamedTuple):
+    """The per-channel mean and standard deviation that images in [0, 1] are normalised with."""
+
     mean: tuple[float, ...]
     std: tuple[float, ...]
 
@@ -41,7 +43,9 @@ class Preprocessor(nn.Module):
 
 
 def gather(pixels: Tensor, slices: Tensor, flipped: Tensor | None) -> Tensor:
-    """The windows [N, 3, size, size] of `slices` [N, 3], flipped in width where `flipped` [N] says."""
+    """Builds windows [N, 3, size, size] from slice indices [N, 3], mirroring those that
+    `flipped` [N] marks.
+    """
     windows: Tensor = pixels.index_select(0, slices.flatten()).unflatten(0, slices.shape)
     if flipped is None:
         return windows
@@ -49,6 +53,9 @@ def gather(pixels: Tensor, slices: Tensor, flipped: Tensor | None) -> Tensor:
 
 
 def seeded_windows(count: int, size: int) -> Tensor:
-    """Smooth uint8 windows for self-tests. A trained encoder has never seen white noise."""
+    """Returns reproducible uint8 test windows.
+
+    They are smooth, since trained encoders never saw white noise.
+    """
     coarse = torch.rand(count, 3, 12, 12, generator=torch.Generator().manual_seed(0))
     return (functional.interpolate(coarse, size, mode="bilinear") * 255).to(torch.uint8)

@@ -1,4 +1,4 @@
-"""Everything that one device computes: all members of a plan, on one study at a time."""
+"""Runs all the members of a plan on one device, one study at a time."""
 
 import time
 from collections import Counter
@@ -29,6 +29,8 @@ from kneec_runtime.plan.routes import even_batch_size, padded_images
 
 
 class Lane:
+    """Holds every member and learned step of a plan on one device, and predicts studies with them."""
+
     def __init__(
         self,
         plan: Plan,
@@ -38,11 +40,14 @@ class Lane:
         index: int = 0,
         scratch: Path | None = None,
     ) -> None:
-        """`studies` is how many this lane expects. `scratch` is a folder that all lanes of a run share."""
+        """Loads the members and chooses their routes.
+
+        `studies` is the number that this lane expects to predict. `scratch` is a folder that all lanes share.
+        """
         self._plan, self._device = plan, device
         self._batchings: dict[Hashable, Batching] = {}
         self._members: dict[str, LaneMember] = {}
-        """By name, learned steps included."""
+        """The members and the learned steps, by name."""
         self._studies_timed: Counter[str] = Counter()
         self._seconds_per_image: dict[str, float] = {}
         self._timed_on: dict[str, Route] = {}
@@ -75,7 +80,7 @@ class Lane:
 
     @property
     def routes(self) -> dict[str, RouteRecord]:
-        """Each member's route as it is now, with the rate that studies have shown."""
+        """Each member's current route, with its speed as measured on the studies so far."""
         records = {}
         for name, member in sorted(self._members.items()):
             family, seconds = member.family, self._seconds_per_image.get(name)
@@ -108,7 +113,10 @@ class Lane:
 
     @torch.no_grad()
     def predict(self, volumes: Mapping[str, Arrays], members: Collection[str] | None = None) -> Prediction:
-        """Runs all members, or those named. Only the decode groups that they use are needed."""
+        """Predicts one study with the named members, or with all.
+
+        `volumes` needs only the groups that they use.
+        """
         stopwatch = Stopwatch(self._device)
         settings = {group.name: group.input for group in self._plan.decode_groups}
         studies = {
@@ -163,7 +171,7 @@ class Lane:
     def _run_steps(
         self, family: Family, studies: dict[str, StudyTensors], runner: StudyRunner
     ) -> dict[str, MemberOutput]:
-        """Adds the family's input to `studies`, by those of its learned steps that have not run yet."""
+        """Runs the learned steps that a family's input still needs, and adds their results to `studies`."""
         outputs: dict[str, MemberOutput] = {}
         for group in self._plan.group_of(family).chain:
             if group.step and group.name not in studies:
@@ -173,9 +181,10 @@ class Lane:
         return outputs
 
     def _record_rate(self, member: LaneMember, route: Route, seconds_per_image: float) -> None:
-        """Keeps the fastest study on the member's latest route, which is the least disturbed one.
+        """Records a member's time per image on its current route: the fastest so far, as the least disturbed.
 
-        A model of arrays would be fastest on the smallest study, so it gets the mean of all but its first.
+        A model that takes arrays is fastest on small studies, so it gets the mean of all but its first
+        instead.
         """
         name = member.name
         if self._timed_on.get(name) != route:
@@ -195,5 +204,5 @@ def _by_file_name(hashes: Mapping[Part, str]) -> dict[str, str]:
 
 
 def _probabilities(logits: Tensor) -> Tensor:
-    """The sigmoid would pass an infinite logit off as certainty."""
+    """Applies the sigmoid, but turns an infinite logit into NaN so that it is not mistaken for certainty."""
     return logits.sigmoid().where(logits.isfinite(), torch.nan)

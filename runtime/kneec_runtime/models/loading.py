@@ -1,4 +1,4 @@
-"""Turns the members of a plan into plain modules with their weights."""
+"""Builds each member's module and loads its checkpoint into it."""
 
 import json
 import re
@@ -32,12 +32,14 @@ BACKBONE, HEAD = "backbone.", "head."
 
 @dataclass(frozen=True)
 class LoadedMember:
+    """A member's unmodified fp32 model with its weights, and the settings that came from its checkpoint."""
+
     family: Family
     member: Member
     model: nn.Module
     normalisation: Normalisation
     columns: list[int]
-    """For each of the family's findings, the model's output that holds it."""
+    """The index of the model output for each of the family's findings."""
     hashes: dict[Part, str]
     """The SHA-256 of each part's file."""
     key: str = ""
@@ -46,7 +48,7 @@ class LoadedMember:
 
 @contextmanager
 def _naming(subject: str) -> Iterator[None]:
-    """Starts the message of any RunError with its subject."""
+    """Prefixes the message of any RunError with `subject`."""
     try:
         yield
     except RunError as error:
@@ -55,7 +57,7 @@ def _naming(subject: str) -> Iterator[None]:
 
 @contextmanager
 def _suggesting_findings(plan: Plan, family: Family, settings: SavedSettings) -> Iterator[None]:
-    """Names the catalog line that is missing or wrong if a checkpoint has another number of outputs."""
+    """Adds advice about the catalog's `findings` key if a checkpoint has an unexpected number of outputs."""
     try:
         yield
     except WeightsMismatchError as error:
@@ -81,7 +83,10 @@ def load_members(
     *,
     backwards: bool = False,
 ) -> Iterator[LoadedMember]:
-    """One member after another, in fp32 on the device. Those of one file come together."""
+    """Loads and yields each member of the families, in fp32 on the device.
+
+    Those in one file come together.
+    """
     by_file: dict[Path, list[tuple[Family, Member]]] = {}
     for family in families:
         for member in family.members:
@@ -112,7 +117,7 @@ def _load(
     with _naming(label):
         checkpoint = select(contents[member.checkpoint], member.checkpoint.key)
         settings = SavedSettings(checkpoint, family.ignore)
-        if not family.takes_arrays:  # The catalog then declares no size that could be contradicted.
+        if not family.takes_arrays:  # A model of arrays declares no image size to compare with.
             settings.check(family, plan.group_of(family).input)
         columns = (
             [] if family.is_step else settings.finding_columns(plan.competition.findings, family.findings)
@@ -151,7 +156,7 @@ def _load(
 
 
 def _catalog_entry(family: Family, member: Member) -> str:
-    """The `checkpoints` line that would give the member a key, for all folds at once where it can."""
+    """Returns an example `checkpoints` line that sets a member's key, using `{fold}` where possible."""
     file = member.checkpoint.file
     for found in re.finditer(str(member.fold), file) if len(family.members) > 1 else ():
         pattern = f"{file[: found.start()]}{{fold}}{file[found.end() :]}"
@@ -166,7 +171,7 @@ def _under(prefix: str, state: State) -> State:
 
 
 def _statistics(state: State) -> State:
-    """The buffers `mean` and `std`, with which a saved model normalised its own images."""
+    """The `mean` and `std` buffers of a saved model that normalised its own images, if it has both."""
     found: State = {
         name: state[name] for name in ("mean", "std") if name in state and state[name].numel() in (1, 3)
     }
@@ -201,7 +206,7 @@ def _load_network(network: Network, state: State) -> None:
 
 
 def _plugin_state(model: nn.Module, member: Member, contents: Mapping[Part, object]) -> tuple[State, State]:
-    """A plug-in's whole state, and the tensors in it that `build` has already taken from an extra file."""
+    """Returns a plug-in model's state, and the part of it that was already loaded from its extra files."""
     wanted = names.unwrapped(model.state_dict(keep_vars=True))
     extra: list[Tensor] = [
         tensor
@@ -222,11 +227,11 @@ def _match_plugin(family: Family, wanted: State, supplied: State, saved: State) 
 
 
 def load_encoder(network: Network, checkpoint: Checkpoint) -> Normalisation | None:
-    """Loads `encoder_weights`, and returns the normalisation that their buffers hold, if they hold one."""
+    """Loads a family's `encoder_weights`, and returns the normalisation stored in their buffers, if any."""
     family, backbone = network.family, network.backbone
 
     def match(saved: State) -> tuple[State, State]:
-        """Saved keys may be under `backbone.`, and may include timm's classifier."""
+        """Renames saved keys for the encoder, dropping any `backbone.` prefix and timm's classifier."""
         saved = {key.removeprefix(BACKBONE): t for key, t in names.renamed(saved, family.rename).items()}
         saved, wanted = names.timm_names(saved, backbone), backbone.state_dict(keep_vars=True)
         classifier = backbone.pretrained_cfg.get("classifier")

@@ -1,4 +1,4 @@
-"""A member as a lane holds it: a function from a study's arrays to its output."""
+"""Wraps each loaded member as a function from a study's arrays to its output, for use in a lane."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -26,19 +26,23 @@ from kneec_runtime.plan import Route
 
 @dataclass(frozen=True)
 class MemberOutput:
+    """What one member returned for a study, with the number of windows and images that it processed."""
+
     value: Any
     """Logits [passes, findings] in the model's own order, or whatever a learned step returned."""
     windows: int
     encoded: int
-    """The images that its encoder was given, padding included."""
+    """The number of images that the member's encoder received, including padding."""
 
 
 class LaneMember(ABC):
+    """A member that is ready to run on a lane's device. It is either built in or a user's module."""
+
     def __init__(self, loaded: LoadedMember, batching: Batching, device: Device) -> None:
         self.name, self.family, self.batching = loaded.member.name, loaded.family, batching
         self.columns = torch.tensor(loaded.columns, dtype=torch.int64, device=device.target)
         self.input_key = (self.family.images_key, self.family.window_counts, loaded.normalisation)
-        """Equal for members that are given the same input."""
+        """A key that is equal for members that receive identical inputs."""
 
     @property
     @abstractmethod
@@ -47,14 +51,14 @@ class LaneMember(ABC):
     @property
     @abstractmethod
     def route(self) -> tuple[Route, str]:
-        """The route as it is now, and the reason for it."""
+        """The member's current route, and the reason for it."""
 
     @abstractmethod
     def __call__(self, study: StudyTensors, encoding: EncoderPass, *, autocast: bool) -> MemberOutput: ...
 
     @property
     def batchings(self) -> list[Batching]:
-        """All that the lane halves when this member runs out of memory."""
+        """The batch sizes that the lane halves if this member runs out of memory."""
         return [self.batching]
 
     @property
@@ -63,22 +67,24 @@ class LaneMember(ABC):
         return False
 
     def record_overflow(self, overflowed: bool) -> None:  # noqa: B027
-        """Is told after each study under autocast whether those layers overflowed."""
+        """Records whether the layers around the encoders overflowed under autocast in the latest study."""
 
     def prepare(self, study: StudyTensors, shared: SharedWork) -> None:  # noqa: B027
-        """Does any part of the start-up that needs a study."""
+        """Performs any start-up work that needs a real study."""
 
 
 @dataclass(frozen=True)
 class _Windows:
+    """A study's distinct windows, and how they map to the items that a head receives."""
+
     distinct: ImageBatches
     rows: Tensor
-    """For each of the head's items, its place among the distinct windows. A masked one has the next place."""
+    """The index of each head item among the distinct windows. A masked item has the index after the last."""
     mask: Tensor
 
 
 class BuiltinMember(LaneMember):
-    """A head over one encoder, which is given each different window once and masked windows never."""
+    """A built-in encoder and head. Repeated windows are encoded only once, and masked ones are skipped."""
 
     def __init__(self, loaded: LoadedMember, batching: Batching, device: Device, router: Router) -> None:
         super().__init__(loaded, batching, device)

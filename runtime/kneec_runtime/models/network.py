@@ -1,4 +1,4 @@
-"""A family's model as an ordinary module: what is trained, and what a checkpoint is loaded into."""
+"""Builds a family's model as an ordinary torch module, for training or for loading a checkpoint."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -19,7 +19,7 @@ from kneec_runtime.plugins import load_plugin, user_traceback
 
 
 class Network(nn.Module):
-    """A timm encoder under a built-in head."""
+    """A timm encoder followed by a built-in head."""
 
     def __init__(self, plan: Plan, family: Family, *, empty: bool = False, pretrained: bool = False) -> None:
         super().__init__()
@@ -42,7 +42,10 @@ class Network(nn.Module):
         return digests(self.stages(), context, self.architecture.readout)
 
     def pass_logits(self, images: Tensor, mask: Tensor) -> Tensor:
-        """[studies, passes, findings]. A slot head makes one pass a window; the others make one in all."""
+        """Returns logits [studies, passes, findings].
+
+        A slot head makes a pass per window, and others make one.
+        """
         items = self.shape.slots if self.family.model.feed == "slot" else mask.shape[1]
         needed = needs_encoding(self.family, mask)
         features = torch.zeros(*mask.shape, self.shape.width, device=images.device)
@@ -58,12 +61,12 @@ class Network(nn.Module):
 
 
 def needs_encoding(family: Family, mask: Tensor) -> Tensor:
-    """Masked images get features of zero, but a slot head with nothing else attends to the blank slots."""
+    """Returns which images must be encoded: the unmasked ones, or all if a slot head has none unmasked."""
     return mask | ~mask.any(dim=-1, keepdim=True) if family.model.feed == "slot" else mask
 
 
 def pool(family: Family, probabilities: Tensor) -> Tensor:
-    """[..., passes, findings] to [..., findings], each finding by its own rule."""
+    """Reduces probabilities [..., passes, findings] to [..., findings], by each finding's pooling rule."""
     mean = probabilities.mean(dim=-2)
     if not family.pooling:
         return mean
@@ -81,7 +84,7 @@ def build_plugin(
     saved: Mapping[str, Any] | None = None,
     extra_files: Mapping[str, Path] | None = None,
 ) -> nn.Module:
-    """`saved` is None where the member has no checkpoint: in training, and for stand-in weights."""
+    """Calls a plug-in's function to build its module. `saved` is None if there is no checkpoint yet."""
     assert isinstance(family.model, PluginModel)
     code, sizes = family.model.code, plan.group_of(family).input.slot_sizes
     build = load_plugin(code)
@@ -107,6 +110,8 @@ def build_plugin(
 
 
 class _NothingSaved(dict[str, Any]):
+    """An empty `context.saved`, which explains why a key is missing."""
+
     def __missing__(self, name: str) -> NoReturn:
         raise KeyError(
             f"context.saved has no {name}, because there is no checkpoint to read it from. For stand-in "
@@ -122,7 +127,7 @@ def build_model(
     saved: Mapping[str, Any] | None = None,
     extra_files: Mapping[str, Path] | None = None,
 ) -> nn.Module:
-    """A freshly initialised module from a `Batch` to logits [studies, findings]."""
+    """Builds a family's model with freshly initialised weights."""
     if not isinstance(family.model, PluginModel):
         return Network(plan, family, pretrained=pretrained)
     if absent := [name for name, _ in family.members[0].extra_files if name not in (extra_files or {})]:

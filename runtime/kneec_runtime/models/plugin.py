@@ -14,7 +14,7 @@ from torch import Tensor
 
 
 class Batch(NamedTuple):
-    """What a model is given. The first axis of each tensor is the study; the kernel gives one at a time."""
+    """A model's input for several studies, along the first axis. The kernel passes one study at a time."""
 
     images: Tensor
     """float32 [studies, images, 3, resolution, resolution]: the family's windows, resized and normalised."""
@@ -23,7 +23,7 @@ class Batch(NamedTuple):
     volume: Tensor
     """uint8 [studies, slices, size, size]: the recipe's slots one after another, whatever the view."""
     present: Tensor
-    """bool [studies, slots]."""
+    """bool [studies, slots]: whether each slot has a series."""
 
     def to(self, device: Any) -> "Batch":
         return Batch(*(tensor.to(device, non_blocking=True) for tensor in self))
@@ -31,17 +31,19 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Context:
+    """The information that a plug-in's function receives in order to build its model."""
+
     findings: tuple[str, ...]
     resolution: int
-    """0 for a model that takes a dictionary."""
+    """The size of the images in a `Batch`, or 0 for a model that takes a dictionary of arrays."""
     slot_sizes: tuple[int, ...]
     """How many of the volume's slices belong to each slot."""
     options: dict[str, Any]
     pretrained: bool
-    """True only in training. The kernel has no network, and overwrites every weight anyway."""
+    """Whether to download pretrained weights. It is true only in training, as the kernel has no network."""
     in_batches: Callable[[Callable[[Tensor], Tensor], Tensor], Tensor]
     """`in_batches(encoder, images)` is `encoder(images)`, in equal batches that fit the lane's memory."""
     saved: Mapping[str, Any] = field(default_factory=dict)
     """The values that were saved beside this member's weights. Empty where there is no checkpoint yet."""
     extra_files: Mapping[str, Path] = field(default_factory=dict)
-    """Where each of the family's `extra_files` is. Their hashes have been checked."""
+    """The path of each of the family's `extra_files`, by name. Their hashes have already been checked."""

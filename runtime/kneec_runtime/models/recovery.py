@@ -1,4 +1,4 @@
-"""Redoes a lane's work when memory runs out or compiled code fails."""
+"""Retries a lane's work when memory runs out or compiled code fails."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
@@ -17,9 +17,13 @@ Result = TypeVar("Result")
 
 @dataclass
 class ErrorRecovery:
+    """Recovers from errors by halving batch sizes and by falling back from compiled to eager code."""
+
     device: Device
     members: Iterable[LaneMember]
-    """All of the lane's, since members that have a batch size in common leave the compiler together."""
+    """All of the lane's members, because those that share a batch size must stop using
+    compiled code together.
+    """
     halvings: int = 0
 
     def run(
@@ -29,9 +33,9 @@ class ErrorRecovery:
         batching: Batching,
         running: Sequence[LaneMember] = (),
     ) -> Result:
-        """Does `work`, and redoes it with smaller batches or without compiled code if either fails it.
+        """Calls `work`, and retries with smaller batches or without compiled code if either causes a failure.
 
-        If nothing helps, everything is put back, so that one huge study does not slow all the others down.
+        If nothing helps, the changes are undone, so that one huge study does not slow down all the others.
         """
         with ExitStack() as undo:
             while True:
@@ -45,7 +49,8 @@ class ErrorRecovery:
                 else:
                     undo.pop_all()
                     return result
-                # Outside the handler, whose traceback holds the failed batch's tensors.
+                # This runs outside the `except` block, whose traceback keeps the failed batch's tensors
+                # alive.
                 for encoder in (each for member in self.members for each in member.encoders):
                     if encoder.batching in batchings:
                         undo.callback(vars(encoder.choice).update, dict(vars(encoder.choice)))
@@ -53,7 +58,10 @@ class ErrorRecovery:
                 self.device.release()
 
     def _handle_error(self, error: Exception, family: Family, batchings: Iterable[Batching]) -> str:
-        """Halves the batches if memory ran out, and says why compiled code is given up. Or else it raises."""
+        """Halves the batches if memory ran out, and returns the reason to stop compiling.
+
+        Other errors are raised.
+        """
         if isinstance(error, CompiledRouteError):
             return f"compiled code failed during the run: {error}"
         if not is_out_of_memory(error):
@@ -61,6 +69,6 @@ class ErrorRecovery:
         if not [batching for batching in batchings if batching.halve()]:
             # Studies of arrays differ in size, so the next one may well fit.
             kind = PluginError if family.takes_arrays else RunError
-            raise kind(f"family {family.name} is out of memory with one image a batch") from error
+            raise kind(f"family {family.name} is out of memory even with a batch of one image") from error
         self.halvings += 1
         return "memory ran out, and the smaller batches were not compiled"

@@ -17,14 +17,14 @@ from kneec_runtime.models.study import StudyTensors
 from kneec_runtime.plan import Route
 
 _START_UP = ""
-"""The stopwatch's name for work that is done once, and so is no part of any member's rate."""
+"""The stopwatch label for one-off work, which is left out of every member's time."""
 
 
 class StudyRunner:
-    """One study's pass through a lane's members."""
+    """Runs a lane's members on one study, sharing work between them and redoing fp16 overflows."""
 
     def __init__(self, members: Sequence[LaneMember], device: Device, stopwatch: Stopwatch) -> None:
-        """`members` are all that will run on the study, learned steps included."""
+        """`members` lists everything that will run on the study, including the learned steps."""
         self._waiting, self._device, self._stopwatch = list(members), device, stopwatch
         self._shared = SharedWork()
         self.fp32_batches = 0
@@ -32,7 +32,7 @@ class StudyRunner:
         """The route that each member was timed on."""
 
     def run(self, members: Sequence[LaneMember], study: StudyTensors) -> dict[str, MemberOutput]:
-        """Runs members that are given the same input. The device is waited for once, after all of them."""
+        """Runs members that have the same input, and synchronises with the device only after the last one."""
         shared, self._shared = self._shared, SharedWork()  # A failure thus frees all that was kept.
         self._prepare(members, study, shared)
         waiting, encodings, outputs = list(self._waiting), [], {}

@@ -1,4 +1,4 @@
-"""One input of one study, as a lane holds it."""
+"""Holds one input of one study for the models on a device."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +14,7 @@ from kneec_runtime.plan import Input
 
 @dataclass
 class StudyTensors:
-    """One group's arrays. They are uploaded and searched for repeats once, whoever asks."""
+    """One group's arrays for a study, with cached copies on the device that all members share."""
 
     settings: Input
     arrays: Arrays
@@ -26,7 +26,10 @@ class StudyTensors:
 
     @cached_property
     def volume(self) -> Volume:
-        """Only for an input that declares its slices, as are `pixels` and `copies`."""
+        """The arrays as a `Volume`.
+
+        Like `pixels` and `copies`, it needs an input that declares its slices.
+        """
         return Volume.of(self.arrays)
 
     @property

@@ -22,13 +22,17 @@ ModelInput = Batch | dict[str, Tensor]
 
 
 def model_input(family: Family, study: StudyTensors) -> ModelInput:
+    """Returns what a family's model takes for a study: a dictionary of tensors, or a `Batch` of windows."""
     if family.takes_arrays:
         return study.tensors
     return study_batch(family, study.settings, study.volume, study.device)
 
 
 def call_module(subject: str, module: nn.Module, given: ModelInput, *, half: bool) -> Any:
-    """Whatever the module returns. `subject` starts the message if it raises."""
+    """Calls a user's module on a copy of its input.
+
+    Errors become a PluginError that starts with `subject`.
+    """
     own = tree_map(torch.clone, given)  # A model that works in place must not harm the next.
     try:
         with torch.autocast(tree_leaves(given)[0].device.type, torch.float16, enabled=half):
@@ -40,14 +44,14 @@ def call_module(subject: str, module: nn.Module, given: ModelInput, *, half: boo
 
 
 def subject_of(family: Family, member: str) -> str:
-    """How a message about the member's module starts."""
+    """Returns the words that name a member's module at the start of an error message."""
     if family.is_step:
         return f"the learned step of input {family.name.removeprefix(STEP_PREFIX)}"
     return f"member {member}: its plug-in model"
 
 
 def as_logits(subject: str, family: Family, count: int, returned: Any) -> Tensor:
-    """What a model with `count` outputs returned, as float32 logits [1, count]."""
+    """Checks that a model returned `count` logits, and returns them as float32 [1, count]."""
     wanted = [[count], [1, count]] if family.takes_arrays else [[1, count]]
     found = list(returned.shape) if isinstance(returned, Tensor) else type(returned).__name__
     if not isinstance(returned, Tensor) or found not in wanted:
@@ -58,14 +62,14 @@ def as_logits(subject: str, family: Family, count: int, returned: Any) -> Tensor
 
 
 def untouched_logits(loaded: LoadedMember, given: ModelInput) -> Tensor:
-    """A plug-in model's logits in fp32, outside a lane."""
+    """Runs an unmodified plug-in model in fp32, and returns its logits."""
     subject = subject_of(loaded.family, loaded.member.name)
     returned = call_module(subject, loaded.model, given, half=False)
     return as_logits(subject, loaded.family, len(loaded.columns), returned)
 
 
 def as_study(group: Group, returned: Any, device: Device) -> StudyTensors:
-    """What the group's learned step returned, under the same rules as a recipe's arrays."""
+    """Checks and converts a learned step's output, under the same rules as a recipe's arrays."""
     assert group.step
     subject = subject_of(group.step, group.name)
     try:
@@ -78,7 +82,7 @@ def as_study(group: Group, returned: Any, device: Device) -> StudyTensors:
 
 
 def run_step(group: Group, module: nn.Module, origin: StudyTensors) -> StudyTensors:
-    """Makes the group's arrays from those of its origin, in fp32 and outside a lane."""
+    """Runs a group's learned step on its origin's arrays, unmodified and in fp32."""
     assert group.step
     returned = call_module(subject_of(group.step, group.name), module, origin.tensors, half=False)
     return as_study(group, returned, origin.device)

@@ -1,4 +1,4 @@
-"""Which slices of a volume make each image that a family is given."""
+"""Selects the slices of a volume that make up each window (a three-channel image) for a family."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,21 +17,21 @@ _NEIGHBOURS = np.array([-1, 0, 1])
 
 @dataclass(frozen=True)
 class WindowLayout:
-    """A family's images as [passes, items]. The head is run on each pass, and sees all of its items."""
+    """A family's images, arranged as [passes, items]. The head runs once per pass, on all of its items."""
 
     slices: Indices
-    """[passes, items, 3]: the slice in each channel."""
+    """The slice index for each image's three channels, as [passes, items, 3]."""
     flipped: Flags
-    """Whether the image is flipped in width."""
+    """Whether each image is mirrored horizontally."""
     mask: Flags
-    """Whether the head attends to the image."""
+    """Whether the head attends to each image."""
 
 
 def lay_out(family: Family, settings: Input, volume: Volume, counts: Sequence[int] = ()) -> WindowLayout:
-    """The images at the family's own window count, or at each of `counts`, which ascend.
+    """Lays out a family's windows for its own window count, or for each of the ascending `counts`.
 
-    A bag head then gets one pass for each count, padded with masked items. A slot head gets the passes of the
-    largest count, since those of a smaller one are among them.
+    With `counts`, a bag head gets one pass for each count, padded with masked items. A slot head gets the
+    passes of the largest count, since they include those of the smaller ones.
     """
     sizes, counts = settings.slot_sizes, counts or [family.windows]
     slot_of = np.repeat(np.arange(len(sizes)), sizes)
@@ -69,20 +69,20 @@ def _stack_centres(pixels: NDArray[np.uint8], counts: Sequence[int]) -> list[Ind
 
 
 def _slot_centres(sizes: tuple[int, ...], count: int) -> Indices:
-    """[slots, count]: the middle `count` windows of every slot."""
+    """Returns the centre slices of the middle `count` windows of every slot, as [slots, count]."""
     depth = sizes[0]
     first = (depth - 2 - count) // 2 + 1
     return np.add.outer(np.arange(len(sizes)) * depth, np.arange(first, first + count))
 
 
 def windows_given(family: Family, settings: Input, passes: int, items: int) -> int:
-    """The shape of a head's input, in the unit of `Family.windows`."""
+    """Converts the shape of a head's input into a window count, in the unit of `Family.windows`."""
     images = items if family.model.feed == "bag" else passes * items
     return images * family.windows // family.images(settings)
 
 
 def passes_by_count(family: Family) -> list[slice]:
-    """For each of `family.window_counts`, the passes of their common layout that make its prediction."""
+    """Returns the range of passes that gives the prediction for each of `family.window_counts`."""
     counts = family.window_counts
     if family.model.feed == "bag":
         return [slice(index, index + 1) for index in range(len(counts))]
@@ -90,7 +90,10 @@ def passes_by_count(family: Family) -> list[slice]:
 
 
 def first_copies(pixels: NDArray[np.uint8]) -> Indices:
-    """For each slice, the first with the same pixels. Short series repeat; absent ones are blank."""
+    """Maps each slice to the first identical slice.
+
+    Short series repeat slices, and absent slots are blank.
+    """
     originals: dict[bytes, list[int]] = {}
     copies = np.arange(len(pixels))
     for index, plane in enumerate(pixels):
@@ -103,9 +106,10 @@ def first_copies(pixels: NDArray[np.uint8]) -> Indices:
 
 
 def distinct_images(layout: WindowLayout, copies: Indices, needed: Flags) -> tuple[Indices, Indices]:
-    """The different images among those needed, as rows of three slices and a flip, and each item's row.
+    """Deduplicates the needed images, so that each is encoded only once.
 
-    An item that is not needed gets the row after the last.
+    Returns the distinct images, each as three slice indices and a flip flag, and each item's index among
+    them. An item that is not needed gets the index after the last.
     """
     images = np.concatenate([copies[layout.slices], layout.flipped[..., None]], axis=-1)
     distinct, inverse = np.unique(images[needed], axis=0, return_inverse=True)

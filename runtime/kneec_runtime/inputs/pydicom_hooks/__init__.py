@@ -1,7 +1,7 @@
-"""Gives a user's own pydicom calls what kneec's reader has: reading ahead, rereading and its decoders.
+"""Hooks pydicom, so that a user's own `dcmread` calls get kneec's read-ahead, retries and decoders.
 
-The hooks change no result. They act only on the slices of a study that is being read, and pass every other
-call on to pydicom.
+The hooks never change a result. They act only on the files of a study that is being read, and pass every
+other call on to pydicom.
 """
 
 import functools
@@ -21,14 +21,17 @@ from kneec_runtime.inputs.tables import StudyRef
 
 __all__ = ["ReadStatistics", "install_hooks", "serving"]
 
-# By the study's folder. It is global because a recipe may read from threads of its own.
+# The active studies, by folder. This is global, because a recipe may read from its own threads.
 _studies: dict[str, StudyFiles] = {}
 _convert_pixel_data = Dataset.convert_pixel_data
 
 
 @functools.cache
 def install_hooks() -> None:
-    """Call this before the user's code is imported, so that `from pydicom import dcmread` gets the hook."""
+    """Patches pydicom.
+
+    Call it before importing user code, so that `from pydicom import dcmread` is hooked.
+    """
     pydicom.dcmread = pydicom.filereader.dcmread = _dcmread
     Dataset.convert_pixel_data = _watched_convert_pixel_data  # type: ignore[method-assign]
     add_decoder()
@@ -38,7 +41,10 @@ def install_hooks() -> None:
 
 @contextmanager
 def hooks_for_study(study: StudyRef, shared: StudyReadState, usage: ReadStatistics) -> Iterator[None]:
-    """Serves the study's files to `dcmread`. Raises any fault of the machine that the user's code caught."""
+    """Routes `dcmread` calls for this study's files through kneec while the context is active.
+
+    On exit, it raises any machine error, even one that the user's code has caught.
+    """
     files = StudyFiles(study, shared, usage)
     folders = {os.path.abspath(study.folder), os.path.realpath(study.folder)}  # noqa: PTH100
     _studies.update(dict.fromkeys(folders, files))
@@ -78,7 +84,7 @@ def _dcmread(
 
 
 def _watched_convert_pixel_data(self: Dataset, handler_name: str = "") -> None:
-    """This is what `pixel_array` calls."""
+    """Replaces the method behind `Dataset.pixel_array`, in order to record decoding failures."""
     if "PixelData" not in self or not (found := _find(getattr(self, "filename", None))):
         return _convert_pixel_data(self, handler_name)
     files, name = found

@@ -7,13 +7,13 @@ from kneec_runtime.inputs.codecs import ITK_SYNTAXES, PixelLayout, decompress
 
 
 def add_decoder() -> None:
-    """pydicom tries plug-ins in order, so a decoder that the user brings in a wheel still comes first."""
+    """Registers this decoder last, so that one from the user's own wheels takes precedence."""
     for syntax in ITK_SYNTAXES:
         get_decoder(syntax).add_plugin("kneec", (__name__, decode_frame.__name__))
 
 
 def is_available(syntax: str) -> bool:
-    """pydicom asks this of every plug-in's module."""
+    """Whether this decoder supports a transfer syntax. pydicom requires this function in a decoder module."""
     return syntax in ITK_SYNTAXES
 
 

@@ -1,4 +1,4 @@
-"""Datasets from a file's bytes, equal to what `dcmread` gives for its path. A header is parsed only once."""
+"""Builds the same Dataset as `dcmread` would from a file's bytes, but parses each header only once."""
 
 import copy
 from contextlib import suppress
@@ -19,7 +19,7 @@ Elements = dict[BaseTag, DataElement | RawDataElement]
 
 
 class ParsedHeader:
-    """An ordinary little-endian file up to its pixels. Each caller gets a copy, which it may edit."""
+    """The cached header of an ordinary little-endian DICOM file, from which editable Datasets are copied."""
 
     def __init__(self, dataset: FileDataset, pixels_offset: int, implicit_vr: bool) -> None:
         self._dataset, self._pixels_offset, self._implicit_vr = dataset, pixels_offset, implicit_vr
@@ -27,7 +27,10 @@ class ParsedHeader:
 
     @classmethod
     def of(cls, data: bytes) -> "ParsedHeader | None":
-        """None if the file is unusual in any way, or if `data` ends before its pixels start."""
+        """Parses a header.
+
+        Returns None if the file is unusual in any way, or if `data` ends before the pixels.
+        """
         if _PIXEL_DATA_TAG not in data:
             return None
         buffer = BytesIO(data)
@@ -46,7 +49,7 @@ class ParsedHeader:
         return None
 
     def dataset(self, whole_file: bytes | None, specific_tags: Any) -> FileDataset | None:
-        """Without `whole_file` it stops before the pixels. None if what follows the header is malformed."""
+        """A new Dataset, with the pixel data if `whole_file` is given, or None if that is malformed."""
         parsed = self._dataset
         elements: Elements = dict(parsed.items())
         if whole_file is not None:
@@ -74,7 +77,7 @@ class ParsedHeader:
 
 
 def _copied(elements: Elements) -> Elements:
-    """Replaces, in place, the few elements that pydicom has already converted. Raw ones cannot be edited."""
+    """Replaces each mutable, already converted element with a copy, in place. Raw elements are immutable."""
     for tag, element in elements.items():
         if isinstance(element, DataElement):
             is_plain = isinstance(element.value, str | int | bytes)

@@ -1,4 +1,4 @@
-"""Fetches a study's files in the background, before code that reads them one by one asks for them."""
+"""Prefetches a study's files in the background for user code that reads them one at a time."""
 
 import os
 import threading
@@ -15,18 +15,22 @@ from kneec_runtime.inputs.tables import StudyRef
 from kneec_runtime.plan.inputs import FRAME_CACHE_BYTES
 
 Extent = Literal["start", "whole"]
-"""How much of a file is read. Its start holds an ordinary header."""
+"""How much of a file to read. Its "start" is long enough to hold an ordinary header."""
 
 # A study or a series is fetched if the code is expected to read at least this share of its files.
 STUDY_SHARE, SERIES_SHARE = 0.5, 0.2
 
 
 class SliceName(NamedTuple):
+    """Identifies a DICOM file within a study, by its series folder and its file name."""
+
     series: str
     file: str
 
 
 class FileContent(NamedTuple):
+    """The bytes that were read from a file, which may be only its start, and its modification time."""
+
     data: bytes
     is_whole: bool
     modified: float
@@ -34,7 +38,7 @@ class FileContent(NamedTuple):
 
 @dataclass
 class ReadStatistics:
-    """How many files the user's code has read of earlier studies. It predicts what the code will read."""
+    """Counts the files that the user's code read in earlier studies, to decide what is worth prefetching."""
 
     studies: int = 0
     series: Counter[Extent] = field(default_factory=Counter)
@@ -44,12 +48,12 @@ class ReadStatistics:
         return self.files[extent] / max(self.studies, 1)
 
     def files_per_series(self, extent: Extent) -> float:
-        """Among the series of which it read any."""
+        """Returns the mean number of files read from a series, among the series that were read at all."""
         return self.files[extent] / max(self.series[extent], 1)
 
 
 class ReadAhead:
-    """The files of one study. It keeps at most FRAME_CACHE_BYTES of them, and any thread may call it."""
+    """A thread-safe prefetching cache of one study's files, which holds at most FRAME_CACHE_BYTES."""
 
     def __init__(self, study: StudyRef, shared: StudyReadState, usage: ReadStatistics) -> None:
         self._folder, self._shared, self._usage = str(study.folder), shared, usage
@@ -59,13 +63,14 @@ class ReadAhead:
         self._fetches: dict[tuple[SliceName, Extent], Future[FileContent | None]] = {}
         self._asked: dict[tuple[str, Extent], set[str]] = defaultdict(set)
         self._used_bytes: dict[SliceName, int] = {}
-        """The size of each whole file that the code has had, oldest first. These make way for new ones."""
+        """The sizes of the whole files that have already been read, oldest first. They may be evicted."""
         self._kept_bytes = 0
         self._last_size: Counter[Extent] = Counter()
 
     def names(self, series: str) -> list[str]:
         with self._lock:
-            # All are listed at once, because each listing waits for the mount as an open does.
+            # List every series at once, because each listing waits for the mount as long as opening a file
+            # does.
             for uid in () if series in self._listings else {series, *self._series} - self._listings.keys():
                 folder = f"{self._folder}/{uid}"
                 self._listings[uid] = self._shared.submit(
@@ -75,7 +80,10 @@ class ReadAhead:
         return [] if self._listings[series].exception() else self._listings[series].result()
 
     def read(self, name: SliceName, extent: Extent) -> FileContent:
-        """At least that extent of the file. Raises Damaged or MachineError once rereading has not helped."""
+        """Returns at least the given extent of a file.
+
+        Raises DamagedFileError or MachineError if retries fail.
+        """
         if not self._asked:
             self._fetch_study()
         listed = self.names(name.series)
@@ -97,7 +105,7 @@ class ReadAhead:
         return content
 
     def close(self) -> None:
-        """Stops fetching, and adds this study to the usage."""
+        """Cancels the pending fetches, and adds this study to the read statistics."""
         with self._lock:
             for fetch in self._fetches.values():
                 fetch.cancel()
@@ -115,7 +123,7 @@ class ReadAhead:
                 return
 
     def _fetch_of(self, name: SliceName, extent: Extent) -> Future[FileContent | None] | None:
-        """The fetch that covers that extent, unless it found no room."""
+        """An existing fetch that covers the extent, unless that fetch was skipped for lack of memory."""
         for fetch in (self._fetches.get((name, "whole")), self._fetches.get((name, extent))):
             if fetch and not (fetch.done() and not fetch.exception() and fetch.result() is None):
                 return fetch
@@ -128,7 +136,9 @@ class ReadAhead:
                     self._fetches[name, extent] = self._shared.submit(self._read_if_room, name, extent)
 
     def _read_if_room(self, name: SliceName, extent: Extent) -> FileContent | None:
-        """Room is reserved by the size of the last such file, so that a full memory costs no opens."""
+        """Reads a file if it fits in the cache, judged by the previous file's size so that no
+        open is wasted.
+        """
         if not self._reserve(expected := self._last_size[extent]):
             return None
         try:

@@ -1,4 +1,4 @@
-"""Answers a user's `dcmread` calls for one study, and records the damage that their code may pass over."""
+"""Serves a user's `dcmread` calls for one study, and records the damaged files that their code may ignore."""
 
 import errno
 from collections.abc import Iterator
@@ -19,9 +19,14 @@ from kneec_runtime.inputs.tables import StudyRef
 
 
 class StudyFiles:
+    """The prefetched files and cached headers of one study, with the errors met while reading them."""
+
     def __init__(self, study: StudyRef, shared: StudyReadState, usage: ReadStatistics) -> None:
         self.machine_fault: Exception | None = None
-        """The user's code is likely to catch it and go on without the file, so it is raised again later."""
+        """An error of the machine.
+
+        It is raised again later, since the user's code may catch and ignore it.
+        """
         self._shared = shared
         self._ahead = ReadAhead(study, shared, usage)
         self._headers: dict[SliceName, ParsedHeader | None] = {}
@@ -53,6 +58,7 @@ class StudyFiles:
 
     @contextmanager
     def decoding(self, name: SliceName, syntax: UID | None) -> Iterator[None]:
+        """Wraps the decoding of one file's pixels, and records whether it succeeded."""
         picks = self._shared.picks.setdefault(name.series, {})
         picks[name.file] = False
         with self._recording(name, self._undecodable):
@@ -60,7 +66,8 @@ class StudyFiles:
                 yield
             except RuntimeError:
                 if syntax and syntax.is_transfer_syntax and syntax.is_compressed:
-                    check_decoders()  # pydicom reports a machine that ran short as it does a corrupt frame.
+                    # pydicom raises the same error for a lack of resources as for a corrupt frame.
+                    check_decoders()
                 raise
         picks[name.file] = True
 
@@ -79,7 +86,10 @@ class StudyFiles:
 
     @contextmanager
     def _recording(self, name: SliceName, damaged: dict[SliceName, str]) -> Iterator[None]:
-        """Notes an error and lets it through. A later success, such as with `force=True`, clears the note."""
+        """Records an error and re-raises it.
+
+        A later success, such as with `force=True`, clears the record.
+        """
         try:
             yield
         except Exception:

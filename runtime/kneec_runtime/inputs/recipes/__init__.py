@@ -1,1 +1,1 @@
-"""One file for each recipe, named as in the catalog, with a function `read(study, settings) -> Volume`."""
+"""The built-in recipes. Each is a file, named as in the catalog, with `read(study, settings) -> Volume`."""

@@ -1,4 +1,4 @@
-"""Recipe `slots`: slots of equal depth, chosen by the headers, with right knees mirrored."""
+"""The `slots` recipe: picks a series for each slot by its DICOM header, and mirrors right knees."""
 
 import math
 import re
@@ -41,7 +41,7 @@ def _choose(study: Study, slot: Slot, fallback: bool) -> Series | None:
     in_plane = [series for series in study.series if series.plane == slot.plane]
     for series in in_plane:
         if not series.probe.complete:
-            series.headers()  # It might have been the one, so its loss degrades the study.
+            series.headers()  # This series might have filled the slot, so record it as unreadable.
     readable = [series for series in in_plane if series.probe.complete]
     fitting = [
         series
@@ -60,7 +60,10 @@ def _order(series: Series) -> list[Slice]:
 
 
 def _older_order(series: Series) -> list[Slice]:
-    """Along the coordinate that changes most, which runs against the normal in a sagittal series."""
+    """Sorts slices by the coordinate that varies most.
+
+    For a sagittal series, this reverses the usual order.
+    """
 
     def number(file: Slice) -> float:
         return math.inf if (value := file.header.number("InstanceNumber")) is None else value
@@ -87,7 +90,7 @@ def _pick(files: list[Slice], settings: SlotsInput) -> list[Slice]:
 
 
 def _frames(picks: list[Slice], settings: SlotsInput) -> list[Frame]:
-    """One frame for each pick, all of one shape; or none, if the slot is masked."""
+    """Returns one frame for each picked slice, all of the same shape, or none if nothing could be decoded."""
     found = [_rescaled(file) for file in picks]
     if "undecodable" in settings.older_rules:
         frames = [frame or Frame.filled((settings.size, settings.size)) for frame in found]

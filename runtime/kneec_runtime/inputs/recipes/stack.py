@@ -1,4 +1,4 @@
-"""Recipe `stack`: five slots, chosen by the series table, each windowed over its whole frames."""
+"""The `stack` recipe: picks five series by the series table, and normalises each before cropping it."""
 
 from statistics import median
 
@@ -48,7 +48,7 @@ def _pick(files: list[Slice], count: int, span: tuple[float, float]) -> list[Sli
 
 
 def _fill(block: NDArray[np.uint8], series: Series, picks: list[Slice], settings: StackInput) -> bool:
-    """Writes one slot, and says whether any of its picks decoded."""
+    """Fills one slot's block with its slices, and returns whether any of them could be decoded."""
     frames = {file: frame for file in dict.fromkeys(picks) if (frame := file.frame())}
     if not frames:
         return False

@@ -1,1 +1,1 @@
-"""From files to weights: read once, pinned, unpacked without running code, renamed, loaded strictly."""
+"""Loads checkpoints: checks their hashes, unpacks them without running code, and matches their keys."""

@@ -1,4 +1,4 @@
-"""Completes a moving average that was saved without the model's buffers, as torch_ema saves one."""
+"""Completes moving-average (EMA) weights that were saved without the model's buffers, as torch_ema does."""
 
 import re
 from collections.abc import Collection
@@ -13,9 +13,9 @@ _NORM_BUFFERS = ("running_mean", "running_var", "num_batches_tracked")
 def apply_average(
     raw: State, prefix: str, buffers: Collection[int], average: State, path: str
 ) -> State | None:
-    """The raw weights with the average in place of their parameters. None if it is no average of them.
+    """Returns `raw` with its parameters replaced by `average`, or None if `average` does not match them.
 
-    `raw` was saved under `prefix`, and `buffers` are the `id`s of its tensors that are not parameters.
+    `prefix` is the key prefix under which `raw` was saved. `buffers` holds the `id` of each buffer in `raw`.
     """
     parameters = [
         name for name, tensor in raw.items() if id(tensor) not in buffers and not name.endswith(_NORM_BUFFERS)
@@ -28,12 +28,14 @@ def apply_average(
     names = {_spelling(start + name): name for name in raw for start in (prefix, "")}
     named = {names.get(_spelling(name), name): tensor for name, tensor in average.items()}
     shared = named.keys() & raw.keys()
-    # An average leaves frozen parameters out, but only its name tells it from a set that is incomplete.
+    # An average may omit frozen parameters. Only its name distinguishes that from an incomplete checkpoint.
     if not shared or not shared.issubset(parameters):
         return None
     return raw | named if len(shared) == len(parameters) or _AVERAGE.search(path) else None
 
 
 def _spelling(name: str) -> str:
-    """An average that is held in a module's buffers cannot have dots in its names."""
+    """Normalises a key for matching, since an average that is stored in buffers cannot
+    have dots in its names.
+    """
     return re.sub(r"[._]", "", unwrap(name))

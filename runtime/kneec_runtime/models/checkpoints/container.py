@@ -18,16 +18,16 @@ _USUAL_KEYS = ("model", "state_dict", "model_state_dict")
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """What a file holds for one member."""
+    """The weights and the other saved values that a checkpoint file holds for one member."""
 
     states: dict[str, State]
     """Each dictionary or list of tensors under the member's `key`, by its dotted path in the file."""
     saved: dict[str, Any]
-    """The other values of the dictionaries around the weights. An inner one replaces an outer of its name."""
+    """The values saved beside the weights, such as settings. An inner value overrides an outer namesake."""
     others: dict[str, Any] = field(default_factory=dict)
-    """Like `saved`, but with the wrappers of the file's other sets of weights."""
+    """The values saved beside the file's other sets of weights."""
     outside: dict[str, State] = field(default_factory=dict)
-    """Like `states`, for the rest of the file."""
+    """The dictionaries and lists of tensors that are not under the member's `key`, by dotted path."""
 
 
 def is_safetensors(file: str) -> bool:
@@ -35,7 +35,7 @@ def is_safetensors(file: str) -> bool:
 
 
 def unpack(file: BinaryIO, name: str) -> object:
-    """The contents of a checkpoint file. No code from the file runs."""
+    """Reads a `torch.save` or safetensors file, without running any code from it."""
     try:
         if not is_safetensors(name):
             return load_without_running_code(file)
@@ -48,9 +48,10 @@ def unpack(file: BinaryIO, name: str) -> object:
 
 
 def children(value: object) -> dict[str, Any]:
-    """The entries of a dictionary or a list, by the names that a dotted key gives them."""
+    """Returns the entries of a dictionary or list, keyed by text as in a dotted path."""
     if isinstance(value, dict):
-        return {str(name): child for name, child in dict.items(value)}  # a Record's item may hide `.items`
+        # An AttrDict's item may shadow `.items`.
+        return {str(name): child for name, child in dict.items(value)}
     return {str(index): child for index, child in enumerate(value)} if isinstance(value, list | tuple) else {}
 
 
@@ -59,7 +60,10 @@ def dotted(*steps: str) -> str:
 
 
 def walk(value: object, path: str = "", seen: set[int] | None = None) -> Iterator[tuple[str, Any]]:
-    """`value` and all that it holds, each with its dotted path. A shared container is entered once."""
+    """Yields `value` and everything nested in it, with dotted paths.
+
+    A shared container is entered only once.
+    """
     seen = set() if seen is None else seen
     yield path, value
     if isinstance(value, dict | list | tuple) and id(value) not in seen:
@@ -69,13 +73,13 @@ def walk(value: object, path: str = "", seen: set[int] | None = None) -> Iterato
 
 
 def states_in(value: object, path: str = "") -> dict[str, State]:
-    """The tensors of each dictionary or list in `value` that has any."""
+    """Returns the tensors of every dictionary or list nested in `value`, keyed by its dotted path."""
     found = {where: _tensors(inner) for where, inner in walk(value, path)}
     return {where: state for where, state in found.items() if state}
 
 
 def select(content: object, key: str | None) -> Checkpoint:
-    """The weights under a dotted `key`. Among flat names, as in safetensors, the key is a prefix."""
+    """Extracts the weights under a dotted `key`. In a flat file, such as safetensors, the key is a prefix."""
     steps, top = key.split(".") if key else [], children(content)
     if steps and _step(top, steps[0]) is None:
         # Lightning's `model_ema` may be named without the `state_dict` that holds it.
@@ -87,7 +91,7 @@ def select(content: object, key: str | None) -> Checkpoint:
         level = inner
     if not (states := states_in(level, dotted(*steps))):
         return Checkpoint({}, level)
-    # Counted in tensors and in values, so that neither an optimiser's state nor a table passes for weights.
+    # Size is tensors times values, so that neither optimiser state nor one large table is taken for weights.
     sizes = {path: len(state) * sum(map(Tensor.numel, state.values())) for path, state in states.items()}
     largest = [path for path, size in sizes.items() if 4 * size >= max(sizes.values())]
     paths = [path.split(".") if path else [] for path in largest]
@@ -98,7 +102,7 @@ def select(content: object, key: str | None) -> Checkpoint:
 
 
 def _beside(level: dict[str, Any], path: list[str]) -> dict[str, Any]:
-    """The dictionaries and lists that `path` passes by."""
+    """Returns the dictionaries and lists that are siblings of each step along `path`."""
     if not path:
         return {}
     passed = {name: value for name, value in level.items() if name != path[0] and children(value)}
@@ -122,7 +126,10 @@ def _first_steps(level: dict[str, Any]) -> list[str]:
 
 
 def _saved(level: dict[str, Any], path: list[str], weights: set[tuple[str, ...]]) -> dict[str, Any]:
-    """The values along `path`, but not weights or other members. `weights` has each set's tensor names."""
+    """Collects the values along `path` that are not weights.
+
+    `weights` has the keys of each set of weights.
+    """
 
     def holds_weights(value: object, rest: list[str]) -> bool:
         inner = children(value)
@@ -142,5 +149,6 @@ def _saved(level: dict[str, Any], path: list[str], weights: set[tuple[str, ...]]
 
 
 def abbreviate(names: list[str]) -> str:
+    """Joins the first four names for a message, and says how many more there are."""
     rest = f" and {len(names) - 4} more" if len(names) > 4 else ""
     return (", ".join(names[:4]) or "nothing") + rest

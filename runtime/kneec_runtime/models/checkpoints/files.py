@@ -1,4 +1,4 @@
-"""Opens each checkpoint file once, ahead of its use, and compares it with the lock."""
+"""Reads each checkpoint file once, in the background, and compares its hash with the lock."""
 
 import hashlib
 import os
@@ -15,19 +15,21 @@ from kneec_runtime.models.checkpoints.container import Checkpoint, select, unpac
 from kneec_runtime.plan import Part
 
 READ_AHEAD = 2
-"""Files in flight. Kaggle's mount gives one stream a fraction of what it gives several."""
+"""The number of files read in parallel. Kaggle's mount is much faster with several streams than with one."""
 RETRY_SECONDS = (0.05, 0.5)
-"""The pause before each further attempt at a file. The mount's errors usually pass."""
+"""The pause before each retry of a file. Errors from Kaggle's mount are usually temporary."""
 
 
 class _File(NamedTuple):
+    """A checkpoint file's unpacked contents, with the hash and size of its bytes."""
+
     content: object
     sha256: str
     size: int
 
 
 def _read(part: Part, path: Path, *, any_format: bool = False) -> _File:
-    """Tries again after any failure, since a read that went wrong can look like a damaged file."""
+    """Reads a file, retrying after any failure, since a failed read can look like a damaged file."""
     for seconds in RETRY_SECONDS:
         with suppress(RunError):
             return _read_once(part, path, any_format=any_format)
@@ -36,12 +38,12 @@ def _read(part: Part, path: Path, *, any_format: bool = False) -> _File:
 
 
 def _read_once(part: Part, path: Path, *, any_format: bool) -> _File:
-    """The second pass comes from the page cache, and costs less than holding the bytes beside the tensors."""
+    """Hashes a file and then unpacks it. Rereading from the page cache saves holding its bytes in memory."""
     try:
         with path.open("rb") as file:
             before = os.fstat(file.fileno())
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-            _check_pin(part, sha256, before.st_size)  # before unpacking, which a changed file may not survive
+            _check_pin(part, sha256, before.st_size)  # First, since a changed file may fail to unpack.
             file.seek(0)
             content = None
             with suppress(*[RunError] if any_format else []):
@@ -55,10 +57,12 @@ def _read_once(part: Part, path: Path, *, any_format: bool) -> _File:
 
 
 class CheckpointFiles:
-    """Serves `uses`, which must be asked for in that order. A file is dropped after its last use."""
+    """Prefetches the files in `uses`, which must be taken in that order, and frees each
+    after its last use.
+    """
 
     def __init__(self, uses: Sequence[Part], paths: Mapping[Part, Path], extra: Collection[Part]) -> None:
-        """The `extra` parts need not be checkpoints."""
+        """`extra` lists the parts that may be in any format, such as a plug-in's `extra_files`."""
         self._paths, self._extra = paths, extra
         self._uses_left = Counter(paths[part] for part in uses)
         self._waiting = deque(uses)
@@ -79,7 +83,7 @@ class CheckpointFiles:
                 self._reading[path] = self._pool.submit(_read, part, path, any_format=part in self._extra)
 
     def take(self, part: Part) -> tuple[object, str]:
-        """The contents of the part's file, and the SHA-256 of the bytes that they came from."""
+        """Returns the unpacked contents of a part's file, and the SHA-256 of its bytes."""
         path = self._paths[part]
         if path not in self._open:
             self._open[path] = self._reading.pop(path).result()
@@ -97,7 +101,7 @@ def _check_pin(part: Part, sha256: str, size: int) -> None:
         if locked not in (None, found):
             raise RunError(
                 f"has changed since it was locked: its {what} is {found}, and the lock has {locked}; "
-                "if that is meant, run `kneec lock`"
+                "if the change is intended, run `kneec lock`"
             )
 
 

@@ -14,7 +14,9 @@ FINGERPRINT_TOLERANCE = 2e-3
 
 @without_cudnn_benchmark()
 def check_fingerprint(saved_values: dict[str, Any], network: Network, normalisation: Normalisation) -> None:
-    """The public slot models carry their logits for one seeded input."""
+    """Checks that a slot model reproduces the logits for a seeded input that its
+    checkpoint stores, if any.
+    """
     if saved_values.get("fingerprint") is None or network.family.model.feed != "slot":
         return
     try:

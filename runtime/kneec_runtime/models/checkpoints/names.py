@@ -1,4 +1,4 @@
-"""Brings saved keys to the names that the declared model uses."""
+"""Renames a checkpoint's keys to the names that the declared model uses."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ _HUGGING_FACE = (
     (r"^embeddings\.position_embeddings", "pos_embed"),
     (r"^embeddings\.patch_embeddings\.projection\.", "patch_embed.proj."),
     (r"^encoder\.layer\.", "blocks."),
-    # Files and transformers 4 spell these one way, a model in recent transformers 5 another.
+    # These names differ between saved files or transformers 4, and recent versions of transformers 5.
     (r"\.attention\.(?:output\.dense|o_proj)\.", ".attn.proj."),
     (r"\.attention\.(?:attention\.)?([qkv])(?:uery|ey|alue|_proj)\.", r".attn.\1."),
     (r"\.layer_scale(\d)\.lambda1", r".ls\1.gamma"),
@@ -49,7 +49,7 @@ def _substitute(state: State, rules: Sequence[tuple[str, str]]) -> State:
 
 
 def unwrap(key: str) -> str:
-    """Without what torch.compile, DataParallel and AveragedModel put into a key."""
+    """Removes the key parts that torch.compile, DataParallel and AveragedModel add, such as `module.`."""
     return re.sub(r"(?:^|(?<=\.))(?:(?:module|_orig_mod)\.)+", "", key)
 
 
@@ -74,7 +74,9 @@ def without_prefixes(state: State, ignore: Sequence[str]) -> State:
 
 
 def renamed(state: State, rules: Sequence[tuple[str, str]]) -> State:
-    """Each key with its longest prefix among the rules replaced, once."""
+    """Applies a family's `rename` rules to a state dictionary, replacing each key's
+    longest matching prefix.
+    """
     replacements = {"": ""} | {unwrap(old): new for old, new in rules}
 
     def new_name(key: str) -> str:
@@ -85,7 +87,7 @@ def renamed(state: State, rules: Sequence[tuple[str, str]]) -> State:
 
 
 def timm_names(state: State, backbone: Backbone) -> State:
-    """An encoder's weights as `backbone` holds them, whether timm, transformers or RadImageNet saved them."""
+    """Converts an encoder's weights from timm, transformers or RadImageNet form to that of `backbone`."""
     hugging_face = "embeddings.cls_token" in state
     if hugging_face:
         state = _join_qkv(_substitute(state, _HUGGING_FACE))
@@ -93,7 +95,7 @@ def timm_names(state: State, backbone: Backbone) -> State:
     elif isinstance(backbone, ResNet):
         state = _substitute(state, _RADIMAGENET)
     if "pos_embed" in state and hasattr(backbone, "dynamic_img_size") and backbone.pos_embed is not None:
-        # Each library resamples in its own way at every call; here that is done once.
+        # Each library resamples position embeddings in its own way on every call. Here it is done once.
         state = state | {"pos_embed": _resample(state["pos_embed"], backbone, antialias=not hugging_face)}
     return state
 
@@ -107,7 +109,7 @@ def _join_qkv(state: State) -> State:
 
 
 def _resample(saved: Tensor, backbone: Backbone, *, antialias: bool) -> Tensor:
-    """A square grid of positions at the model's own size. Anything else is left to the strict load."""
+    """Resizes a square grid of position embeddings to the model's size. Other shapes are left unchanged."""
     height, width = backbone.patch_embed.grid_size
     prefix = backbone.pos_embed.shape[1] - height * width
     side = round(max(saved.shape[1] - prefix, 1) ** 0.5) if saved.ndim == 3 else 0

@@ -1,4 +1,4 @@
-"""Chooses, by their contents, the one set of weights in a checkpoint that is the declared model's."""
+"""Finds the one set of weights in a checkpoint that fits the declared model, by its keys and shapes."""
 
 import json
 from collections import Counter
@@ -17,24 +17,26 @@ from kneec_runtime.models.checkpoints.strict import strict_state_dict
 from kneec_runtime.models.prefixes import common_length
 
 Matcher = Callable[[State], tuple[State, State]]
-"""Gives saved tensors the model's names, and returns them with the model's `state_dict(keep_vars=True)`."""
+"""Renames saved tensors for a model, and returns them with that model's `state_dict(keep_vars=True)`."""
 
 
 class SelectedWeights(NamedTuple):
+    """The set of weights that was chosen from a checkpoint."""
+
     key: str
-    """The dotted path of the set in its file; empty if it is the file itself."""
+    """The dotted path of the weights within their file. It is empty if they are at the top level."""
     state: State
-    """The model's whole state."""
+    """The complete state dictionary for the model."""
 
 
 class _Candidate(NamedTuple):
-    """The tensors under one prefix of one dictionary."""
+    """A possible set of weights: the tensors under one key prefix of one dictionary in the file."""
 
     path: str
     prefix: str
     state: State
     parameters: list[Tensor]
-    """Those of its tensors that have the name and shape of one of the model's parameters."""
+    """The candidate's tensors that match a model parameter in name and shape."""
     is_complete: bool
 
     @property
@@ -45,7 +47,10 @@ class _Candidate(NamedTuple):
 def choose_weights(
     checkpoint: Checkpoint, match: Matcher, ignore: Sequence[str], entry: str
 ) -> SelectedWeights:
-    """Raises unless exactly one set fits. `entry` is the file's catalog line, with KEY in place of a key."""
+    """Returns the only set of weights in a checkpoint that fits the model, or raises RunError.
+
+    `entry` is a catalog line containing the placeholder KEY, which is shown if several sets fit.
+    """
     try:
         return _choose(checkpoint, match, ignore, entry)
     except RunError:
@@ -55,7 +60,7 @@ def choose_weights(
 
 
 def _completed_averages(checkpoint: Checkpoint, match: Matcher, ignore: Sequence[str]) -> dict[str, State]:
-    """Each average under the member's key, completed from the raw weights that lie nearest in the file."""
+    """Completes each moving average under the member's key with the buffers of the nearest raw weights."""
     enough = sum(isinstance(tensor, nn.Parameter) for tensor in match({})[1].values()) / 2
     found: dict[str, list[tuple[int, State]]] = {}
     for path, state in checkpoint.outside.items():
@@ -82,7 +87,7 @@ def _completed_averages(checkpoint: Checkpoint, match: Matcher, ignore: Sequence
 
 
 def _buffers(raw: _Candidate, match: Matcher) -> set[int] | None:
-    """The `id`s of the set's tensors that are the model's buffers. None unless it is the whole model."""
+    """Returns the `id` of each buffer in a candidate, or None if the candidate is not a complete model."""
     if not raw.is_complete:
         return None
     named, wanted = match(raw.state)
@@ -92,7 +97,7 @@ def _buffers(raw: _Candidate, match: Matcher) -> set[int] | None:
 
 
 def _choose(checkpoint: Checkpoint, match: Matcher, ignore: Sequence[str], entry: str) -> SelectedWeights:
-    """A set counts as a rival as soon as it has all the model's parameters, whatever else it has or lacks."""
+    """Picks the best-fitting set of weights, and raises if a different set also has all the parameters."""
     if not checkpoint.states:
         raise RunError(f"holds no state dictionary here, but {abbreviate(list(checkpoint.saved))}")
     # Ignoring a saved setting called `backbone` must not drop the weights under `backbone.`.
@@ -117,7 +122,7 @@ def _choose(checkpoint: Checkpoint, match: Matcher, ignore: Sequence[str], entry
     copies = [one for one in candidates if one.is_complete and _are_equal(one.parameters, best.parameters)]
     if best.is_complete and (others := _other_matches(best, candidates, copies, states)):
         raise RunError(_ambiguity([best.key, *others], entry))
-    # What lies outside the prefix stays, so that a tensor which the model lacks is an error there too.
+    # Keep the tensors outside the prefix, so that any that the model lacks are still reported.
     copied = (one.prefix for one in copies if one.path == best.path)
     taken = (best.prefix, *(prefix for prefix in copied if not best.prefix.startswith(prefix)))
     outside = {name: tensor for name, tensor in states[best.path].items() if not name.startswith(taken)}
@@ -127,12 +132,12 @@ def _choose(checkpoint: Checkpoint, match: Matcher, ignore: Sequence[str], entry
 def _candidates(
     path: str, state: State, match: Matcher, ignore: Sequence[str], enough: float
 ) -> Iterator[_Candidate]:
-    """The whole dictionary, and what lies under each prefix that has `enough` tensors."""
+    """Yields the whole dictionary as a candidate, and then each key prefix that has `enough` tensors."""
     prefixes = Counter(name[: end + 1] for name in state for end, letter in enumerate(name) if letter == ".")
     yield (found := _candidate(path, "", state, match))
     for prefix in (prefix for prefix, count in prefixes.items() if count >= enough):
         under = {name.removeprefix(prefix): t for name, t in state.items() if name.startswith(prefix)}
-        # A prefix that loses names which fit without it, such as `backbone.`, is part of the model.
+        # If removing a prefix such as `backbone.` makes fewer names fit, it is part of the model's own names.
         inner = _candidate(path, prefix, without_prefixes(under, ignore), match)
         if inner.is_complete or len(inner.parameters) > len(found.parameters):
             yield inner
@@ -150,12 +155,12 @@ def _candidate(path: str, prefix: str, state: State, match: Matcher) -> _Candida
 def _other_matches(
     best: _Candidate, candidates: list[_Candidate], copies: list[_Candidate], states: dict[str, State]
 ) -> list[str]:
-    """The keys of the other sets that could be the model and whose values differ from the best one's."""
+    """Returns the keys of the other sets of weights that fit the model but have different values."""
     distinct = [copies[0]]
     for one in sorted(candidates, key=lambda one: (len(one.state), len(one.key))):
         if one.is_complete and not any(_are_equal(one.parameters, other.parameters) for other in distinct):
             distinct.append(one)
-    # An average may be kept under other names, or as a plain list, so shapes alone make a rival too.
+    # An average may be saved under other names, or as a plain list, so matching shapes are enough.
     shapes, named = Counter(t.shape for t in best.parameters), {c.path for c in candidates if c.is_complete}
     unnamed = [
         path
@@ -172,10 +177,12 @@ def _are_equal(first: list[Tensor], second: list[Tensor]) -> bool:
 
 
 def equals_any(tensor: Tensor, others: Iterable[Tensor]) -> bool:
+    """Whether a tensor has the same shape and values as any of the others, ignoring their dtypes."""
     return any(other.shape == tensor.shape and other.to(tensor.dtype).equal(tensor) for other in others)
 
 
 def _ambiguity(keys: list[str], entry: str) -> str:
+    """Writes the error message for a checkpoint in which several sets of weights fit."""
     named = ", ".join(f"`{key}`" if key else "the file's top level" for key in keys)
     example = next((key for key in keys if "ema" in key.lower()), max(keys, key=bool))
     line = entry.replace("KEY", example if example.isidentifier() else json.dumps(example))

@@ -1,4 +1,4 @@
-"""Finds what a checkpoint says about how it was trained, and honours it or compares it with the plan."""
+"""Reads the training settings that are saved in a checkpoint, and applies them or checks them."""
 
 import json
 import re
@@ -26,12 +26,12 @@ _ENCODER = re.compile(r"(?:timm)?(?:arch|architecture|backbone|encoder|model)(?:
 _CONFIG = re.compile(rf"cfg|conf|arg|param|opt|setting|meta|preproc|transform|{_IMAGE}")
 _SCORES = re.compile(r"auc|score|metric|loss|history|result|(?:^|[._])(?:cv|oof|logs?)(?:$|[._])", re.I)
 _MIN_IMAGE_STD = 0.05
-"""Pixels vary more than this, and the scores of a model's folds less."""
+"""A smaller standard deviation probably describes fold scores, and not image pixels."""
 _PRETRAINING = re.compile(r"(?:^|\.)(?:pretrained|default)_cfg\.")
 
 
 class SavedSettings:
-    """The values beside one member's weights, at any depth, but for those that the family ignores."""
+    """The values that were saved beside one member's weights, at any depth, except the ignored ones."""
 
     def __init__(self, checkpoint: Checkpoint, ignore: Sequence[str]) -> None:
         self._values, self._others = (_by_path(v, ignore) for v in (checkpoint.saved, checkpoint.others))
@@ -59,14 +59,15 @@ class SavedSettings:
                 raise self._contradiction(path, f"the family declares encoder {declared!r}")
 
     def listed_findings(self, findings: Sequence[str], count: int) -> dict[str, list[str | None]]:
-        """By path, the saved lists that may name the outputs of a model that has `count` of them."""
-        # A list may be saved only once, in the wrapper of the raw weights or of the first fold.
+        """The saved lists that may name a model's `count` outputs, keyed by their path in the file."""
+        # The list may be saved only beside another set of weights, such as those of the first fold.
         return _lists(self._values, findings, count) or _lists(self._others, findings, count)
 
     def finding_columns(self, findings: Sequence[str], declared: Sequence[str] = ()) -> list[int]:
-        """For each of the family's findings, the model's output that holds it.
+        """Returns the index of the model output for each of the family's findings.
 
-        A saved list gives the order, unless the family has `declared` one, with which it must then agree.
+        The order comes from a list saved in the checkpoint. If the family has `declared` one, they must
+        agree.
         """
         lists = self.listed_findings(findings, len(declared or findings))
         if declared:
@@ -91,7 +92,7 @@ class SavedSettings:
         return list(next(iter(orders), range(len(findings))))
 
     def normalisation(self, in_use: Normalisation, *, is_fixed: bool) -> Normalisation:
-        """The saved mean and standard deviation. If `in_use` is fixed, they must agree with it."""
+        """The saved mean and standard deviation, or else `in_use`. With `is_fixed`, they must agree."""
         for path, found in self._normalisations():
             # Within fp16's precision, so that members with the usual constants share their images.
             if not np.allclose(found, in_use, rtol=1e-3, atol=0):
@@ -165,7 +166,7 @@ def _lists(values: dict[str, Any], findings: Sequence[str], count: int) -> dict[
 
 
 def _with_json(value: object, path: str = "") -> Iterator[tuple[str, Any]]:
-    """Like `walk`, but also enters text that is JSON, as safetensors metadata usually is."""
+    """Walks a value as `walk` does, but also descends into JSON strings, as found in safetensors metadata."""
     for where, inner in walk(value):
         parsed = None
         if isinstance(inner, str) and inner.lstrip().startswith(("{", "[")):
@@ -177,7 +178,7 @@ def _with_json(value: object, path: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _numbers(value: object) -> list[float]:
-    """A number or up to four of them, however they were saved. Empty for anything else."""
+    """Parses a saved value as up to four numbers. Returns an empty list for anything else."""
     if isinstance(value, str):
         value = re.split(r"[\sx,]+", value.strip("()[] ,"))
     with suppress(TypeError, ValueError):

@@ -1,4 +1,4 @@
-"""Loads weights only if every key and shape fits, and says what would make them fit if not."""
+"""Checks that saved weights match a model's keys and shapes exactly, and suggests a fix if they do not."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -9,7 +9,7 @@ from kneec_runtime.models.prefixes import common_length
 
 
 class WeightsMismatchError(RunError):
-    """Saved weights that do not fit. `sizes` has each saved length that differs, with the model's."""
+    """Saved weights do not fit the model. `sizes` has the (saved, expected) pairs of differing dimensions."""
 
     def __init__(self, message: str, sizes: Collection[tuple[int, int]] = ()) -> None:
         super().__init__(message)
@@ -17,7 +17,7 @@ class WeightsMismatchError(RunError):
 
 
 def strict_state_dict(saved: State, wanted: State) -> State:
-    """`saved` in the order and types of `wanted`."""
+    """Returns `saved` in the key order and dtypes of `wanted`. Raises if any key or shape differs."""
     # Older files lack this counter, which inference never reads.
     counters = {key: value for key, value in wanted.items() if key.endswith("num_batches_tracked")}
     missing = [key for key in wanted if key not in saved and key not in counters]
@@ -39,6 +39,7 @@ def strict_state_dict(saved: State, wanted: State) -> State:
 
 
 def _hint(missing: list[str], unexpected: list[str], wanted: State) -> str:
+    """Suggests the catalog setting that would resolve the missing and unexpected keys, if there is one."""
     if unexpected and all(key.endswith("slot_prior") for key in unexpected):
         return "\n  help: declare `slot_prior: true`"
     if {"gate.weight", "gate.bias"} in (
@@ -61,7 +62,7 @@ def _hint(missing: list[str], unexpected: list[str], wanted: State) -> str:
 
 
 def _prefixes(saved: str, wanted: str) -> tuple[str, str]:
-    """What is left of two keys without the dotted ending that they have in common."""
+    """Returns the prefixes of two dotted keys that remain after removing their common ending."""
     old, new = saved.split("."), wanted.split(".")
     common = common_length(old[::-1], new[::-1])
     return "".join(f"{s}." for s in old[: len(old) - common]), "".join(

@@ -18,7 +18,7 @@ from torch import serialization
 
 
 class AttrDict(dict[Any, Any]):
-    """The attributes or items of a saved object. Both `record.name` and `record["name"]` work."""
+    """A saved object's attributes or items as a dictionary. Both `saved.name` and `saved["name"]` work."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -42,7 +42,7 @@ class _Integer(int):
 
 
 class _Call:
-    """Stands for any class or function while unpickling, and records what the file does with it."""
+    """Replaces every class and function during unpickling, and records what the file does with it."""
 
     name = ""
     dtype = torch.uint8  # torch reads this from the class of an untyped storage
@@ -70,12 +70,16 @@ class _Call:
 
 
 class _Unpickler(pickle.Unpickler):
+    """An unpickler that returns a recording stub for every class or function that the file names."""
+
     def find_class(self, module: str, name: str) -> Any:
         return type("Recorded", (_Call,), {"name": f"{module}.{name}"})
 
 
 def load_without_running_code(file: BinaryIO) -> object:
-    """The contents of a file in either of `torch.save`'s formats."""
+    """Loads a file in either of `torch.save`'s formats, without importing or calling
+    anything that it names.
+    """
     module = SimpleNamespace(Unpickler=_Unpickler, load=lambda f, **options: _Unpickler(f, **options).load())
     torch_io: Any = serialization
     # Not `torch.load`, which would run a TorchScript archive whatever the unpickler.
@@ -89,7 +93,7 @@ def load_without_running_code(file: BinaryIO) -> object:
 
 
 class _Builder:
-    """Builds each recorded value once, so that shared values stay shared and cycles end."""
+    """Turns recorded calls into values. Each is built once, which preserves sharing and breaks cycles."""
 
     def __init__(self) -> None:
         self._built: dict[int, tuple[Any, Any]] = {}
@@ -183,7 +187,7 @@ _BUILDERS: dict[tuple[str, str], _Build] = {
     ("torch", "Size"): lambda args, _: torch.Size(*args),
     ("torch", "device"): lambda args, _: torch.device(*args),
 }
-"""By package and name, since a class moves between a package's modules from one version to the next."""
+"""Builders for known classes, keyed by package and class name, since modules change between versions."""
 
 
 def _builder(name: str) -> _Build | None:
@@ -192,7 +196,7 @@ def _builder(name: str) -> _Build | None:
 
 
 def _object(name: str, args: tuple[Any, ...], state: Any) -> Any:
-    """An object of a class that is not known here."""
+    """Converts a saved object of an unknown class to plain data."""
     if isinstance(state, tuple) and len(state) == 2 and isinstance(state[1], dict):  # a class with slots
         state = (state[0] if isinstance(state[0], dict) else {}) | state[1]
     if not isinstance(state, dict):
@@ -208,7 +212,7 @@ def _object(name: str, args: tuple[Any, ...], state: Any) -> Any:
 
 
 def _module_state(module: dict[str, Any]) -> dict[str, Any]:
-    """The `state_dict()` of a module that was saved whole. Its children have been converted already."""
+    """Returns the `state_dict()` of a module that was pickled whole, whose children are already converted."""
     unsaved = module.get("_non_persistent_buffers_set", ())
     own = (module["_parameters"] | module["_buffers"]).items()
     state = {name: tensor for name, tensor in own if tensor is not None and name not in unsaved}

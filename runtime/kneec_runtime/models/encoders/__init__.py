@@ -1,1 +1,1 @@
-"""timm encoders: how each is built, cut into stages, shared among members and run."""
+"""Builds timm encoders, splits them into stages that members can share, and runs them."""

@@ -1,4 +1,4 @@
-"""Builds a timm model, and says how an image's features are read from it."""
+"""Builds a timm encoder, and defines how an image's feature vector is read from its output."""
 
 import copy
 import difflib
@@ -17,12 +17,14 @@ from kneec_runtime.errors import RunError
 from kneec_runtime.plan import BuiltinModel
 
 Backbone = Any
-"""A timm model. They have many attributes in common, and no base class that declares them."""
+"""The type of a timm model. It is `Any`, because no base class declares their common attributes."""
 Readout = Literal["pooled", "cls_mean", "cls_mean_focal"]
 
 
 @dataclass(frozen=True)
 class Architecture:
+    """A timm encoder's name and input resolution, and the way that its features are pooled."""
+
     name: str
     resolution: int
     readout: Readout
@@ -40,11 +42,12 @@ class Architecture:
 
     @property
     def untagged(self) -> str:
-        """The name without the tag that says where timm's pretrained weights come from."""
+        """The encoder's name without the suffix that selects timm's pretrained weights."""
         return self.name.partition(".")[0]
 
     @property
     def width(self) -> int:
+        """The length of the feature vector for one image."""
         backbone = _skeleton(self.name, self.resolution)[0]
         if self.readout == "pooled":
             return int(getattr(backbone, "head_hidden_size", None) or backbone.num_features)
@@ -54,13 +57,13 @@ class Architecture:
         return timm.create_model(self.name, pretrained, **_skeleton(self.name, self.resolution)[1])
 
     def empty(self) -> Backbone:
-        """A model whose parameters have no values yet."""
+        """Builds the encoder with its parameters on the meta device, ready to load a checkpoint into."""
         skeleton = _skeleton(self.name, self.resolution)[0]
         # Buffers are replaced and never written into, so the copies can share their values.
         return copy.deepcopy(skeleton, {id(buffer): buffer.detach() for buffer in skeleton.buffers()})
 
     def features(self, backbone: Backbone, images: Tensor) -> Tensor:
-        """The plain form, through timm's own forward pass."""
+        """Computes the images' features through timm's own, unmodified forward pass."""
         if self.readout == "pooled":
             pooled: Tensor = backbone(images)
             return pooled
@@ -68,6 +71,9 @@ class Architecture:
 
 
 def read_tokens(tokens: Tensor, prefix: int, readout: Readout) -> Tensor:
+    """Pools a transformer's tokens into features: the class token, with the patch means
+    that `readout` adds.
+    """
     parts, patches = [tokens[:, 0]], tokens[:, prefix:]
     if readout != "pooled":
         parts.append(patches.mean(dim=1))
@@ -82,7 +88,7 @@ def _has_class_token(backbone: Backbone) -> bool:
 
 @cache
 def _skeleton(name: str, resolution: int) -> tuple[Backbone, dict[str, Any]]:
-    """The model with its parameters on the meta device, and the arguments that build it."""
+    """Returns the encoder with its parameters on the meta device, and the arguments that build it."""
     if not timm.is_model(name):
         nearest = difflib.get_close_matches(name.partition(".")[0], timm.list_models(), n=1)
         hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
@@ -98,7 +104,7 @@ def _skeleton(name: str, resolution: int) -> tuple[Backbone, dict[str, Any]]:
     except Exception as error:
         raise RunError(f"encoder {name} cannot be built at resolution {resolution}: {error!r}") from error
     patch: Any = backbone.patch_embed.feat_ratio() if isinstance(backbone, VisionTransformer | Eva) else 1
-    if resolution % patch:  # timm would drop the pixels that are left over without a word
+    if resolution % patch:  # timm would silently drop the leftover pixels.
         raise RunError(f"encoder {name} cannot take resolution {resolution}: use a multiple of {patch}")
     return backbone, arguments
 
@@ -108,12 +114,14 @@ def _to_meta(_module: nn.Module, _name: str, parameter: nn.Parameter) -> Any:
 
 
 def _create_empty(name: str, arguments: dict[str, Any]) -> Backbone:
-    """Only parameters go to the meta device. Buffers that no checkpoint holds are thus computed as usual."""
+    """Builds an encoder with meta parameters but real buffers, since a checkpoint may not
+    hold the buffers.
+    """
     with suppress(RuntimeError), register_module_parameter_registration_hook(_to_meta):
         backbone = timm.create_model(name, **arguments)
         if not any(buffer.is_meta for buffer in backbone.buffers()):
             return backbone
-    # Some models, such as Swin, compute their buffers wherever their parameters are; hybrids run themselves.
+    # Some models need real parameters to be built: Swin for its buffers, and hybrids for a trial run.
     backbone = timm.create_model(name, **arguments)
     backbone.load_state_dict(
         {key: p.to("meta") for key, p in backbone.named_parameters()}, strict=False, assign=True

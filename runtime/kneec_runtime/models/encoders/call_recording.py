@@ -1,7 +1,7 @@
-"""Records how a user's module calls its encoders, by running it on a cut of a study.
+"""Records how a user's module calls its encoders, by running it on one study.
 
-Nothing says which axes of a user's arrays belong together, so the cut is made at the encoder: it is given a
-few of each call's images, and its outputs are repeated to the full length. All other code runs in full.
+To save time, each encoder gets only a few of a call's images, and its outputs are repeated to the full
+length. The user's arrays cannot be subsampled instead, because the meaning of their axes is unknown.
 """
 
 from collections.abc import Hashable, Sequence
@@ -20,14 +20,16 @@ from kneec_runtime.models.encoders.methods import staged
 from kneec_runtime.models.routes.agreement import TOLERANCE, AgreementProbe
 
 SUBSAMPLE_SIZE = {"fp32": 2, "fp16": 8}
-"""The images kept of each call. A GPU pads its batches, so more cost it nothing."""
+"""The number of images encoded from each call, by precision. A GPU pads its batches, so it can take more."""
 
 
 class CallKey(NamedTuple):
+    """Identifies the encoder calls that can use the same route."""
+
     use: Hashable
     """The encoder, its method and arguments, and the layout of the images in memory."""
     shape: tuple[int, ...]
-    """Of one image."""
+    """The shape of one image."""
 
 
 def call_key(encoder: FoundEncoder, method: EncoderMethod, images: Tensor) -> CallKey:
@@ -35,7 +37,7 @@ def call_key(encoder: FoundEncoder, method: EncoderMethod, images: Tensor) -> Ca
 
 
 def _axis_order(tensor: Tensor) -> tuple[int, ...]:
-    """The axes from outermost to innermost in memory. An axis of length 1 has no place, and goes first."""
+    """Returns a tensor's axes from outermost to innermost in memory, with axes of length 1 first."""
     inner = sorted(range(1, tensor.ndim), key=lambda axis: (tensor.shape[axis] > 1, -tensor.stride()[axis]))
     return (0, *inner)
 
@@ -54,7 +56,9 @@ class OutputForm:
         return cls(containers, tuple(leaf.dtype for leaf in leaves), tuple(map(_axis_order, leaves)))
 
     def join(self, batches: Sequence[Sequence[Tensor]], images: Tensor) -> Any:
-        """The batches' outputs for `images`, in new tensors of this form."""
+        """Concatenates the batches' outputs into the containers, dtypes and layouts of the
+        original encoder.
+        """
         autocast, joined = torch.is_autocast_enabled(images.device.type), []
         for parts, dtype, order in zip(
             zip(*batches, strict=True), self.dtypes, self.axis_orders, strict=True
@@ -72,26 +76,28 @@ class OutputForm:
 
 
 def subsample(images: Tensor, count: int) -> Tensor:
-    """At most `count` evenly spaced images."""
+    """Returns at most `count` evenly spaced images."""
     step = max(len(images) // count, 1)
     return images[step // 2 :: step][:count].clone()
 
 
 def repeated(outputs: Sequence[Tensor], length: int) -> list[list[Tensor]]:
-    """The outputs for a cut, as one batch with `length` rows."""
+    """Repeats the outputs for a subsample, to make one batch with `length` rows."""
     rows = torch.arange(length, device=outputs[0].device) % len(outputs[0])
     return [[output.index_select(0, rows) for output in outputs]]
 
 
 @dataclass
 class EncoderCall:
-    """The calls of one method of one encoder on images of one shape."""
+    """A record of the calls of one encoder method on images of one shape."""
 
     encoder: FoundEncoder
     method: EncoderMethod
     form: OutputForm
     probe_images: Tensor
-    """In fp32: the darkest value throughout, one of the study's own images, and the brightest value."""
+    """Three fp32 test images: one all at the darkest value, a real one, and one all at the
+    brightest value.
+    """
     lengths: list[int] = field(default_factory=list)
     """The number of images in each call."""
 
@@ -111,7 +117,7 @@ class EncoderCall:
 
     @without_cudnn_benchmark()
     def as_stages(self) -> tuple[PlainEncoder, AgreementProbe]:
-        """The method as stages, and what the encoder itself makes of the probe. Call it without autocast."""
+        """The method as stages, with its reference output for the test images. Call it without autocast."""
         net, images = self.encoder.plain, self.probe_images
         together = tree_leaves(self.method(net, images))
         plain, alone = staged(net, self.method, images[1:2].clone())
@@ -122,7 +128,9 @@ class EncoderCall:
 
 @dataclass
 class CallRecorder:
-    """Answers intercepted calls with the untouched encoder, on a cut of `count` images, and records them."""
+    """A call handler that records each encoder call, and runs the original encoder on
+    `count` of its images.
+    """
 
     count: int
     calls: dict[CallKey, EncoderCall] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Runs an encoder's plain form, which every faster form is compared with."""
+"""Runs an unmodified encoder, to get the reference output that its faster forms are compared with."""
 
 from torch import Tensor
 
@@ -10,7 +10,7 @@ from kneec_runtime.models.network import Network
 
 
 def probe(loaded: LoadedMember, device: Device) -> Tensor:
-    """One seeded image."""
+    """Returns a reproducible test image, preprocessed for a member's encoder."""
     size = loaded.family.resolution
     image: Tensor = Preprocessor(size, loaded.normalisation)(seeded_windows(1, size))
     return image.to(device.target)
@@ -18,6 +18,7 @@ def probe(loaded: LoadedMember, device: Device) -> Tensor:
 
 @without_cudnn_benchmark()
 def plain_features(network: Network, image: Tensor) -> Tensor:
+    """Runs the unmodified encoder. Raises a clear RunError if it cannot take the family's resolution."""
     architecture = network.architecture
     try:
         return architecture.features(network.backbone, image)

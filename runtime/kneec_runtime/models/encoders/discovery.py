@@ -14,17 +14,17 @@ _IMAGE_METHODS = ("forward", "forward_features", "forward_intermediates")
 
 
 class UnsuitableEncoderError(Exception):
-    """A faster copy of an encoder could not stand in for it."""
+    """A user's encoder cannot safely be replaced by a faster copy."""
 
 
 def timm_class(module: nn.Module) -> type | None:
-    """The class from `timm.models` that the module is, or that its own class extends."""
+    """Returns the class from `timm.models` that a module is an instance of, or None."""
     return next((kind for kind in type(module).__mro__ if kind.__module__.startswith("timm.models")), None)
 
 
 @dataclass(frozen=True)
 class EncoderMethod:
-    """timm's own version of a method, with every argument except the encoder and the images."""
+    """A call of one of timm's own encoder methods, with all arguments except the encoder and the images."""
 
     owner: type
     name: str
@@ -36,14 +36,14 @@ class EncoderMethod:
 
 
 CallHandler = Callable[["FoundEncoder", EncoderMethod, Tensor], Any]
-"""Answers a call in the encoder's place."""
+"""A function that computes the result of an intercepted call in place of the encoder."""
 
 
 class FoundEncoder:
-    """A timm encoder at `path` in a user's module.
+    """A timm encoder at `path` inside a user's module, whose calls can be intercepted.
 
-    While it is intercepted, its class is a subclass of the real one. Its attributes, its submodules and
-    `isinstance` are therefore unaffected, and so is a user's subclass that calls `super()`.
+    Interception swaps its class for a subclass, so its attributes, its submodules, `isinstance` and calls to
+    `super()` in a user's subclass all keep working.
     """
 
     def __init__(self, path: str, module: nn.Module, owner: type) -> None:
@@ -51,14 +51,14 @@ class FoundEncoder:
         self._layers = list(module.modules())[1:]
         self._handler: CallHandler | None = None
         self.plain = object.__new__(own := type(module))
-        """The same encoder, with the very same attributes, under a class that is never intercepted."""
+        """An alias of the encoder that shares all its attributes, but is never intercepted."""
         self.plain.__dict__ = module.__dict__
         methods = {name: self._interceptor(name) for name in _IMAGE_METHODS if self._can_answer(name)}
         below = type(own.__name__, (owner,), methods)
         self._intercepting_class = below if own is owner else type(own.__name__, (own, below), {})
 
     def require_suitable(self) -> None:
-        """Raises if, at this moment, a faster copy of the encoder would behave differently."""
+        """Raises if a faster copy of the encoder would now behave differently, such as when it has hooks."""
         if self._module.training or any(layer.training for layer in self._layers):
             raise UnsuitableEncoderError(f"encoder {self.path} is in training mode")
         if any(layer._forward_hooks or layer._forward_pre_hooks for layer in self._layers):
@@ -67,7 +67,10 @@ class FoundEncoder:
             raise UnsuitableEncoderError(f"encoder {self.path} has a layer whose `forward` was replaced")
 
     def _can_answer(self, name: str) -> bool:
-        """timm's `forward` is left to call the parts of it that a user has overridden."""
+        """Whether a method can be intercepted.
+
+        `forward` cannot if the user has overridden one of its parts.
+        """
         parts = ("forward_features", "forward_head") if name == "forward" else ()
         own, attributes = type(self._module), vars(self._module)
         return hasattr(self._owner, name) and all(
@@ -93,7 +96,10 @@ class FoundEncoder:
 
 
 def _only_images(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
-    """Any second tensor, such as an attention mask, would have to be cut into batches in an unknown way."""
+    """Whether a call's only tensor is a batch of images.
+
+    It is not known how to batch others, such as masks.
+    """
     if not args or not isinstance(images := args[0], Tensor):
         return False
     others = any(isinstance(value, Tensor) for value in tree_leaves((args[1:], kwargs)))
@@ -101,7 +107,7 @@ def _only_images(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
 
 
 def find_encoders(module: nn.Module) -> list[FoundEncoder]:
-    """The outermost timm encoders at any depth. One that is held under two names is listed once."""
+    """Finds the outermost timm encoders in a module, at any depth, listing each one only once."""
     found: list[FoundEncoder] = []
     inside: set[nn.Module] = set()
     for path, child in module.named_modules():
@@ -117,9 +123,9 @@ def find_encoders(module: nn.Module) -> list[FoundEncoder]:
 
 @contextmanager
 def intercepted(encoders: Sequence[FoundEncoder], handler: CallHandler) -> Iterator[None]:
-    """Outside this context the user's module is exactly as it was built.
+    """Sends the encoders' calls to `handler` while the context is active, and then restores the encoders.
 
-    An error of the handler's leaves the context as it is, even if the user's code has caught it.
+    An error that the handler raises is raised again on exit, even if the user's code has caught it.
     """
     errors: list[Exception] = []
 

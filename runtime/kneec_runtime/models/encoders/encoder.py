@@ -1,4 +1,4 @@
-"""An encoder in the form that a lane runs."""
+"""An encoder as a sequence of stages that are prepared for inference."""
 
 import copy
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
@@ -18,7 +18,7 @@ from kneec_runtime.models.routes.compiler import call_compiled
 
 
 class Stage:
-    """One stage of an encoder, rewritten or plain. Members that share it hold the same object."""
+    """One part of an encoder, optionally rewritten and cast to fp16. Members may share the same object."""
 
     def __init__(self, plain: nn.Module, *, half: bool, rewritten: bool = True) -> None:
         self.module = optimise(copy_module(plain)) if rewritten else plain
@@ -35,7 +35,7 @@ class Stage:
 
     @cached_property
     def fusable(self) -> Self | None:
-        """This stage in the form that the compiler can fuse further, if it has one."""
+        """A variant of this stage that `torch.compile` can fuse further, or None if there is none."""
         if (module := fusable(self.module)) is None:
             return None
         stage = copy.copy(self)
@@ -43,29 +43,32 @@ class Stage:
         return stage
 
     def to_fp32(self) -> "Stage":
-        """This stage in fp32. Weights that are held in fp16 are copied."""
+        """Returns an fp32 version of this stage, copying any weights that are held in fp16."""
         return Stage(
             self._half_module.in_fp32() if self._half_module else self.module, half=False, rewritten=False
         )
 
 
 Finish = Callable[[list[Tensor], tuple[int, ...]], list[Tensor]]
-"""Makes an encoder's results from its tapped outputs and the height and width of its images."""
+"""Computes an encoder's final outputs from its tapped stage outputs and the images' height and width."""
 
 
 @dataclass(frozen=True)
 class PlainEncoder:
-    """An encoder as modules that run one after another, before anything is rewritten."""
+    """An unmodified encoder, split into modules that run one after another."""
 
     modules: Sequence[nn.Module]
     taps: tuple[int, ...] = ()
-    """The stages, counted from 1, whose outputs are returned in a list. Without any, the last one's is."""
+    """The stages, counted from 1, whose outputs are returned as a list.
+
+    By default only the last is returned.
+    """
     finish: Finish | None = None
 
 
 @dataclass(frozen=True)
 class Encoder:
-    """One form of a `PlainEncoder`."""
+    """A runnable version of a `PlainEncoder` for one route, such as compiled fp16."""
 
     stages: tuple[Stage, ...]
     compiled: bool = False
@@ -74,14 +77,17 @@ class Encoder:
 
     @property
     def keys(self) -> list[Hashable]:
-        """Names each stage's output. Only members on the compiled route get compiled code's results."""
+        """The cache key of each stage's output. Compiled and uncompiled outputs are never shared."""
         return [(stage, self.compiled) for stage in self.stages]
 
     def __call__(self, images: Tensor) -> Any:
         return self.run(channels_last(images), {})
 
     def run(self, images: Tensor, kept: dict[Hashable, Any], keep: Container[int] = ()) -> Any:
-        """Starts from the outputs that others `kept` for these images, and adds those at depths `keep`."""
+        """Runs the stages, starting after the deepest output that is already cached in `kept`.
+
+        The outputs of the stages whose depths are in `keep` are added to `kept`, for other members to reuse.
+        """
         keys = self.keys
         outputs = {0: images} | {depth: kept[key] for depth, key in enumerate(keys, 1) if key in kept}
         start = max(depth for depth in outputs if all(tap in outputs for tap in self.taps if tap < depth))
@@ -96,7 +102,9 @@ class Encoder:
 
     @without_cudnn_benchmark()
     def in_fp32(self, images: Tensor) -> Any:
-        """Widens one stage at a time, so that no second copy of the weights has to be kept."""
+        """Runs the encoder in fp32, converting one stage at a time to avoid a second copy of
+        all the weights.
+        """
         values, outputs = images, {}
         for depth, stage in enumerate(self.stages, 1):
             values = stage.to_fp32().run(values, compiled=False)
@@ -114,7 +122,7 @@ class Encoder:
         return replace(self, stages=tuple(stage.to_fp32() for stage in self.stages), compiled=False)
 
     def depths_needed_by(self, others: Iterable["Encoder"]) -> set[int]:
-        """The stages whose outputs spare `others` everything that they have in common with this encoder."""
+        """Returns the depths of the stage outputs that `others` could reuse from this encoder."""
         depths: set[int] = set()
         for other in others:
             if other.compiled == self.compiled and (common := common_length(self.stages, other.stages)):
@@ -123,5 +131,5 @@ class Encoder:
 
 
 def channels_last(images: Tensor) -> Tensor:
-    """Always a copy, so that compiled code meets the same strides whatever the images were a view of."""
+    """Copies images to channels-last layout, so that compiled code always sees the same strides."""
     return images.clone(memory_format=torch.channels_last)

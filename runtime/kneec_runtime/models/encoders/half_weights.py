@@ -1,4 +1,4 @@
-"""Holds a stage's weights in fp16, in a way that can be undone when the stage has to run in fp32."""
+"""Stores a stage's weights in fp16, while keeping enough information to run it in fp32 again."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,15 +14,17 @@ _FP16 = torch.finfo(torch.float16)
 
 @dataclass(frozen=True)
 class HalfPrecisionModule:
+    """A module with fp16 weights, and the original values of those that were too small for fp16."""
+
     module: nn.Module
     small_values: dict[Tensor, Tensor]
-    """For each fp16 tensor, the fp32 values of its entries that underflowed. They are kept on the host.
+    """For each fp16 tensor, the fp32 values of the entries that underflowed, kept in CPU memory.
 
-    An activation that overflows fp16 is usually multiplied by such a weight, so fp32 needs it exactly.
+    An activation that overflows fp16 is usually multiplied by such a weight, so fp32 needs its exact value.
     """
 
     def in_fp32(self) -> nn.Module:
-        """A copy in which each weight is within one part in 2,048 of its original."""
+        """Returns an fp32 copy, in which each weight is within one part in 2,048 of its original."""
         return copy_module(self.module, self._to_fp32)
 
     def _to_fp32(self, tensor: Tensor) -> Tensor:
@@ -32,7 +34,7 @@ class HalfPrecisionModule:
 
 
 def convert_to_fp16(module: nn.Module) -> HalfPrecisionModule | None:
-    """Casts the weights to fp16, unless one is too large for it. Batch norms stay in fp32, as cuDNN wants."""
+    """Casts a module's weights to fp16, except for batch norms. Returns None if a weight is too large."""
     layers = [layer for layer in module.modules() if not isinstance(layer, _BatchNorm)]
     floats = [
         (layer, name, tensor)
@@ -43,7 +45,7 @@ def convert_to_fp16(module: nn.Module) -> HalfPrecisionModule | None:
     if floats and not _fit_in_fp16([tensor for _, _, tensor in floats]):
         return None
     small_values = {}
-    # Replaced, and not cast in place: a view would keep its fp32 base alive, which the compiler also rejects.
+    # Replace each tensor, since casting a view in place would keep its fp32 base alive and break compiling.
     for layer, name, tensor in floats:
         half = nn.Parameter(tensor.half(), False) if isinstance(tensor, nn.Parameter) else tensor.half()
         setattr(layer, name, half)

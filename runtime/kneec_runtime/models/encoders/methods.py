@@ -18,14 +18,14 @@ from kneec_runtime.models.encoders.stages import OpaqueEncoder, as_stage, layers
 
 
 def staged(net: Backbone, method: EncoderMethod, image: Tensor) -> tuple[PlainEncoder, Any]:
-    """The method as stages, and its own output for `image`.
+    """Splits an encoder's method into stages, and also returns the method's own output for `image`.
 
-    Running it shows which layers' outputs it returns. The stages end there, and later layers are left out.
+    The method is run once to see which layers' outputs it returns. Any later layers are left out.
     """
     stages = layers_by_stage(net)
     layers = list(chain.from_iterable(stages))
     positions: dict[int, int] = {}
-    alive = []  # An output that was freed could hand its `id` on to another.
+    alive = []  # Keeps outputs alive, since a freed one's `id` could be reused.
 
     def record(layer: nn.Module, _inputs: Any, output: Any) -> None:
         alive.append(output)
@@ -53,7 +53,7 @@ def staged(net: Backbone, method: EncoderMethod, image: Tensor) -> tuple[PlainEn
 def _transformer_intermediates(
     net: Backbone, method: EncoderMethod, layers: list[nn.Module]
 ) -> PlainEncoder | None:
-    """A transformer reshapes its blocks' outputs before it returns them, so they need a last step."""
+    """Splits a vision transformer's `forward_intermediates` into stages, plus a final reshaping step."""
     call = inspect.signature(net.forward_intermediates).bind(None, *method.args, **method.kwargs)
     call.apply_defaults()
     options = call.arguments
@@ -71,7 +71,7 @@ def _transformer_intermediates(
 
 @dataclass(frozen=True)
 class _TokenOutputs:
-    """From blocks' outputs to the tensors that `forward_intermediates` returns, in its order."""
+    """Converts transformer block outputs into the tensors that `forward_intermediates` returns."""
 
     net: Backbone
     normalised: bool

@@ -1,4 +1,4 @@
-"""Puts each encoder on its route, whether it is a built-in family's or was found in a user's module."""
+"""Chooses the route, such as compiled or eager, for every encoder in a lane, whether built in or a user's."""
 
 import math
 from collections.abc import Callable, Hashable, Sequence
@@ -26,6 +26,8 @@ from kneec_runtime.plan.routes import even_batch_size, even_size
 
 
 class Router:
+    """Chooses and caches the routes of one lane's encoders, and lets members share identical stages."""
+
     def __init__(
         self, plan: Plan, device: Device, compiler: TorchCompiler, studies: float, scratch: Path | None
     ) -> None:
@@ -37,7 +39,10 @@ class Router:
         self._batchings: dict[Hashable, Batching] = {}
 
     def choose(self, loaded: LoadedMember, network: Network, batching: Batching) -> RouteChoice[Encoder]:
-        """Members with the very same encoder, such as heads on a frozen one, are checked once."""
+        """Chooses the route for a built-in member's encoder.
+
+        An encoder that members share is checked once.
+        """
         family = loaded.family
         source = _origin(loaded, network)
         key = source, loaded.normalisation, family.pinned_route, batching.size
@@ -67,9 +72,10 @@ class Router:
         return self._selector(name, family, batching).choose(candidates, probe, family.pinned_route)
 
     def _stages_to_compare(self, loaded: LoadedMember, plain: PlainEncoder) -> int:
-        """The lock only says how far to look. What is shared is decided by the weights that were loaded.
+        """Returns how many leading stages might be shared with another member, according to the lock.
 
-        A member with the very same encoder is left out: it is shared without hashing its stages.
+        This only limits the search, and the loaded weights decide. Members with an identical encoder are
+        ignored, since they share it without any hashing.
         """
         families, mine = self._plan.steps_and_families, _declared(loaded.family, loaded.member)
         if loaded.family.encoder_weights and any(family.model.kind == "plugin" for family in families):
@@ -78,6 +84,7 @@ class Router:
         return max((common_length(loaded.member.stages, m.stages) for m in others), default=0)
 
     def batching_for(self, family: Family, call: EncoderCall) -> Batching:
+        """Returns the batch size for a recorded encoder call, shared with all calls of the same shape."""
         size = even_size(max(call.lengths), batch_size(call.resolution, cuda=self._device.fixed_batches))
         padded = pads_batches(self._plan, family, self._device)
         # Members can only share work on batches of one size, so they halve it together.
@@ -86,12 +93,12 @@ class Router:
     def choose_for_call(
         self, family: Family, call: EncoderCall, recorder: CallRecorder, batching: Batching
     ) -> RouteChoice[Encoder]:
-        """For one of the calls that `recorder` found in a user's module."""
+        """Chooses the route for one of the encoder calls that `recorder` found in a user's module."""
         plain, probe = call.as_stages()
         shapes = [weight.shape for module in plain.modules for weight in module.parameters()]
         structure = digest(repr((call.method, call.probe_images.shape, shapes)))
         name = f"{type(call.encoder.plain).__name__}@{call.resolution} {structure}"
-        # The plan's count of images is the same whichever study comes first, so every run takes one route.
+        # Scale the plan's image count, so that the route does not depend on which study comes first.
         share = call.pixels / sum(other.pixels for other in recorder.calls.values())
         if family.takes_arrays and not family.measured:
             share = sum(call.lengths)  # Without a lock, the plan counts one image a study.
@@ -99,12 +106,15 @@ class Router:
         return selector.choose(self._stage_cache.candidates(plain), probe, family.pinned_route)
 
     def _shares_verdicts(self, family: Family) -> bool:
-        """A check takes a CPU seconds. A GPU, or a compiler, needs it in every lane as a warm-up."""
+        """Whether lanes may share one check.
+
+        It is slow on a CPU, but GPUs and compiled code need it to warm up.
+        """
         eager = family.pinned_route in (None, "eager") and self._plan.task.kind != "calibrate"
         return eager and not self._device.half
 
     def _selector(self, encoder: str, family: Family, batching: Batching, share: float = 1) -> RouteSelector:
-        """`share` is how many images the encoder takes for each one that the plan counts."""
+        """Returns the selector for an encoder. `share` is its image count relative to the plan's count."""
         name = f"{encoder} x{batching.size}"
         if (key := (name, batching.padded)) not in self._selectors:
             kind, models = self._compilation(family), self._plan.steps_and_families
@@ -116,7 +126,7 @@ class Router:
         return self._selectors[key]
 
     def _compilation(self, family: Family) -> Hashable:
-        """Equal for families that one compilation serves."""
+        """Returns a key that is equal for families whose encoders can use the same compiled code."""
         model = family.model
         encoder = model.encoder.partition(".")[0] if isinstance(model, BuiltinModel) else model.code
         size = even_batch_size(family, self._plan.group_of(family).input, cuda=self._device.fixed_batches)
@@ -124,12 +134,15 @@ class Router:
 
 
 def pads_batches(plan: Plan, family: Family, device: Device) -> bool:
-    """A CPU pads only for the compiler, which would compile each new shape anew."""
+    """Whether to pad batches to a fixed size.
+
+    A CPU does so only for compiling, where each new shape is slow.
+    """
     return device.fixed_batches or family.pinned_route == "compiled" or plan.task.kind == "calibrate"
 
 
 def _origin(loaded: LoadedMember, network: Network) -> Hashable:
-    """Equal for members whose encoders were loaded from the same bytes in the same way."""
+    """Returns a key that is equal for encoders that were loaded from the same bytes in the same way."""
     family = loaded.family
     part = family.encoder_weights or loaded.member.checkpoint
     return loaded.hashes[part], part.key, family.rename, family.ignore, network.architecture
@@ -142,7 +155,9 @@ def _declared(family: Family, member: Member) -> Hashable:
 def _checked_once(
     verdict: Path, check: Callable[[], RouteChoice[Encoder]], candidates: Sequence[RouteCandidate[Encoder]]
 ) -> RouteChoice[Encoder]:
-    """Takes the eager route unchecked if the file `verdict` says that another lane found it sound."""
+    """Runs `check`, unless the file `verdict` shows that another lane has already verified
+    the eager route.
+    """
     # Waits for a lane that is checking this encoder. The lock ends with that process, should it die.
     with FileLock(verdict.with_suffix(".lock")):
         if not verdict.exists():

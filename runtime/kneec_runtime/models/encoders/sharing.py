@@ -18,15 +18,17 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class RoutedEncoder:
+    """An encoder's chosen route, together with its batch size."""
+
     choice: RouteChoice[Encoder]
     batching: Batching
 
 
 class ImageBatches:
-    """Images in the batches that an encoder takes, and what stages have made of each batch."""
+    """A study's images split into encoder batches, with the cached stage outputs for each batch."""
 
     def __init__(self, batches: Iterable[tuple[Tensor, int]], member: str | None = None) -> None:
-        """`member` is the one whose own code made the images. None means that they are a family's windows."""
+        """`member` names the member whose own code made the images, or is None for a family's windows."""
         copies = [(channels_last(images), count) for images, count in batches]
         self.images, self.counts = [images for images, _ in copies], [count for _, count in copies]
         self.member = member
@@ -34,21 +36,21 @@ class ImageBatches:
         self.kept_bytes = sum(images.nbytes for images in self.images) if member else 0
 
     def same_images(self, other: "ImageBatches") -> bool:
-        """Waits for the device, once."""
+        """Whether two sets of batches hold identical images. It synchronises with the device once."""
         mine, theirs = ((each.counts, each.images[0].shape, each.images[0].dtype) for each in (self, other))
         pairs = zip(self.images, other.images, strict=True)
         return mine == theirs and bool(torch.stack([(one == two).all() for one, two in pairs]).all())
 
 
 class SharedWork:
-    """What the members that have run on a study leave for those that follow."""
+    """The inputs and stage outputs for one study that earlier members have cached for later ones."""
 
     def __init__(self) -> None:
         self.batches: list[ImageBatches] = []
         self._inputs: dict[Hashable, Any] = {}
 
     def once(self, key: Hashable, build: Callable[[], Value]) -> Value:
-        """A model's input, such as its windows, which only the first member that needs it builds."""
+        """Returns the cached model input for `key`, calling `build` if no member has needed it before."""
         if key not in self._inputs:
             self._inputs[key] = build()
         value: Value = self._inputs[key]
@@ -64,14 +66,16 @@ class SharedWork:
 
 
 class EncodedBatch(NamedTuple):
+    """One encoded batch, recorded so that it can be checked for fp16 overflow later."""
+
     choice: RouteChoice[Encoder]
     total: Tensor
-    """The sum of its outputs, which is finite unless fp16 overflowed. It stays on the device."""
+    """The sum of the batch's outputs, on the device. It is finite unless fp16 overflowed."""
 
 
 @dataclass
 class EncoderPass:
-    """One member's calls of its encoders on one study. Nothing here waits to see whether fp16 overflowed."""
+    """Runs one member's encoder calls for one study. The check for fp16 overflow is left to the caller."""
 
     member: str
     shared: SharedWork
@@ -79,12 +83,14 @@ class EncoderPass:
     """The encoders of the members that have yet to run."""
     half: bool = False
     redo: Collection[int] = ()
-    """The places in `encoded` of the batches that overflowed in an earlier try, and now run in fp32."""
+    """The indices in `encoded` of the batches that overflowed in an earlier pass, and now run in fp32."""
     encoded: list[EncodedBatch] = field(default_factory=list)
     fp32_batches: int = 0
 
     def batches_of(self, images: Tensor, routed: RoutedEncoder) -> ImageBatches:
-        """Another member's batches if they hold equal images and outputs that this encoder can start from."""
+        """Splits images into batches, reusing another member's if they are equal and have
+        useful cached outputs.
+        """
         own, encoder = ImageBatches(routed.batching.split(images), self.member), routed.choice.forward
         for other in self.shared.batches:
             useful = other.member != self.member and any(key in other.kept[0] for key in encoder.keys)
@@ -98,7 +104,7 @@ class EncoderPass:
         return own
 
     def encode(self, batches: ImageBatches, routed: RoutedEncoder) -> list[list[Tensor]]:
-        """For each batch the encoder's outputs, without the rows of padding. They must not be written to."""
+        """Returns the encoder's outputs for each batch, without padding. The caller must not modify them."""
         encoder = routed.choice.forward
         depths = encoder.depths_needed_by(self.later) if batches in self.shared.batches else set()
         # A built-in family's features are small, and keeping them makes a second try nearly free.

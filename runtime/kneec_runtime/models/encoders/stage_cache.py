@@ -1,4 +1,4 @@
-"""Keeps one copy of each stage, however many members hold it."""
+"""Keeps a single copy of each encoder stage, however many members have the same weights for it."""
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
@@ -13,12 +13,18 @@ from kneec_runtime.models.routes.selection import RouteCandidate
 
 
 class _CachedEncoder(NamedTuple):
+    """An encoder that the cache has seen, with what is needed to compare its stages with another's."""
+
     keys: list[object]
     identity_at: Callable[[int], str | None]
     origin: Hashable
 
 
 class StageCache:
+    """Builds the stages of each route on demand, and reuses them between encoders whose
+    first stages match.
+    """
+
     def __init__(self, *, half: bool) -> None:
         self._half = half
         self._known: list[_CachedEncoder] = []
@@ -28,10 +34,10 @@ class StageCache:
     def candidates(
         self, plain: PlainEncoder, origin: Hashable = None, compared: int | None = None
     ) -> list[RouteCandidate[Encoder]]:
-        """Every form of the encoder, for a `RouteSelector` to choose from.
+        """Returns a candidate for each route of an encoder, for a `RouteSelector` to choose from.
 
-        Encoders with an equal `origin` are the same without being compared. `compared` limits the comparison
-        with others to the first stages, and lets the plain weights be freed afterwards.
+        Encoders with the same `origin` are taken to be identical. `compared` limits the comparison with other
+        encoders to that many leading stages, which lets the unmodified weights be freed afterwards.
         """
         keys = self._keys(plain.modules, origin, compared)
         built: list[Stage] = []  # keeps the rewritten stages alive from one candidate to the next
@@ -65,7 +71,7 @@ class StageCache:
         ]
 
     def _keys(self, modules: Sequence[nn.Module], origin: Hashable, compared: int | None) -> list[object]:
-        """A key for each stage. Encoders have equal keys for as long as their stages are the same."""
+        """A cache key for each stage. Two encoders have the same keys until their first differing stage."""
         identity_at: Callable[[int], str | None]
         if compared is None:  # Weights are hashed only up to the first stage that differs.
             identity_at = cache(lambda depth: identity(modules[depth]))

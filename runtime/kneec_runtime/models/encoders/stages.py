@@ -18,7 +18,9 @@ _SETTING_TYPES = (bool, int, float, str, tuple, type(None))
 
 
 class OpaqueEncoder(nn.Module):
-    """An encoder whose layout is not known here, and the function that reads its features."""
+    """An encoder of unknown structure, wrapped as a single stage with the function that
+    reads its features.
+    """
 
     def __init__(self, backbone: Backbone, read: Callable[[Backbone, Tensor], Any]) -> None:
         super().__init__()
@@ -59,6 +61,8 @@ class _TokenHead(nn.Module):
 
 
 class _TokenReadout(nn.Module):
+    """A vision transformer's final norm, followed by kneec's pooling of its tokens."""
+
     def __init__(self, backbone: Backbone, readout: Readout) -> None:
         super().__init__()
         self.norm, self.prefix = backbone.norm, backbone.num_prefix_tokens
@@ -69,7 +73,7 @@ class _TokenReadout(nn.Module):
 
 
 def layers_by_stage(net: Backbone) -> list[list[nn.Module]]:
-    """The layers that `net.forward` runs one after another, grouped into stages. Empty if unknown."""
+    """The layers that `net.forward` runs, grouped into stages, or an empty list for an unknown model."""
     kind = timm_class(net)
     if kind is VisionTransformer:
         return [[_Embedding(net)], *([block] for block in net.blocks), [net.norm, _TokenHead(net)]]
@@ -78,7 +82,7 @@ def layers_by_stage(net: Backbone) -> list[list[nn.Module]]:
     if kind is ConvNeXt:
         return [[net.stem], *([stage] for stage in net.stages), [net.norm_pre, net.head]]
     if kind is ResNet:
-        # A deep stem is opened up, so that its last convolution is seen next to its norm.
+        # Flatten a deep stem, so that its last convolution can be folded with the norm that follows it.
         convolutions = net.conv1 if type(net.conv1) is nn.Sequential else [net.conv1]
         stem = [*convolutions, net.bn1, net.act1, net.maxpool]
         return [stem, [net.layer1], [net.layer2], [net.layer3], [net.layer4, net.global_pool, net.fc]]
@@ -103,7 +107,7 @@ def as_stage(layers: Sequence[nn.Module]) -> nn.Module:
 
 
 def split(architecture: Architecture, net: Backbone) -> list[nn.Module]:
-    """A built-in family's encoder as modules that run one after another. An unknown layout is one stage."""
+    """Splits a built-in family's encoder into stages. An encoder of unknown structure becomes one stage."""
     stages = [as_stage(layers) for layers in layers_by_stage(net)]
     if type(net) is not VisionTransformer:
         return stages or [OpaqueEncoder(net, architecture.features)]
@@ -117,7 +121,10 @@ def _bytes_of(tensor: Tensor) -> memoryview:
 
 
 def digests(stages: Sequence[nn.Module], context: str, readout: str = "") -> Iterator[str]:
-    """For each stage, a digest of `context`, its weights and those before it. The last covers `readout`."""
+    """Yields a running hash for each stage, of `context` and all weights so far.
+
+    The last includes `readout`.
+    """
     running = hashlib.sha256(context.encode())
     for stage in stages:
         for name, tensor in stage.state_dict().items():
@@ -128,7 +135,7 @@ def digests(stages: Sequence[nn.Module], context: str, readout: str = "") -> Ite
 
 
 def identity(stage: nn.Module) -> str:
-    """Equal, within one process, for stages with the same weights, classes and settings such as strides."""
+    """Returns a hash of a stage's weights, classes and settings. It is comparable only within one process."""
     settings = [
         (id(type(layer)), [item for item in vars(layer).items() if isinstance(item[1], _SETTING_TYPES)])
         for layer in stage.modules()

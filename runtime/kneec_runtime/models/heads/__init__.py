@@ -1,6 +1,6 @@
-"""One file a head. Its folder says how it is fed; see `kneec_runtime.plan.Feed`.
+"""The built-in heads, one in each file. A head's folder names its feed (see `kneec_runtime.plan.Feed`).
 
-The file defines `Head(shape: HeadShape)`, a module that takes float32 features [passes, items, width] and a
+Each file defines `Head(shape: HeadShape)`, a module that takes float32 features [passes, items, width] and a
 mask [passes, items], and returns logits [passes, findings].
 """
 
@@ -14,6 +14,8 @@ from kneec_runtime.plan import BuiltinModel
 
 @dataclass(frozen=True)
 class HeadShape:
+    """The sizes that a head is built for. `width` is the length of the encoder's feature vector."""
+
     width: int
     findings: int
     slots: int

@@ -1,8 +1,8 @@
-"""Exact rewrites of an encoder for inference, one a file. Each cuts memory traffic or launches on any GPU.
+"""Rewrites that make an encoder faster for inference without changing its result, one in each file.
 
-A rewrite is `rewrite(module) -> module`, called on every module of a stage. It may change the module or
-return another, but never writes into a tensor, which other members may hold too. It matches exact types,
-because a subclass may compute something else.
+A rewrite is a function `rewrite(module) -> module`, which is called on every module of a stage. It may change
+the module or return another, but must not write into a tensor, which other members may share. It matches
+exact types, because a subclass may compute something else.
 """
 
 import copy
@@ -36,18 +36,18 @@ REWRITES: tuple[Rewrite, ...] = (
     channels_last.rewrite,
 )
 FUSABLE_REWRITES: tuple[Rewrite, ...] = (depthwise.rewrite,)
-"""Slower in eager torch, but open to the compiler's fusion. Timing on the card accepts or drops them."""
+"""Rewrites that are slower in eager mode, but that `torch.compile` can fuse. They are kept only if faster."""
 
 
 def optimise(stage: nn.Module) -> nn.Module:
-    """Rewrites a stage that is in fp32 and in evaluation mode."""
+    """Applies all the rewrites to a stage, which must be in fp32 and in evaluation mode."""
     for rewrite in REWRITES:
         stage = _everywhere(rewrite, stage)
     return stage.eval()
 
 
 def fusable(optimised: nn.Module) -> nn.Module | None:
-    """A second form of an optimised stage for the compiler, or None if no fusable rewrite applies to it."""
+    """Returns a copy of a stage with the fusable rewrites applied, or None if none of them applies."""
     stage = copy_module(optimised)
     before = set(stage.modules())
     for rewrite in FUSABLE_REWRITES:
@@ -56,7 +56,7 @@ def fusable(optimised: nn.Module) -> nn.Module | None:
 
 
 def copy_module(module: nn.Module, convert: Callable[[Tensor], Tensor] = Tensor.detach) -> nn.Module:
-    """A copy that can be rewritten without changing `module`. By default it shares the weights' memory."""
+    """Copies a module so that it can be rewritten safely. By default the copy shares the weights' memory."""
     weights = {id(weight): nn.Parameter(convert(weight), False) for weight in module.parameters()}
     return copy.deepcopy(module, weights | {id(buffer): convert(buffer) for buffer in module.buffers()})
 

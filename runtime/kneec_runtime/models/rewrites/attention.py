@@ -1,4 +1,4 @@
-"""CoAtNet's attention on channels-last maps: fused, with queries, keys and values as views and not copies."""
+"""Rewrites CoAtNet's attention to use the fused kernel, without copying queries, keys and values."""
 
 from timm.models.maxxvit import Attention2d
 from torch import Tensor, nn
@@ -6,6 +6,8 @@ from torch.nn import functional
 
 
 class FusedAttention(nn.Module):
+    """An equivalent of timm's `Attention2d` for channels-last feature maps."""
+
     def __init__(self, plain: Attention2d) -> None:
         super().__init__()
         self.qkv, self.rel_pos, self.proj = plain.qkv, plain.rel_pos, plain.proj

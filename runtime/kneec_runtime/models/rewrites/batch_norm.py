@@ -1,4 +1,4 @@
-"""A batch norm moves into the convolution before it."""
+"""Folds a batch norm into the convolution before it."""
 
 from itertools import pairwise
 

@@ -1,4 +1,4 @@
-"""Convolutions keep channels last, as tensor cores want. A LayerNorm over channels then needs no copy."""
+"""Stores convolution weights in channels-last layout, which suits tensor cores and saves LayerNorm a copy."""
 
 import torch
 from torch import nn

@@ -1,7 +1,7 @@
-"""A 3 × 3 depthwise convolution as nine shifted multiply-adds. This form is only for the compiler.
+"""Rewrites a 3 × 3 depthwise convolution as nine shifted multiply-adds, for `torch.compile` only.
 
-The compiler cannot look into cuDNN's kernel, so the activations before and after it each cost a pass over the
-block's widest tensor. It fuses these multiply-adds with both, at the price of computing the first nine times.
+The compiler cannot fuse cuDNN's kernel with the activations before and after it, so each costs a pass over
+the block's widest tensor. It can fuse these multiply-adds with both, but computes the first nine times.
 """
 
 from itertools import product
@@ -15,6 +15,8 @@ _SIDE = 3
 
 
 class ShiftedSum(nn.Module):
+    """A 3 × 3 depthwise convolution, computed as a weighted sum of nine shifted views of its input."""
+
     taps: Tensor
 
     def __init__(self, conv: nn.Conv2d) -> None:

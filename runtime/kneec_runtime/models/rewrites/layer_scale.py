@@ -1,4 +1,4 @@
-"""A layer scale moves into the weights of the layer before it."""
+"""Folds a layer scale into the weights of the layer before it."""
 
 from typing import Any
 

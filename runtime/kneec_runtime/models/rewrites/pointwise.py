@@ -1,10 +1,12 @@
-"""A 1 × 1 convolution becomes a matrix product: cuBLAS adds the bias on the way, cuDNN in a second pass."""
+"""Rewrites a 1 × 1 convolution as a matrix product, which adds the bias without a second pass."""
 
 from torch import Tensor, nn
 from torch.nn import functional
 
 
 class Pointwise(nn.Conv2d):
+    """A 1 × 1 convolution that is computed as a linear layer over the pixels."""
+
     def forward(self, maps: Tensor) -> Tensor:
         pixels = maps.permute(0, 2, 3, 1)
         result = functional.linear(pixels.reshape(-1, self.in_channels), self.weight.flatten(1), self.bias)

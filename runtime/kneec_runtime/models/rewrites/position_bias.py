@@ -1,4 +1,4 @@
-"""The relative-position bias depends on weights alone, so it is computed once and not at every call."""
+"""Precomputes an attention layer's relative-position bias, which depends only on its weights."""
 
 from typing import Any
 
@@ -8,10 +8,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 _ALIGNMENT = 16
-"""CUDA's memory-efficient attention, the only fused kind on a T4, copies a bias with unaligned rows."""
+"""Rows are padded to a multiple of this, or the T4's fused attention would copy the bias on every call."""
 
 
 class FixedBias(nn.Module):
+    """A precomputed position bias, with the interface of timm's relative-position modules."""
+
     table: Tensor
 
     def __init__(self, bias: Tensor) -> None:
@@ -27,7 +29,7 @@ class FixedBias(nn.Module):
 
 
 def _spread(positions: Any) -> Tensor:
-    """Without its index timm gives one value an offset, which is spread here with no transposing copy."""
+    """Expands timm's bias for each relative offset into the full table, without a transposing copy."""
     index, positions.relative_position_index = positions.relative_position_index, None
     offsets = positions.get_bias().flatten(2)
     bias: Tensor = offsets.gather(2, index.expand(*offsets.shape[:2], -1))

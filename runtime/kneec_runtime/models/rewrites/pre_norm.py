@@ -1,4 +1,4 @@
-"""An MBConv's first norm moves into the 1 × 1 convolution after it, if no activation is in the way."""
+"""Folds an MBConv block's first norm into the next 1 × 1 convolution, if no activation lies between them."""
 
 from timm.models.maxxvit import MbConvBlock
 from torch import nn

@@ -1,7 +1,7 @@
-"""The end of an MBConv block as one matrix product.
+"""Rewrites the end of an MBConv block, from its squeeze-excite gate on, as one matrix product.
 
-The squeeze-excite gate scales each image's copy of the last convolution's weights, which are far smaller than
-its maps, and the product is accumulated straight onto the shortcut.
+The gate scales each image's copy of the last convolution's weights, which are far smaller than the feature
+maps, and the product is accumulated directly onto the shortcut.
 """
 
 from timm.layers.squeeze_excite import SEModule
@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 
 class GatedBlock(nn.Module):
+    """An equivalent of timm's `MbConvBlock` that fuses the gate, the last convolution and the shortcut."""
+
     def __init__(self, plain: MbConvBlock, se: SEModule) -> None:
         super().__init__()
         self.shortcut = plain.shortcut

@@ -1,4 +1,4 @@
-"""Chooses how each encoder runs on the device that a lane finds, and keeps that choice sound during the run.
+"""Chooses each encoder's route (compiled, eager, autocast or fp32) by testing its accuracy and speed.
 
-Nothing here knows what an encoder is made of. It is any callable from a batch of images to tensors.
+This package treats an encoder as any callable from a batch of images to tensors.
 """

@@ -1,4 +1,4 @@
-"""The windows on which a faster form of an encoder is compared with its plain fp32 form."""
+"""Tests whether a faster form of an encoder or model agrees with its unmodified fp32 form."""
 
 import math
 from dataclasses import dataclass
@@ -12,18 +12,17 @@ from kneec_runtime.models.device import Device
 from kneec_runtime.models.images import seeded_windows
 
 TOLERANCE = {"fp32": 1e-3, "fp16": 5e-2}
-"""The error allowed, as a share of the length of an image's features. Rounding stays far below it."""
+"""The allowed error, relative to the norm of an image's features. Normal rounding stays far below it."""
 OUTPUT_TOLERANCE = {"fp32": 2e-4, "fp16": 2e-2}
-"""The error allowed in any value that a whole model returns, as a share of the largest, or of 1."""
+"""The allowed error in a whole model's outputs, relative to the largest output or to 1 if that is larger."""
 _SMALLEST_SCALE = 0.1
-"""A blank window's features can be near zero, so its error is measured against this share of the longest."""
+"""Errors are measured against at least this fraction of the largest norm, as a norm can be near zero."""
 
 
 def probe_windows(size: int, device: Device) -> Tensor:
-    """A seeded, a blank and a saturated uint8 window. fp16 can be sound on the first and fail on the others.
+    """Returns three uint8 test windows: random, black and white. fp16 may fail on only the last two.
 
-    A CPU in fp32 has no such rounding to find and takes a second for a large window, so there the three are
-    bands of one window.
+    An fp32 CPU has no such rounding problems and is slow, so it may get one window with the three as bands.
     """
     seeded = seeded_windows(1, size)
     windows = torch.cat([seeded, torch.zeros_like(seeded), torch.full_like(seeded, 255)])
@@ -35,12 +34,14 @@ def probe_windows(size: int, device: Device) -> Tensor:
 
 @dataclass(frozen=True)
 class AgreementProbe:
+    """Test images, with the reference output that a faster form of an encoder must reproduce."""
+
     images: Tensor
     expected: Any
-    """The plain form's output: a tensor with a row for each image, or a list or dictionary of them."""
+    """The unmodified encoder's output: a tensor with a row for each image, or a container of such tensors."""
 
     def error(self, found: Any) -> float:
-        """The largest relative error of any image in any output; infinite for an overflow or other shapes."""
+        """Returns the largest relative error of any image, or infinity for an overflow or a wrong shape."""
         given, wanted = tree_leaves(found), tree_leaves(self.expected)
         if [tensor.shape for tensor in given] != [tensor.shape for tensor in wanted]:
             return math.inf
@@ -64,7 +65,7 @@ def is_finite(output: Any) -> bool:
 
 
 def outputs_agree(found: Any, expected: Any, precision: str) -> bool:
-    """Compares what a whole model returned, in any containers. Whole numbers must be equal."""
+    """Whether two outputs of a whole model match within the tolerance. Integer tensors must be equal."""
     given, wanted = (list(map(torch.as_tensor, tree_leaves(output))) for output in (found, expected))
     if [tensor.shape for tensor in given] != [tensor.shape for tensor in wanted]:
         return False

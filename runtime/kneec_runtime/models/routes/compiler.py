@@ -1,4 +1,4 @@
-"""Runs `torch.compile` so that a compiler which hangs or crashes costs a bounded time, and never the run."""
+"""Runs `torch.compile` with a time limit, so that a compiler that hangs or crashes cannot fail the run."""
 
 import faulthandler
 import time
@@ -16,7 +16,7 @@ from kneec_runtime.models.device import is_out_of_memory
 from kneec_runtime.plan.routes import EXPECTED_COMPILE_SPEEDUP
 
 PINNED_TIME_LIMIT_SECONDS = 1800
-"""For one form of one encoder. It is long because a CPU builds C++ for minutes."""
+"""The time limit for compiling a pinned encoder. It is long, because a CPU takes minutes to build C++."""
 _MIN_TIME_LIMIT_SECONDS, _MAX_TIME_LIMIT_SECONDS = 300, 900
 # Two lanes and their readers share two cores, so a pool of compiler processes would only add its own imports.
 INDUCTOR_OPTIONS: dict[str, Any] = {"compile_threads": 1}
@@ -30,7 +30,10 @@ class CompiledRouteError(Exception):
 
 
 def call_compiled(function: Callable[[Tensor], Any], images: Tensor) -> Any:
-    """Calls `function` as compiled code. Only inside `TorchCompiler.trial` may anything new be compiled."""
+    """Calls `function` through `torch.compile`.
+
+    New code may be compiled only inside `TorchCompiler.trial`.
+    """
     try:
         with torch.compiler.set_stance("default" if _in_trial.get() else "fail_on_recompile"):
             return _compiled_call()(function, images)
@@ -41,9 +44,9 @@ def call_compiled(function: Callable[[Tensor], Any], images: Tensor) -> Any:
 
 
 def time_limit(eager_seconds: float) -> float:
-    """The seconds allowed for one form of an encoder that has `eager_seconds` of work ahead on this lane.
+    """Returns the time allowed for compiling an encoder that would take `eager_seconds` on this lane.
 
-    Cutting a slow but healthy compilation forfeits its whole gain, so it may use up half of that gain.
+    Stopping a slow but healthy compilation loses its whole gain, so it may use up to half of that gain.
     """
     half_of_gain = eager_seconds * (1 - 1 / EXPECTED_COMPILE_SPEEDUP) / 2
     return min(max(half_of_gain, _MIN_TIME_LIMIT_SECONDS), _MAX_TIME_LIMIT_SECONDS)
@@ -61,17 +64,17 @@ def _call(function: Callable[[Tensor], Any], images: Tensor) -> Any:
 
 @cache
 def _compiled_call() -> Callable[[Callable[[Tensor], Any], Tensor], Any]:
-    """Weights are inputs of the compiled graph, so one graph serves every module of the same shape."""
+    """Returns one compiled caller. Weights are graph inputs, so modules of the same shape share a graph."""
     torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 1024
     return torch.compile(_call, dynamic=False, fullgraph=True, options=INDUCTOR_OPTIONS)
 
 
 class TorchCompiler:
-    """A lane's use of the compiler.
+    """Limits and records one lane's attempts to use `torch.compile`.
 
-    A trial that outlasts its time limit ends the process, since nothing else stops native code. The engine
-    replaces the lane, and `history`, a file that outlives the process, tells the new one what to avoid.
-    Without that file there is no time limit.
+    An attempt that exceeds its time limit ends the process, since nothing else can stop native code. The lane
+    is then restarted, and the `history` file tells the new process what not to compile. Without that file,
+    there is no time limit.
     """
 
     def __init__(self, history: Path | None = None) -> None:
@@ -85,9 +88,9 @@ class TorchCompiler:
         self._record(_STARTED)
 
     def refusal(self, name: str) -> str | None:
-        """Why `name` must not be compiled in this process, if there is a reason.
+        """Returns the reason why `name` must not be compiled in this process, or None if it may be.
 
-        The engine gives a lane three tries, so the third never depends on compiled code.
+        A lane gets three attempts to start, and the third must never depend on compiled code.
         """
         if self._lost_lanes > 1 and self._passed:
             return "the lane was lost twice after it had used the compiler"
@@ -97,6 +100,7 @@ class TorchCompiler:
 
     @contextmanager
     def trial(self, name: str, limit_seconds: float = PINNED_TIME_LIMIT_SECONDS) -> Iterator[None]:
+        """Allows compiling within the context, under a time limit, and records whether it succeeded."""
         self._record(f"{_TRYING} {name}")
         start, token = time.perf_counter(), _in_trial.set(True)
         if self._history:

@@ -27,16 +27,16 @@ Forward = TypeVar("Forward", bound=Callable[[Tensor], Any])
 ROUTES: tuple[Route, ...] = get_args(Route)
 _TIMED_CALLS = 3
 _MIN_SPEEDUP = 1.03
-"""A form replaces another only if it wins by more than two timings of the same code differ."""
+"""The speed-up that a route needs to replace another. It is larger than the noise between timings."""
 
 
 @dataclass(frozen=True)
 class RouteCandidate(Generic[Forward]):
-    """One form of an encoder. A route may have several, which `form` tells apart."""
+    """One way to run an encoder. If a route has several candidates, `form` tells them apart."""
 
     route: Route
     build: Callable[[], Forward | None]
-    """Called only if the form is tried. It returns None if this encoder has no such form."""
+    """Builds the candidate when it is tried, or returns None if it does not apply to this encoder."""
     form: str = ""
 
     @property
@@ -46,17 +46,17 @@ class RouteCandidate(Generic[Forward]):
 
 @dataclass(eq=False)
 class RouteChoice(Generic[Forward]):
-    """The form that is in use. Members with the very same encoder hold the same object."""
+    """An encoder's current route and the reason for it. Members that share an encoder share this object."""
 
     forward: Forward
     route: Route
     reason: str
     uncompiled: "RouteChoice[Forward] | None" = None
-    """What takes over if compiled code fails later. It has passed the same check."""
+    """The verified fallback that is used if the compiled code fails later."""
     overflows: OverflowHistory = field(default_factory=OverflowHistory)
 
     def overflow_recurs(self, overflowed: int, batches: int) -> bool:
-        """Notes how many of a study's batches overflowed, and says whether it is time to move to fp32."""
+        """Records how many of a study's batches overflowed fp16, and returns whether to switch to fp32."""
         self.overflows.add_study(overflowed, batches)
         return self.route != "fp32" and self.overflows.recurs
 
@@ -70,10 +70,10 @@ class RouteChoice(Generic[Forward]):
 
 @dataclass
 class RouteSelector:
-    """Chooses for all encoders of one architecture and batch shape.
+    """Chooses the routes for all encoders of one architecture and batch shape.
 
-    Agreement depends on the weights, so it is checked for each encoder. Speed and a compiler's failure
-    do not, so they are found once.
+    Accuracy depends on the weights, so it is checked for each encoder. Speed and compiler failures do not, so
+    they are found only once.
     """
 
     name: str
@@ -81,7 +81,10 @@ class RouteSelector:
     batching: Batching
     compiler: TorchCompiler
     planned_images: float
-    """How many images these encoders will take on this lane. Infinity tries the compiler on any device."""
+    """The number of images that these encoders will process on this lane.
+
+    Infinity forces a try at compiling.
+    """
     _seconds: dict[str, float] = field(default_factory=dict, init=False)
     _failures: dict[str, str] = field(default_factory=dict, init=False)
 
@@ -91,7 +94,11 @@ class RouteSelector:
         probe: AgreementProbe,
         pinned: Route | None = None,
     ) -> RouteChoice[Forward]:
-        """`candidates` are in the order of `ROUTES` and end with the plain form, whose route is fp32."""
+        """Returns the best candidate that agrees with the probe, trying compiled ones only if that could pay
+        off.
+
+        `candidates` must be in the order of `ROUTES`, and must end with the unmodified fp32 form.
+        """
         usable = [each for each in candidates if self.device.half or each.route != "autocast"]
         usable = [each for each in usable if ROUTES.index(each.route) >= ROUTES.index(pinned or ROUTES[0])]
         compiled = [each for each in usable if each.route == "compiled"]
@@ -111,9 +118,9 @@ class RouteSelector:
                 alternatives = [*compiled, *(remaining if self.device.cuda else ())]
                 choice = self._fastest(choice, seconds, alternatives, probe, reasons)
             else:
-                reasons.append("the run is too short to repay compiling")
+                reasons.append("the run is too short for compiling to save time")
         elif not pinned:
-            reasons.append("a CPU compiles only what is pinned")
+            reasons.append("a CPU compiles only families that are pinned to the compiled route")
         choice.reason = "; ".join([f"{pinned} is pinned", *reasons] if pinned else reasons)
         return choice
 
@@ -125,7 +132,7 @@ class RouteSelector:
         probe: AgreementProbe,
         reasons: list[str],
     ) -> RouteChoice[Forward]:
-        """The rival that agrees and clearly beats `seconds` an image, or else `choice`."""
+        """The fastest accurate alternative that clearly beats `seconds` per image, or else `choice`."""
         best, pinned = choice, seconds == math.inf
         limit = PINNED_TIME_LIMIT_SECONDS if pinned else time_limit(seconds * self.planned_images)
         if not pinned:
@@ -151,7 +158,10 @@ class RouteSelector:
         reasons: list[str],
         limit_seconds: float,
     ) -> Forward | None:
-        """Checks and times a form that the run can do without, so that no failure of it ends the run."""
+        """Checks and times an optional candidate.
+
+        If it fails, the reason is recorded and None is returned.
+        """
         name, compiles = f"{self.name} {alternative.name}", alternative.route == "compiled"
         failure = self._failures.get(alternative.name) or (self.compiler.refusal(name) if compiles else None)
         if not failure:
@@ -170,7 +180,7 @@ class RouteSelector:
     def _checked(
         self, candidate: RouteCandidate[Forward], probe: AgreementProbe, reasons: list[str]
     ) -> Forward | None:
-        """Running out of memory is left to the lane, which tries again with smaller batches."""
+        """A candidate's function if it works and is accurate. Out-of-memory errors are left to the lane."""
         try:
             return self._agreeing(candidate, probe, reasons)
         except Exception as error:
@@ -182,7 +192,9 @@ class RouteSelector:
     def _agreeing(
         self, candidate: RouteCandidate[Forward], probe: AgreementProbe, reasons: list[str]
     ) -> Forward | None:
-        """Runs the probe in the batches that studies will have, which also warms that shape up."""
+        """Builds a candidate and tests its accuracy at the real batch size, which also warms
+        up that shape.
+        """
         forward = candidate.build()
         if forward is None or candidate.route == "fp32":
             return forward

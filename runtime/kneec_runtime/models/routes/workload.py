@@ -1,4 +1,4 @@
-"""How much work a lane has ahead of it, which decides whether compiling repays."""
+"""Estimates a lane's workload, which decides whether compiling an encoder is worthwhile."""
 
 from collections.abc import Hashable, Iterable
 
@@ -7,7 +7,7 @@ from kneec_runtime.plan.routes import padded_images
 
 
 def planned_images(plan: Plan, families: Iterable[Family], studies: float) -> float:
-    """The whole encoder passes over `studies` that compiling could speed up. A shared stage counts once."""
+    """Returns the number of images that the families will encode, counting shared stages only once."""
     if not plan.task.may_compile:
         return 0
     passes: dict[Hashable, float] = {}

@@ -8,6 +8,8 @@ from kneec_runtime.models.heads.bag import window_attention
 
 
 class Head(window_attention.Head):
+    """Window attention whose hidden layer is multiplied by a learned gate."""
+
     def __init__(self, shape: HeadShape) -> None:
         super().__init__(shape)
         self.gate = nn.Linear(shape.width, window_attention.HIDDEN)

@@ -1,4 +1,4 @@
-"""Each finding attends over the windows of a study."""
+"""The `window_attention` head, in which each finding attends over all the windows of a study."""
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +9,8 @@ HIDDEN = 256
 
 
 class Head(nn.Module):
+    """Pools the windows' features with attention weights for each finding, and classifies the result."""
+
     def __init__(self, shape: HeadShape) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(shape.width)

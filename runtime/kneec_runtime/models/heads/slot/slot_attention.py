@@ -1,4 +1,4 @@
-"""Each finding attends over the slots of one window."""
+"""The `slot_attention` head, in which each finding attends over one window from each slot."""
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +10,8 @@ MASKED_SCORE = -1e4
 
 
 class Head(nn.Module):
+    """Pools the slots' features with a learned query for each finding, and classifies the result."""
+
     def __init__(self, shape: HeadShape) -> None:
         super().__init__()
         self.proj = nn.Sequential(nn.LayerNorm(shape.width), nn.Linear(shape.width, HIDDEN), nn.GELU())

@@ -1,4 +1,4 @@
-"""Each finding queries the slices of all slots, and is compared with their mean."""
+"""The `token_attention` head, in which each finding attends over all slices of all slots."""
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +13,8 @@ def _projection(width: int) -> nn.Module:
 
 
 class Head(nn.Module):
+    """Classifies each finding from its attended features, combined with the mean of all the slices."""
+
     def __init__(self, shape: HeadShape) -> None:
         super().__init__()
         self.project = _projection(shape.width)
