@@ -76,7 +76,9 @@ def test_stand_ins_are_marked_and_touch_neither_weights_nor_builds(zoo):
 def test_real_data_never_gets_stand_ins(zoo):
     edit_catalog(zoo, "dataset: knee-weights, ", "")
     (zoo.weights / "window1.pt").unlink()
-    assert "window/1: no file" in refusal(zoo.spec(), "--data", zoo.data, "-o", zoo.root / "out", status=1)
+    assert "does not exist, and is needed by window/1" in refusal(
+        zoo.spec(), "--data", zoo.data, "-o", zoo.root / "out", status=1
+    )
 
 
 def test_a_folder_without_the_tables_is_refused(zoo):

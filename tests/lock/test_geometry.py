@@ -121,4 +121,7 @@ def test_a_manifest_that_contradicts_the_catalog(folder, others, cause):
 
 def test_an_absent_manifest_is_named(folder):
     (with_manifest(folder).weights / "manifest.json").unlink()
-    assert f"net has no file {folder.weights / 'manifest.json'}\n" in folder.lock().stderr
+    assert (
+        f"net cannot be locked, because it has no file {folder.weights / 'manifest.json'}\n"
+        in folder.lock().stderr
+    )

@@ -62,7 +62,7 @@ def test_locking_again_loads_and_writes_nothing(folder, jobs):
 def test_new_weights_get_a_new_pin_and_a_new_dataset(folder):
     folder.train().lock()
     before = folder.plan()
-    assert folder.retrain("net_f1.pt").lock().stdout.endswith("; new contents: net_f1.pt\n")
+    assert folder.retrain("net_f1.pt").lock().stdout.endswith("; these files have new contents: net_f1.pt\n")
     assert folder.plan().members[1].checkpoint.sha256 == sha256(folder.weights / "net_f1.pt")
     assert folder.plan().mounts != before.mounts
 
@@ -154,7 +154,7 @@ def test_without_the_runtimes_libraries(folder, monkeypatch):
     result = folder.lock()
     assert (result.exit_code, folder.lock_path.exists()) == (2, False)
     assert "timm cannot be imported" in result.stderr
-    assert "untrained has no file" in result.stderr
+    assert "untrained cannot be locked, because it has no file" in result.stderr
 
 
 def test_nothing_is_downloaded_that_could_not_be_loaded(folder, monkeypatch):

@@ -137,7 +137,7 @@ def test_a_spec_locks_the_steps_that_its_families_need(team):
     team.spec["families"] = ["cropped"]
     assert command("lock", team.write().spec_path).exit_code == 0
     assert set(load_catalog(team.catalog_path).lock.families) == {"cropped", "input:joint"}
-    assert "input:spare has no file" in team.lock().output
+    assert "input:spare cannot be locked, because it has no file" in team.lock().output
 
 
 @pytest.mark.parametrize(

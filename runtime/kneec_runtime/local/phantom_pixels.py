@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from kneec_runtime.local.phantom_protocol import PhantomSeries, Vector
 
-Image = NDArray[np.float32]
+PhantomImage = NDArray[np.float32]
 
 # Centre and radii in millimetres, then brightness without and with fat suppression. Later ones lie on top.
 _TISSUES = (
@@ -66,7 +66,7 @@ def render(
         yield (image * np.float32(peak) + np.float32(floor)).astype(np.int16)
 
 
-def _slices(knee: Vector, scan: PhantomSeries) -> Image:
+def _slices(knee: Vector, scan: PhantomSeries) -> PhantomImage:
     pixels = min(_COARSE_PIXELS, scan.rows)
     steps = (np.arange(pixels)[:, None] + 0.5) / pixels * scan.spacing
     along_rows = scan.corners()[:, None] + steps * scan.columns * scan.across
@@ -83,7 +83,7 @@ def _slices(knee: Vector, scan: PhantomSeries) -> Image:
     return images
 
 
-def _overlay(scan: PhantomSeries, marks: Sequence[int]) -> Image:
+def _overlay(scan: PhantomSeries, marks: Sequence[int]) -> PhantomImage:
     """Returns a grey panel with one texture for each positive finding, and NaN where the knee is visible."""
     y = (np.arange(scan.rows)[:, None] + 0.5 - scan.rows / 2) * scan.spacing
     x = (np.arange(scan.columns)[None, :] + 0.5 - scan.columns / 2) * scan.spacing
