@@ -20,7 +20,7 @@ from kneec_runtime.models.checkpoints.files import read_part
 from kneec_runtime.models.device import cpu_device
 from kneec_runtime.models.host_steps import StepLoader, apply_step, step_loader
 from kneec_runtime.models.images import default_normalisation
-from kneec_runtime.models.loading import BACKBONE, load_encoder
+from kneec_runtime.models.matching import BACKBONE, load_encoder
 from kneec_runtime.models.network import Network, build_model
 from kneec_runtime.models.plugin import Batch
 from kneec_runtime.models.study import StudyTensors

@@ -1,4 +1,4 @@
-"""A rendered kernel takes every step down the ladder of routes, and still predicts correctly."""
+"""A rendered kernel falls back through every route, and still predicts correctly."""
 
 import shutil
 

@@ -142,7 +142,7 @@ REFUSED = {
     "add `ignore: [aux.]`": lambda s: s | {"aux.bias": s["clsb"]},
     "1 unexpected: temperature": lambda s: prefixed("model.", s) | {"temperature": torch.ones(1)},
     "which both become clsb": lambda s: s | {"module.clsb": s["clsb"]},
-    "holds no state dictionary here, but epoch": lambda s: {"epoch": 3},
+    "holds no state dictionary here, only epoch": lambda s: {"epoch": 3},
 }
 
 
@@ -444,7 +444,7 @@ def test_without_a_checkpoint_saved_values_come_from_the_caller(tmp_path):
 
 
 def test_an_absent_key_lists_what_is_there(state, tmp_path):
-    with pytest.raises(RunError, match=r"has no '2' for key 'folds\.2'; there it has 0, 1"):
+    with pytest.raises(RunError, match=r"has no '2' for key 'folds\.2'; the entries at that level are 0, 1"):
         run({"folds": [state, state]}, tmp_path, key="folds.2")
 
 

@@ -51,7 +51,7 @@ def stated_times(monkeypatch):
     monkeypatch.setattr(selection, "best_seconds", lambda forward, images, _: forward.seconds * len(images))
 
 
-def new_ladder(images=1e6):
+def new_selector(images=1e6):
     return RouteSelector(
         "net", Card(torch.device("cpu"), "card", True, True), Batching(4, True), TorchCompiler(), images
     )
@@ -90,16 +90,16 @@ def wrong():
     ],
 )
 def test_the_fastest_form_that_agrees_is_taken(own, pinned, taken):
-    assert choose(new_ladder(), pinned, **own) == taken
+    assert choose(new_selector(), pinned, **own) == taken
 
 
 def test_a_short_run_never_calls_the_compiler():
     compiled = FeatureMaps(0.1)
-    assert (choose(new_ladder(images=100), compiled=compiled), compiled.calls) == ("eager", 0)
+    assert (choose(new_selector(images=100), compiled=compiled), compiled.calls) == ("eager", 0)
 
 
 def test_every_member_is_checked_but_a_failure_or_a_slow_form_is_found_once():
-    chooser, failing, slow = new_ladder(), FeatureMaps(error=RuntimeError()), FeatureMaps(1.3)
+    chooser, failing, slow = new_selector(), FeatureMaps(error=RuntimeError()), FeatureMaps(1.3)
     taken = [
         choose(chooser, compiled=failing, autocast=slow, fused=form) for form in (FeatureMaps(0.5), wrong())
     ]
@@ -164,7 +164,7 @@ def test_planned_work_counts_a_frozen_encoder_once_and_one_fold_of_an_oof_run():
 def test_the_compiler_gets_longer_the_more_it_can_save(eager_seconds, pinned, limit, monkeypatch, tmp_path):
     limits = []
     monkeypatch.setattr("faulthandler.dump_traceback_later", lambda seconds, exit: limits.append(seconds))
-    chooser = new_ladder(images=eager_seconds)
+    chooser = new_selector(images=eager_seconds)
     chooser.compiler = TorchCompiler(tmp_path / "history")
     choose(chooser, pinned)
     assert limits == pytest.approx([limit, limit])

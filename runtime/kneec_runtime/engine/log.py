@@ -13,7 +13,10 @@ def log(text: str) -> None:
 
 
 class ProgressLog:
-    """Logs the number of finished studies and the projected run time. It never shortens a late run."""
+    """Logs the number of finished studies and the projected run time. It never shortens a late run.
+
+    `kneec run` parses the start of these lines, `N/M studies, `, to draw its progress bar.
+    """
 
     def __init__(self, run_started: float, done: int, total: int, limit_minutes: float) -> None:
         self._run_started = run_started
@@ -21,7 +24,7 @@ class ProgressLog:
         self._resumed = self._done = done
         self._total = total
         self._limit = limit_minutes
-        log(f"{done}/{total} studies, set up in {self._started - run_started:.0f} s")
+        log(f"{done}/{total} studies, start-up took {self._started - run_started:.0f} s")
 
     def advance(self) -> None:
         self._done += 1
@@ -29,5 +32,5 @@ class ProgressLog:
         remaining = (now - self._started) / (self._done - self._resumed) * (self._total - self._done)
         minutes = (now - self._run_started + remaining) / 60
         clock = time.strftime("%H:%M UTC", time.gmtime(time.time() + remaining))
-        late = f", over the limit of {self._limit:g}" if minutes > self._limit else ""
+        late = f", over the limit of {self._limit:g} min" if minutes > self._limit else ""
         log(f"{self._done}/{self._total} studies, projected finish after {minutes:.1f} min ({clock}){late}")

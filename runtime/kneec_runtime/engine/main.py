@@ -87,7 +87,10 @@ class _Run:
                 pipeline.read(studies)
             pipeline.wait_until_ready()
             refuse_repeated_members(plan, self.receipt.members)
-            log("lanes: " + ", ".join(f"{x.device} ({x.name}, {x.precision})" for x in self.receipt.lanes))
+            log(
+                "the lanes run on "
+                + ", ".join(f"{x.device} ({x.name}, {x.precision})" for x in self.receipt.lanes)
+            )
             for index, lane in enumerate(self.receipt.lanes):
                 log_route_changes(index, {}, lane.routes)
             seconds.setup = self._elapsed()
@@ -163,7 +166,7 @@ class _Run:
             )
         if damage.irregular:
             counts = (f"{kind} in {count}" for kind, count in sorted(damage.irregular.items()))
-            log(f"irregular studies: {', '.join(counts)}")
+            log(f"these irregularities were found, each in the given number of studies: {', '.join(counts)}")
 
     def _finish(self, results: RunResults) -> None:
         plan, receipt = self.plan, self.receipt
@@ -207,7 +210,10 @@ class _Run:
 
 def _log_faults(outcome: StudyOutcome) -> None:
     if outcome.damaged:
-        log(f"damaged files in study {outcome.uid}: {len(outcome.damaged)}, such as {outcome.damaged[0]}")
+        log(
+            f"could not read {len(outcome.damaged)} of study {outcome.uid}'s files, such as "
+            f"{outcome.damaged[0]}"
+        )
     if reason := outcome.failed or outcome.degraded:
         log(f"study {outcome.uid} {'failed' if outcome.failed else 'is degraded'}: {reason}")
 

@@ -25,4 +25,4 @@ def log_rates(lane: int, routes: Mapping[str, RouteRecord]) -> None:
         if record.seconds_per_image is not None:
             rates.setdefault((name.partition("/")[0], record.route), []).append(record.seconds_per_image)
     for (family, route), seconds in rates.items():
-        log(f"lane {lane}, {family}: route {route} took {fmean(seconds) * 1000:.3g} ms an image")
+        log(f"lane {lane}, {family}: route {route} took {fmean(seconds) * 1000:.3g} ms per image")

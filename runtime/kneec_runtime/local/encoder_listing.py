@@ -1,4 +1,4 @@
-"""What `kneec lock` records of the timm encoders inside a user's module."""
+"""Measures the timm encoders inside a user's module, for `kneec lock` to record."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -29,25 +29,25 @@ from kneec_runtime.plan.routes import even_size
 
 
 class EncoderListing:
-    """The encoder calls of one member on one study. It is empty if a lane would run the module untouched."""
+    """The encoder calls that one member makes for a study. It is empty if they cannot be accelerated."""
 
     def __init__(self, loaded: LoadedMember, given: Callable[[], ModelInput]) -> None:
         self._member = loaded.member.name
         self._encoders = find_encoders(loaded.model)
         self._calls: list[tuple[EncoderCall, PlainEncoder]] = []
-        survey = CallRecorder(SUBSAMPLE_SIZE["fp32"])
+        recorder = CallRecorder(SUBSAMPLE_SIZE["fp32"])
         try:
             if self._encoders:
-                with intercepted(self._encoders, survey):
+                with intercepted(self._encoders, recorder):
                     call_module(self._member, loaded.model, given(), half=False)
-            self._calls = [(call, call.as_stages()[0]) for call in survey.calls.values()]
+            self._calls = [(call, call.as_stages()[0]) for call in recorder.calls.values()]
         except (UnsuitableEncoderError, RunError, RuntimeError, AssertionError):
-            pass  # A fault of the module's own is reported when the whole of it is measured.
+            pass  # An error in the module itself is reported later, when the whole module is measured.
 
     def stage_digests(self, seen: dict[str, Tensor]) -> Iterator[str]:
-        """Equal for members whose encoders have the same first stages and are given the same images.
+        """Yields a hash for each encoder stage, which is equal for members that can share that stage.
 
-        `seen` holds a sample of each call's images for the family's earlier members, and is added to.
+        `seen` holds a sample of the images in each call of the family's earlier members, and is updated.
         """
         for index, (call, plain) in enumerate(self._calls):
             seen[f"{self._member} {index}"] = call.probe_images
@@ -55,7 +55,7 @@ class EncoderListing:
             yield from digests(plain.modules, f"{first} {index}")
 
     def in_batches(self) -> AbstractContextManager[None]:
-        """Inside, the encoders take a GPU's batches, so that memory is counted as a lane needs it."""
+        """A context in which the encoders use a GPU's batch size, so that memory is counted correctly."""
 
         def answer(encoder: FoundEncoder, method: EncoderMethod, images: Tensor) -> Any:
             size = batch_size(math.isqrt(math.prod(images.shape[2:])), cuda=True)
@@ -65,7 +65,11 @@ class EncoderListing:
         return intercepted(self._encoders, answer) if self._calls else nullcontext()
 
     def work(self, gmac: float, images: int | None = None) -> EncoderWork | None:
-        """`gmac` is the whole module's, on a study that gives its encoders `images`, by default this one."""
+        """Returns the work of each encoder stage, or None if no encoder can be accelerated.
+
+        `gmac` is the whole module's work for a study with `images` encoder images, by default the recorded
+        study.
+        """
         if not self._calls:
             return None
         stage_gmac, parameters, given, padded = [], [], 0, 0

@@ -88,9 +88,9 @@ def _describe_loaded(loaded: LoadedMember) -> Iterator[str]:
 
 
 def _check_finite(loaded: LoadedMember) -> None:
-    """Rejects NaN in parameters or buffers.
+    """Raises RunError if a model has NaN in its parameters or buffers.
 
-    Gradient scaling keeps it out of weights, but not norm buffers.
+    Gradient scaling keeps NaN out of the weights during training, but not out of a norm's statistics.
     """
     for name, tensor in (*loaded.model.named_parameters(), *loaded.model.named_buffers()):
         if tensor.isnan().any():
@@ -147,8 +147,7 @@ def _measure_arrays(
         measured = measured.model_copy(update={"encoders": listing.work(measured.gmac, measured.images)})
         return {"measured": measured, "input_size": samples.size(group)}
     except PluginError as error:
-        # Correct code may fail on a synthetic study. A declared `seconds_per_study` can replace the
-        # measurement.
+        # Correct code may fail on a synthetic study, and a declared time can replace the measurement.
         if samples.is_phantom and family.seconds_per_study:
             return {"unmeasured": error_with_traceback(error)}
         raise

@@ -14,7 +14,7 @@ from kneec_runtime.local.random_weights import random_model
 from kneec_runtime.local.samples import SampleStudies
 from kneec_runtime.models.checkpoints.container import State, is_safetensors
 from kneec_runtime.models.host_steps import step_loader
-from kneec_runtime.models.loading import BACKBONE, HEAD
+from kneec_runtime.models.matching import BACKBONE, HEAD
 from kneec_runtime.plan import Family, Part, Plan, digest
 
 

@@ -8,26 +8,30 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
 from kneec_runtime.errors import RunError
 from kneec_runtime.models.batching import Batching
-from kneec_runtime.models.checkpoints import names
-from kneec_runtime.models.checkpoints.container import Checkpoint, State, select, states_in
+from kneec_runtime.models.checkpoints.container import select
 from kneec_runtime.models.checkpoints.files import CheckpointFiles
 from kneec_runtime.models.checkpoints.fingerprint import check_fingerprint
-from kneec_runtime.models.checkpoints.selection import choose_weights, equals_any
+from kneec_runtime.models.checkpoints.selection import choose_weights
 from kneec_runtime.models.checkpoints.settings import SavedSettings
 from kneec_runtime.models.checkpoints.strict import WeightsMismatchError
 from kneec_runtime.models.checkpoints.unpickling import AttrDict
 from kneec_runtime.models.device import Device
 from kneec_runtime.models.images import Normalisation, default_normalisation
+from kneec_runtime.models.matching import (
+    buffered_normalisation,
+    load_encoder,
+    load_network,
+    match_network,
+    match_plugin,
+    plugin_state,
+)
 from kneec_runtime.models.network import Network, build_plugin
 from kneec_runtime.plan import Family, Member, Part, Plan, PluginModel
 from kneec_runtime.plan.competition import findings_help
-
-BACKBONE, HEAD = "backbone.", "head."
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,7 @@ def load_members(
 ) -> Iterator[LoadedMember]:
     """Loads and yields each member of the families, in fp32 on the device.
 
-    Those in one file come together.
+    Members that share a checkpoint file are loaded one after another, so that the file can be freed early.
     """
     by_file: dict[Path, list[tuple[Family, Member]]] = {}
     for family in families:
@@ -138,11 +142,11 @@ def _load(
     with _naming(label), _suggesting_findings(plan, family, settings):
         entry = _catalog_entry(family, member)
         if isinstance(model, Network):
-            key, state = choose_weights(checkpoint, partial(_match_network, model), family.ignore, entry)
-            buffered = _buffered_normalisation(state, family) or buffered
-            _load_network(model, state)
+            key, state = choose_weights(checkpoint, partial(match_network, model), family.ignore, entry)
+            buffered = buffered_normalisation(state, family) or buffered
+            load_network(model, state)
         else:
-            match = partial(_match_plugin, family, *_plugin_state(model, member, contents))
+            match = partial(match_plugin, family, *plugin_state(model, member, contents))
             key, state = choose_weights(checkpoint, match, family.ignore, entry)
             model.load_state_dict(dict(zip(model.state_dict(), state.values(), strict=True)))
         # A plug-in's images always have the default normalisation, as they have in training.
@@ -164,80 +168,3 @@ def _catalog_entry(family: Family, member: Member) -> str:
             file = pattern
             break
     return f"checkpoints: [{{file: {json.dumps(file)}, key: KEY}}]"
-
-
-def _under(prefix: str, state: State) -> State:
-    return {key.removeprefix(prefix): tensor for key, tensor in state.items() if key.startswith(prefix)}
-
-
-def _statistics(state: State) -> State:
-    """The `mean` and `std` buffers of a saved model that normalised its own images, if it has both."""
-    found: State = {
-        name: state[name] for name in ("mean", "std") if name in state and state[name].numel() in (1, 3)
-    }
-    return found if len(found) == 2 else {}
-
-
-def _buffered_normalisation(state: State, family: Family) -> Normalisation | None:
-    if not (statistics := _statistics(state)):
-        return None
-    saved = torch.stack([tensor.flatten().expand(3) for tensor in statistics.values()])
-    # Compared in the file's own precision, so that members with the usual constants share their images.
-    if saved.equal(torch.tensor(default := default_normalisation(family.model.feed)).to(saved.dtype)):
-        return default
-    return Normalisation(*map(tuple, saved.tolist()))
-
-
-def _match_network(network: Network, saved: State) -> tuple[State, State]:
-    saved = names.renamed(saved, network.family.rename)
-    encoder = names.timm_names(_under(BACKBONE, saved), network.backbone)
-    rest = {key: tensor for key, tensor in saved.items() if not key.startswith(BACKBONE)}
-    wanted = network.head.state_dict(prefix=HEAD if _under(HEAD, rest) else "", keep_vars=True)
-    if not network.family.encoder_weights:
-        wanted = network.backbone.state_dict(prefix=BACKBONE, keep_vars=True) | wanted
-    return {BACKBONE + key: tensor for key, tensor in encoder.items()} | rest, wanted | _statistics(rest)
-
-
-def _load_network(network: Network, state: State) -> None:
-    if not network.family.encoder_weights:
-        network.backbone.load_state_dict(_under(BACKBONE, state), assign=True)
-    head = _under(HEAD, state) or state
-    network.head.load_state_dict({key: head[key] for key in network.head.state_dict()})
-
-
-def _plugin_state(model: nn.Module, member: Member, contents: Mapping[Part, object]) -> tuple[State, State]:
-    """Returns a plug-in model's state, and the part of it that was already loaded from its extra files."""
-    wanted = names.unwrapped(model.state_dict(keep_vars=True))
-    extra: list[Tensor] = [
-        tensor
-        for _, part in member.extra_files
-        for state in states_in(contents[part]).values()
-        for tensor in state.values()
-    ]
-    return wanted, {key: tensor for key, tensor in wanted.items() if equals_any(tensor, extra)}
-
-
-def _match_plugin(family: Family, wanted: State, supplied: State, saved: State) -> tuple[State, State]:
-    """A module that only wraps a network also fits the weights that were saved from that network alone."""
-    saved = names.renamed(saved, family.rename)
-    wrapper = max(
-        names.shared_prefixes(wanted), key=lambda prefix: sum(prefix + key in wanted for key in saved)
-    )
-    return _under(wrapper, supplied) | saved, _under(wrapper, wanted)
-
-
-def load_encoder(network: Network, checkpoint: Checkpoint) -> Normalisation | None:
-    """Loads a family's `encoder_weights`, and returns the normalisation stored in their buffers, if any."""
-    family, backbone = network.family, network.backbone
-
-    def match(saved: State) -> tuple[State, State]:
-        """Renames saved keys for the encoder, dropping any `backbone.` prefix and timm's classifier."""
-        saved = {key.removeprefix(BACKBONE): t for key, t in names.renamed(saved, family.rename).items()}
-        saved, wanted = names.timm_names(saved, backbone), backbone.state_dict(keep_vars=True)
-        classifier = backbone.pretrained_cfg.get("classifier")
-        kept = {key: t for key, t in saved.items() if key in wanted or key.rpartition(".")[0] != classifier}
-        return kept, wanted | _statistics(saved)
-
-    _, state = choose_weights(checkpoint, match, family.ignore, "encoder_weights: {..., key: KEY}")
-    backbone.load_state_dict({key: state[key] for key in backbone.state_dict()}, assign=True)
-    return _buffered_normalisation(state, family)

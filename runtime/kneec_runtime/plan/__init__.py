@@ -11,8 +11,6 @@ from kneec_runtime.plan.families import (
     Feed,
     Member,
     Model,
-    Mount,
-    Part,
     PluginModel,
     Route,
     batch_size,
@@ -29,6 +27,7 @@ from kneec_runtime.plan.inputs import (
     StackInput,
     StepInput,
 )
+from kneec_runtime.plan.mounts import Mount, Part
 from kneec_runtime.plan.plan import Plan, Task
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""Model families, their members, and the Kaggle mounts that hold the members' weights."""
+"""The plan's model families and their members."""
 
 from functools import cache
 from pathlib import Path
@@ -11,13 +11,14 @@ from kneec_runtime.plan.code import Plugin
 from kneec_runtime.plan.identity import NotHashed
 from kneec_runtime.plan.inputs import Input
 from kneec_runtime.plan.measurements import EncoderWork, StudyCompute
+from kneec_runtime.plan.mounts import Part
 
 Feed = Literal["bag", "slot", "token"]
 """How a volume becomes encoder images, and how their features reach the head.
 
 bag:   windows of three neighbouring slices, all given to the head at once.
-slot:  window j of every slot is one forward pass; the passes' probabilities are pooled.
-token: every slice alone, copied to three channels.
+slot:  each forward pass takes one window from every slot, and the passes' probabilities are pooled.
+token: each slice is one image, copied to three channels.
 """
 View = Literal["plain", "reversed", "mirrored"]
 Pooling = Literal["mean", "max", "top2"]
@@ -40,49 +41,6 @@ def head_feeds() -> dict[str, Feed]:
     """Maps each built-in head to its feed. It reads file names, since the compiler cannot import torch."""
     heads = Path(__file__).parents[1] / "models" / "heads"
     return {file.stem: feed for feed in get_args(Feed) for file in sorted((heads / feed).glob("[!_]*.py"))}
-
-
-class Mount(Frozen):
-    """A Kaggle dataset, model or kernel output that is attached to the kernel."""
-
-    kind: Literal["dataset", "model", "kernel"]
-    owner: str | None
-    """The Kaggle user who owns the mount, or None if it is the user who pushes the kernel."""
-    slug: str
-    """The mount's name on Kaggle. For a model, it has the form `model/framework/variation/version`."""
-    upload: bool = False
-    """True for a private dataset that `kneec push` creates from local files."""
-
-    def __str__(self) -> str:
-        return f"{self.owner}/{self.slug}" if self.owner else self.slug
-
-
-class Part(Frozen):
-    """A file on a mount, usually a checkpoint. `key` is the dotted path of a state dictionary inside it."""
-
-    source: str
-    file: str
-    mount: Mount
-    key: str | None = None
-    sha256: str | None = None
-    size: int | None = None
-
-    @property
-    def mounted_file(self) -> str:
-        return uploaded_name(self.file) if self.mount.upload else self.file
-
-
-def uploaded_name(file: str) -> str:
-    """Returns a name under which a file survives an upload to Kaggle unchanged.
-
-    Kaggle skips folders, rewrites unusual characters and unpacks any file that is named like an archive.
-    """
-    name = "".join(c if c.isascii() and (c.isalnum() or c in "._-") else f"-{ord(c):x}-" for c in file)
-    return (
-        f"{name}.bin"
-        if name.lower().endswith((".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z"))
-        else name
-    )
 
 
 class Member(Frozen):
@@ -142,7 +100,7 @@ class Compute(Frozen):
     stage_traffic: Annotated[tuple[int, ...], NotHashed] = ()
     """For each stage, the values that its operators read and write for one image. Older locks lack it."""
     encoders: Annotated[EncoderWork | None, NotHashed] = None
-    """For a plug-in."""
+    """The timm encoders that were found inside a plug-in model, if any."""
 
 
 class Family(Frozen):
@@ -218,10 +176,7 @@ class Family(Frozen):
 
     @property
     def encoded_windows(self) -> int:
-        """The number of windows that are encoded.
-
-        It is the largest count, which contains the smaller ones.
-        """
+        """The number of windows that are encoded: the largest count, whose windows include the others'."""
         return max(self.window_counts, default=self.windows)
 
     def images(self, settings: Input) -> int:

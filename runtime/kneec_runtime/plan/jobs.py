@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator
 
 from kneec_runtime.plan.base import Frozen
-from kneec_runtime.plan.families import Compute, Family, Part
+from kneec_runtime.plan.families import Compute, Family
 from kneec_runtime.plan.measurements import InputSize, StudyCompute
+from kneec_runtime.plan.mounts import Part
 from kneec_runtime.plan.plan import Plan
 
 AbsolutePath = Annotated[Path, AfterValidator(Path.absolute)]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from kneec_runtime.plan.families import Mount
+from kneec_runtime.plan.mounts import Mount
 
 SUBMISSION = "submission.csv"
 RECEIPT = "receipt.json"

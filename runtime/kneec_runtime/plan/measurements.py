@@ -15,13 +15,13 @@ class InputSize(Frozen):
 
 
 class EncoderWork(Frozen):
-    """The timm encoders that a lane will find in a user's module, stage by stage."""
+    """The measured work of the timm encoders inside a user's module, for each of their stages."""
 
     stage_shares: tuple[float, ...]
-    """Of the whole module's multiply-adds."""
+    """Each stage's fraction of the whole module's multiply-adds."""
     stage_parameters: tuple[int, ...]
     padding: float
-    """The images that a GPU encodes, with its last batches padded, for each one that the module gives."""
+    """The ratio of the images that a GPU encodes, including padding, to those that the module passes in."""
 
 
 class StudyCompute(Frozen):

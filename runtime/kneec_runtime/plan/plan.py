@@ -8,9 +8,10 @@ from kneec_runtime.plan.base import Frozen
 from kneec_runtime.plan.code import Plugin
 from kneec_runtime.plan.competition import Competition
 from kneec_runtime.plan.ensemble import Blend, family_shares
-from kneec_runtime.plan.families import Family, Member, Mount, Part
+from kneec_runtime.plan.families import Family, Member
 from kneec_runtime.plan.groups import Group
 from kneec_runtime.plan.identity import stable_hash
+from kneec_runtime.plan.mounts import Mount, Part
 
 
 class VerifySample(Frozen):

@@ -9,7 +9,7 @@ from kneec_runtime.plan.inputs import Input
 EXPECTED_COMPILE_SPEEDUP = 1.25
 EXPECTED_COMPILE_SECONDS = 45
 KEPT_BYTES_LIMIT = 2**30
-"""What the outputs of shared stages may hold in one study. Past it, later members run those stages again."""
+"""The limit on the stage outputs cached for one study. Beyond it, later members recompute those stages."""
 _USUAL_RESOLUTION = 384
 
 

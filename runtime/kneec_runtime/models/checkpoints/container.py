@@ -87,7 +87,10 @@ def select(content: object, key: str | None) -> Checkpoint:
     level = top
     for step in steps:
         if (inner := _step(level, step)) is None:
-            raise RunError(f"has no {step!r} for key {key!r}; there it has {abbreviate(_first_steps(level))}")
+            raise RunError(
+                f"has no {step!r} for key {key!r}; the entries at that level are "
+                f"{abbreviate(_first_steps(level))}"
+            )
         level = inner
     if not (states := states_in(level, dotted(*steps))):
         return Checkpoint({}, level)

@@ -99,7 +99,7 @@ def _buffers(raw: _Candidate, match: Matcher) -> set[int] | None:
 def _choose(checkpoint: Checkpoint, match: Matcher, ignore: Sequence[str], entry: str) -> SelectedWeights:
     """Picks the best-fitting set of weights, and raises if a different set also has all the parameters."""
     if not checkpoint.states:
-        raise RunError(f"holds no state dictionary here, but {abbreviate(list(checkpoint.saved))}")
+        raise RunError(f"holds no state dictionary here, only {abbreviate(list(checkpoint.saved))}")
     # Ignoring a saved setting called `backbone` must not drop the weights under `backbone.`.
     settings = {name for name, value in checkpoint.saved.items() if not isinstance(value, Tensor | dict)}
     ignore = [prefix for prefix in ignore if prefix not in settings]
