@@ -123,7 +123,8 @@ class PluginReader:
             import_path=tuple(folder.relative_to(root).as_posix() for folder in search_path),
         )
         texts = whole.sources | {script: source}
-        problems += [self._import_problem(failed, texts[failed.file]) for failed in whole.failed]
+        failures = dict.fromkeys([*whole.failed, *whole.ambiguous()])
+        problems += [self._import_problem(failed, texts[failed.file]) for failed in failures]
         self._problems[plugin.sha256] = problems
         self._sizes[plugin.sha256] = {
             path: len(data) for path, data in (contents | {script: source.encode()}).items()

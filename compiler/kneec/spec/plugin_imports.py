@@ -7,6 +7,7 @@ from importlib.util import decode_source
 from pathlib import Path
 
 from kneec.base.files import FileSystem, read_limited
+from kneec.base.portable import relative_path
 from kneec.spec.search_path import PathExpressions
 from kneec_runtime.plan.code_fingerprint import is_main_block, parsed
 
@@ -38,10 +39,16 @@ class ImportScan:
         self._top_level: dict[str, tuple[Path | None, list[Path]]] = {}
         self._scanned: set[tuple[Path, bool]] = {(script, True), (script, False)}
         self._misses = 0
+        self._rivals: list[FailedImport] = []
+        self._is_order_known = True
 
     def scan(self, file: Path, statements: Iterable[ast.stmt], *, optional: bool = False) -> None:
         """Follows the imports in these statements. With `optional`, an import that fails is not an error."""
         self._block(file, statements, PathExpressions(file, self._script.parent), optional)
+
+    def ambiguous(self) -> list[FailedImport]:
+        """Returns the imports that may mean either of two files, depending on what has run before them."""
+        return [] if self._is_order_known else self._rivals
 
     def add_module(self, file: Path, *, optional: bool = False) -> None:
         """Adds a file and follows its imports.
@@ -59,6 +66,7 @@ class ImportScan:
         for node in block:
             for folder, in_front in paths.additions(node):
                 self._add_to_search_path(folder, in_front)
+            self._is_order_known &= not _unloads_a_module(node)
             match node:
                 case ast.Import(names):
                     for alias in names:
@@ -83,6 +91,10 @@ class ImportScan:
                     self._import_named_in_text(file, node, target, value)
                 case ast.Expr(value) | ast.Return(ast.expr() as value):
                     self._import_named_in_text(file, node, None, value)
+                case ast.FunctionDef(body=body):
+                    known = len(self.search_path)
+                    self._block(file, body, paths, optional)
+                    self._is_order_known &= len(self.search_path) == known  # The function may never run.
                 case _:
                     self._block(file, _inner_statements(node), paths, optional)
 
@@ -114,6 +126,12 @@ class ImportScan:
             self._misses += 1
             self.failed += [] if optional else [FailedImport(file, node, name, cause)]
 
+        if not level and (first := self._top_level.get(top := module.partition(".")[0], (None,))[0]):
+            now, _ = self._find(top, self.search_path)
+            if now and now != first:
+                both = " or ".join(relative_path(path, self._script.parent) for path in (first, now))
+                cause = f"it may be {both}; give the code that needs each a plug-in file of its own"
+                self._rivals.append(FailedImport(file, node, top, cause))
         found = self._own_files(file, module, level, names)
         if found is None:
             wanted = [f"{module}.{name}" for name in names if self._is_supplied(module)] or [module]
@@ -179,6 +197,15 @@ class ImportScan:
                 return folder / f"{name}.py", []
             portions += [folder / name] if entries.get(name) else []
         return None, portions
+
+
+def _unloads_a_module(node: ast.stmt) -> bool:
+    match node:
+        case ast.Delete([ast.Subscript(ast.Attribute(ast.Name("sys"), "modules")), *_]) | ast.Expr(
+            ast.Call(ast.Attribute(ast.Attribute(ast.Name("sys"), "modules"), "pop"))
+        ):
+            return True
+    return False
 
 
 def _is_for_type_checkers(test: ast.expr) -> bool:

@@ -52,6 +52,8 @@ class WorkerReply(NamedTuple):
 def serve(pipe: Connection) -> None:
     """Receives a `WorkerConfig`, starts its service, and then answers calls until the pipe closes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # A plug-in's own pools start as they do in its script. They would otherwise inherit "spawn".
+    multiprocessing.set_start_method(None, force=True)
     if hasattr(os, "setpgid"):
         os.setpgid(0, 0)  # Its own group lets `kill_process_group` find whatever it starts.
     threading.Thread(target=_follow_parent, daemon=True).start()

@@ -167,6 +167,8 @@ class AcceleratedModule:
                 expected = self._with_same_seed(given, CallRecorder(count), half=False)
         if not is_finite(expected):
             return
+        for encoder in {call.encoder for call in recorder.calls.values()}:
+            encoder.remember_state()
         for key, call in recorder.calls.items():
             if key not in self._calls or self._is_outgrown(self._calls[key], max(call.lengths)):
                 self._verified.discard(key)

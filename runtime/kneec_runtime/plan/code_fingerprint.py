@@ -3,6 +3,7 @@
 import ast
 import copy
 import json
+import re
 from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
@@ -11,6 +12,7 @@ from kneec_runtime.plan.base import digest
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _LOOKUPS_BY_TEXT = {"globals", "__name__", "__subclasses__"}
+_CALLS_BY_TEXT = re.compile(r"(?<![\w.])(eval\(|exec\(|vars\(\)|locals\(\))")
 
 
 @cache
@@ -40,7 +42,7 @@ def needed_statements(source: str, function: str) -> list[ast.stmt]:
     statements = [one for node in parsed(source).body if not is_main_block(node) for one in _split(node)]
     uses = [_names_in(node) for node in statements]
     used_anywhere = {function}.union(*uses)
-    if used_anywhere & _LOOKUPS_BY_TEXT or " eval(" in source:
+    if used_anywhere & _LOOKUPS_BY_TEXT or _CALLS_BY_TEXT.search(source):
         return statements
     defines = [_defined_name(node, used_anywhere) for node in statements]
     named = list(zip(defines, uses, strict=True))

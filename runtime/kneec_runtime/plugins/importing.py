@@ -10,7 +10,7 @@ import importlib
 import importlib.util
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
@@ -28,14 +28,19 @@ _IMPORT_MACHINERY = ("<frozen importlib", importlib.__file__, __file__)
 def load_plugin(plugin: Plugin) -> Callable[..., Any]:
     """Imports a plug-in and returns its function. The plug-in's file is executed once per process."""
     name = tree_name(plugin)
-    tree = _trees.get(name) or _Tree(name, plugin)
+    tree = _trees.get(name) or _Tree(tree_folder(plugin), plugin)
     function: Callable[..., Any] = getattr(tree.plugin_module(), plugin.function)
 
     def call(*arguments: Any) -> Any:
-        with tree.working_folder():
+        with tree.working_folder(), tree.timm_models():
             return function(*arguments)
 
     return call
+
+
+def import_tree(stub: str, plugin_json: str) -> None:
+    """Registers the source tree that lies beside the module `stub`, in that module's place."""
+    _Tree(Path(stub).with_suffix(""), Plugin.model_validate_json(plugin_json))
 
 
 def user_traceback(error: BaseException) -> str:
@@ -80,8 +85,12 @@ def error_with_traceback(error: RunError) -> str:
 class _Tree:
     """One plug-in's unpacked source tree, registered as a package with its own `__import__`."""
 
-    def __init__(self, name: str, plugin: Plugin) -> None:
-        self.name, self.plugin, self.folder = name, plugin, tree_folder(plugin)
+    def __init__(self, folder: Path, plugin: Plugin) -> None:
+        name = folder.name
+        self.name, self.plugin, self.folder = name, plugin, folder
+        self._timm_models: dict[str, Any] = {}
+        if str(folder.parent) not in sys.path:
+            sys.path.append(str(folder.parent))  # New processes inherit it, and find the tree's stub there.
         self.builtins = vars(builtins) | {"__import__": self._import}
         self._own_modules: set[str] = set()
         self._package = importlib.util.module_from_spec(ModuleSpec(name, None, is_package=True))
@@ -99,7 +108,7 @@ class _Tree:
             assert spec
             module = sys.modules[name] = importlib.util.module_from_spec(spec)
             try:
-                with self.working_folder():
+                with self.working_folder(), self.timm_models():
                     loader.exec_module(module)
             except (Exception, SystemExit) as error:
                 del sys.modules[name]
@@ -111,6 +120,18 @@ class _Tree:
         """Changes to the plug-in's folder if it has data files, since scripts open them by relative paths."""
         has_data = any(not file.path.endswith(".py") for file in self.plugin.files)
         return contextlib.chdir(self.folder / self.plugin.folder) if has_data else contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def timm_models(self) -> Iterator[None]:
+        """Lets `timm.create_model` build this tree's models, although other code may use their names too."""
+        _timm_registry().update(self._timm_models)
+        try:
+            yield
+        finally:
+            for name, function in _timm_registry().items():
+                if function.__module__.startswith(self.name):
+                    self._timm_models[name] = function
+                    _timm_registry()[name] = getattr(sys.modules["timm.models"], name, function)
 
     def owns(self, module: str) -> bool:
         """Whether a top-level module belongs to this source tree, rather than to an installed library."""
@@ -135,6 +156,11 @@ class _Tree:
             return builtins.__import__(name, globals, locals, fromlist, level)
         module = builtins.__import__(f"{self.name}.{name}", globals, locals, fromlist)
         return module if fromlist else sys.modules[f"{self.name}.{top}"]
+
+
+def _timm_registry() -> dict[str, Any]:
+    """Returns timm's model functions by name, without importing timm."""
+    return getattr(sys.modules.get("timm.models._registry"), "_model_entrypoints", {})
 
 
 def _is_installed(module: str) -> bool:

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from kneec_runtime.plan import Plugin, digest
+from kneec_runtime.plan.code import WITHOUT_CONTENTS
 
 CODE_FOLDER = "KNEEC_CODE_FOLDER"
 """The environment variable that tells worker processes where the source trees were unpacked."""
@@ -32,12 +33,20 @@ def unpack(plugin: Plugin, root: Path, contents: Mapping[str, str]) -> Path:
         for path, data in (files | {plugin.path: plugin.source.encode()}).items():
             (partial / path).parent.mkdir(parents=True, exist_ok=True)
             (partial / path).write_bytes(data)
+        (stub := partial.with_suffix(".stub")).write_text(_stub(plugin), encoding="utf-8")
+        stub.replace(tree.with_suffix(".py"))
         try:
             partial.rename(tree)
         except OSError:
             if not tree.is_dir():
                 raise
     return tree
+
+
+def _stub(plugin: Plugin) -> str:
+    """Returns a module by which a process that the user's code starts, as in a pool, imports the tree."""
+    text = plugin.model_dump_json(context=WITHOUT_CONTENTS)
+    return f"from kneec_runtime.plugins.importing import import_tree\nimport_tree(__file__, {text!r})\n"
 
 
 def tree_folder(plugin: Plugin) -> Path:

@@ -140,6 +140,8 @@ class CallRecorder:
         encoder.require_suitable()
         sample = subsample(images, self.count)
         output = method(encoder.plain, sample)
+        if sample._version:
+            raise UnsuitableEncoderError(f"encoder {encoder.path} edits its images in place")
         leaves = tree_leaves(output)
         if not leaves or not all(
             isinstance(leaf, Tensor) and leaf.shape[:1] == sample.shape[:1] for leaf in leaves
@@ -147,8 +149,16 @@ class CallRecorder:
             raise UnsuitableEncoderError(f"encoder {encoder.path} does not return one row for each image")
         form = OutputForm.of(output)
         if (key := call_key(encoder, method, images)) not in self.calls:
-            low, high = (limit(images, (0, 2, 3), keepdim=True) for limit in (torch.amin, torch.amax))
-            probe = torch.cat(torch.broadcast_tensors(low, sample[-1:], high)).float()
-            self.calls[key] = EncoderCall(encoder, method, form, probe)
+            self.calls[key] = EncoderCall(encoder, method, form, _probe_images(images, sample[-1:]))
         self.calls[key].lengths.append(len(images))
         return output if len(sample) == len(images) else form.join(repeated(leaves, len(images)), images)
+
+
+def _probe_images(images: Tensor, own: Tensor) -> Tensor:
+    """Returns `EncoderCall.probe_images`. A blank image would prove little, so noise takes its place."""
+    low, high = (limit(images, (0, 2, 3), keepdim=True).float() for limit in (torch.amin, torch.amax))
+    high = high.where(high > low, low + 1)
+    if (own == own[..., :1, :1]).all():
+        noise = torch.rand(own.shape, generator=torch.Generator().manual_seed(0))
+        own = low.lerp(high, noise.to(own.device))
+    return torch.cat(torch.broadcast_tensors(low, own.float(), high))

@@ -10,6 +10,8 @@ from timm.models._features import FeatureGetterNet
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
+from kneec_runtime.models.encoders.layer_state import LayerSnapshot
+
 _IMAGE_METHODS = ("forward", "forward_features", "forward_intermediates")
 
 
@@ -50,6 +52,7 @@ class FoundEncoder:
         self.path, self._module, self._owner = path, module, owner
         self._layers = list(module.modules())[1:]
         self._handler: CallHandler | None = None
+        self._snapshot: LayerSnapshot | None = None
         self.plain = object.__new__(own := type(module))
         """An alias of the encoder that shares all its attributes, but is never intercepted."""
         self.plain.__dict__ = module.__dict__
@@ -65,6 +68,12 @@ class FoundEncoder:
             raise UnsuitableEncoderError(f"encoder {self.path} has hooks")
         if any("forward" in vars(layer) for layer in self._layers):
             raise UnsuitableEncoderError(f"encoder {self.path} has a layer whose `forward` was replaced")
+        if self._snapshot and not self._snapshot.is_current():
+            raise UnsuitableEncoderError(f"the layers of encoder {self.path} change from call to call")
+
+    def remember_state(self) -> None:
+        """Notes the layers' settings and weights as they are now, since faster copies will keep them so."""
+        self._snapshot = LayerSnapshot(self._module)
 
     def _can_answer(self, name: str) -> bool:
         """Whether a method can be intercepted.

@@ -25,11 +25,14 @@ def staged(net: Backbone, method: EncoderMethod, image: Tensor) -> tuple[PlainEn
     stages = layers_by_stage(net)
     layers = list(chain.from_iterable(stages))
     positions: dict[int, int] = {}
+    versions: dict[int, tuple[Tensor, int]] = {}
     alive = []  # Keeps outputs alive, since a freed one's `id` could be reused.
 
     def record(layer: nn.Module, _inputs: Any, output: Any) -> None:
         alive.append(output)
         positions[id(output)] = layers.index(layer) + 1
+        if isinstance(output, Tensor):
+            versions[layers.index(layer) + 1] = output, output._version
 
     with ExitStack() as hooks:
         for layer in layers:
@@ -46,6 +49,9 @@ def staged(net: Backbone, method: EncoderMethod, image: Tensor) -> tuple[PlainEn
     if not all(taps):
         return PlainEncoder([OpaqueEncoder(net, method)]), output
     cuts = sorted({*taps, *(end for end in accumulate(map(len, stages)) if end < max(taps))})
+    # An output that a later layer edits in place cannot be kept for other members, so no stage ends there.
+    edited = {end for end, (tensor, version) in versions.items() if tensor._version != version}
+    cuts = [cut for cut in cuts if cut in taps or cut not in edited]
     modules = [as_stage(layers[start:end]) for start, end in pairwise([0, *cuts])]
     return PlainEncoder(modules, tuple(cuts.index(tap) + 1 for tap in taps)), output
 

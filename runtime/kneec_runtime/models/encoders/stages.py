@@ -13,8 +13,7 @@ from torch import Tensor, nn
 
 from kneec_runtime.models.encoders.architecture import Architecture, Backbone, Readout, read_tokens
 from kneec_runtime.models.encoders.discovery import timm_class
-
-_SETTING_TYPES = (bool, int, float, str, tuple, type(None))
+from kneec_runtime.models.encoders.layer_state import layer_settings
 
 
 class OpaqueEncoder(nn.Module):
@@ -136,8 +135,5 @@ def digests(stages: Sequence[nn.Module], context: str, readout: str = "") -> Ite
 
 def identity(stage: nn.Module) -> str:
     """Returns a hash of a stage's weights, classes and settings. It is comparable only within one process."""
-    settings = [
-        (id(type(layer)), [item for item in vars(layer).items() if isinstance(item[1], _SETTING_TYPES)])
-        for layer in stage.modules()
-    ]
+    settings = list(map(layer_settings, stage.modules()))
     return next(digests([stage], repr(settings)))
