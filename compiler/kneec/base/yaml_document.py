@@ -134,7 +134,7 @@ class Document:
             except ValidationError as failure:
                 data = copy.deepcopy(data)
                 errors = failure.errors(include_url=False)
-                # Later attempts fail only on what was pruned.
+                # Only the first attempt is reported. Later ones fail only because invalid parts were removed.
                 for error in (
                     without_follow_on_errors(errors[: 2 * _MAX_PROBLEMS], model) if attempt == 0 else ()
                 ):

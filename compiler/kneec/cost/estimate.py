@@ -143,9 +143,7 @@ def charges_by_family(
 
 
 def _oof_charges(charges: Charges, family: Family, group: Group, profile: Profile) -> Charges:
-    """Adjusts a family's charges for an OOF run, where all members are loaded but one fold's see
-    each study.
-    """
+    """Adjusts a family's charges for an OOF run, in which each study goes through only one fold's members."""
     folds: dict[int | None, tuple[Member, ...]] = defaultdict(tuple)
     for member in family.members:
         folds[member.fold] += (member,)

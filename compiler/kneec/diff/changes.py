@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 Scope = Literal["family", "group", "blend", "plan"]
 Effect = Literal["blend", "members", "none", "unknown"]
-"""How a change reaches the predictions.
+"""How a change affects the predictions.
 
-blend:   through how the families are combined, which stored OOF can show.
-members: through what a family predicts, which it cannot.
-none:    not at all.
+blend: it changes how families are combined, which their OOF tables can measure.
+members: it changes what a family predicts, which its old OOF table cannot measure.
+none: it changes no prediction.
 unknown: a file could not be compared, so it may or may not have changed.
 """
 
@@ -54,6 +54,7 @@ def arrow(old: Any, new: Any) -> str:
 
 
 def format_value(value: Any) -> str:
+    """Formats a setting's value for the text of a change."""
     if value is None:
         return "none"
     if isinstance(value, float):

@@ -73,18 +73,18 @@ def compare(old: DiffSide, new: DiffSide, *, oof: bool = True) -> Diff:
     """Compares two specs that are already read. With `oof`, the change in OOF score is measured too."""
     if new.errors:
         return Diff(old, new, (), MemberDiff(), {}, *price_sides(old, new, {}), (), (), None, None)
-    roster = FamilyComparer(old, new)
-    blends = BlendComparer(old, new, roster.kept_families)
-    before, after = price_sides(old, new, roster.kept_families)
+    comparer = FamilyComparer(old, new)
+    blends = BlendComparer(old, new, comparer.kept_families)
+    before, after = price_sides(old, new, comparer.kept_families)
     check = _check_build(new, after)
-    changes = [*roster.changes(), *blends.changes(), *_settings(old, new)]
+    changes = [*comparer.changes(), *blends.changes(), *_settings(old, new)]
     if before and after:
         changes += _prices(old, new, before, after, explained=bool(changes))
         if not changes and _refusals(check) != _refusals(_check_build(old, before)):
             changes.append(Change("plan", SPEC, "buildable", "what `build` makes of it changes", "none"))
-    causes = split_by_cause(before, after, roster) if changes else ()
-    stored = list(stored_file_changes(roster))
-    members = roster.members()
+    causes = split_by_cause(before, after, comparer) if changes else ()
+    stored = list(stored_file_changes(comparer))
+    members = comparer.members()
     overwritten = (
         name
         for change in stored
@@ -102,9 +102,9 @@ def compare(old: DiffSide, new: DiffSide, *, oof: bool = True) -> Diff:
         old_budget=before,
         new_budget=after,
         causes=causes,
-        plugins=plugin_edits(roster),
+        plugins=plugin_edits(comparer),
         build_check=check,
-        oof=measure_oof_effect(roster, changes) if oof else None,
+        oof=measure_oof_effect(comparer, changes) if oof else None,
         old_verification=_verification(old),
         new_verification=_verification(new),
     )
@@ -125,7 +125,7 @@ def _refusals(check: BuildCheck | None) -> list[str]:
 def _settings(old: DiffSide, new: DiffSide) -> Iterator[Change]:
     if old.plan is None or new.plan is None:
         return
-    # Two files have two names anyway. One file's new name sends it to another kernel.
+    # A new name is a change only within one file, where it means pushing to a different kernel.
     if old.plan.name != new.plan.name and old.path.resolve() == new.path.resolve():
         names = old.plan.name, new.plan.name
         yield Change("plan", SPEC, "name", f"name {arrow(*names)}", "none", *names)

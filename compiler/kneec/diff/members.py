@@ -45,8 +45,8 @@ class MemberComparer:
         )
         edits = {after.name: list(self._member(new.name, before, after)) for before, after in pairs}
         changes = [
-            *(_roster(new.name, member, joins=False) for member in removed),
-            *(_roster(new.name, member, joins=True) for member in added),
+            *(_membership_change(new.name, member, joins=False) for member in removed),
+            *(_membership_change(new.name, member, joins=True) for member in added),
             *_by_member({member.name: edits[member.name] for member in new.members if member.name in edits}),
             *self._optional_part(new.name, "encoder_weights", old.encoder_weights, new.encoder_weights),
         ]
@@ -76,7 +76,7 @@ class MemberComparer:
         def change(field: str, text: str, effect: Effect, was: object, now: object) -> Change:
             return Change("family", family, f"{role}.{field}", f"{role} {text}", effect, was, now)
 
-        # Where a file lies matters only until its hash says what is in it.
+        # Moving or renaming a file changes nothing if its hash shows that the weights are the same.
         moved: Effect = "none" if _same_weights(old, new) else "members"
         is_listed_now = _UNREAD_MANIFEST.fullmatch(old.file) and not _UNREAD_MANIFEST.fullmatch(new.file)
         if not _same_name(old, new) and not is_listed_now:
@@ -105,12 +105,12 @@ class MemberComparer:
     def _same_place(self, old: Part, new: Part) -> bool:
         if not (old.mount.upload and new.mount.upload):
             return old.mount == new.mount
-        # An upload's slug is made from its files, and so says nothing more.
+        # An upload's slug is a hash of its files, which are compared separately.
         if old.sha256 and new.sha256:
             return True
         if (sources := (old.source, new.source)) not in self._same_folders:
             was, now = _folder(self.old, old), _folder(self.new, new)
-            # Equal from the specs too, so that two copies of one project agree.
+            # Paths relative to the specs also count, so that two copies of one project agree.
             self._same_folders[sources] = was == now or _place(self.old, old) == _place(self.new, new)
         return self._same_folders[sources]
 
@@ -133,7 +133,7 @@ def _place(side: DiffSide, part: Part) -> str:
     return f"{part.mount.kind} {part.mount}"
 
 
-def _roster(family: str, member: Member, *, joins: bool) -> Change:
+def _membership_change(family: str, member: Member, *, joins: bool) -> Change:
     text = f"{'gains' if joins else 'loses'} {member.name} ({part_name(member.checkpoint)})"
     values = (None, member.name) if joins else (member.name, None)
     return Change("family", family, "members", text, "members", *values)

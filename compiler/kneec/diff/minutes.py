@@ -92,7 +92,7 @@ def _price_side(side: DiffSide, payers: Collection[str], priced: _Priced) -> Sid
 
 
 def split_by_cause(
-    old: SideCost | None, new: SideCost | None, roster: FamilyComparer
+    old: SideCost | None, new: SideCost | None, comparer: FamilyComparer
 ) -> tuple[CostChange, ...]:
     """Splits the change in minutes among families and decode groups, with the largest change first."""
     sums: dict[tuple[Scope, str], dict[CostTerm, list[float]]] = {}
@@ -101,14 +101,14 @@ def split_by_cause(
         for line in side.cost.lines if side else ():
             key: tuple[Scope, str]
             if line.term == "decode":
-                key = "group", line.cause if index else roster.group_now(line.cause)
+                key = "group", line.cause if index else comparer.group_now(line.cause)
             elif line.cause.startswith(STEP_PREFIX):
                 group = line.cause.removeprefix(STEP_PREFIX)
-                key = "group", group if index else roster.group_now(group)
+                key = "group", group if index else comparer.group_now(group)
             elif line.cause in (START, BLEND):
                 key = "plan", line.cause
             else:
-                key = "family", line.cause if index else roster.kept_families.get(line.cause, line.cause)
+                key = "family", line.cause if index else comparer.kept_families.get(line.cause, line.cause)
             sums.setdefault(key, {}).setdefault(line.term, [0.0, 0.0])[index] += line.minutes
             bases.setdefault((key, line.term), []).append(line.basis)
     causes = []

@@ -30,25 +30,25 @@ class OofEffect:
     """The changes that the stored tables cannot show, and that `measured` therefore leaves out."""
 
 
-def measure_oof_effect(roster: FamilyComparer, changes: Sequence[Change]) -> OofEffect | None:
+def measure_oof_effect(comparer: FamilyComparer, changes: Sequence[Change]) -> OofEffect | None:
     """Measures the effect of the changes on the OOF score.
 
     Returns None if no prediction changes or has OOF.
     """
-    old, new = roster.old, roster.new
+    old, new = comparer.old, comparer.new
     if old.spec is None or new.spec is None or not {"blend", "members"} & {c.effect for c in changes}:
         return None
     if not any(side.oof_files(name) for side in (old, new) for name in side.shares):
         return None
     unseen = [change for change in changes if change.effect == "members" and change.scope != "group"]
     edited = {change.subject for change in unseen}
-    kept = roster.kept_families.items()
+    kept = comparer.kept_families.items()
     retabled = {name for was, name in kept if name in edited and has_other_tables(old, was, new, name)}
-    hidden = [change for change in unseen if not _is_in_new_table(change, retabled, roster)]
+    hidden = [change for change in unseen if not _is_in_new_table(change, retabled, comparer)]
     partial = [name for spec in (old.spec, new.spec) for name in spec.partial_families]
     named = [_what(change) for change in hidden if change.field != "members" or change.subject not in partial]
     named += [("the choice of members", name) for name in partial]
-    named += _unseen_in_newcomers(changes, roster)
+    named += _unseen_in_newcomers(changes, comparer)
     unmeasurable = _listed(named)
     is_blend_changed = any(change.effect == "blend" for change in changes)
     has_counts = any(what == "windows" and _has_counts_file(new, name) for what, name in named)
@@ -80,10 +80,10 @@ def _has_counts_file(side: DiffSide, family: str) -> bool:
     return any(path.exists() or exists(path, catalog.document.files) for path in paths)
 
 
-def _is_in_new_table(change: Change, retabled: set[str], roster: FamilyComparer) -> bool:
-    """Whether a family's new OOF table already reflects this change. A spec's own `windows` never is."""
+def _is_in_new_table(change: Change, retabled: set[str], comparer: FamilyComparer) -> bool:
+    """Whether a family's new OOF table reflects this change. It never reflects a spec's own `windows`."""
     own_windows = any(
-        side.spec and change.subject in side.spec.file.windows for side in (roster.old, roster.new)
+        side.spec and change.subject in side.spec.file.windows for side in (comparer.old, comparer.new)
     )
     return (
         change.scope == "family"
@@ -97,10 +97,10 @@ def _what(change: Change) -> tuple[str, str]:
     return _WORDS.get(field, "plug-in" if field == "code" else field), change.subject
 
 
-def _unseen_in_newcomers(changes: Sequence[Change], roster: FamilyComparer) -> Iterator[tuple[str, str]]:
+def _unseen_in_newcomers(changes: Sequence[Change], comparer: FamilyComparer) -> Iterator[tuple[str, str]]:
     """Yields the settings of added and removed families and blends that their OOF tables do not reflect."""
     for change in changes:
-        side = {"added": roster.new, "removed": roster.old}.get(change.field)
+        side = {"added": comparer.new, "removed": comparer.old}.get(change.field)
         name = change.subject
         if side and change.scope == "blend" and name in side.blends and side.blends[name].fold_reducer:
             yield "fold_reducer", name

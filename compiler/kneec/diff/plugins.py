@@ -19,15 +19,15 @@ class PluginEdit:
     """The lines of its unified diff. A new file appears in full, and a binary file has no lines."""
 
 
-def plugin_edits(roster: FamilyComparer) -> tuple[PluginEdit, ...]:
+def plugin_edits(comparer: FamilyComparer) -> tuple[PluginEdit, ...]:
     """Returns an edit for every code or configuration file that is new or different in the new kernel."""
-    was_named = {name: was for was, name in roster.kept_families.items()}
-    old_plugins = roster.old.plan.plugins if roster.old.plan else ()
+    was_named = {name: was for was, name in comparer.kept_families.items()}
+    old_plugins = comparer.old.plan.plugins if comparer.old.plan else ()
     known = {file.sha256 for plugin in old_plugins for file in _files(plugin).values()}
     edits: dict[CodeFile, CodeFile | None] = {}
-    for name in roster.new.families:
-        before = _plugins(roster.old, was_named.get(name, ""))
-        for role, plugin in _plugins(roster.new, name).items():
+    for name in comparer.new.families:
+        before = _plugins(comparer.old, was_named.get(name, ""))
+        for role, plugin in _plugins(comparer.new, name).items():
             earlier = _files(before[role]) if role in before else {}
             for place, file in _files(plugin).items():
                 # An edit that makes one file equal to another is still an edit.

@@ -41,18 +41,18 @@ class _StoredFile:
         return cached_sha256(self.local) if self.local and self.is_on_disk else self.part.sha256
 
 
-def stored_file_changes(roster: FamilyComparer) -> Iterator[Change]:
+def stored_file_changes(comparer: FamilyComparer) -> Iterator[Change]:
     """Yields a change for each checkpoint or wheel whose bytes differ, and each file that could
     not be compared.
     """
-    old, new = roster.old, roster.new
+    old, new = comparer.old, comparer.new
     if old.spec is None or new.spec is None:
         return
     for path in dict.fromkeys(old.outside + new.outside):
         yield _not_compared("plan", SPEC, f"{relative_path(path)} is outside the repository", str(path))
     yield from _wheel_changes(old, new)
     has_weights = _has_local_folder(old) or _has_local_folder(new)
-    for was, name in roster.kept_families.items():
+    for was, name in comparer.kept_families.items():
         if has_weights and was in old.families and name in new.families:
             yield from _weight_changes(
                 name, _weights(old, old.families[was]), _weights(new, new.families[name])
@@ -60,7 +60,7 @@ def stored_file_changes(roster: FamilyComparer) -> Iterator[Change]:
         elif was not in old.families and name not in new.families:
             for file in dict.fromkeys([*_unrecorded_tables(old, was), *_unrecorded_tables(new, name)]):
                 yield _not_compared("family", name, f"{file} was neither locked nor readable from git", file)
-    for was, name in roster.kept_groups.items() if has_weights else ():
+    for was, name in comparer.kept_groups.items() if has_weights else ():
         if (before := old.groups[was].step) and (after := new.groups[name].step):
             changes = _weight_changes(name, _weights(old, before), _weights(new, after))
             yield from (replace(change, scope="group") for change in changes)

@@ -81,7 +81,7 @@ class BlendComparer:
         self._nested = {leaf for t in (was, now) for name, own in t.leaves.items() if name for leaf in own}
         before, after = was.member_counts(), now.member_counts()
         self._growth = {source: after[source] / before[source] for source in before.keys() & after.keys()}
-        # Any pairing shows every change; a good one shows no others.
+        # Every pairing reports all real changes. These tests prefer one that reports no false ones.
         pairs, self._removed, self._added = pair_up(
             [name for name in was.blends if name != ROOT],
             [name for name in now.blends if name != ROOT],
@@ -131,7 +131,7 @@ class BlendComparer:
         before, after = self.old.columns(was), self.new.columns(name)
         moves: dict[tuple[BlendSource, WeightChange], list[str]] = {}
         for finding in self.findings:
-            # Where a kept blend starts or stops counting, its own weight says so.
+            # A blend that gains or loses a whole finding is reported by its weight in its parent.
             if was and name and not (finding in before and finding in after):
                 continue
             for key in _moves(before.get(finding, {}), after.get(finding, {}), self._growth):
@@ -186,7 +186,7 @@ def _moves(
     ]
     rescaled = _largest_alike(ratios)
     if len(ratios) == 1 and len(causes) == 2 and len(set(new.values())) > 1:
-        rescaled = set()  # All its partners are new, and their weights were typed against its own.
+        rescaled = set()  # The other sources are all new, so its weight was edited by hand.
     elif len(rescaled) < len(ratios):
         per_member = {source: ratio / growth.get(source, 1) for source, ratio in ratios.items()}
         if len(_largest_alike(per_member)) == len(ratios):

@@ -96,8 +96,9 @@ def local_weights(catalog: Catalog, part: Part) -> Path | None:
 
 
 def current_sha256(catalog: Catalog, part: Part) -> str | None:
-    """Returns the hash of the part's local file, or its locked hash if it has none or is at a
-    git revision.
+    """Returns the hash of the part's local file.
+
+    Without such a file, or at a git revision, returns the locked hash.
     """
     path = local_weights(catalog, part) if catalog.document.files is DISK else None
     return cached_sha256(path) if path else part.sha256

@@ -143,8 +143,8 @@ def _check_single_fold(table: Table, folds: Folds, claimed: int) -> None:
 
 
 def _are_ranks(values: Scores) -> bool:
-    """Whether the values are percentile ranks, judged by their matching their own ranks too
-    closely for chance.
+    """Whether the values are percentile ranks: each is closer to its own percentile than chance
+    would allow.
     """
     tolerance = 0.3 / np.sqrt(len(values))
     if len(values) < 20 or np.abs(values.mean(axis=0) - 0.5).max() > tolerance or np.ptp(values) < 0.5:

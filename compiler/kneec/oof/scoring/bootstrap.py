@@ -119,7 +119,7 @@ class _SortedFinding:
 
     def aucs(self, counts: DrawCounts) -> Aucs:
         running = np.zeros((len(self._negatives) + 1, counts.shape[1]), counts.dtype)
-        # No total outgrows its own bits, so one 64-bit addition serves several resamples.
+        # The counts cannot overflow their own bits, so one 64-bit addition sums several resamples.
         np.cumsum(counts.take(self._negatives, axis=0).view(_WORD), axis=0, out=running[1:].view(_WORD))
         positives = counts.take(self._positives, axis=0)
         wide = np.uint32 if counts.dtype == np.uint16 else np.uint64

@@ -23,7 +23,7 @@ class LeaveOneOut:
 
     def __init__(self, blends: Sequence[Blend], families: Mapping[str, Scores]) -> None:
         self._blends = {}
-        # What a specialist lacks has no weight, so any number will do there.
+        # A specialist has no weight in the findings that it lacks, so any number can fill them.
         sources = {name: np.nan_to_num(values, nan=0.5) for name, values in families.items()}
         for blend in blends:
             self._blends[blend.name] = cached = _CachedBlend(blend, sources)

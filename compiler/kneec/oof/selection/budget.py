@@ -75,9 +75,7 @@ class Prices:
         return price_totals(merged.values(), self._profile, self._catalog.competition.hidden_studies)
 
     def _refusals(self, chosen: FamilySet) -> list[str]:
-        """Lists the reasons, other than time and memory, why families that each build cannot be
-        built together.
-        """
+        """Lists the reasons, other than time and memory, why these families cannot be built together."""
         names = sorted(self._names[family] for family in chosen)
         if runtime_size_bound() + sum(map(self._kernel_bytes.__getitem__, names)) < KERNEL_LIMIT:
             return []

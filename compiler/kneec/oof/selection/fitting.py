@@ -104,7 +104,7 @@ def fit_all(
             else:
                 found = [(tuple(sorted(least[request])),)]
             fits[request][fold] = [_fit(pool, rosters, scorers, request.per_finding) for rosters in found]
-        del scorers, objectives  # Or two folds' copies of the bank would be alive at once.
+        del scorers, objectives  # Frees this fold's copy of the bank before the next is made.
     return fits
 
 

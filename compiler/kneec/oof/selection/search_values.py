@@ -11,11 +11,11 @@ from kneec_runtime.blend import Scores, reducer
 
 
 def search_values(pool: CandidatePool, reducer_name: str) -> tuple[list[SearchValues], list[LabelMatrix]]:
-    """Returns each finding's [variant, study] values, and labels against which their sums have the blend's
-    AUC.
+    """Returns each finding's [variant, study] values for the search, and the labels to score them against.
 
-    Where a larger sum means a lower score, positives and negatives are swapped. A specialist is zero in the
-    findings that it lacks, so it leaves their sums unchanged. Some family must predict each finding.
+    The sum of some variants' rows has the same AUC as their blend. Where a larger sum means a lower score,
+    positives and negatives are swapped. A specialist is zero in the findings that it lacks, so it leaves
+    their sums unchanged. Some family must predict each finding.
     """
     bank, method = pool.bank, reducer(reducer_name)
     columns = np.empty((len(bank.findings), len(pool.variants), len(bank.studies)), np.float32)

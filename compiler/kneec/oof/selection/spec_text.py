@@ -36,7 +36,7 @@ def spec_paths(path: Path, count: int, catalog: Path, *, force: bool) -> list[Pa
     Call it before the search too, so that a long search does not end in a refusal.
     """
     if path.is_dir() or not has_spec_suffix(path):
-        raise InputError(f"{path} is not the name of a spec file", help="end it in .yaml")
+        raise InputError(f"{path} is not the name of a spec file", help="give a file name that ends in .yaml")
     paths = [path, *(path.with_stem(f"{path.stem}_{place}") for place in range(2, count + 1))]
     for each in filter(Path.exists, paths):
         if each.samefile(catalog):

@@ -11,8 +11,9 @@ _STUDIES = 400
 
 
 def with_bank(catalog: Catalog, text: str) -> dict[str, str]:
-    """Returns the synthetic tables, and the catalog's `text` edited to name them, by path relative to the
-    catalog.
+    """Returns the synthetic tables and the catalog's `text`, edited to name them.
+
+    The keys are paths relative to the catalog's folder.
     """
     # Public families are skipped because their weights are real, and demo ones because they would win on
     # price alone.

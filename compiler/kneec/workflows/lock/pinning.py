@@ -35,9 +35,7 @@ class AbsentFiles(Exception):
 
 
 class Pinner:
-    """Finds and hashes the files of a catalog's families, ignoring the existing lock so that it cannot
-    mislead.
-    """
+    """Finds and hashes the files of a catalog's families, without relying on the existing lock."""
 
     def __init__(self, catalog: Catalog) -> None:
         self._locked = catalog.lock.families

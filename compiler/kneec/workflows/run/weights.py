@@ -15,8 +15,9 @@ def on_disk(catalog: Catalog, part: Part) -> Path | None:
 
 
 def locate_or_download(catalog: Catalog, part: Part) -> Path | None:
-    """Returns the local path of a part's file, downloading it first if needed, or None for a missing local
-    file.
+    """Returns the local path of a checkpoint or other part, downloading it from Kaggle first if needed.
+
+    Returns None if the file is missing and its source is only a local folder.
     """
     if (path := on_disk(catalog, part)) or part.mount.upload:
         return path

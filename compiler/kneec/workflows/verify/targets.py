@@ -71,9 +71,7 @@ class VerificationTarget:
 
     @cached_property
     def is_compared_by_order(self) -> bool:
-        """Whether only the studies' order can be compared, as the table ranks them among many that are not
-        run.
-        """
+        """Whether only the order of the studies can be compared, because the table holds ranks."""
         whole = self.table.values[:, self.findings]
         return not self.blends_ranks and (
             self.table.holds_ranks or self.has_ranks_by_fold or _are_ranks(whole)
@@ -173,8 +171,9 @@ def with_families(catalog: Catalog, plan: Plan, families: Sequence[Family], redu
 
 
 def _member_reducer(plan: Plan, family: Family) -> str:
-    """Returns how the spec averages the family's members, ignoring ranks, which a script takes
-    after saving.
+    """Returns `logit` or `prob`, for how the spec averages the family's members.
+
+    A `rank` reducer gives `prob`, because a script saves a family's predictions before it ranks them.
     """
     blend = next(blend for blend in plan.blends if any(term.source == family.name for term in blend.terms))
     return "logit" if (blend.fold_reducer or blend.reducer) == "logit" else "prob"
