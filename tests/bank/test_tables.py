@@ -13,7 +13,7 @@ from kneec.base.errors import InputError
 from kneec.oof.bank.predictions import parse_predictions
 from kneec.oof.bank.tables import parse_folds, parse_reference
 from kneec.spec.catalog import load_catalog
-from kneec.spec.catalog_schema import OofEntry, ReferenceEntry
+from kneec.spec.table_schema import OofEntry, ReferenceEntry
 
 COMPETITION = load_catalog(Path(__file__).parents[2] / "specs/catalog.yaml").competition
 IDS = [f"1.2.840.{index}0" for index in range(30)]

@@ -10,7 +10,7 @@ from typing import TypeVar
 from kneec.base.errors import InputError, Place, Problem
 from kneec.base.files import DATA, DISK, FileSystem
 from kneec.base.yaml_document import Document
-from kneec.spec.catalog_schema import CatalogFile, FamilyEntry, OofEntry, ReferenceEntry
+from kneec.spec.catalog_schema import CatalogFile, FamilyEntry
 from kneec.spec.families import resolve_family
 from kneec.spec.findings import declared_findings
 from kneec.spec.inheritance import DeclaredFamily, resolve_inheritance
@@ -24,6 +24,7 @@ from kneec.spec.members import FOLD
 from kneec.spec.model_schema import ManifestEntry
 from kneec.spec.profile_schema import Profile
 from kneec.spec.spec_files import has_reducer
+from kneec.spec.table_schema import OofEntry, ReferenceEntry
 from kneec.spec.user_code import CODE_SOURCE, WHEEL_SOURCE, UserCode
 from kneec_runtime.plan import Competition, Family, Frozen, Group, Input, Part
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field, Tag
+from pydantic import Field
 
 from kneec.spec.input_schema import InputEntry
 from kneec.spec.model_schema import (
@@ -17,13 +17,13 @@ from kneec.spec.model_schema import (
     PositiveSeconds,
 )
 from kneec.spec.source_schema import Owner, SourceEntry
+from kneec.spec.table_schema import OofField, ReferenceField
 from kneec.spec.values import (
     MAX_ENTRIES,
     MAY_BE_BLANK,
     Count,
     Name,
     PathText,
-    by_shape,
     matches_pattern,
     one_of,
     schema_choices,
@@ -41,33 +41,6 @@ EncoderName = Annotated[
     ),
 ]
 HeadName = Annotated[str, one_of("head", head_feeds()), schema_choices(head_feeds())]
-
-
-FindingColumns = Annotated[
-    Annotated[str, Field(min_length=1), Tag("<text>")]
-    | Annotated[list[str], Field(min_length=1, max_length=MAX_ENTRIES), Tag("<list>")],
-    by_shape('a pattern such as "pred_{finding}", the name of an array, or a list of columns'),
-]
-_COLUMNS = (
-    "The columns to read: a pattern such as `pred_{finding}`, the name of an array in an NPZ file, "
-    "or a list of column names."
-)
-
-
-class OofEntry(Frozen):
-    """A family's table of out-of-fold predictions, and how to read it."""
-
-    file: PathText = Field(description="The table's path. Write {fold} in it if each fold has its own file.")
-    columns: FindingColumns | None = Field(None, description=_COLUMNS)
-    logits: bool = Field(
-        False, strict=True, description="Set this if the values are logits rather than probabilities."
-    )
-
-
-OofField = Annotated[
-    Annotated[PathText, Tag("<text>")] | Annotated[OofEntry, Tag("<mapping>")],
-    by_shape("a file name or {file, columns, logits}"),
-]
 
 
 class FamilyEntry(Frozen):
@@ -179,22 +152,6 @@ class FamilyEntry(Frozen):
     trained_on: PathText | None = Field(
         None, description="The table of studies and folds that these weights were trained with."
     )
-
-
-class ReferenceEntry(Frozen):
-    """A table of labels to score against, and how to read it."""
-
-    file: PathText = Field(description="The path of the table of labels.")
-    unmentioned: Literal["skip", "negative", "positive"] = Field(
-        "skip", description="How to count a label of exactly 0.5, which means that the report does not say."
-    )
-    columns: FindingColumns | None = Field(None, description=_COLUMNS)
-
-
-ReferenceField = Annotated[
-    Annotated[PathText, Tag("<text>")] | Annotated[ReferenceEntry, Tag("<mapping>")],
-    by_shape("a file name or {file, unmentioned, columns}"),
-]
 
 
 class CatalogFile(Frozen):

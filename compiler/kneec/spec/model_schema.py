@@ -59,6 +59,7 @@ ExtraFile = Annotated[
 
 class ManifestEntry(Frozen):
     """A JSON file in the source that lists the family's checkpoints."""
+
     manifest: SourceFile = Field(description="A JSON file in the source that lists the checkpoints.")
     count: Count = Field(
         description="How many checkpoints the manifest lists, so that they can be priced before it is read."
@@ -67,6 +68,7 @@ class ManifestEntry(Frozen):
 
 class EncoderWeightsEntry(Frozen):
     """The weights of one frozen encoder that all the family's heads share."""
+
     source: str = Field(description="The source that holds the encoder's weights.")
     file: SourceFile = Field(description="The file's path inside that source.")
     key: str | None = Field(None, description="The dotted path to the state dictionary inside the file.")

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from kneec.base.errors import InputError
 from kneec.oof.bank.tables import SYNTHETIC, PredictionTable, as_input_errors
-from kneec.spec.catalog_schema import OofEntry
+from kneec.spec.table_schema import OofEntry
 from kneec_runtime.blend import Scores, reducer
 from kneec_runtime.plan import Competition, finding_sets
 from kneec_runtime.plan.competition import findings_help

@@ -17,8 +17,8 @@ from kneec.oof.bank.tables import (
 )
 from kneec.oof.bank.window_counts import WindowCounts, open_counts
 from kneec.spec.catalog import Catalog
-from kneec.spec.catalog_schema import OofEntry
 from kneec.spec.provenance import Provenance
+from kneec.spec.table_schema import OofEntry
 from kneec_runtime.plan.layout import counts_file
 
 _FoldFile = tuple[Path, int | None, Callable[[], bytes]]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from kneec.base.errors import InputError
 from kneec.base.files import DISK
-from kneec.spec.catalog_schema import ReferenceEntry
+from kneec.spec.table_schema import ReferenceEntry
 from kneec_runtime.blend import Scores
 from kneec_runtime.plan import Competition
 from kneec_runtime.tables import cells, csv_file

@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping, Sequence
 
 from kneec.spec.catalog import Catalog
-from kneec.spec.catalog_schema import OofEntry
 from kneec.spec.members import FOLD
 from kneec.spec.model_schema import CheckpointEntry
+from kneec.spec.table_schema import OofEntry
 from kneec_runtime.plan import Family, Member
 
 

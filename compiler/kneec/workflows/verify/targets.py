@@ -14,8 +14,8 @@ from kneec.base.portable import relative_path
 from kneec.oof.bank.store import TableStore
 from kneec.oof.bank.tables import MissingTableError, PredictionTable
 from kneec.spec.catalog import Catalog
-from kneec.spec.catalog_schema import OofEntry
 from kneec.spec.spec import Spec
+from kneec.spec.table_schema import OofEntry
 from kneec.workflows.verify.catalog_lines import oof_line
 from kneec.workflows.verify.causes import MismatchCause, renumbering_text
 from kneec_runtime.blend import Scores, reducer
