@@ -9,6 +9,7 @@ import pytest
 
 from kneec import load_catalog
 from kneec.base.files import DATA
+from kneec.cli.glossary import TERMS
 from kneec.spec.catalog_schema import CatalogFile, FamilyEntry
 from kneec.spec.profile_schema import Profile
 from kneec.spec.source_schema import SourceEntry
@@ -32,10 +33,10 @@ def test_specs_build(folder, text):
     assert folder.build().exit_code == 0
 
 
-@pytest.mark.parametrize("name", ["catalog", "plugins"])
-def test_catalogs_build(folder, name):
+@pytest.mark.parametrize(("name", "mentions"), [("catalog", "coupled64"), ("plugins", "my_net.py")])
+def test_catalogs_build(folder, name, mentions):
     shutil.copytree(ROOT / "examples" / "plugins", folder.path, dirs_exist_ok=True)
-    folder.catalog_path.write_text(examples(name)[0])
+    folder.catalog_path.write_text(next(text for text in examples(name) if mentions in text))
     folder.spec(f"families: [{', '.join(load_catalog(folder.catalog_path).families)}]\nreducer: prob")
     assert folder.build().exit_code == 0
 
@@ -58,3 +59,10 @@ def test_the_allowed_modules_are_listed():
     listed = page("plugins").split("and these:\n\n")[1].split("\n\n")[0]
     allowed = json.loads((DATA / "kaggle_modules.json").read_text())["present"]
     assert sorted(re.findall(r"`(\w+)`", listed)) == sorted(allowed)
+
+
+@pytest.mark.parametrize("term", TERMS)
+def test_the_glossary_defines_each_term_as_the_help_does(term):
+    entries = re.findall(r"^### (.*)\n\n((?:.+\n)+)", page("glossary"), re.MULTILINE)
+    definitions = {heading.lower(): " ".join(text.split()) for heading, text in entries}
+    assert definitions[term.lower()].startswith(TERMS[term].partition(". ")[0])
