@@ -69,7 +69,7 @@ def test_help_has_an_example_that_parses(name):
         parse(*arguments[: arguments.index("&&") if "&&" in arguments else None])
 
 
-@pytest.mark.parametrize("page", PAGES, ids=page_id)
+@pytest.mark.parametrize("page", [*PAGES, *ROOT.glob("docs/*/*.md")], ids=page_id)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         target = page.parent / path if path else page
