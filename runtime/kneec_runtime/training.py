@@ -76,7 +76,7 @@ class StudyDataset(Dataset[tuple[ModelInput, Tensor]]):
         self._family = _family(plan, family)
         self._group = plan.group_of(self._family)
         self.findings = plan.findings_of(self._family)
-        """The order of the labels and of the model's outputs."""
+        """The findings, in the order of both the labels and the model's outputs."""
         if isinstance(labels, Mapping):
             labels = {uid: _own_labels(plan, self._family, row) for uid, row in labels.items()}
         else:
@@ -103,7 +103,7 @@ class StudyDataset(Dataset[tuple[ModelInput, Tensor]]):
         return step_loader(self._plan, self._step_paths)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A DataLoader's worker loads its own learned steps, since a plug-in's classes cannot be pickled."""
+        """Omits the loaded learned steps when pickling, since a plug-in's classes cannot be pickled."""
         return {name: value for name, value in vars(self).items() if name != "_load_step"}
 
     def __len__(self) -> int:

@@ -31,7 +31,7 @@ class ReaderService:
         self._cpu = CpuClock()
 
     def ready(self) -> None:
-        """A reader has nothing to report when it starts."""
+        """Returns the start-up report that every service must give, which is empty for a reader."""
 
     def read(self, study: StudyRef, buffer_path: str) -> ReaderReply:
         """Reads a study, writes its arrays to the shared buffer, and returns everything else about it."""

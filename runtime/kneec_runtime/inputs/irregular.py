@@ -14,7 +14,7 @@ _LOCALISER = re.compile(
     r"locali[sz]|scout|survey|(3|three|tri)[ _.-]?pl|(?<![a-z])loc(?![a-z])", re.IGNORECASE
 )
 _MIN_PARALLEL_COSINE = 0.9
-"""Slices whose normals differ by more than about 25 degrees are not one stack."""
+"""Slices count as parallel if their normals have at least this cosine, which is about 25 degrees."""
 _MAX_KNEE_WIDTH_MM = 220
 _MAX_GAP_MM = 50
 """The largest left-to-right gap that is expected between neighbouring slices of one knee."""
@@ -78,7 +78,7 @@ def _centre_xs(headers: Sequence[Header]) -> Iterator[float]:
 
 
 def _spans_both_legs(header: Header) -> bool:
-    """Whether a frame is wide from left to right, and centred near the midline."""
+    """Whether a frame seems to show both legs, because it is wide and centred near the midline."""
     spacing, centre = header.numbers("PixelSpacing", 2), centre_x(header)
     if not (spacing and header.orientation) or centre is None:
         return False

@@ -44,7 +44,7 @@ class StudyRef:
     series: tuple[SeriesRow, ...]
     """The study's series, in the order of the series table."""
     has_odd_row: bool = field(default=False, repr=False)
-    """Whether one of its series rows is repeated, has no usable id, or has a flag other than 0 or 1."""
+    """Whether any of the study's series rows is repeated, lacks a usable id, or has an invalid flag."""
     rows: tuple[dict[str, str], ...] = field(default=(), repr=False, compare=False)
     """The study's rows of the series table exactly as written, including malformed ones."""
 
@@ -74,14 +74,14 @@ def count_rows_without_study(root: Path, competition: Competition, split: Litera
 
 
 def _series_table(path: Path, competition: Competition) -> tuple[Table, list[str]]:
-    """The table, and the names of the columns that describe a series."""
+    """Reads the series table, and returns it with the names of the columns that describe a series."""
     columns = competition.columns
     names = [columns.study, columns.series, columns.plane, columns.fluid, columns.fat_suppressed]
     return read_csv(path, names, strict=False), names
 
 
 def _study_uids(path: Path, column: str) -> dict[str, None]:
-    """The ids in a table's order, without blanks and repeats."""
+    """Reads a table's study ids in order, leaving out blanks and repeats."""
     cells = read_csv(path, [column], strict=False).column(column)
     return dict.fromkeys(uid for uid in cells if uid.lower() not in _BLANKS)
 

@@ -68,7 +68,7 @@ class _RandomModels:
         )
 
     def of(self, family: Family, part: Part) -> nn.Module:
-        """The same part always gets the same weights."""
+        """Builds the random model for one checkpoint part. The same part always gets the same weights."""
         seed = int(digest(f"{part.source}\n{part.file}\n{part.key}")[:15], 16)
         member = next(member for member in family.members if part in family.parts(member))
         return random_model(

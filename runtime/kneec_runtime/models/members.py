@@ -126,7 +126,7 @@ class BuiltinMember(LaneMember):
 
 
 class ModuleMember(LaneMember):
-    """A user's module: a model that takes a `Batch` or any arrays, or a learned step."""
+    """A member that runs a user's own module, which is either a plug-in model or a learned step."""
 
     def __init__(self, loaded: LoadedMember, batching: Batching, device: Device, router: Router) -> None:
         super().__init__(loaded, batching, device)

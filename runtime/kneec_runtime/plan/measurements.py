@@ -36,5 +36,5 @@ class StudyCompute(Frozen):
     images: int
     """The number of images or volumes that the model's encoders receive, or 0 if it has no convolution."""
     resolution: int
-    """The side of a square with as many pixels as one of those images."""
+    """The size of an average encoder image, as the side of a square with the same number of pixels."""
     encoders: EncoderWork | None = None

@@ -23,7 +23,7 @@ class VerifySample(Frozen):
 
 
 class Task(Frozen):
-    """Which studies are predicted, and what is written. Only `submit` writes a submission.
+    """The kind of run, which decides what is predicted and written. Only `submit` writes a submission.
 
     rehearse:  training studies with every member, for the receipt.
     oof:       training studies with the members that held each out, into `oof_FAMILY.csv`.

@@ -41,7 +41,7 @@ class ColumnSet:
     table: Table
     findings: Sequence[str]
     affix: str
-    """The prefix and the suffix, without punctuation."""
+    """The prefix and suffix that the columns' names share, joined and without punctuation."""
     positions: Mapping[str, Sequence[int]]
 
     @property

@@ -103,7 +103,7 @@ class EncoderCall:
 
     @property
     def resolution(self) -> int:
-        """The side of a square with as many pixels as one image."""
+        """The images' size, as the side of a square with the same number of pixels."""
         return isqrt(prod(self.probe_images.shape[2:]))
 
     @property

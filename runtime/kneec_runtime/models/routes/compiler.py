@@ -79,7 +79,7 @@ class TorchCompiler:
 
     def __init__(self, history: Path | None = None) -> None:
         self.seconds = 0.0
-        """The time spent in trials so far."""
+        """The total time spent on attempts to compile."""
         self._history = history
         lines = history.read_text(encoding="utf-8").splitlines() if history and history.exists() else []
         self._lost_lanes = lines.count(_STARTED)
