@@ -16,6 +16,7 @@ from kneec_runtime.plan.receipt import MemberRecord
 from tests.models.small import FINDINGS
 from tests.support.fingerprints import fingerprint_of
 from tests.support.small_catalog import STACK, command
+from tests.support.wheels import write_wheel
 
 NET = {"checkpoints": "net_f{fold}.pt", "folds": 2, "oof": "net.csv", "trained_on": "folds.csv"}
 OTHER = NET | {"checkpoints": "other_f{fold}.pt", "oof": "other.csv"}
@@ -91,6 +92,23 @@ def test_a_table_that_is_made_again_is_current_and_the_old_one_stays_stale(proje
     (project.path / "renamed.csv").write_bytes(b"\xef\xbb\xbf" + old.replace(b"\n", b"\r\n"))
     project.family(**NET | {"oof": "renamed.csv"}).lock()
     assert "is stale" in refusal(project)
+
+
+def test_sorting_a_stale_table_does_not_make_it_new(project):
+    project.lock()
+    header, *rows = (project.retrain("net_f0.pt").path / "net.csv").read_text().splitlines()
+    (project.path / "net.csv").write_text("\n".join([header, *rows[::-1]]))
+    for _ in range(2):
+        assert "is stale" in refusal(project)
+        project.lock()
+
+
+def test_only_a_wheel_that_the_family_can_load_makes_its_table_stale(project):
+    project.lock()
+    write_wheel(project.path / "wheels", {"voxels.py": ""})
+    assert not refusal(project.catalog(wheels=["wheels"]))
+    write_wheel(project.path / "wheels", {"einops.py": ""}, "einops-0.1-py3-none-any.whl")
+    assert "before a change of wheels" in refusal(project)
 
 
 def test_each_folds_table_stands_for_that_folds_member(project):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import yaml
 
 import kneec
 from kneec.oof.bank.store import TableStore
@@ -125,3 +126,24 @@ def test_diff_and_report_measure_a_specialist(project, tmp_path):
 def test_a_finding_that_is_not_predicted_has_no_auc():
     labels = np.array([[1, 1], [0, 0]], np.int8)
     assert primary_score(np.array([[0.9, np.nan], [0.1, np.nan]]), [labels]) == 1
+
+
+def test_a_loose_table_with_a_few_findings_is_scored_on_those(project, tmp_path):
+    catalog, _ = project
+    loose, declared = (
+        run_json("score", target, "--catalog", catalog)["specs"][0]
+        for target in (tmp_path / "oof/f2.csv", "f2")
+    )
+    assert (loose["primary"], loose["own_findings"]) == (declared["primary"], MENISCI[::-1])
+
+
+def test_diff_shows_that_an_imported_tables_findings_were_reordered(project, tmp_path):
+    catalog, _ = project
+    only_oof = {"oof": "oof/f2.csv", "findings": MENISCI}
+    content = yaml.safe_load(catalog.read_text())
+    for name, findings in (("old", MENISCI), ("new", MENISCI[::-1])):
+        content["families"]["f2"] = only_oof | {"findings": findings}
+        (tmp_path / f"{name}_catalog.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
+        write_spec(tmp_path, f"{name}_one", ["f0", "f2"], catalog=f"{name}_catalog.yaml")
+    changes = run_json("diff", tmp_path / "old_one.yaml", tmp_path / "new_one.yaml")["changes"]
+    assert [change["field"] for change in changes if change["subject"] == "f2"] == ["findings"]

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from kneec import load_catalog
+from kneec.spec.calculation import calculation
 from kneec.workflows.lock.update import lock
 from kneec_runtime.errors import RunError
 from kneec_runtime.plugins.wheels import install_wheels
@@ -95,3 +96,17 @@ def test_the_build_that_fits_the_running_python_is_installed(tmp_path, monkeypat
     del wheels[name]
     with pytest.raises(RunError, match="does not fit this machine"):
         install_wheels(wheels, tmp_path / "site")
+
+
+def test_a_wheel_that_a_plug_in_imports_is_part_of_its_familys_fingerprint(folder):
+    project(folder, "voxels-1.0-py3-none-any.whl")
+
+    def wheels():
+        catalog = load_catalog(folder.catalog_path)
+        return calculation(catalog, catalog.families["net"])["wheels"]
+
+    before = wheels()
+    write_wheel(folder.path / "wheels", FILES, "voxels-1.0-cp313-cp313-win_amd64.whl")
+    assert wheels() == before
+    write_wheel(folder.path / "wheels", FILES | {"voxel_nets/blocks.py": ""})
+    assert wheels() != before

@@ -8,6 +8,7 @@ from kneec.oof.lock_records import record_new_tables
 from kneec.spec.catalog import load_catalog
 from tests.support.git import commit
 from tests.support.small_catalog import command
+from tests.support.wheels import write_wheel
 from tests.verify.project import NET, causes, sigmoid
 
 
@@ -25,7 +26,13 @@ def replace_text(path, old, new):
     path.write_text(path.read_text().replace(old, new))
 
 
+def add_wheel(project):
+    write_wheel(project.root / "wheels", {"einops.py": ""}, "einops-0.1-py3-none-any.whl")
+    replace_text(project.root / "catalog.yaml", '"study_folds"', '"wheels": ["wheels"], "study_folds"')
+
+
 EDITS = {
+    "wheels": add_wheel,
     "weights": lambda project: project.family("net"),
     "geometry": lambda project: replace_text(project.root / "catalog.yaml", "140", "141"),
     "model": lambda project: replace_text(project.root / "net.py", "0.2", "0.3"),

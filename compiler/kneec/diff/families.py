@@ -125,9 +125,19 @@ class FamilyComparer:
         elif name in self.new.families:
             text = f"can now be built: {describe_family(self.new.families[name])}"
             yield Change("family", name, "buildable", text, "members", False, True)
-        elif has_other_tables(self.old, name, self.new, name):
+        else:
+            yield from self._other_predictions(name)
+
+    def _other_predictions(self, name: str) -> Iterator[Change]:
+        """Yields the changes to a family that has only an OOF table on both sides."""
+        if has_other_tables(self.old, name, self.new, name):
             was, now = self.old.oof_files(name), self.new.oof_files(name)
             yield Change("family", name, "oof", "other OOF tables", "blend", was, now)
+        # The order says which finding each unnamed column is. Other findings show as other weights.
+        before, after = (side.catalog.findings_of(name) for side in (self.old, self.new))
+        if before != after and set(before) == set(after):
+            text = f"findings {arrow(', '.join(before), ', '.join(after))}"
+            yield Change("family", name, "findings", text, "blend", list(before), list(after))
 
     def _input(self, old: Family, new: Family) -> Iterator[Change]:
         before, after = self.old.inputs[old.group], self.new.inputs[new.group]

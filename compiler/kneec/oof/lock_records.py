@@ -10,7 +10,7 @@ from kneec.base.writing import write_file
 from kneec.spec.calculation import current_sha256, differences
 from kneec.spec.catalog import Catalog, read_catalog
 from kneec.spec.lock_schema import Calculation, Lock, LockedFamily, lock_path, read_lock
-from kneec.spec.provenance import Provenance, table_hashes
+from kneec.spec.provenance import Provenance, rows_digest, table_hashes
 
 
 def read_split(catalog: Catalog, typed: str) -> dict[str, int]:
@@ -66,17 +66,19 @@ class TableRecorder:
         hashes, origins, stale = {}, {}, []
         for typed in catalog.oof_files(name):
             path, locked = catalog.locate(typed), entry.oof.get(typed)
-            forms = list(table_hashes(path.read_bytes())) if path.is_file() else [locked] if locked else []
+            data = path.read_bytes() if path.is_file() else None
+            forms = list(table_hashes(data)) if data is not None else [locked] if locked else []
             if not forms:
                 continue
             hashes[typed] = locked if locked and locked in forms else forms[0]
             now = self._origin(name, typed)
-            recorded = [] if accept_all else self._before.recorded_origins(name, typed, forms)
+            rows = [rows_digest(data)] if data else []
+            recorded = [] if accept_all else self._before.recorded_origins(name, typed, forms + rows)
             then = min(recorded, key=lambda origin: len(differences(origin, now)), default={})
             changed = [aspect for aspect in differences(then, now) if aspect not in accepted]
             # A stale table keeps its origin, and a current one keeps what cannot be seen from this machine.
             if origin := then if changed else then | now:
-                origins[typed] = origin
+                origins[typed] = ({"rows": rows} if rows else {}) | origin
             stale += changed
         # All of a family's files together, since the files of a fold that was never run may be equal.
         owner = self._owners.setdefault((" ".join(hashes.values()) or name, str(oof and oof.columns)), name)

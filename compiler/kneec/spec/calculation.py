@@ -66,7 +66,25 @@ def _settings(catalog: Catalog, family: Family, *, as_locked: bool = True) -> Ca
         "windows": [str(family.windows)],
         "view": [" ".join([family.view, *(settings.planes if family.view == "mirrored" else ())])],
         "settings": [json_digest(others)],
+        "wheels": [json_digest(_wheel_hashes(catalog, family, as_locked=as_locked))],
     }
+
+
+def _wheel_hashes(catalog: Catalog, family: Family, *, as_locked: bool) -> list[str]:
+    """Returns the hashes of the wheels that can change the family's predictions."""
+    if not catalog.user_code.wheels:
+        return []
+    from kneec.spec.wheels import wheels_in_use  # most commands need not wait for it
+
+    chain = catalog.groups[family.group].chain
+    parts = [family.model, *(group.step.model if group.step else group.input for group in chain)]
+    plugins = [code for part in parts if (code := getattr(part, "code", None))]
+    hashes = []
+    for wheel in wheels_in_use(catalog.user_code.wheels, plugins):
+        locked = wheel.locked.sha256 if wheel.locked else None
+        is_here = catalog.document.files is DISK and wheel.path.is_file()
+        hashes.append(cached_sha256(wheel.path) if is_here and not (as_locked and locked) else locked or "")
+    return sorted(hashes)
 
 
 def _weights(catalog: Catalog, family: Family, members: Sequence[Member], *, as_locked: bool) -> list[str]:

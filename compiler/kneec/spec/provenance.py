@@ -37,6 +37,11 @@ def table_hashes(data: bytes) -> Iterator[str]:
         yield from table_hashes(data.lstrip(BOM_UTF8))
 
 
+def rows_digest(data: bytes) -> str:
+    """Returns a digest of a table's lines that sorting them does not change."""
+    return hashlib.sha256(b"\n".join(sorted(data.removeprefix(BOM_UTF8).splitlines()))).hexdigest()[:16]
+
+
 class Provenance:
     """The checks that every command applies before it scores a family's table or makes one."""
 
@@ -117,7 +122,7 @@ class Provenance:
             return None
         hashes = table_hashes(data)
         first = next(hashes)
-        known = [first] if first == self._own(name).oof.get(typed) else [first, *hashes]
+        known = [first] if first == self._own(name).oof.get(typed) else [first, *hashes, rows_digest(data)]
         if not any(origins := self.recorded_origins(name, typed, known)):
             return None
         now = self.table_origin(name, typed)
@@ -190,7 +195,9 @@ class Provenance:
         origins: dict[str, list[tuple[str | None, Calculation]]] = {}
         for owner, entry in [*lock.families.items(), *((None, entry) for entry in lock.retired)]:
             for typed in entry.oof_origins.keys() & entry.oof.keys():
-                origins.setdefault(entry.oof[typed], []).append((owner, entry.oof_origins[typed]))
+                origin = entry.oof_origins[typed]
+                for key in (entry.oof[typed], *origin.get("rows", ())):
+                    origins.setdefault(key, []).append((owner, origin))
         return origins
 
     def _accept(self, what: str, name: str) -> str:

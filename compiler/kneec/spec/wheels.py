@@ -1,8 +1,10 @@
 """Finds a catalog's wheels, and checks that Kaggle's Python can install them."""
 
+import re
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from email.parser import BytesHeaderParser
 from fnmatch import fnmatchcase
@@ -18,6 +20,7 @@ from kneec.base.globbing import matching_files
 from kneec.base.yaml_document import Document
 from kneec.spec.kaggle_image import kaggle_image
 from kneec.spec.lock_schema import LockedWheel, WheelContents
+from kneec_runtime.plan import Plugin
 
 _LOADED_FIRST = {"numpy", "pydantic", "pydantic-core", "kneec"}
 """The packages that the kernel imports before it installs any wheel, and that no wheel can replace."""
@@ -106,6 +109,23 @@ def check_wheels(wheels: Sequence[Wheel]) -> tuple[set[str], list[Problem]]:
                 m for c in contents.values() for m in c.modules
             }
     return modules, problems
+
+
+def wheels_in_use(wheels: Sequence[Wheel], plugins: Sequence[Plugin]) -> list[Wheel]:
+    """Returns the wheels that can change the predictions of a family with these plug-ins, on Kaggle.
+
+    One that replaces a library of the image always can. If the plug-ins name any other, all count, because
+    wheels may import each other.
+    """
+    tags, modules = _image_tags(), {}
+    for wheel in (wheel for wheel in wheels if parse_wheel_filename(wheel.path.name)[3] & tags):
+        with suppress(OSError, zipfile.BadZipFile):  # `check_wheels` reports it.
+            modules[wheel.path] = (wheel.locked or read_contents(wheel.path)).modules
+    added = {name for names in modules.values() for name in names if not kaggle_image().has(name)}
+    texts = [plugin.source for plugin in plugins]
+    texts += [file.content or "" for plugin in plugins for file in plugin.files if not file.binary]
+    uses_added = added and re.search(rf"\b({'|'.join(map(re.escape, added))})\b", "\n".join(texts))
+    return [w for w in wheels if w.path in modules and (uses_added or not added.issuperset(modules[w.path]))]
 
 
 def _compatibility_problems(package: str, builds: Mapping[str, WheelContents]) -> Iterator[tuple[str, str]]:

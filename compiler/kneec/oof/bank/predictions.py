@@ -31,16 +31,18 @@ def parse_predictions(
     fold: int | None = None,
     study_folds: Mapping[str, int] | None = None,
     findings: Sequence[str] = (),
+    may_be_specialist: bool = False,
 ) -> PredictionTable:
     """Parses one file of predictions into probabilities.
 
     `fold` is the fold that the file's name gives. `findings` are those that the family predicts, by default
-    all.
+    all. With `may_be_specialist`, a table that has columns for only a few of them is read as a specialist's.
     """
     findings = findings or competition.findings
     with as_input_errors("oof", entry.file):
         table = _open_table(data, label, competition, entry, findings)
         studies = study_ids(table, competition)
+        findings = _specialist_findings(table, findings) if may_be_specialist else findings
         columns = _finding_columns(table, entry, findings)
         own_folds = fold_numbers(table)
         folds = np.full(len(studies), NO_FOLD) if own_folds is None else own_folds
@@ -67,6 +69,13 @@ def _open_table(
         if narrower := [width for width in error.widths if 0 < width < len(findings)]:
             raise TableError(error.message, findings_help(max(narrower))) from None
         raise
+
+
+def _specialist_findings(table: Table, findings: Sequence[str]) -> Sequence[str]:
+    """Returns the few findings that a narrow table names. Otherwise all, so that a typo stays an error."""
+    named = next(iter(finding_sets(table.header, findings).values()), ())
+    is_specialist = named and 2 * len(named) <= len(findings) and len(table.header) <= len(findings)
+    return [finding for finding in findings if finding in named] if is_specialist else findings
 
 
 def _finding_columns(table: Table, entry: OofEntry, findings: Sequence[str]) -> ColumnSet:
@@ -158,6 +167,8 @@ def concatenate_folds(parts: Sequence[PredictionTable], label: str) -> Predictio
         return parts[0]
     first_in: dict[str, PredictionTable] = {}
     for part in parts:
+        if not np.array_equal(part.covers, parts[0].covers):
+            raise InputError(f"{part.label} has other findings than {parts[0].label}")
         for study in part.studies:
             if (first := first_in.setdefault(study, part)) is not part:
                 message = f"study {study} is predicted twice, in {first.label} and in {part.label}"

@@ -44,6 +44,7 @@ class TableStore(LabelStore):
         """Why files of window counts were not used. These are in `notes` too."""
         self._counts: dict[str, WindowCounts] = {}
         self._stale_windows: dict[str, Problem] = {}
+        self._loose_tables: set[str] = set()
         self._first_with_values: dict[int, str] = {}
 
     def share_parsing_with(self, other: "TableStore") -> None:
@@ -73,6 +74,7 @@ class TableStore(LabelStore):
 
     def predictions_in(self, pattern: str, files: Mapping[Path, int | None]) -> PredictionTable:
         """Reads predictions that the catalog does not name, from one file or from one file for each fold."""
+        self._loose_tables.add(pattern)
         return self.unchecked_predictions(pattern, pattern, OofEntry(file=pattern), files)
 
     def unchecked_predictions(
@@ -166,6 +168,7 @@ class TableStore(LabelStore):
                 fold=fold,
                 study_folds=self._usable_folds,
                 findings=findings,
+                may_be_specialist=name in self._loose_tables,
             )
         return self._parsed[key]
 
