@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from kneec.cli import kneec
 
 ROOT = Path(__file__).parents[2]
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.md")]
 COMMANDS = kneec.list_commands(click.Context(kneec))
 # These need weights, an account or seconds of torch. The tutorial and their own tests run them.
 ONLY_PARSED = {"calibrate", "lock", "push", "run", "status", "submit", "verify"}
@@ -41,7 +41,12 @@ def started(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console|sh")], ids=page_id)
+# The guides have a project of their own, in test_guides.py.
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if blocks(page, "console|sh") and page.parent.name != "guides"],
+    ids=page_id,
+)
 def test_a_pages_commands_work_in_a_new_project(page, started, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(started, tmp_path / "project"))
     for arguments in commands_in("".join(blocks(page, "console|sh"))):
@@ -54,7 +59,7 @@ def test_a_pages_commands_work_in_a_new_project(page, started, tmp_path, monkeyp
 
 def test_the_readmes_diff_is_real_output(monkeypatch):
     monkeypatch.chdir(ROOT)
-    assert blocks(ROOT / "README.md", "yaml")[0].endswith(Path("specs/trio_prob.yaml").read_text())
+    assert blocks(ROOT / "README.md", "yaml")[-1].endswith(Path("specs/trio_prob.yaml").read_text())
     command, *shown = blocks(ROOT / "README.md", "text")[0].splitlines()
     printed = CliRunner().invoke(kneec, commands_in(command)[0]).stdout.splitlines()
     assert printed[: len(shown)] == shown
