@@ -25,6 +25,7 @@ from tests.support.kaggle_server import CompetitionData, KaggleServer, Machine, 
 from tests.support.kaggle_server.data import LABELS
 from tests.support.kaggle_server.server import UNSET
 
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 ROOT = Path(__file__).parents[2]
 GUIDES = ["bring-your-model", "choose-an-ensemble", "review-a-change", "submit", "fit-the-time-limit"]
 # Only the size of the built-in model differs from the guides' text.

@@ -41,7 +41,7 @@ def cautious_gains(option: WindowOptions, scores: ScoreCurve) -> ScoreCurve:
     """
     gains = scores - scores[:, [option.own]]
     gains = gains[gains.any(axis=1)]
-    inverse = 1 / np.array(option.counts)
+    inverse = 1 / np.maximum(option.counts, 1)  # a model without windows has the single count 0
     share = (inverse[1:-1] - inverse[:-2]) / (inverse[2:] - inverse[:-2])
     gains[:, 1:-1] = (gains[:, 1:-1] + (1 - share) * gains[:, :-2] + share * gains[:, 2:]) / 2
     gains[:, option.own] = 0
