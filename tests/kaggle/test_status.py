@@ -146,7 +146,7 @@ def test_a_deleted_kernel_is_reported_but_its_score_is_kept(server, kneec, impat
     kneec(f"push {write_spec('second')}")
     server.kernels.kernels.clear()
     shutil.rmtree("runs")
-    assert "it was deleted" in kneec("status", 1).stderr
+    assert "the kernel was deleted" in kneec("status", 1).stderr
     assert "public score" in kneec("status first").stdout
 
 
