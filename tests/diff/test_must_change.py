@@ -34,6 +34,7 @@ EDITS = {
     "families.own.options": ({"depth": 2}, "plug-in options.depth none → 2"),
     "families.own.include": (["sizes.json"], "sizes.json"),
     "inputs.crop.include": (["*.json"], "sizes.json"),
+    "families.own.findings": (["MCL", "ACL"], "findings"),
     "families.own.ignore": (["aux."], "ignore"),
     "families.own.extra_files": ({"table": "table.pt"}, "table.pt"),
     "families.gated80.route": ("fp32", "route none → fp32"),

@@ -59,10 +59,11 @@ def test_build_knows_its_own_folders(project):
     assert built_specs() == {name: project / f"{name}.yaml" for name in ("running", "scored")}
 
 
-def test_plan_uses_the_profiles_timings():
+def test_plan_prices_the_catalog_as_the_release_did_apart_from_a_copied_price():
     minutes = json.loads(succeeds("plan scored.yaml --format json").stdout)["minutes"]
     planned = read_ledger(Path("catalog.yaml"))[0].planned_terms
-    assert minutes["gpu"] == pytest.approx(planned["gpu"], abs=1e-3)
+    # vit copies resnet's `seconds_per_study` with a third of its windows, which the release priced in full.
+    assert minutes["gpu"] == pytest.approx(planned["gpu"] * (2 + 1 / 3) / 3, abs=1e-3)
 
 
 def test_only_what_the_user_timed_counts_as_measured():
