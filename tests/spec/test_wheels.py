@@ -50,6 +50,7 @@ def test_a_wheel_supplies_its_modules(folder, tags, pattern):
         (["voxels-1.0-py3-none-any.whl"], {"requires_python": ">=3.8,<3.12"}, "needs Python >=3.8,<3.12"),
         (["voxels-1.0-py3-none-any.whl", "voxels-2.0-py3-none-any.whl"], {}, "different versions"),
         (["numpy-1.0-py3-none-any.whl"], {}, "numpy cannot be replaced"),
+        (["timm-0.6.13-py3-none-any.whl"], {}, "needs timm 0.9.2 or later"),
         (["voxels-latest.whl"], {}, "keep the name that pip gave it"),
     ],
 )

@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from packaging import tags
 from packaging.specifiers import SpecifierSet
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
-from packaging.version import InvalidVersion
+from packaging.version import InvalidVersion, Version
 
 from kneec.base.errors import Place, Problem
 from kneec.base.globbing import matching_files
@@ -24,6 +24,8 @@ from kneec_runtime.plan import Plugin
 
 _LOADED_FIRST = {"numpy", "pydantic", "pydantic-core", "kneec"}
 """The packages that the kernel imports before it installs any wheel, and that no wheel can replace."""
+_OLDEST_VERSIONS = {"timm": "0.9.2", "pydicom": "3.0.1", "torch": "2.10"}
+"""The kernel's own code imports these packages from a wheel too, and needs names that older versions lack."""
 
 
 @dataclass(frozen=True)
@@ -135,6 +137,10 @@ def _compatibility_problems(package: str, builds: Mapping[str, WheelContents]) -
         yield f"{package} cannot be replaced, because the kernel itself starts with it", "remove this wheel"
     if len({parse_wheel_filename(name)[1] for name in builds}) > 1:
         yield f"{names} are different versions of {package}", "list only one version"
+    oldest = _OLDEST_VERSIONS.get(package)
+    if oldest and any(parse_wheel_filename(name)[1] < Version(oldest) for name in builds):
+        cause = f"{names} is too old: the kernel itself needs {package} {oldest} or later"
+        yield cause, "list a later version"
     fitting = [name for name in builds if parse_wheel_filename(name)[3] & _image_tags()]
     download = f"pip download {package} --no-deps --python-version {python} --platform manylinux_2_28_x86_64"
     if not fitting:

@@ -103,10 +103,15 @@ def _skeleton(name: str, resolution: int) -> tuple[Backbone, dict[str, Any]]:
             backbone = _create_empty(name, arguments)
     except Exception as error:
         raise RunError(f"encoder {name} cannot be built at resolution {resolution}: {error!r}") from error
-    patch: Any = backbone.patch_embed.feat_ratio() if isinstance(backbone, VisionTransformer | Eva) else 1
+    patch: Any = _patch_size(backbone.patch_embed) if isinstance(backbone, VisionTransformer | Eva) else 1
     if resolution % patch:  # timm would silently drop the leftover pixels.
         raise RunError(f"encoder {name} cannot take resolution {resolution}: use a multiple of {patch}")
     return backbone, arguments
+
+
+def _patch_size(embedding: Backbone) -> Any:
+    """Returns the side of the square of pixels that makes one token. timm has `feat_ratio` since 1.0."""
+    return embedding.feat_ratio() if hasattr(embedding, "feat_ratio") else max(embedding.patch_size)
 
 
 def _to_meta(_module: nn.Module, _name: str, parameter: nn.Parameter) -> Any:

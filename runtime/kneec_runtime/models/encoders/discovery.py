@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from timm.models._features import FeatureGetterNet
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
@@ -122,7 +121,7 @@ def find_encoders(module: nn.Module) -> list[FoundEncoder]:
     for path, child in module.named_modules():
         owner = timm_class(child)
         # This wrapper only calls `forward_intermediates` on the encoder that it holds.
-        if owner is None or owner is FeatureGetterNet or child in inside:
+        if owner is None or owner.__name__ == "FeatureGetterNet" or child in inside:
             continue
         if hasattr(owner, "forward_features") or hasattr(child, "feature_info"):
             found.append(FoundEncoder(path or "self", child, owner))

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate, chain, pairwise
 from typing import Any
 
-from timm.models import VisionTransformer
-from timm.models._features import feature_take_indices
+from timm.models import VisionTransformer, _features
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
@@ -65,7 +64,7 @@ def _transformer_intermediates(
     options = call.arguments
     if options.get("output_dict") or options.get("is_causal"):
         return None
-    taken, last = feature_take_indices(len(net.blocks), options["indices"])
+    taken, last = _features.feature_take_indices(len(net.blocks), options["indices"])
     blocks, with_final = sorted(set(taken)), not options["intermediates_only"]
     if with_final:
         blocks.append(last if options["stop_early"] else len(net.blocks) - 1)

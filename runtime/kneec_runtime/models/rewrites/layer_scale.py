@@ -2,12 +2,18 @@
 
 from typing import Any
 
-from timm.layers.attention import Attention
-from timm.layers.layer_scale import LayerScale, LayerScale2d
 from timm.layers.mlp import ConvMlp, Mlp
 from timm.models.convnext import ConvNeXtBlock
-from timm.models.maxxvit import Attention2d, AttentionCl, PartitionAttentionCl, TransformerBlock2d
-from timm.models.vision_transformer import Block
+
+# Older versions of timm, which a wheel may bring, have the layer scales only beside their models.
+from timm.models.maxxvit import (  # type: ignore[attr-defined]
+    Attention2d,
+    AttentionCl,
+    LayerScale2d,
+    PartitionAttentionCl,
+    TransformerBlock2d,
+)
+from timm.models.vision_transformer import Attention, Block, LayerScale  # type: ignore[attr-defined]
 from torch import nn
 
 from kneec_runtime.models.rewrites._affine import foldable, scale_output
