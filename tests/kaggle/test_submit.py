@@ -73,7 +73,7 @@ def test_a_kernel_that_was_made_anew_is_not_submitted(server, kneec, passed):
     del server.kernels.kernels[KERNEL]
     for _ in range(2):
         server.kernels.add_kernel(KERNEL, {"submission.csv": b""}, script="another script")
-    assert "no longer has first v1" in kneec("submit", 1).stderr
+    assert "no longer has the version of first v1" in kneec("submit", 1).stderr
 
 
 def test_an_edited_spec_needs_the_version_to_be_named(server, kneec, passed):
