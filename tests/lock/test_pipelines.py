@@ -137,7 +137,11 @@ def test_a_spec_locks_the_steps_that_its_families_need(team):
     team.spec["families"] = ["cropped"]
     assert command("lock", team.write().spec_path).exit_code == 0
     assert set(load_catalog(team.catalog_path).lock.families) == {"cropped", "input:joint"}
-    assert "input:spare cannot be locked, because it has no file" in team.lock().output
+    whole = team.lock().output
+    assert "input:spare cannot be locked, because it has no file" in whole and "kneec lock SPEC" in whole
+    (team.path / "weights/fold0.pt").unlink()
+    one_spec = command("lock", team.spec_path).output
+    assert "has no file" in one_spec and "kneec lock SPEC" not in one_spec
 
 
 @pytest.mark.parametrize(

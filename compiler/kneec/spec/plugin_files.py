@@ -34,6 +34,7 @@ class PluginReader:
         self._folder = document.path.parent.resolve()
         self._included: dict[Path, dict[Path, bytes]] = defaultdict(dict)
         self._plugins: dict[tuple[Path, str], Plugin] = {}
+        self._whole_scans: dict[Path, ImportScan] = {}
         self._problems: dict[str, list[Problem]] = {}
         self._sizes: dict[str, dict[Path, int]] = {}
 
@@ -91,8 +92,10 @@ class PluginReader:
         return self._sizes[plugin.sha256]
 
     def _bundle(self, script: Path, function: str, source: str) -> Plugin:
-        whole, needed = (ImportScan(self._document.files, script, self._is_supplied) for _ in range(2))
-        whole.scan(script, parsed(source).body)
+        if script not in self._whole_scans:
+            self._whole_scans[script] = ImportScan(self._document.files, script, self._is_supplied)
+            self._whole_scans[script].scan(script, parsed(source).body)
+        whole, needed = self._whole_scans[script], ImportScan(self._document.files, script, self._is_supplied)
         needed.scan(script, needed_statements(source, function))
         included, problems = self._included[script], []
         for path in (path for path in included if path.suffix == ".py"):

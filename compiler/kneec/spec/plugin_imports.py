@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib.util import decode_source
 from pathlib import Path
 
@@ -36,6 +37,7 @@ class ImportScan:
         self.search_path = [script.parent]
         self.failed: list[FailedImport] = []
         self._files, self._script, self._is_supplied = files, script, is_supplied
+        self._entries = cache(files.entries)  # Each import looks into the same few folders.
         self._top_level: dict[str, tuple[Path | None, list[Path]]] = {}
         self._scanned: set[tuple[Path, bool]] = {(script, True), (script, False)}
         self._misses = 0
@@ -159,9 +161,7 @@ class ImportScan:
             map(file.parents[level - 1].is_relative_to, self.search_path)
         ):
             folders = [file.parents[level - 1]]
-            is_package = folders[0] not in self.search_path and "__init__.py" in self._files.entries(
-                folders[0]
-            )
+            is_package = folders[0] not in self.search_path and "__init__.py" in self._entries(folders[0])
             found = [folders[0] / "__init__.py" if is_package else None]
         else:
             return None
@@ -190,8 +190,8 @@ class ImportScan:
         """Returns a module's file (None for a namespace package) and the folders that hold its submodules."""
         portions = []
         for folder in folders:
-            entries = self._files.entries(folder)
-            if entries.get(name) and "__init__.py" in self._files.entries(folder / name):
+            entries = self._entries(folder)
+            if entries.get(name) and "__init__.py" in self._entries(folder / name):
                 return folder / name / "__init__.py", [folder / name]
             if f"{name}.py" in entries:
                 return folder / f"{name}.py", []

@@ -53,7 +53,10 @@ def needed_statements(source: str, function: str) -> list[ast.stmt]:
 
 
 def is_main_block(node: ast.AST) -> bool:
-    return isinstance(node, ast.If) and not node.orelse and ast.unparse(node.test) == "__name__ == '__main__'"
+    match node:
+        case ast.If(ast.Compare(ast.Name("__name__"), [ast.Eq()], [ast.Constant("__main__", None)]), _, []):
+            return True
+    return False
 
 
 def _split(node: ast.stmt) -> Iterator[ast.stmt]:
@@ -96,7 +99,7 @@ def _structure(node: Any) -> Any:
     if isinstance(node, ast.JoinedStr):  # Python 3.12 adds empty pieces to an f-string
         return ["f", *(_structure(piece) for piece in node.values if getattr(piece, "value", None) != "")]
     if isinstance(node, ast.AST):
-        fields = {name: _structure(value) for name, value in ast.iter_fields(node) if value}
+        fields = {name: _structure(value) for name in node._fields if (value := getattr(node, name, None))}
         return [type(node).__name__, fields]
     return node
 

@@ -62,7 +62,7 @@ def lock(
     if any(map(locker.is_new_on_kaggle, models)):
         require_runtime()  # before gigabytes are downloaded for nothing
     for name in models:
-        locker.pin(name)
+        locker.pin(name, is_whole_catalog=not families)
     locker.prove()
     locker.refuse_repeated_members(buildable)
     record_tables(
@@ -91,7 +91,7 @@ class _Locker:
         mount = self.catalog.model(name).members[0].checkpoint.mount
         return not mount.upload and not self._is_locked(name)
 
-    def pin(self, name: str) -> None:
+    def pin(self, name: str, *, is_whole_catalog: bool) -> None:
         """Hashes a family's files, and queues it for `prove` if it is new or has changed."""
         try:
             self._pin(name)
@@ -102,7 +102,9 @@ class _Locker:
             files = dict.fromkeys(
                 os.path.normpath(self.catalog.local_file(p) or p.file) for p in absent.parts
             )
-            help = "put the weights there, or lock only what one spec uses with `kneec lock SPEC`"
+            help = "put the weights there, or correct `source` and `checkpoints` in the catalog"
+            if is_whole_catalog:
+                help += "; to lock only what one spec uses, run `kneec lock SPEC`"
             self.report.problems.append(
                 Problem(f"{name} cannot be locked, because it has no file {', '.join(files)}", help=help)
             )
