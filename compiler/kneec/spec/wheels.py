@@ -136,7 +136,7 @@ def _compatibility_problems(package: str, builds: Mapping[str, WheelContents]) -
     if package in _LOADED_FIRST:
         yield f"{package} cannot be replaced, because the kernel itself starts with it", "remove this wheel"
     if len({parse_wheel_filename(name)[1] for name in builds}) > 1:
-        yield f"{names} are different versions of {package}", "list only one version"
+        yield f"{names} are different versions of {package}", "keep only one version, and run `kneec lock`"
     oldest = _OLDEST_VERSIONS.get(package)
     if oldest and any(parse_wheel_filename(name)[1] < Version(oldest) for name in builds):
         cause = f"{names} is too old: the kernel itself needs {package} {oldest} or later"
