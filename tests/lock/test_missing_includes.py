@@ -54,6 +54,15 @@ def test_lock_asks_for_the_include_and_passes_with_it(team, function, line, name
     assert result.exit_code == 0, result.output
 
 
+def test_an_included_file_that_is_opened_too_late_gets_other_advice(team):
+    start = "    def forward(self, arrays):\n"
+    team.edit("team/adapter.py", start, f"{start}        open('settings.txt').close()\n")
+    team.inputs["theirs"]["include"] = ["team/settings.txt"]
+    team.write()
+    shown = command("lock", "../catalog.yaml", "--data", "../data").output
+    assert "settings.txt is included, but" in shown and "list it under" not in shown
+
+
 def test_a_local_kernel_does_not_see_the_working_folder(tmp_path, monkeypatch):
     script = "import os; print(os.path.exists('settings.txt'))"
     monkeypatch.setattr("kneec.workflows.run.workspace.render", lambda _: {KERNEL: script, PLAN: ""})

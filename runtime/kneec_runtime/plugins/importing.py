@@ -50,30 +50,33 @@ def user_traceback(error: BaseException) -> str:
         start = start.tb_next
     report = traceback.TracebackException(type(error), error, start or error.__traceback__)
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_IMPORT_MACHINERY)]
-    text = "".join(report.format()) + (_include_hint(error) if start else "")
+    text = "".join(report.format())
+    if start:
+        text += _include_hint(error, _trees[start.tb_frame.f_globals["__name__"].partition(".")[0]])
     for name, tree in _trees.items():
         text = text.replace(str(tree.folder / "_")[:-1], "").replace(f"{name}.", "")
     return text.strip()
 
 
-def _include_hint(error: BaseException) -> str:
+def _include_hint(error: BaseException, tree: "_Tree") -> str:
     """Explains why a plug-in may fail to find a file or module that its own script finds."""
     if isinstance(error, ModuleNotFoundError) and error.name:
         missing = f"the module {error.name}"
-    elif isinstance(error, FileNotFoundError) and _is_in_a_tree(file := error.filename):
-        missing = str(file)
+    elif isinstance(error, FileNotFoundError) and isinstance(error.filename, str | Path):
+        missing, path = str(error.filename), Path(error.filename)
+        if path.is_absolute() and tree.name not in missing:
+            return ""
+        if any(f"/{file.path}".endswith(f"/{path.as_posix()}") for file in tree.plugin.files):
+            return (
+                f"help: {missing} is included, but a relative path starts at the plug-in's folder, and works "
+                "only until the plug-in's function returns. Open it there, or by a path from `__file__`."
+            )
     else:
         return ""
     return (
         "help: a plug-in runs in a copy of your code, which has only the files that its import statements "
         f"name. If {missing} is one of your own files, list it under `include` in the catalog."
     )
-
-
-def _is_in_a_tree(file: object) -> bool:
-    if not isinstance(file, str | Path):
-        return False
-    return not Path(file).is_absolute() or any(name in str(file) for name in _trees)
 
 
 def error_with_traceback(error: RunError) -> str:
