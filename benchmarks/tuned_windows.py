@@ -5,12 +5,15 @@
 Four small families of nine windows are trained in three folds, and one OOF run predicts every count. `select`
 then gets half the minutes of the whole ensemble, with and without `--tune-windows`. The encoders are so small
 that start-up would be all of their price, so each member is priced at one second for its nine windows.
-The set-up was fixed before any result was seen.
+
+If every series showed every finding, one window would be enough and any family would score 1. So each series
+shows a mark by chance, more often if the study has that finding, and more windows see more evidence.
 """
 
 import argparse
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
@@ -20,10 +23,13 @@ import kneec
 from benchmarks.phantom_project import phantom_project, run_oof
 from kneec.cost.estimate import estimate
 from kneec.oof.scoring.bootstrap import RESAMPLES, paired_contrast
+from kneec_runtime.local.phantom_pixels import render
 from kneec_runtime.training import StudyDataset, build_network
 
 FOLDS = 3
 TRAINING_WINDOWS = 2
+MARK_CHANCE = {0: 0.1, 1: 0.7}
+"""By label, the chance that a series shows the finding's mark."""
 STACK = {"recipe": "stack", "slices": [3, 2, 2, 2, 2], "span": [0.2, 0.8], "crop_mm": 130, "size": 64}
 FAMILIES = {
     f"{encoder}_{head}": {
@@ -54,8 +60,13 @@ def train(plan, family, examples, epochs, seed):
     return network.state_dict()
 
 
+def render_with_uncertain_marks(rng, knee, scan, labels):
+    return render(rng, knee, scan, [int(rng.random() < MARK_CHANCE[label]) for label in labels])
+
+
 def make_bank(folder, studies, epochs):
-    spec, folds = phantom_project(folder, {"stack": STACK}, FAMILIES, studies=studies, folds=FOLDS)
+    with patch("kneec_runtime.local.phantom.render", render_with_uncertain_marks):
+        spec, folds = phantom_project(folder, {"stack": STACK}, FAMILIES, studies=studies, folds=FOLDS)
     plan = spec.plan()
     dataset = StudyDataset(plan, plan.families[0].name, folder / "data", studies=folds)
     examples = dict(zip(folds, dataset, strict=True))

@@ -41,10 +41,10 @@ TREES = {
     },
     "sys.path by pathlib": {
         "adapter.py": "import sys\nfrom pathlib import Path\nROOT = Path(__file__).resolve().parents[1]\n"
-        "for name in ('other', 'shared'):\n    sys.path.insert(0, str(ROOT / name))\nfrom model import VALUE"
+        "for name in ('other', 'common'):\n    sys.path.insert(0, str(ROOT / name))\nfrom model import VALUE"
         + RETURN,
-        "../shared/model.py": "from helper import VALUE",
-        "../shared/helper.py": "VALUE = 7",
+        "../common/model.py": "from helper import VALUE",
+        "../common/helper.py": "VALUE = 7",
     },
     "sys.path by os.path": {
         "adapter.py": "from inference.infer import VALUE" + RETURN,

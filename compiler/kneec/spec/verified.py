@@ -135,7 +135,7 @@ def _status(
 
 
 def status_json(statuses: Mapping[str, VerificationStatus]) -> dict[str, object]:
-    """Returns the families' statuses in the form that `--json` prints."""
+    """Returns the families' statuses in the form that `--format json` prints."""
     return {name: asdict(status) for name, status in statuses.items()}
 
 
