@@ -82,12 +82,19 @@ def compare(folder):
     spec = kneec.load_spec(folder / "whole.yaml")
     minutes = estimate(spec.plan(), spec.catalog.kaggle_profile).total
     (whole,) = kneec.score(spec.path).specs
-    print(f"whole ensemble: {whole.score.primary:.4f} in {minutes:.1f} minutes; cap {minutes / 2:.1f}")
+    print(f"whole ensemble: {whole.score.primary:.4f} in {minutes:.1f} minutes")
     print("  alone:", ", ".join(f"{family.name} {family.standalone:.4f}" for family in whole.families))
+    # At exactly half, two of the four families just miss the cap, which flatters tuning.
+    for cap in (minutes / 2, minutes / 2 + 2):
+        compare_at(spec, cap)
+
+
+def compare_at(spec, cap):
+    print(f"cap {cap:.1f} minutes")
     arms = []
     for sign, name in ((-1, "families alone"), (1, "tuned windows")):
         selector = kneec.Selector(spec.catalog.path, tune_windows=sign > 0)
-        outcome = selector.select(cap=minutes / 2)
+        outcome = selector.select(cap=cap)
         arms.append((sign, outcome.held_out))
         print(
             f"{name}: cross-fitted {outcome.cross_fitted.primary:.4f}, fitted {outcome.fitted.primary:.4f}, "
