@@ -7,7 +7,7 @@ import pickle
 import sys
 import threading
 import types
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
@@ -190,7 +190,8 @@ def test_a_study_larger_than_the_budget_is_read_within_it(scene, run, opened, mo
         (study,) = set(pydicom_hooks._studies.values())
         for path in paths:
             assert dcmread(path) == plain_dcmread(path)
-            kept = [fetch.result() for fetch in list(study._ahead._fetches.values())]
+            wait(list(study._ahead._fetches.values()))  # A fetch that is under way may evict another.
+            kept = [fetch.result() for fetch in study._ahead._fetches.values()]
             assert sum(len(content.data) for content in kept if content) <= budget
 
     run(read_all), run(read_all)

@@ -58,11 +58,11 @@ def test_a_missing_decoder_shows_although_no_visible_file_needs_it(zoo, library,
     assert f"cannot decode {encoding}" in zoo.run(zoo.plan(), hide=hidden).cause
 
 
-def test_a_bad_table_is_named_with_its_row(zoo):
-    table = zoo.data / "sample_submission.csv"
-    rows = table.read_text().splitlines()
-    table.write_text("\n".join([*rows, rows[1]]))
-    assert "sample_submission.csv, row 6: duplicate study" in zoo.run(zoo.plan()).cause
+def test_a_table_that_cannot_be_used_is_named_with_its_fault(zoo):
+    table = zoo.data / "test_series.csv"
+    table.write_text(table.read_text().replace("SeriesInstanceUID", "series", 1))
+    cause = zoo.run(zoo.plan()).cause
+    assert "test_series.csv" in cause and "SeriesInstanceUID" in cause
 
 
 def test_right_tables_without_images_fail(zoo):

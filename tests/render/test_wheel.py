@@ -62,7 +62,7 @@ def test_it_builds_the_pair_byte_for_byte(site, tmp_path):
             text=True,
         )
         assert result.returncode == 0, result.stderr
-        assert "2 families, 10 members" in result.stdout
+        assert ("2 families, 10 members" if "-o" in arguments else "which fits") in result.stdout
     build(ROOT / "specs" / "pair_prob.yaml", output=tmp_path / "here")
     for name in ("kernel.py", "kernel-metadata.json", "plan.json"):
         assert (

@@ -128,9 +128,7 @@ class EncoderCall:
 
 @dataclass
 class CallRecorder:
-    """A call handler that records each encoder call, and runs the original encoder on
-    `count` of its images.
-    """
+    """A call handler that records each call, and runs the original encoder on `count` of its images."""
 
     count: int
     calls: dict[CallKey, EncoderCall] = field(default_factory=dict)
@@ -139,8 +137,9 @@ class CallRecorder:
     def __call__(self, encoder: FoundEncoder, method: EncoderMethod, images: Tensor) -> Any:
         encoder.require_suitable()
         sample = subsample(images, self.count)
+        version = sample._version
         output = method(encoder.plain, sample)
-        if sample._version:
+        if sample._version != version:
             raise UnsuitableEncoderError(f"encoder {encoder.path} edits its images in place")
         leaves = tree_leaves(output)
         if not leaves or not all(
@@ -158,7 +157,6 @@ def _probe_images(images: Tensor, own: Tensor) -> Tensor:
     """Returns `EncoderCall.probe_images`. A blank image would prove little, so noise takes its place."""
     low, high = (limit(images, (0, 2, 3), keepdim=True).float() for limit in (torch.amin, torch.amax))
     high = high.where(high > low, low + 1)
-    if (own == own[..., :1, :1]).all():
-        noise = torch.rand(own.shape, generator=torch.Generator().manual_seed(0))
-        own = low.lerp(high, noise.to(own.device))
-    return torch.cat(torch.broadcast_tensors(low, own.float(), high))
+    noise = torch.rand(own.shape, generator=torch.Generator().manual_seed(0)).to(own.device)
+    typical = torch.where((own == own[..., :1, :1]).all(), low.lerp(high, noise), own.float())
+    return torch.cat(torch.broadcast_tensors(low, typical, high))
