@@ -138,7 +138,8 @@ def test_one_encoder_under_heads_that_share_a_file(folder):
 def test_a_plugin_has_a_price_once_locked_until_it_is_edited(folder):
     plugin = Path(shutil.copy(MY_NET, folder.path))
     folder.family(encoder=None, head=None, model="my_net.py:build").train()
-    assert "cannot price net" in folder.build().stderr
+    refusal = folder.build().stderr
+    assert "cannot price net" in refusal and "catalog.yaml:" in refusal
     assert (folder.lock().exit_code, folder.build().exit_code) == (0, 0)
     plugin.write_text(plugin.read_text().replace('"width", 16', '"width", 8'))
     stale = folder.build()

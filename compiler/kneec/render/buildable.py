@@ -1,8 +1,9 @@
 """Checks whether a spec can be built. `build`, `plan`, `diff`, `select` and `report` all use this check."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kneec.base.errors import CheckError, InputError, KneecError, Problem
+from kneec.cost.encoders import UnpricedError
 from kneec.cost.estimate import Cost, estimate
 from kneec.cost.limits import fit_problems
 from kneec.render.kernel import check_kernel_size
@@ -43,6 +44,17 @@ class BuildCheck:
         return self.cost
 
 
+def estimate_on_kaggle(spec: Spec, plan: Plan, studies: int | None = None) -> Cost:
+    """Prices the plan on Kaggle's machine. The error for a family without a price shows its catalog line."""
+    catalog = spec.catalog
+    try:
+        return estimate(plan, catalog.kaggle_profile, studies)
+    except UnpricedError as error:
+        declared = catalog.declaration(error.family)
+        place = catalog.document.place(declared.keys("model" if declared.entry.model else "encoder"))
+        raise InputError(replace(error.problems[0], place=place)) from None
+
+
 def check_build(spec: Spec, plan: Plan | None = None, cost: Cost | None = None) -> BuildCheck:
     """Runs every check of `kneec build` without writing anything.
 
@@ -59,7 +71,7 @@ def check_build(spec: Spec, plan: Plan | None = None, cost: Cost | None = None) 
         errors.append(error)
         plan = plan or spec.partial_plan()
     try:
-        cost = cost or estimate(plan, spec.catalog.kaggle_profile)
+        cost = cost or estimate_on_kaggle(spec, plan)
     except InputError as error:
         errors.append(error)
     if not spec.catalog.families.keys() >= set(spec.family_names):

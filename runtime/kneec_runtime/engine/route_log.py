@@ -5,6 +5,7 @@ from statistics import fmean
 
 from kneec_runtime.engine.log import log
 from kneec_runtime.plan.receipt import RouteRecord
+from kneec_runtime.plan.routes import milliseconds
 
 
 def log_route_changes(lane: int, before: Mapping[str, RouteRecord], now: Mapping[str, RouteRecord]) -> None:
@@ -25,4 +26,4 @@ def log_rates(lane: int, routes: Mapping[str, RouteRecord]) -> None:
         if record.seconds_per_image is not None:
             rates.setdefault((name.partition("/")[0], record.route), []).append(record.seconds_per_image)
     for (family, route), seconds in rates.items():
-        log(f"lane {lane}, {family}: route {route} took {fmean(seconds) * 1000:.3g} ms per image")
+        log(f"lane {lane}, {family}: route {route} took {milliseconds(fmean(seconds))} an image")

@@ -38,3 +38,8 @@ def is_worth_compiling(eager_seconds: float) -> bool:
     since they share one compilation. This rule is not used on a CPU, which compiles only pinned families.
     """
     return eager_seconds * (1 - 1 / EXPECTED_COMPILE_SPEEDUP) > EXPECTED_COMPILE_SECONDS
+
+
+def milliseconds(seconds: float) -> str:
+    """Formats a route's time for the log and the receipt, with three significant digits and no exponent."""
+    return f"{float(f'{seconds * 1000:.3g}'):g} ms"

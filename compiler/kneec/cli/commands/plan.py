@@ -5,7 +5,7 @@ import click
 from kneec.cli.options import PATH, detail_option, echo_json, format_option, note
 from kneec.cli.views.plan import plan_json, print_plan
 from kneec.cost.estimate import estimate
-from kneec.render.buildable import check_build
+from kneec.render.buildable import check_build, estimate_on_kaggle
 from kneec.render.summary import unpinned_note
 from kneec.spec.spec import load_spec
 from kneec.spec.verified import verification_status
@@ -33,7 +33,7 @@ def command(path: Path, studies: int | None, detail: bool, output_format: str) -
     """
     spec = load_spec(path)
     plan = spec.plan()
-    on_kaggle = estimate(plan, spec.catalog.kaggle_profile, studies)
+    on_kaggle = estimate_on_kaggle(spec, plan, studies)
     profile = spec.catalog.profile
     cost = on_kaggle if profile.accelerator else estimate(plan, profile, studies)
     statuses = verification_status(spec.catalog, plan.families)

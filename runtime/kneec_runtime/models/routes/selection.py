@@ -20,7 +20,7 @@ from kneec_runtime.models.routes.compiler import (
 )
 from kneec_runtime.models.routes.overflow import OverflowHistory
 from kneec_runtime.plan import Route
-from kneec_runtime.plan.routes import is_worth_compiling
+from kneec_runtime.plan.routes import is_worth_compiling, milliseconds
 
 Forward = TypeVar("Forward", bound=Callable[[Tensor], Any])
 
@@ -136,13 +136,13 @@ class RouteSelector:
         best, pinned = choice, seconds == math.inf
         limit = PINNED_TIME_LIMIT_SECONDS if pinned else time_limit(seconds * self.planned_images)
         if not pinned:
-            reasons.append(f"{choice.route} took {seconds * 1000:.3g} ms an image")
+            reasons.append(f"{choice.route} took {milliseconds(seconds)} an image")
         for alternative in alternatives:
             known_slower = self._seconds.get(alternative.name, 0) * _MIN_SPEEDUP >= seconds
             forward = None if known_slower else self._tried(alternative, probe, reasons, limit)
             if forward is not None or known_slower:
                 reasons.append(
-                    f"{alternative.name} took {self._seconds[alternative.name] * 1000:.3g} ms an image"
+                    f"{alternative.name} took {milliseconds(self._seconds[alternative.name])} an image"
                 )
             if forward is not None and self._seconds[alternative.name] * _MIN_SPEEDUP < seconds:
                 seconds = self._seconds[alternative.name]
