@@ -8,6 +8,7 @@ import torch
 from kneec_runtime.models.device import open_device
 from kneec_runtime.models.lane import Lane
 from tests.models import small
+from tests.models.own_modules import CALLERS, untouched
 from tests.models.small import family, gap
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -37,6 +38,18 @@ def test_a_plugin_model_stays_near_its_cpu_result(tmp_path):
     tested = family(model=small.plugin())
     found = gpu_lane(tested, tmp_path).predict(VOLUMES).probabilities["net/0"]
     assert gap(found, small.predict(tested, tmp_path, VOLUMES)) < 5e-3
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    ("name", "route"), [*((name, "eager") for name in CALLERS), ("two encoders at two sizes", "compiled")]
+)
+def test_the_encoders_in_a_users_module_are_accelerated_and_stay_near_its_cpu_result(name, route, tmp_path):
+    tested = small.changed(CALLERS[name], route=route)
+    lane = gpu_lane(tested, tmp_path)
+    found = lane.predict(VOLUMES).probabilities["net/0"]
+    assert lane.routes["net/0"].route == route, lane.routes
+    assert gap(found, untouched(small.plan(tested), tmp_path, VOLUMES)["net/0"]) < 1e-2
 
 
 @needs_gpu
