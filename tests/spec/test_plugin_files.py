@@ -39,6 +39,8 @@ def test_an_edit_changes_the_plan_and_line_endings_do_not(folder):
         ("import kneec", "kneec"),
         ("import my_layers", "my_layers"),
         ("import imghdr", "imghdr"),
+        ("import profiling", "profiling"),
+        ("from string import templatelib", "string.templatelib"),
         ("from kneec_runtime import local", "kneec_runtime.local"),
     ],
 )
@@ -84,3 +86,19 @@ def test_a_recipe_declares_its_shape(folder):
     assert "needs planes" in folder.family(input="own", view="mirrored").problem().message
     (folder.path / "my_crop.py").write_text("from imagecodecs import imread as read\n")
     assert "'imagecodecs'" in folder.family(input="own").problem().message
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "lazy import json",
+        "name = t'{1}'",
+        "try: pass\nexcept OSError, KeyError: pass",
+        "[*x for x in ()]",
+        "{**x for x in ()}",
+    ],
+)
+def test_syntax_that_is_newer_than_kaggles_python_is_refused(folder, line):
+    assert "is not valid Python" in with_model(folder, f"{line}\n{BUILD}").problem().message
+    (folder.path / "layers.py").write_text(line)
+    assert "cannot be read as Python" in with_model(folder, f"import layers\n{BUILD}").problem().message

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 from kneec.base.errors import InputError
 from kneec.base.files import DISK, TEXT_LIMIT
@@ -16,7 +15,6 @@ from kneec.base.files import DISK, TEXT_LIMIT
 MAX_LINKS = 40
 _SUBMODULE = 0o160000
 
-Result = TypeVar("Result")
 TreeEntry = tuple[int, str]
 """A tree entry's mode and object id."""
 
@@ -145,7 +143,9 @@ class Revision:
             for name, (mode, _) in self._tree(entry).items()
         }
 
-    def _visit(self, path: Path, action: "Callable[[Revision, Path, TreeEntry | None], Result]") -> Result:
+    def _visit[Result](
+        self, path: Path, action: "Callable[[Revision, Path, TreeEntry | None], Result]"
+    ) -> Result:
         """Calls `action` with what `path` leads to: an entry of a commit, or None outside the repository."""
         # Walked a step at a time, because a link, and so a `..` after it, may differ from the disk's.
         # `git cat-file --follow-symlinks` cannot do this: it fails on a link whose target starts with `./`.
@@ -182,7 +182,7 @@ class Revision:
             raise _error(errno.ENOENT, path)
         return self._tree(folder)[path.name]
 
-    def _visit_submodule(
+    def _visit_submodule[Result](
         self,
         folder: Path,
         commit: str,

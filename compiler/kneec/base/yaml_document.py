@@ -4,7 +4,7 @@ import copy
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -16,7 +16,6 @@ from kneec.base.validation_messages import explain_validation_error, without_fol
 
 KeyPath = tuple[str | int, ...]
 """The path from the root of a document to one value, as mapping keys and list indices."""
-Model = TypeVar("Model", bound=BaseModel)
 _MAX_PROBLEMS = 10 * MAX_SHOWN
 """Checking stops after this many problems, since finding a suggestion for each would be slow."""
 
@@ -121,7 +120,9 @@ class Document:
             value = value.get(key) if isinstance(value, dict) else None
         return list(value) if isinstance(value, dict) else []
 
-    def validate(self, model: type[Model], placeholders: Mapping[str, Any] | None = None) -> Model:
+    def validate[Model: BaseModel](
+        self, model: type[Model], placeholders: Mapping[str, Any] | None = None
+    ) -> Model:
         """Validates the file and reports every error. Returns the model without the invalid parts, for
         further checks.
 
@@ -147,7 +148,7 @@ class Document:
                     _prune(data, found, missing, placeholders or {})
         raise InputError(*self.problems)
 
-    def load(self, model: type[Model]) -> Model:
+    def load[Model: BaseModel](self, model: type[Model]) -> Model:
         """Returns the file as a validated model. Raises InputError if it has any problem."""
         value = self.validate(model)
         if self.problems:

@@ -3,10 +3,11 @@
 import math
 import re
 from collections.abc import Callable
+from typing import Any
 
 import click
 
-from kneec.cli.options import PATH, Command
+from kneec.cli.options import PATH
 from kneec_runtime.plan import reducer_names
 
 
@@ -14,7 +15,9 @@ def _split(values: tuple[str, ...]) -> list[str]:
     return [word for value in values for word in re.split(r"[,;\s]+", value) if word]
 
 
-def names_option(*names: str, metavar: str, help: str) -> Callable[[Command], Command]:
+def names_option[Command: Callable[..., Any]](
+    *names: str, metavar: str, help: str
+) -> Callable[[Command], Command]:
     """An option that takes several names, either separated by commas or by being repeated."""
     return click.option(
         *names,
@@ -35,7 +38,7 @@ def _caps(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> tup
     return caps
 
 
-def caps_option(help: str) -> Callable[[Command], Command]:
+def caps_option[Command: Callable[..., Any]](help: str) -> Callable[[Command], Command]:
     """The `--caps` option, which takes a list of minutes."""
     return click.option("--caps", metavar="MIN,...", multiple=True, callback=_caps, help=help)
 

@@ -3,13 +3,11 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from kneec.base.errors import InputError, printable
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path)
 force_option = click.option(
@@ -24,7 +22,7 @@ devices_option = click.option(
 )
 
 
-def format_option(*others: str) -> Callable[[Command], Command]:
+def format_option[Command: Callable[..., Any]](*others: str) -> Callable[[Command], Command]:
     """The `--format` option, which offers text, JSON and the `others`."""
     choices = click.Choice(["text", *others, "json"])
     return click.option(

@@ -1,12 +1,9 @@
 """Matches the items of an old list with those of a new one."""
 
 from collections.abc import Callable, Iterable
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
-def pair_up(
+def pair_up[Item](
     old: Iterable[Item], new: Iterable[Item], *tests: Callable[[Item, Item], object]
 ) -> tuple[list[tuple[Item, Item]], list[Item], list[Item]]:
     """Pairs old and new items by trying each test in turn.

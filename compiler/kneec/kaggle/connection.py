@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any
 
 import requests
 
@@ -17,7 +17,6 @@ from kneec.kaggle.account import SIGN_IN, Account, sign_in, with_timeouts
 from kneec.kaggle.failures import RequestRefused, explain_failure, http_status, retry_after
 from kneec.kaggle.waiting import WAITS
 
-Result = TypeVar("Result")
 _PAGE_SIZE = 100
 
 
@@ -133,7 +132,7 @@ class Kaggle:
         """Makes a request that must not take effect twice. It is retried only after "too many requests"."""
         return self.retrying(what, partial(self.call, method, request), repeatable=False)
 
-    def retrying(self, what: str, action: Callable[[], Result], *, repeatable: bool = True) -> Result:
+    def retrying[Result](self, what: str, action: Callable[[], Result], *, repeatable: bool = True) -> Result:
         """Calls `action`, retrying temporary failures with growing delays.
 
         Raises RequestFailure in the end.

@@ -41,7 +41,7 @@ _STYLE = {
 }
 
 
-def _as_svg(draw: Callable[Arguments, Figure | None]) -> Callable[Arguments, str | None]:
+def _as_svg[**Arguments](draw: Callable[Arguments, Figure | None]) -> Callable[Arguments, str | None]:
     @wraps(draw)
     def drawn(*arguments: Arguments.args, **options: Arguments.kwargs) -> str | None:
         # A fixed salt makes the page repeat, and its own keeps each chart's ids apart.

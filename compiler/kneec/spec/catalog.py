@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
 
 from kneec.base.errors import InputError, Place, Problem
 from kneec.base.files import DATA, DISK, FileSystem
@@ -28,7 +27,6 @@ from kneec.spec.table_schema import OofEntry, ReferenceEntry
 from kneec.spec.user_code import CODE_SOURCE, WHEEL_SOURCE, UserCode
 from kneec_runtime.plan import Competition, Family, Frozen, Group, Input, Part
 
-Data = TypeVar("Data", bound=Frozen)
 _BUILT_IN_PROFILE = "t4_profile.yaml"
 
 
@@ -197,7 +195,9 @@ def read_catalog(
     )
 
 
-def _data_file(document: Document, key: str, typed: str | None, default: str, model: type[Data]) -> Data:
+def _data_file[Data: Frozen](
+    document: Document, key: str, typed: str | None, default: str, model: type[Data]
+) -> Data:
     if typed:
         return Document(document.path.parent / typed, document.files, document.place((key,))).load(model)
     value = _built_in(default, model)

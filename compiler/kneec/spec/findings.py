@@ -1,13 +1,10 @@
 """Matches the findings that users type to the competition's."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
 
 from kneec.base.errors import suggest
 from kneec.base.yaml_document import Document, KeyPath
 from kneec_runtime.plan import finding_key
-
-Value = TypeVar("Value")
 
 
 def declared_findings(typed: Sequence[str] | None, findings: Sequence[str]) -> tuple[str, ...]:
@@ -25,7 +22,7 @@ def check_findings(document: Document, keys: KeyPath, typed: Sequence[str], find
             document.report((*keys, index), f"{name} is listed twice", "list one finding for each output")
 
 
-def by_finding(
+def by_finding[Value](
     document: Document, keys: KeyPath, typed: Mapping[str, Value], findings: Sequence[str]
 ) -> dict[str, tuple[KeyPath, Value]]:
     """Re-keys a mapping by the competition's spelling of each finding.

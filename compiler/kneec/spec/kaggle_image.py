@@ -1,4 +1,4 @@
-"""What Kaggle's image is known to have: its Python, its C library and its modules."""
+"""What Kaggle's image is known to have: its C library and its modules."""
 
 import sys
 from functools import cache
@@ -13,7 +13,6 @@ class KaggleImage(Frozen):
     format: int
     about: str
     source: str
-    python: tuple[int, int]
     glibc: tuple[int, int]
     present: frozenset[str]
     absent: frozenset[str]

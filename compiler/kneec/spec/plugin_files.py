@@ -70,12 +70,13 @@ class PluginReader:
             try:
                 source = decode_source(read_limited(document.files, path))
                 names = _defined_names(source, path.name)
+                parsed(source)
             except OSError as error:
                 help = "give the file's path relative to the catalog's folder"
                 document.report(keys, f"cannot read {document.files.label(path)}: {error.strerror}", help)
                 return None
             except _UNREADABLE as error:
-                document.report(keys, f"{document.files.label(path)} is not valid Python: {error}")
+                document.report(keys, f"{document.files.label(path)} is not valid Python on Kaggle: {error}")
                 return None
             if function not in names:
                 document.report(keys, f"{file} does not define {function!r}", suggest(function, names))

@@ -21,6 +21,7 @@ from kneec.base.yaml_document import Document
 from kneec.spec.kaggle_image import kaggle_image
 from kneec.spec.lock_schema import LockedWheel, WheelContents
 from kneec_runtime.plan import Plugin
+from kneec_runtime.plan.layout import KAGGLE_PYTHON
 
 _LOADED_FIRST = {"numpy", "pydantic", "pydantic-core", "kneec"}
 """The packages that the kernel imports before it installs any wheel, and that no wheel can replace."""
@@ -131,7 +132,7 @@ def wheels_in_use(wheels: Sequence[Wheel], plugins: Sequence[Plugin]) -> list[Wh
 
 
 def _compatibility_problems(package: str, builds: Mapping[str, WheelContents]) -> Iterator[tuple[str, str]]:
-    python = ".".join(map(str, kaggle_image().python))
+    python = ".".join(map(str, KAGGLE_PYTHON))
     names = " and ".join(builds)
     if package in _LOADED_FIRST:
         yield f"{package} cannot be replaced, because the kernel itself starts with it", "remove this wheel"
@@ -157,8 +158,8 @@ def _image_tags() -> set[tags.Tag]:
     platforms = [
         f"{name}_x86_64" for name in (*by_glibc, "manylinux1", "manylinux2010", "manylinux2014", "linux")
     ]
-    interpreter = "cp" + "".join(map(str, image.python))
+    interpreter = "cp" + "".join(map(str, KAGGLE_PYTHON))
     return {
-        *tags.cpython_tags(image.python, [interpreter], platforms),
-        *tags.compatible_tags(image.python, interpreter, platforms),
+        *tags.cpython_tags(KAGGLE_PYTHON, [interpreter], platforms),
+        *tags.compatible_tags(KAGGLE_PYTHON, interpreter, platforms),
     }

@@ -6,11 +6,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from io import FileIO
-from typing import Any, TypeVar
+from typing import Any
 
 from kneec_runtime.errors import MachineError, RunError
-
-T = TypeVar("T")
 
 MAX_FILE_BYTES = 128 * 2**20
 IMMEDIATE_ATTEMPTS = 3
@@ -35,7 +33,7 @@ class Retries:
     def __init__(self) -> None:
         self._deadline: float | None = None
 
-    def call(self, read: Callable[..., T], *arguments: Any) -> T:
+    def call[T](self, read: Callable[..., T], *arguments: Any) -> T:
         """Calls `read`, retrying at once on failure, and then with growing pauses if the file is unavailable.
 
         Damage and unavailability are counted separately, so that a damaged file on an unreliable mount is

@@ -3,13 +3,11 @@
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from kneec_runtime.errors import MachineError
 from kneec_runtime.inputs.files import Retries
 from kneec_runtime.plan.inputs import FRAME_CACHE_BYTES
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -29,7 +27,7 @@ class StudyReadState:
     _reserved: int = 0
     _decoded: dict[Callable[[], None], int] = field(default_factory=dict)
 
-    def submit(self, work: Callable[..., T], *arguments: Any) -> Future[T]:
+    def submit[T](self, work: Callable[..., T], *arguments: Any) -> Future[T]:
         try:
             return self.pool.submit(work, *arguments)
         except RuntimeError as error:

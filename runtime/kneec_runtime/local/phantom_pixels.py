@@ -103,5 +103,5 @@ def _texture(finding: int, u: Vector, v: Vector) -> Vector:
     lap, index = divmod(finding, len(_MARKS))
     pattern, low, high = _MARKS[index]
     across, down = (np.cos(2 * np.pi * mm / (_STRIPE_MM * (1 + lap))) for mm in (u, v))
-    wave = {"columns": across, "rows": down, "checks": across * down}[pattern]
+    wave: Vector = {"columns": across, "rows": down, "checks": across * down}[pattern]
     return np.where(wave > 0, high, low)

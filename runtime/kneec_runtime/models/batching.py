@@ -2,13 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map
-
-Result = TypeVar("Result")
 
 
 @dataclass(eq=False)
@@ -35,7 +32,7 @@ class Batching:
                 batch = torch.cat([batch, batch[-1:].expand(size - count, *batch.shape[1:])])
             yield batch, count
 
-    def __call__(self, function: Callable[[Tensor], Result], images: Tensor) -> Result:
+    def __call__[Result](self, function: Callable[[Tensor], Result], images: Tensor) -> Result:
         """Computes `function(images)` in batches.
 
         The function may return a tensor or a container of tensors.

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import TypeVar
 
 from kneec_runtime.errors import PluginError, RunError
 from kneec_runtime.models.batching import Batching
@@ -11,8 +10,6 @@ from kneec_runtime.models.device import Device, is_out_of_memory
 from kneec_runtime.models.members import LaneMember
 from kneec_runtime.models.routes.compiler import CompiledRouteError
 from kneec_runtime.plan import Family
-
-Result = TypeVar("Result")
 
 
 @dataclass
@@ -26,7 +23,7 @@ class ErrorRecovery:
     """
     halvings: int = 0
 
-    def run(
+    def run[Result](
         self,
         work: Callable[[], Result],
         family: Family,

@@ -9,15 +9,25 @@ from functools import cache
 from typing import Any
 
 from kneec_runtime.plan.base import digest
+from kneec_runtime.plan.layout import KAGGLE_PYTHON
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _LOOKUPS_BY_TEXT = {"globals", "__name__", "__subclasses__"}
 _CALLS_BY_TEXT = re.compile(r"(?<![\w.])(eval\(|exec\(|vars\(\)|locals\(\))")
+_MAY_BE_PYTHON_3_15 = re.compile(r"\blazy\s+(import|from)\b|[\[({]\s*\*")
 
 
 @cache
 def parsed(source: str) -> ast.Module:
-    return ast.parse(source)
+    """Parses code as Kaggle's Python would, so that newer syntax is refused before it gets there."""
+    tree = ast.parse(source, feature_version=KAGGLE_PYTHON)
+    # `feature_version` lets these two forms of Python 3.15 through. The search saves walking most files.
+    for node in ast.walk(tree) if _MAY_BE_PYTHON_3_15.search(source) else ():
+        is_comprehension = hasattr(node, "generators")
+        unpacks = isinstance(getattr(node, "elt", None), ast.Starred) or getattr(node, "value", "") is None
+        if getattr(node, "is_lazy", False) or (is_comprehension and unpacks):
+            raise SyntaxError(f"line {getattr(node, 'lineno', 1)} needs Python 3.15")
+    return tree
 
 
 def code_fingerprint(

@@ -4,6 +4,9 @@ from pathlib import Path
 
 from kneec_runtime.plan.mounts import Mount
 
+KAGGLE_PYTHON = (3, 13)
+"""The Python version of Kaggle's current image."""
+
 SUBMISSION = "submission.csv"
 RECEIPT = "receipt.json"
 MEMBERS = "members.npz"

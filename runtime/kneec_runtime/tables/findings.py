@@ -90,7 +90,7 @@ class ColumnSet:
     def check_unit_range(self, values: Values, help: str) -> None:
         outside = (values < 0) | (values > 1)
         if outside.any():
-            row, column = np.argwhere(outside)[0]
+            row, column = np.argwhere(outside)[0].tolist()
             message = f"{self.findings[column]} is {values[row, column]:.10g}, outside [0, 1]"
             raise self.table.row_error(row, message, help)
 

@@ -117,7 +117,7 @@ def known_folds(
             new = np.flatnonzero(stated & (known == NO_FOLD))
             folds |= {table.studies[row]: int(table.folds[row]) for row in new.tolist()}
         elif wrong.size:
-            row = wrong[0]
+            row = int(wrong[0])
             raise InputError(
                 f"{table.label} predicts study {table.studies[row]} under fold {table.folds[row]}, "
                 f"but `study_folds` puts it in fold {known[row]} ({wrong.size:,} such studies)",

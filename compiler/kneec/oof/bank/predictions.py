@@ -101,7 +101,7 @@ def _predicted_rows(columns: ColumnSet, folds: Folds) -> RowMask:
     blank = np.isnan(values)
     predicted = np.asarray(~blank.all(axis=1))
     if (gaps := blank.any(axis=1) & predicted).any():
-        row, column = np.argwhere(blank & gaps[:, None])[0]
+        row, column = np.argwhere(blank & gaps[:, None])[0].tolist()
         message = f"{columns.findings[column]} is blank"
         raise table.row_error(row, message, "predict all of a study's findings, or none")
     zeros = np.asarray(~values.any(axis=1))
@@ -148,7 +148,9 @@ def _probabilities(columns: ColumnSet, predicted: RowMask, logits: bool) -> Scor
 def _check_single_fold(table: Table, folds: Folds, claimed: int) -> None:
     if (others := np.flatnonzero((folds != claimed) & (folds != NO_FOLD))).size:
         message = f"the fold is {folds[others[0]]}, in the table of fold {claimed}"
-        raise table.row_error(others[0], message, "a fold's table holds only the studies that it held out")
+        raise table.row_error(
+            int(others[0]), message, "a fold's table holds only the studies that it held out"
+        )
 
 
 def _are_ranks(values: Scores) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,8 +12,6 @@ from kneec_runtime.models.batching import Batching
 from kneec_runtime.models.encoders.encoder import Encoder, channels_last
 from kneec_runtime.models.routes.selection import RouteChoice
 from kneec_runtime.plan.routes import KEPT_BYTES_LIMIT
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ class SharedWork:
         self.batches: list[ImageBatches] = []
         self._inputs: dict[Hashable, Any] = {}
 
-    def once(self, key: Hashable, build: Callable[[], Value]) -> Value:
+    def once[Value](self, key: Hashable, build: Callable[[], Value]) -> Value:
         """Returns the cached model input for `key`, calling `build` if no member has needed it before."""
         if key not in self._inputs:
             self._inputs[key] = build()

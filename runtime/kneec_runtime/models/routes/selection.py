@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar, get_args
+from typing import Any, get_args
 
 from torch import Tensor
 
@@ -22,8 +22,6 @@ from kneec_runtime.models.routes.overflow import OverflowHistory
 from kneec_runtime.plan import Route
 from kneec_runtime.plan.routes import is_worth_compiling, milliseconds
 
-Forward = TypeVar("Forward", bound=Callable[[Tensor], Any])
-
 ROUTES: tuple[Route, ...] = get_args(Route)
 _TIMED_CALLS = 3
 _MIN_SPEEDUP = 1.03
@@ -31,7 +29,7 @@ _MIN_SPEEDUP = 1.03
 
 
 @dataclass(frozen=True)
-class RouteCandidate(Generic[Forward]):
+class RouteCandidate[Forward: Callable[[Tensor], Any]]:
     """One way to run an encoder. If a route has several candidates, `form` tells them apart."""
 
     route: Route
@@ -45,7 +43,7 @@ class RouteCandidate(Generic[Forward]):
 
 
 @dataclass(eq=False)
-class RouteChoice(Generic[Forward]):
+class RouteChoice[Forward: Callable[[Tensor], Any]]:
     """An encoder's current route and the reason for it. Members that share an encoder share this object."""
 
     forward: Forward
@@ -88,7 +86,7 @@ class RouteSelector:
     _seconds: dict[str, float] = field(default_factory=dict, init=False)
     _failures: dict[str, str] = field(default_factory=dict, init=False)
 
-    def choose(
+    def choose[Forward: Callable[[Tensor], Any]](
         self,
         candidates: Sequence[RouteCandidate[Forward]],
         probe: AgreementProbe,
@@ -124,7 +122,7 @@ class RouteSelector:
         choice.reason = "; ".join([f"{pinned} is pinned", *reasons] if pinned else reasons)
         return choice
 
-    def _fastest(
+    def _fastest[Forward: Callable[[Tensor], Any]](
         self,
         choice: RouteChoice[Forward],
         seconds: float,
@@ -151,7 +149,7 @@ class RouteSelector:
                 )
         return best
 
-    def _tried(
+    def _tried[Forward: Callable[[Tensor], Any]](
         self,
         alternative: RouteCandidate[Forward],
         probe: AgreementProbe,
@@ -177,7 +175,7 @@ class RouteSelector:
         reasons.append(f"{alternative.name} failed: {failure}")
         return None
 
-    def _checked(
+    def _checked[Forward: Callable[[Tensor], Any]](
         self, candidate: RouteCandidate[Forward], probe: AgreementProbe, reasons: list[str]
     ) -> Forward | None:
         """A candidate's function if it works and is accurate. Out-of-memory errors are left to the lane."""
@@ -189,7 +187,7 @@ class RouteSelector:
             reasons.append(f"{candidate.name} failed: {first_line(error)}")
             return None
 
-    def _agreeing(
+    def _agreeing[Forward: Callable[[Tensor], Any]](
         self, candidate: RouteCandidate[Forward], probe: AgreementProbe, reasons: list[str]
     ) -> Forward | None:
         """Builds a candidate and tests its accuracy at the real batch size, which also warms
@@ -205,7 +203,7 @@ class RouteSelector:
         reasons.append(f"{candidate.name} {problem}")
         return None
 
-    def _seconds_per_image(
+    def _seconds_per_image[Forward: Callable[[Tensor], Any]](
         self, candidate: RouteCandidate[Forward], forward: Forward, probe: AgreementProbe
     ) -> float:
         if candidate.name not in self._seconds:
