@@ -23,9 +23,10 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The tests of a file share their kernel runs, so each file stays on one worker.
+# The tests of a file share their kernel runs, so each file stays on one worker. Many tests wait for other
+# processes, so three workers keep two cores busy. Those processes start faster with cached bytecode.
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist loadfile
 
 test-image: $(VENV)/.dev
 	$(BIN)/pytest --verbose -rP tests/kernel/on_images.py

@@ -89,7 +89,9 @@ def test_a_nested_tree_agrees_with_scipy():
     a, b = (draw.integers(1, 64, (count, 40, 2)).astype(np.float32) / 64 for count in (3, 2))
     tree = blend("logit", {"a": 0.3, "b": 0.7}, "prob", "inner"), blend("rank", {"inner": 0.6, "b": 0.4})
     inner = expit(0.3 * logit(a.mean(0, np.float64)) + 0.7 * logit(b.mean(0, np.float64)))
-    expected = (0.6 * rankdata(inner.round(12), axis=0) + 0.4 * rankdata(b, axis=1).mean(0)) / 40
+    expected = (
+        0.6 * rankdata(inner.round(12), axis=0) + 0.4 * rankdata(b.astype(float), axis=1).mean(0)
+    ) / 40
     result = blend_members(tree, {"a": a, "b": b})
     assert result.dtype == np.float64
     np.testing.assert_allclose(result, expected, rtol=1e-12)

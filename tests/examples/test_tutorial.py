@@ -1,6 +1,7 @@
 """The tutorial in a short form, both today's and the released one."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -13,13 +14,18 @@ ROOT = Path(__file__).parents[2]
 TODAY, RELEASED = ROOT / "examples", ROOT / "tests/released/v0_1_0/examples"
 
 
-def programs(examples):
-    files = (path for path in RELEASED.glob("*/*.*") if path.suffix != ".md")
-    return [(examples / path.relative_to(RELEASED)).read_bytes() for path in files]
+def is_released_tutorial_with_verify_added():
+    """`verify` changes no input of a later step, so one run then serves for both tutorials."""
+    for path in (path for path in RELEASED.glob("*/*.*") if path.suffix != ".md"):
+        today = (TODAY / path.relative_to(RELEASED)).read_bytes()
+        if re.sub(rb'\nstep "[^\n]*"\nkneec verify [^\n]*\n', b"", today) != path.read_bytes():
+            return False
+    return True
 
 
-# While the two have the same bytes, one run serves for both.
-@pytest.mark.parametrize("examples", [TODAY] if programs(TODAY) == programs(RELEASED) else [TODAY, RELEASED])
+@pytest.mark.parametrize(
+    "examples", [TODAY] if is_released_tutorial_with_verify_added() else [TODAY, RELEASED]
+)
 def test_the_submission_finds_the_planted_findings(examples, tmp_path):
     project = tmp_path / "mon équipe"
     settings = {"STUDIES": "60", "EPOCHS": "8", "KNEEC_DEVICES": "cpu", "PYTHONPATH": str(ROOT)}

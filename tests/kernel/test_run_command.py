@@ -5,6 +5,7 @@ import json
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -105,7 +106,11 @@ def test_oof_uses_only_the_member_that_held_a_study_out_and_resumes(zoo):
     folds = with_training_studies(zoo, 60)
     arguments = ["run", str(zoo.spec()), "--data", str(zoo.data), "--oof", "--devices", "cpu"]
     command = [sys.executable, "-m", "kneec", *arguments]
-    with subprocess.Popen(command, cwd=zoo.root, stderr=subprocess.PIPE, text=True) as first:
+    # A shell starts background jobs with Ctrl-C ignored, and their children inherit that.
+    allow_interrupt = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command, cwd=zoo.root, stderr=subprocess.PIPE, text=True, preexec_fn=allow_interrupt
+    ) as first:
         next(line for line in first.stderr if "3/60 studies" in line)
         first.send_signal(signal.SIGINT)
         assert "Traceback" not in first.stderr.read()

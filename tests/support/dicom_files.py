@@ -59,7 +59,10 @@ def reencode(path, encoding, precision=None):
     pixels, bits = dataset.pixel_array, precision or dataset.BitsStored
     if encoding.startswith("jpeg"):
         if encoding.startswith("jpeg2000"):
-            stream = imagecodecs.jpeg2k_encode(pixels, codecformat="j2k", reversible=True, bitspersample=bits)
+            samples = pixels.astype(f"{pixels.dtype.kind}{1 if bits <= 8 else 2}")
+            stream = imagecodecs.jpeg2k_encode(
+                samples, codecformat="j2k", reversible=True, bitspersample=bits
+            )
         else:
             words = pixels.astype(np.uint16 if bits > 8 else np.uint8) & (2**bits - 1)
             predictor = 1 if encoding == "jpeg_lossless" else 6

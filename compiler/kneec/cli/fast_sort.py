@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 _VARIABLE = "NPY_DISABLE_CPU_FEATURES"
 _CPU_INFO = Path("/proc/cpuinfo")
 _ZEN_3_OR_4 = re.compile(rb"AuthenticAMD\s+cpu family\s*: 25\s")
-# The name from numpy 2.4 on, then the earlier one. It passes over a name that it does not know.
+# The name from numpy 2.4 on, then the earlier one. numpy warns about the one that it does not know.
 _AVX_512 = "X86_V4 AVX512F"
 
 
@@ -25,6 +26,7 @@ def import_numpy_with_fast_sort() -> None:
             return
     os.environ[_VARIABLE] = _AVX_512
     try:
+        warnings.filterwarnings("ignore", message=f".*{_VARIABLE}")
         import_module("numpy")
     finally:
         del os.environ[_VARIABLE]

@@ -22,14 +22,6 @@ _RELATIVE_GPU_TIME: dict[Route, float] = {
 }
 
 
-class UnpricedError(InputError):
-    """A family's run time cannot be estimated."""
-
-    def __init__(self, family: str, cause: str, help: str) -> None:
-        super().__init__(f"cannot price {family}: {cause}", help=help)
-        self.family = family
-
-
 @cache
 def _listed_encoders() -> dict[str, Any]:
     return dict(json.loads((DATA / "encoders.json").read_bytes())["encoders"])
@@ -77,10 +69,12 @@ def priced_compute(family: Family, profile: Profile) -> Compute:
         ):
             help += f"; or did you mean {near!r}?"
         name = encoder_name(family)
-        raise UnpricedError(family.name, f"the size of {name} is not known", help)
+        raise InputError(f"cannot price {family.name}: the size of {name} is not known", help=help)
     if not sum(compute.stage_gmac) and not family.takes_arrays:
         help = "set the family's `seconds_per_study`, or run `kneec calibrate`"
-        raise UnpricedError(family.name, "`kneec lock` counted no compute in its model", help)
+        raise InputError(
+            f"cannot price {family.name}: `kneec lock` counted no compute in its model", help=help
+        )
     return compute
 
 

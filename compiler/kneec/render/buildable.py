@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from kneec.base.errors import CheckError, InputError, KneecError, Problem
-from kneec.cost.encoders import UnpricedError
+from kneec.cost.encoders import priced_compute
 from kneec.cost.estimate import Cost, estimate
 from kneec.cost.limits import fit_problems
 from kneec.render.kernel import check_kernel_size
@@ -46,13 +46,17 @@ class BuildCheck:
 
 def estimate_on_kaggle(spec: Spec, plan: Plan, studies: int | None = None) -> Cost:
     """Prices the plan on Kaggle's machine. The error for a family without a price shows its catalog line."""
-    catalog = spec.catalog
-    try:
-        return estimate(plan, catalog.kaggle_profile, studies)
-    except UnpricedError as error:
-        declared = catalog.declaration(error.family)
-        place = catalog.document.place(declared.keys("model" if declared.entry.model else "encoder"))
-        raise InputError(replace(error.problems[0], place=place)) from None
+    catalog, problems = spec.catalog, []
+    for family in plan.steps_and_families:
+        try:
+            priced_compute(family, catalog.kaggle_profile)
+        except InputError as error:
+            declared = catalog.declaration(family.name)
+            place = catalog.document.place(declared.keys("model" if declared.entry.model else "encoder"))
+            problems += [replace(problem, place=place) for problem in error.problems]
+    if problems:
+        raise InputError(*problems)
+    return estimate(plan, catalog.kaggle_profile, studies)
 
 
 def check_build(spec: Spec, plan: Plan | None = None, cost: Cost | None = None) -> BuildCheck:
