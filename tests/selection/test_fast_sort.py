@@ -36,7 +36,8 @@ def test_only_the_slow_cpu_is_steered_and_no_child_inherits_it(
 def test_numpy_is_imported_without_a_warning(tmp_path):
     (tmp_path / "cpuinfo").write_text("vendor_id\t: AuthenticAMD\ncpu family\t: 25\n")
     script = (
-        "import pathlib, sys; from kneec.cli import fast_sort; fast_sort._CPU_INFO = pathlib.Path('cpuinfo'); "
+        "import pathlib, sys; from kneec.cli import fast_sort; "
+        "fast_sort._CPU_INFO = pathlib.Path('cpuinfo'); "
         "fast_sort.import_numpy_with_fast_sort(); assert 'numpy' in sys.modules"
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
