@@ -98,9 +98,7 @@ def closest_match(word: str, choices: Iterable[str]) -> str | None:
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """Returns help for an unknown word: "did you mean ...?" if a choice is close, or else a
-    list of the choices.
-    """
+    """Returns help for an unknown word: "did you mean ...?" if a choice is close, or else the choices."""
     names = sorted(set(choices))
     if near := closest_match(word, names):
         return f"did you mean {near!r}?"

@@ -11,7 +11,7 @@ def counted(count: int, one: str, many: str | None = None) -> str:
 def aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
     """Pads the cells into columns. `sides` has `<` for each column of text and `>` for each of numbers.
 
-    For plain lines that are also embedded elsewhere, as in Markdown. Tables for the terminal alone use rich.
+    Use it for plain text that may be embedded, as in Markdown. Terminal-only tables use rich.
     """
     columns = zip(sides, zip(*rows, strict=True), strict=False)
     formats = [f"{side}{max(map(len, cells))}" for side, cells in columns]

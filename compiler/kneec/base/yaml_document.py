@@ -71,9 +71,10 @@ class Document:
         return Place(self.label, start.line + 1, start.column + 1, width, text)
 
     def _follow(self, keys: KeyPath) -> tuple[KeyPath, yaml.Event, yaml.Event]:
-        """Follows `keys`, skipping pydantic's union tags.
+        """Finds the place in the YAML file that a path of keys leads to.
 
-        Returns the keys found, the last key and its value.
+        Steps that the file lacks, such as pydantic's union tags, are skipped. Returns the keys that were
+        found, and the parser's events for the last key and for its value.
         """
         found: KeyPath = ()
         node, key = self._root, self._root.event
@@ -123,8 +124,9 @@ class Document:
     def validate[Model: BaseModel](
         self, model: type[Model], placeholders: Mapping[str, Any] | None = None
     ) -> Model:
-        """Validates the file and reports every error. Returns the model without the invalid parts, for
-        further checks.
+        """Validates the file against a pydantic model, and reports every error.
+
+        Returns the model without the invalid parts, so that further checks can run.
 
         `placeholders` stand in for missing required keys. Raises InputError if nothing valid is left.
         """

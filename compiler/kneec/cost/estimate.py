@@ -23,8 +23,9 @@ START, BLEND = "(start-up)", "(blend)"
 
 @dataclass(frozen=True)
 class CostLine:
-    """One line of a cost estimate: the minutes that one cause adds to one term, such as a
-    family's GPU time.
+    """One line of a cost estimate: the minutes that one cause adds to one term.
+
+    A family's GPU time is an example.
     """
 
     term: CostTerm
@@ -80,9 +81,7 @@ class Cost:
         return min(cap, limit / self.profile.slow_day.value) - self.total
 
     def time_overruns(self, cap: float, limit: float) -> list[str]:
-        """Describes each time limit that is exceeded: the spec's `cap`, and Kaggle's `limit` on
-        a slow day.
-        """
+        """Describes each exceeded time limit: the spec's `cap`, and Kaggle's `limit` on a slow day."""
         overruns = []
         if self.total > cap:
             overruns.append(f"{self.total:.1f} planned minutes are over the cap of {cap:g}")
@@ -103,8 +102,9 @@ class Cost:
 
 
 def estimate(plan: Plan, profile: Profile, studies: int | None = None) -> Cost:
-    """Estimates a plan's time and memory, for the hidden test set unless its task or `studies`
-    gives a count.
+    """Estimates a plan's run time and memory.
+
+    The estimate is for the hidden test set, unless the plan's task or `studies` gives a number of studies.
     """
     planned = len(plan.task.folds) or plan.task.limit or plan.competition.hidden_studies
     # On Kaggle a kernel decides on compiling by the planned count, even in the visible run on three studies.

@@ -13,8 +13,9 @@ from kneec.spec.profile_schema import CostBasis
 
 
 class Compilation(NamedTuple):
-    """The time to compile an encoder, which the kernel spends only if the run is long enough to
-    gain from it.
+    """The time that it takes to compile an encoder.
+
+    The kernel spends this time only if the run is long enough to gain from it.
     """
 
     key: Hashable

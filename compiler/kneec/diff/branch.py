@@ -14,9 +14,7 @@ from kneec.spec.spec_files import is_spec
 
 
 def read_branch(base: str, named: Sequence[Path], closing: ExitStack) -> list[tuple[DiffSide, DiffSide]]:
-    """Returns the old and new side of each named spec, or of every spec in the repository if
-    none is named.
-    """
+    """Returns the old and new side of each named spec, or by default of every spec in the repository."""
     repository = closing.enter_context(Repository(Path.cwd()))
     revision = repository.merge_base(base)
     listed = [] if named else sorted(repository.paths(revision))
@@ -34,7 +32,8 @@ def read_branch(base: str, named: Sequence[Path], closing: ExitStack) -> list[tu
 
 
 def _mistakes(side: DiffSide) -> set[tuple[str | None, str | None]]:
-    """Identifies each error by its line's text and its help, since its message and place name
-    the revision.
+    """Identifies each error by the text of its line and by its help.
+
+    Its message and place cannot be used, because they name the revision.
     """
     return {(error.place.text if error.place else None, error.help) for error in side.errors}

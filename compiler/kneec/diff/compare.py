@@ -135,9 +135,7 @@ def _settings(old: DiffSide, new: DiffSide) -> Iterator[Change]:
 def _prices(
     old: DiffSide, new: DiffSide, before: SideCost, after: SideCost, *, explained: bool
 ) -> list[Change]:
-    """Returns a change for a different profile, or for a cost that moved with no other change
-    to explain it.
-    """
+    """Returns a change for a different profile, or for a cost change that nothing else explains."""
     same_figures = all(map(equal, before.figures, after.figures)) and before.unpriced == after.unpriced
     was, now = old.catalog.kaggle_profile, new.catalog.kaggle_profile
     if was == now and not (same_figures or explained):

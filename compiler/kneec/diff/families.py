@@ -161,9 +161,7 @@ class FamilyComparer:
                 yield Change("family", new.name, "pooling", text, "members", was, now, because, (finding,))
 
     def _cause(self, field: str, old: Family, new: Family) -> str | None:
-        """Returns where a changed setting came from, such as `like`, or None if it was edited
-        in this family.
-        """
+        """Returns where a changed setting came from, such as `like`, or None if it was edited in place."""
         if field == "compiled":
             return "the profile"
         sides = (self.old, old), (self.new, new)

@@ -139,9 +139,7 @@ def _locate(typed: str, closing: ExitStack) -> tuple[Path, FileSystem]:
 
 
 def _resolve_revision_path(typed: str, revision: Revision) -> Path:
-    """Resolves the path of `REV:path`, which may be relative to the repository's root or to the
-    current folder.
-    """
+    """Resolves the path in `REV:path`, relative to the repository's root or to the current folder."""
     readings = list(dict.fromkeys([revision.repository.root / typed, Path.cwd() / typed]))
     found = [path for path in readings if exists(path, revision) or exists(path, DISK)]
     if len(found) > 1:

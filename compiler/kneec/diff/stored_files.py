@@ -42,8 +42,9 @@ class _StoredFile:
 
 
 def stored_file_changes(comparer: FamilyComparer) -> Iterator[Change]:
-    """Yields a change for each checkpoint or wheel whose bytes differ, and each file that could
-    not be compared.
+    """Yields a change for each checkpoint or wheel whose bytes differ.
+
+    Each file that could not be compared is yielded too.
     """
     old, new = comparer.old, comparer.new
     if old.spec is None or new.spec is None:
@@ -129,9 +130,7 @@ def _weight_changes(family: str, old: list[_StoredFile], new: list[_StoredFile])
 
 
 def _unrecorded_tables(side: DiffSide, family: str) -> Iterator[str]:
-    """Yields the family's local OOF tables for which the side's revision has neither a hash nor
-    the contents.
-    """
+    """Yields the family's local OOF tables for which the side's revision has no hash or contents."""
     catalog = side.catalog
     revision, locked = catalog.document.files, catalog.lock.families.get(family)
     for file in side.oof_files(family):

@@ -20,7 +20,10 @@ def has_other_tables(old: DiffSide, was: str, new: DiffSide, name: str) -> bool:
 
 
 def _hashes(side: DiffSide, family: str, file: str) -> set[str]:
-    """Returns a table's hashes: of its current bytes for a side on disk, or as locked for a git revision."""
+    """Returns the hashes that identify an OOF table on one side of a diff.
+
+    A side on disk uses the file's current bytes, and a git revision uses the hash in its lock.
+    """
     catalog = side.catalog
     files, path, locked = catalog.document.files, catalog.locate(file), catalog.lock.families.get(family)
     is_on_disk = files is DISK and path.is_file()

@@ -199,8 +199,9 @@ def _moves(
 
 
 def _largest_alike(ratios: Mapping[BlendSource, float]) -> set[BlendSource]:
-    """Returns the largest set of sources whose weights were all scaled alike, or an empty set
-    if there is a tie.
+    """Returns the largest set of sources whose weights were all scaled by the same factor.
+
+    Returns an empty set if there is a tie.
     """
     sets: list[set[BlendSource]] = []
     last = 0.0

@@ -21,9 +21,7 @@ _PAGE_SIZE = 100
 
 
 def make_request(kind: Any, **fields: Any) -> Any:
-    """Creates one of the client's request objects and sets its fields, which its constructor
-    does not take.
-    """
+    """Creates a Kaggle client request and sets its fields, which its constructor does not take."""
     request = kind()
     for name, value in fields.items():
         setattr(request, name, value)

@@ -107,8 +107,9 @@ def dataset_state(kaggle: Kaggle, mount: Mount) -> str | None:
 
 
 def await_dataset(kaggle: Kaggle, mount: Mount) -> None:
-    """Waits while Kaggle processes a dataset, since a kernel that is pushed meanwhile does not get
-    its files.
+    """Waits while Kaggle processes a dataset.
+
+    A kernel that is pushed in the meantime would not get the dataset's files.
     """
     name = reference(kaggle, mount)
     for turn in polls(WAITS.processing):

@@ -23,8 +23,9 @@ class Correlations:
     """The Spearman correlations, averaged over findings. NaN for a family whose predictions are constant."""
 
     def cells(self, row: int) -> list[tuple[float | None, float]]:
-        """Returns each value in a row with its shade, from 0 for the least similar pair to 1
-        for the most similar.
+        """Returns each correlation in a row, with the shade of its cell.
+
+        Shades run from 0 for the least similar pair to 1 for the most similar.
         """
         pairs = self.matrix[~np.eye(len(self.matrix), dtype=bool) & ~np.isnan(self.matrix)]
         ends = np.percentile(pairs, [2, 100]) if pairs.size else np.array([0, 1])

@@ -107,9 +107,7 @@ def minutes_figure(specs: Sequence[SpecRow], limit: float) -> Figure | None:
 
 @_as_svg
 def windows_figure(curves: Sequence[WindowCurve]) -> Figure | None:
-    """Draws each family's standalone score against its planned minutes, as a line through its
-    window counts.
-    """
+    """Draws each family's own score against its planned minutes, as a line through its window counts."""
     if not curves:
         return None
     figure = Figure((_WIDTH, 4.8))

@@ -1,5 +1,6 @@
-"""Turns a spec's `families`, `weights`, `per_finding` and `blends` into a blend tree with
-normalised weights.
+"""Builds a spec's blend tree, with normalised weights.
+
+The tree comes from the spec's `families`, `weights`, `per_finding` and `blends`.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -189,9 +190,7 @@ class _Resolver:
         return sources - done.keys()
 
     def _used(self, blends: dict[str, Blend]) -> tuple[Blend, ...]:
-        """Returns the blends, or reports each family or blend that is listed but has no weight
-        in any finding.
-        """
+        """Returns the blends, or reports each listed family or blend that has no weight in any finding."""
         shares = source_shares(tuple(blends.values()))
         idle = {name: ("blends", name) for name in blends if name and not any(shares.get(name, ()))}
         places: dict[str, KeyPath] = dict(idle)

@@ -88,8 +88,9 @@ def _wheel_hashes(catalog: Catalog, family: Family, *, as_locked: bool) -> list[
 
 
 def _weights(catalog: Catalog, family: Family, members: Sequence[Member], *, as_locked: bool) -> list[str]:
-    """Returns a digest of the members' files and, if `kneec lock` loaded these same files, one
-    of their tensors.
+    """Returns a digest of the members' files and, if possible, a digest of their tensors.
+
+    The second is known only if `kneec lock` loaded these same files.
     """
     locked = catalog.lock.families.get(family.name)
     loaded = locked.weights if locked and locked.weights and locked.has_model_of(family) else {}

@@ -58,8 +58,9 @@ class Catalog:
 
     @property
     def kaggle_profile(self) -> Profile:
-        """The profile that prices a submission: the catalog's if it is for Kaggle's machine, or
-        the built-in one.
+        """The profile that estimates a submission's run time.
+
+        It is the catalog's profile if that is for Kaggle's machine, and otherwise the built-in one.
         """
         return self.profile if self.profile.accelerator else built_in_profile()
 
@@ -91,9 +92,7 @@ class Catalog:
         return (family in self.declared and self.entry(family).folds) or 1
 
     def local_file(self, part: Part) -> Path | None:
-        """Returns the path of a part in its source's `local` folder, or None if the source has
-        no such folder.
-        """
+        """Returns a part's path in its source's `local` folder, or None if the source has none."""
         if part.source in (WHEEL_SOURCE, CODE_SOURCE):
             return self.user_code.local_file(part)
         folder = self.file.sources[part.source].local
@@ -105,8 +104,9 @@ class Catalog:
         return OofEntry(file=typed) if isinstance(typed, str) else typed
 
     def oof_files(self, family: str) -> dict[str, int | None]:
-        """Returns the family's OOF files, relative to the catalog, each with its fold or None
-        if it has all folds.
+        """Returns the family's OOF files, relative to the catalog, each with its fold.
+
+        The fold is None for a file that holds all folds.
         """
         entry, oof = self.entry(family), self.oof(family)
         if oof is None or FOLD not in oof.file:

@@ -79,8 +79,9 @@ def _takes_arrays(declared: DeclaredFamily, settings: Input) -> bool:
 def _check_files(
     problems: FamilyProblems, declared: DeclaredFamily, checkpoints: list[CheckpointEntry]
 ) -> None:
-    """Reports two different files with one name, since the lock and uploads identify a family's
-    files by name.
+    """Reports two different files of a family that have the same name.
+
+    The lock and the uploads identify a family's files by name.
     """
     entry = declared.entry
     others: dict[tuple[str, str], tuple[str, str]] = {}

@@ -1,6 +1,4 @@
-"""Resolves the `like` key, by which a family inherits from another, and records where each key
-was written.
-"""
+"""Resolves `like`, by which a family inherits from another, and records where each key was written."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

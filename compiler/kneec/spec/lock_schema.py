@@ -83,9 +83,7 @@ class LockedFamily(Frozen):
         return [(part, file) for part, file in pairs if part == file or part.startswith(f"{file}:")]
 
     def file_identifier(self, part: str, file: str) -> str:
-        """Identifies a checkpoint by its file's hash and its key in that file, whatever the
-        file is called.
-        """
+        """Identifies a checkpoint by its file's hash and its key in that file, not by the file's name."""
         return self.checkpoints[file].sha256 + part.removeprefix(file)
 
     def weight_identifiers(self) -> set[str]:
@@ -101,9 +99,7 @@ class Lock(Frozen):
     wheels: dict[str, LockedWheel] = {}
     """The locked wheels, by file name."""
     retired: list[LockedFamily] = []
-    """Entries for weights and tables that no family uses now, kept so that they are still
-    checked if they return.
-    """
+    """Entries for unused weights and tables, kept so that they are checked if a family uses them again."""
 
     @property
     def entries(self) -> list[LockedFamily]:

@@ -120,9 +120,7 @@ def resolve_members(
 
 
 def remote_mount(source: SourceEntry, owner: str | None) -> Mount | None:
-    """Returns the Kaggle dataset, model or kernel that a source names, or None if the source is
-    only local.
-    """
+    """Returns the Kaggle dataset, model or kernel that a source names, or None if it is only local."""
     reference = source.dataset or source.model or source.kernel
     if reference is None:
         return None

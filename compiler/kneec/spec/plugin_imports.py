@@ -107,8 +107,9 @@ class ImportScan:
     def _import_named_in_text(
         self, file: Path, node: ast.stmt, target: ast.expr | None, value: ast.expr
     ) -> None:
-        """Follows imports that are named by strings: a package's `__all__`, and `import_module`
-        with a fixed name.
+        """Follows imports that are named by strings.
+
+        These are a package's `__all__`, and `import_module` with a fixed name.
         """
         if getattr(target, "id", None) == "__all__" and file.name == "__init__.py":
             texts = [item.value for item in getattr(value, "elts", []) if isinstance(item, ast.Constant)]
@@ -149,9 +150,7 @@ class ImportScan:
                 fail("." * level + module, f"{path.name} cannot be read as Python: {error}")
 
     def _own_files(self, file: Path, module: str, level: int, names: Sequence[str]) -> list[Path] | None:
-        """Returns the user's files that this import runs, or None if the module is not among
-        the user's files.
-        """
+        """Returns the user's files that this import runs, or None if the module is not the user's."""
         steps = module.split(".") if module else []
         found: list[Path | None]
         if not level:

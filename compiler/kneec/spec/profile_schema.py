@@ -146,7 +146,7 @@ class Profile(Frozen):
         return self
 
     def compiles(self, family: Family) -> bool:
-        """Whether the profile pins the compiled route for this family's encoder."""
+        """Whether the profile says to run this family's encoder with torch.compile."""
         timing = self.encoders.get(encoder_key(family))
         return timing is not None and timing.compiled
 

@@ -50,15 +50,11 @@ class Provenance:
         self.split_digest = cache(self._split_digest)
 
     def _split_digest(self, typed: str) -> str:
-        """Returns a digest of each study's fold, which sorting the table or adding a column
-        does not change.
-        """
+        """Returns a digest of each study's fold, which ignores the table's order and other columns."""
         return digest(json.dumps(sorted(self._read_split(typed).items())))[:16]
 
     def split_problem(self, name: str) -> Problem | None:
-        """Returns a problem if the family may have been trained on studies that the catalog's
-        folds hold out.
-        """
+        """Returns a problem if the family may have trained on studies that the catalog's folds hold out."""
         trained_on, study_folds = self._catalog.entry(name).trained_on, self._catalog.file.study_folds
         if trained_on and study_folds and self.split_digest(trained_on) != self.split_digest(study_folds):
             study, _ = min(self._read_split(trained_on).items() ^ self._read_split(study_folds).items())
@@ -77,9 +73,7 @@ class Provenance:
         return self._problem(name, "trained_on", message, help)
 
     def _locked_splits(self, name: str) -> Iterator[Collection[str]]:
-        """Yields, for each of the family's weights that the lock knows, the splits that it was
-        locked with.
-        """
+        """Yields the splits that the lock records for each of the family's weights that it knows."""
         catalog = self._catalog
         if name not in catalog.families:
             return
@@ -143,8 +137,9 @@ class Provenance:
         return next(filter(None, (self.shared_table(name, other) for other in others)), None)
 
     def shared_table(self, name: str, other: str) -> Problem | None:
-        """Returns the problem for two families with equal OOF predictions, or None if they are
-        the same model.
+        """Returns a problem for two families with equal OOF predictions.
+
+        Returns None if they are the same model.
         """
         catalog = self._catalog
         if {name, other} <= catalog.families.keys():
@@ -157,8 +152,9 @@ class Provenance:
         return self._problem(name, "oof", message, "give each family its own held-out predictions")
 
     def _implied_origin(self, name: str, typed: str, own: LockedFamily) -> Calculation:
-        """Infers a table's origin from a 0.1.0 lock, which recorded only the weights and
-        geometry beside it.
+        """Infers an OOF table's origin from a 0.1.0 lock.
+
+        Such a lock recorded only the weights and geometry beside the table.
         """
         family = self._catalog.families.get(name)
         if family is None or not all(member.checkpoint.sha256 for member in family.members):

@@ -69,8 +69,9 @@ class Spec:
         return self.partial_plan()
 
     def partial_plan(self) -> Plan:
-        """Returns a Plan for display only, in which families with only an OOF table appear just
-        in the blends.
+        """Returns a Plan that is for display only.
+
+        A family that has nothing but an OOF table appears only in its blends.
         """
         families = tuple(self._family(name) for name in self.family_names if name in self.catalog.families)
         plan = Plan(

@@ -49,8 +49,9 @@ class UserCode:
                 self.plugins.include(family.keys("include"), family.entry.model, family.entry.include)
 
     def attach(self, plan: Plan) -> Plan:
-        """Returns the plan with the catalog's wheels, and with a code dataset if its code is
-        too large to embed.
+        """Returns the plan with the catalog's wheels attached.
+
+        If the plan's code is too large to embed, a dataset of that code is attached too.
         """
         return plan.model_copy(update={"wheels": self.wheel_parts(), "code_archive": self._archive(plan)})
 
@@ -66,9 +67,7 @@ class UserCode:
         )
 
     def problems(self, plan: Plan) -> list[Problem]:
-        """Lists the wheels that could not be installed on Kaggle, and the plug-in imports that
-        would fail there.
-        """
+        """Lists the wheels that would not install on Kaggle, and the plug-in imports that would fail."""
         imports = (problem for plugin in plan.plugins for problem in self.plugins.import_problems(plugin))
         return [*self._wheel_problems, *imports]
 

@@ -22,9 +22,7 @@ def matches_pattern(pattern: str, what: str, help: str) -> AfterValidator:
 
 
 def one_of(kind: str, choices: Collection[str]) -> AfterValidator:
-    """Returns a validator for choices that are only known at run time, such as the names of the
-    built-in heads.
-    """
+    """Returns a validator for choices known only at run time, such as the names of the built-in heads."""
 
     def check(value: str) -> str:
         if value not in choices:

@@ -41,8 +41,9 @@ class Wheel:
 def find_wheels(
     document: Document, patterns: Sequence[str], locked: Mapping[str, LockedWheel]
 ) -> list[Wheel]:
-    """Returns the wheels that match the patterns, on disk or in the lock, since wheels are
-    seldom committed.
+    """Returns the wheels that match the patterns, whether they are on disk or only in the lock.
+
+    The lock is searched because wheels are seldom committed.
     """
     wheels: dict[str, Wheel] = {}
     for index, pattern in enumerate(patterns):
@@ -86,9 +87,7 @@ def read_contents(path: Path) -> WheelContents:
 
 
 def check_wheels(wheels: Sequence[Wheel]) -> tuple[set[str], list[Problem]]:
-    """Returns the modules that the wheels supply on Kaggle, and a problem for each that cannot
-    be installed.
-    """
+    """Returns the modules that the wheels supply on Kaggle, and a problem for each uninstallable wheel."""
     builds: dict[str, list[Wheel]] = defaultdict(list)
     for wheel in wheels:
         builds[parse_wheel_filename(wheel.path.name)[0]].append(wheel)

@@ -19,9 +19,7 @@ def feed_problem(feed: Feed, settings: Input) -> str | None:
 
 
 def all_windows(feed: Feed, settings: Input) -> int:
-    """Returns how many distinct windows the input has for this feed, which is a family's
-    default `windows`.
-    """
+    """Returns the input's number of distinct windows for this feed, which is the default `windows`."""
     if feed == "token":
         return settings.slot_sizes[0]
     return (sum(settings.slot_sizes) if _one_stack(feed, settings) else settings.slot_sizes[0]) - 2

@@ -10,8 +10,9 @@ from kneec_runtime.plan.receipt import Receipt
 
 
 class Journal:
-    """A file with one JSON line for each finished study, after a heading that identifies
-    the plan and weights.
+    """A file with one JSON line for each finished study.
+
+    Its first line identifies the plan and the weights.
     """
 
     def __init__(self, path: Path, receipt: Receipt, data: Path) -> None:

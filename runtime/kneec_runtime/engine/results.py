@@ -73,9 +73,7 @@ class RunResults:
             self._checksums[group][column] = checksum
 
     def check_usable(self) -> None:
-        """Raises RunError if an input never had an image, or a member gave the same output for
-        every study.
-        """
+        """Raises RunError if an input never had an image, or if a member's output never varied."""
         if blank := sorted(self._groups - self._groups_with_images):
             raise RunError(f"no predicted study had an image for the input {', '.join(blank)}")
         constant = [

@@ -103,8 +103,9 @@ def _exit_with_children() -> None:
 
 
 def _import_service(name: str) -> Any:
-    """Imports a service with garbage collection paused, since torch and timm create many
-    permanent objects.
+    """Imports a service with garbage collection paused.
+
+    Collection would be wasted, because torch and timm create many permanent objects.
     """
     gc.disable()
     try:

@@ -40,9 +40,7 @@ class Worker:
     def __init__(
         self, name: str, launch: WorkerConfig, on_restart: Callable[[Any], None] | None = None
     ) -> None:
-        """`on_restart` receives the `ready()` result of each restarted process, and may raise
-        to reject it.
-        """
+        """`on_restart` gets the `ready()` result of each restarted process, and may raise to reject it."""
         self.name = name
         self._on_restart = on_restart
         self.restarts = 0

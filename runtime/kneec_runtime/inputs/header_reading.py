@@ -93,8 +93,9 @@ def _parse(path: str, head: bytes, file: FileIO, file_bytes: int) -> Header:
 
 
 def _parse_with_pydicom(path: str, data: bytes) -> Header | None:
-    """Parses a whole file that the fast parser could not, since pydicom tolerates some
-    malformed sequences.
+    """Parses a whole file with pydicom, after the fast parser has failed on it.
+
+    pydicom tolerates some malformed sequences.
     """
     if not _PIXEL_DATA_TAG.search(data):
         return None

@@ -51,8 +51,9 @@ def _has_localiser(headers: Sequence[Header]) -> bool:
 
 
 def _has_two_echoes(headers: Sequence[Header]) -> bool:
-    """Whether a series has several echo times or, since those may be missing, repeats many
-    slice positions.
+    """Whether a series has several echo times, or repeats many slice positions.
+
+    Positions are checked because the echo times may be missing.
     """
     times = {round(time) for header in _distinct(headers, "EchoTime") if (time := header.number("EchoTime"))}
     positions = [header.position for header in headers if header.position]

@@ -12,9 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
 
 
 def flop_counter() -> FlopCounterMode:
-    """Returns torch's FLOP counter, extended to count the CPU's fused attention, which it
-    otherwise misses.
-    """
+    """Returns torch's FLOP counter, extended to count the CPU's fused attention, which it would miss."""
 
     def attention_flops(query: Any, key: Any, value: Any, *_: Any, **__: Any) -> int:
         return int(sdpa_flop_count(query, key, value))

@@ -188,9 +188,7 @@ class AcceleratedModule:
         self._verified, self._verification_due = set(self._calls), False
 
     def _with_same_seed(self, given: ModelInput, handler: CallHandler, *, half: bool) -> Any:
-        """Calls the module and then restores the random state, so that all compared runs draw
-        the same numbers.
-        """
+        """Calls the module and restores the random state, so that compared runs draw the same numbers."""
         with torch.random.fork_rng([self._device.target] if self._device.cuda else []):
             return self._call(given, handler, half=half)
 

@@ -43,8 +43,9 @@ class Preprocessor(nn.Module):
 
 
 def gather(pixels: Tensor, slices: Tensor, flipped: Tensor | None) -> Tensor:
-    """Builds windows [N, 3, size, size] from slice indices [N, 3], mirroring those that
-    `flipped` [N] marks.
+    """Builds windows [N, 3, size, size] from slice indices [N, 3].
+
+    The windows that `flipped` [N] marks are mirrored.
     """
     windows: Tensor = pixels.index_select(0, slices.flatten()).unflatten(0, slices.shape)
     if flipped is None:

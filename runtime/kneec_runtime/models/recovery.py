@@ -18,8 +18,9 @@ class ErrorRecovery:
 
     device: Device
     members: Iterable[LaneMember]
-    """All of the lane's members, because those that share a batch size must stop using
-    compiled code together.
+    """All of the lane's members.
+
+    They are needed because members that share a batch size must stop using compiled code together.
     """
     halvings: int = 0
 

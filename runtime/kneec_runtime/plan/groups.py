@@ -23,9 +23,7 @@ class Group(Frozen):
 
     @property
     def chain(self) -> tuple["Group", ...]:
-        """The groups that lead to this one, starting at the group read from files and ending
-        with this one.
-        """
+        """The chain of decode groups from the one that is read from files to this one, inclusive."""
         return (*self.origin.chain, self) if self.origin else (self,)
 
     def with_steps(self, edit: Callable[[Family], Family]) -> "Group":

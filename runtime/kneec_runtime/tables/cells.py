@@ -160,8 +160,9 @@ def fold_numbers(table: Table) -> Folds | None:
 
 
 def study_folds(table: Table, competition: Competition) -> dict[str, int]:
-    """Maps each study to its fold, in the table's order, leaving out studies with a blank
-    or negative fold.
+    """Maps each study to its fold, in the table's order.
+
+    Studies with a blank or negative fold are left out.
     """
     studies, folds = study_ids(table, competition), fold_numbers(table)
     if folds is None:

@@ -34,8 +34,9 @@ class UnclearColumnsError(TableError):
 
 @dataclass(frozen=True)
 class ColumnSet:
-    """A table's columns that share a prefix and suffix, one for each finding, such as
-    `pred_ACL`, `pred_MCL`.
+    """A table's columns with a shared prefix and suffix, one for each finding.
+
+    For example, `pred_ACL` and `pred_MCL` are in one set.
     """
 
     table: Table
@@ -98,9 +99,7 @@ class ColumnSet:
 def prediction_columns(
     table: Table, findings: Sequence[str], columns: ColumnsSetting = None, *, logits: bool = False
 ) -> ColumnSet:
-    """Chooses a table's prediction columns: those declared, those named as such, or the
-    only possible ones.
-    """
+    """Chooses a table's prediction columns: those declared, those named so, or the only possible ones."""
     if chosen := _declared(table, findings, columns):
         return chosen
     sets = _column_sets(table, findings)
@@ -169,8 +168,9 @@ def _find_labels(table: Table, findings: Sequence[str]) -> ColumnSet:
 
 
 def _may_be_labels(columns: ColumnSet) -> bool:
-    """Whether the values look like labels: soft labels have at most two decimals, and
-    predictions have more.
+    """Whether the values look like labels rather than predictions.
+
+    Soft labels have at most two decimals, and predictions have more.
     """
     try:
         return np.allclose(columns.values, columns.values.round(2), rtol=0, atol=1e-6, equal_nan=True)

@@ -152,8 +152,9 @@ def _rows(ids: Sequence[str], studies: Sequence[str]) -> Rows:
 
 
 def _check_ids_survived(label: str, ids: Collection[str], studies: Collection[str]) -> None:
-    """Refuses ids that a spreadsheet has turned into numbers, losing leading zeros or digits
-    after the 15th.
+    """Refuses study ids that a spreadsheet has turned into numbers.
+
+    Such ids have lost their leading zeros, or their digits after the 15th.
     """
 
     def as_number(study: str) -> str:

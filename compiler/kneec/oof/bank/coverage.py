@@ -17,9 +17,7 @@ _MIN_COVERAGE = 0.8
 def complete_tables(
     store: TableStore, families: Iterable[str]
 ) -> tuple[dict[str, PredictionTable], dict[str, str]]:
-    """Returns the tables that are readable and cover every fold, and the reason for leaving out
-    each other one.
-    """
+    """Returns the readable OOF tables that cover every fold, and why each other table is left out."""
     study_folds, tables, left_out = store.folds, {}, {}
     for name in families:
         try:
@@ -41,8 +39,9 @@ def as_reason(problem: Problem) -> str:
 
 
 def coverage_problem(tables: Iterable[PredictionTable], complete: Iterable[PredictionTable]) -> str | None:
-    """Returns a message if these tables lack many of the studies that the `complete` ones
-    share, or else None.
+    """Returns a message if these tables lack many of the studies that the `complete` ones share.
+
+    Otherwise it returns None.
     """
     shared = set.intersection(*(set(table.studies) for table in complete))
     left = len(shared.intersection(*(table.studies for table in tables)))

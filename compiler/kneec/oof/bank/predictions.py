@@ -94,9 +94,7 @@ def _finding_columns(table: Table, entry: OofEntry, findings: Sequence[str]) -> 
 
 
 def _predicted_rows(columns: ColumnSet, folds: Folds) -> RowMask:
-    """Returns a mask of the predicted rows, without those that are blank or still hold the
-    array's fill value.
-    """
+    """Returns a mask of the predicted rows: those that are neither blank nor the array's fill value."""
     table, values = columns.table, columns.values
     blank = np.isnan(values)
     predicted = np.asarray(~blank.all(axis=1))
@@ -125,8 +123,9 @@ def _predicted_rows(columns: ColumnSet, folds: Folds) -> RowMask:
 
 
 def _probabilities(columns: ColumnSet, predicted: RowMask, logits: bool) -> Scores:
-    """Converts the values to a scale from 0 to 1: logits get a sigmoid, and whole ranks become
-    percentiles.
+    """Converts predictions to a scale from 0 to 1.
+
+    Logits go through a sigmoid, and whole-number ranks become percentiles.
     """
     values = columns.values if predicted.all() else np.where(predicted[:, None], columns.values, np.nan)
     low, high = np.nanmin(values), np.nanmax(values)
@@ -154,8 +153,9 @@ def _check_single_fold(table: Table, folds: Folds, claimed: int) -> None:
 
 
 def _are_ranks(values: Scores) -> bool:
-    """Whether the values are percentile ranks: each is closer to its own percentile than chance
-    would allow.
+    """Whether the values are percentile ranks.
+
+    They are if each is closer to its own percentile than chance would allow.
     """
     tolerance = 0.3 / np.sqrt(len(values))
     if len(values) < 20 or np.abs(values.mean(axis=0) - 0.5).max() > tolerance or np.ptp(values) < 0.5:

@@ -114,8 +114,9 @@ class TableStore(LabelStore):
     def _at_catalog_windows(
         self, family: str, table: PredictionTable, paths: Sequence[Path]
     ) -> PredictionTable:
-        """Returns the predictions at the family's current `windows`, taken from the stored
-        counts if needed.
+        """Returns the family's predictions at its current `windows`.
+
+        If necessary, they are taken from those that were stored for each window count.
         """
         counts = None
         try:

@@ -10,9 +10,7 @@ from kneec.spec.provenance import table_hashes
 
 
 class TableFiles:
-    """Reads a catalog's table files from disk or from git, and compares OOF tables with their
-    locked hashes.
-    """
+    """Reads a catalog's tables from disk or git, and compares OOF tables with their locked hashes."""
 
     def __init__(
         self, files: FileSystem, notes: list[str], *, as_locked: bool, elsewhere: Sequence[Path]
@@ -22,8 +20,9 @@ class TableFiles:
         self._in_git = not isinstance(files, Disk)
 
     def committed(self, path: Path) -> bytes | None:
-        """Returns the file from the catalog's git revision, or None if it is not there or there
-        is no revision.
+        """Returns the file from the catalog's git revision.
+
+        Returns None if the file is not there, or if there is no revision.
         """
         with suppress(OSError):
             return read_limited(self._files, path) if self._in_git else None

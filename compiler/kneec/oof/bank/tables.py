@@ -83,8 +83,9 @@ class ReferenceLabels:
 
 @contextmanager
 def as_input_errors(catalog_key: str = "", file: str = "") -> Iterator[None]:
-    """Converts the table reader's errors to InputError, suggesting a catalog line if the
-    columns are unclear.
+    """Converts the table reader's errors to InputError.
+
+    If the table's columns are unclear, the error suggests a catalog line.
     """
     try:
         yield

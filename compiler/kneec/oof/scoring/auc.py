@@ -13,8 +13,9 @@ PairCounts = NDArray[np.intp]
 
 
 def auc(scores: Scores, labels: LabelMatrix) -> float:
-    """Returns the ROC AUC: the share of positive-negative pairs in the right order, with a tie
-    counting half.
+    """Returns the ROC AUC, which is the share of positive-negative pairs in the right order.
+
+    A tie counts as half.
     """
     positives, negatives = (np.sort(scores.compress(labels == kind)) for kind in (POSITIVE, NEGATIVE))
     if not (positives.size and negatives.size) or np.isnan(positives[-1]):
@@ -47,9 +48,7 @@ def mean_defined(values: Aucs, axis: int = 0) -> Aucs:
 
 
 def primary_of(aucs: Aucs) -> Aucs:
-    """Averages [reference, finding, ...] AUCs over findings and then over references, giving
-    the primary score.
-    """
+    """Returns the primary score: [reference, finding, ...] AUCs averaged over findings, then references."""
     return mean_defined(mean_defined(aucs, axis=1))
 
 

@@ -51,8 +51,9 @@ def paired_contrast(
     resamples: int = RESAMPLES,
     seed: int = 0,
 ) -> Contrast:
-    """Bootstraps a weighted sum of primary scores, such as new minus old. Each arm is (coefficient,
-    predictions).
+    """Bootstraps a weighted sum of primary scores, such as new minus old.
+
+    Each arm is one term of the sum, as (coefficient, predictions).
 
     Only the findings that all arms predict are counted.
     """

@@ -15,8 +15,9 @@ from kneec.spec.spec import Spec
 
 @dataclass(frozen=True)
 class MeasuredChange:
-    """The primary scores of an old and a new spec, on their shared studies and against the new
-    spec's labels.
+    """The primary scores of an old and a new spec.
+
+    Both are scored on the studies that they share, against the new spec's labels.
     """
 
     old: float

@@ -15,8 +15,9 @@ from kneec_runtime.blend import Scores, reducer
 
 @dataclass(frozen=True)
 class Contribution:
-    """One family's score alone, its correlation with the rest of the ensemble, and the effect
-    of removing it.
+    """What one family contributes to an ensemble.
+
+    This is its score alone, its correlation with the rest of the ensemble, and the effect of removing it.
     """
 
     name: str
@@ -28,8 +29,9 @@ class Contribution:
     """The primary score without the family, minus the score with it. None if it is the only family."""
     mends: float | None = None
     breaks: float | None = None
-    """How many positive-negative pairs the family orders correctly (`mends`) and wrongly (`breaks`) where the
-    others do the opposite. The names are keys of the JSON output.
+    """How many positive-negative pairs the family orders correctly (`mends`) and wrongly (`breaks`).
+
+    Only pairs that the other families order the opposite way count. The names are keys of the JSON output.
     """
     alone_in: tuple[str, ...] = ()
     """The findings for which it is the only source, and from which it therefore cannot be left out."""

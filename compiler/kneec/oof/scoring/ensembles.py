@@ -69,9 +69,7 @@ class Ensemble:
         return cls(table.name, (blend,), {table.name: table})
 
     def including(self, table: PredictionTable) -> "Ensemble":
-        """Returns the ensemble with this table added at an average weight, unless the family is
-        in it already.
-        """
+        """Returns the ensemble with this table added at an average weight, unless it has that family."""
         if table.name in self.tables:
             return Ensemble(self.name, self.blends, {**self.tables, table.name: table})
         *inner, root = self.blends
@@ -86,9 +84,7 @@ class Ensemble:
         )
 
     def own_findings(self, findings: Sequence[str]) -> tuple[str, ...]:
-        """Returns the findings that the ensemble predicts if it lacks some, and an empty tuple
-        if it has them all.
-        """
+        """Returns the findings that the ensemble predicts, or an empty tuple if it predicts them all."""
         covers = self.blends[-1].covers
         return () if all(covers) else tuple(compress(findings, covers))
 
@@ -97,9 +93,7 @@ class Ensemble:
         return blend_held_out(self.blends, _Aligned(self.tables, bank))
 
     def was_selected_here(self) -> bool:
-        """Whether `kneec select` chose the ensemble on these same studies, which makes its
-        score optimistic.
-        """
+        """Whether `kneec select` chose the ensemble on these studies, which makes its score optimistic."""
         return matches_fingerprint(self.selected_on, next(iter(self.tables.values())).studies)
 
 

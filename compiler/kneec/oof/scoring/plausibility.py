@@ -26,9 +26,7 @@ def implausible_tables(tables: Mapping[str, PredictionTable], bank: Bank) -> lis
 
 
 def _suspects(standalone: Mapping[str, float]) -> dict[str, str]:
-    """Returns a warning for each of the top few families, if a wide gap separates them from all
-    the others.
-    """
+    """Returns a warning for each of the top few families, if they score far above all the others."""
     ranked = sorted(standalone, key=lambda name: -standalone[name])
     for count in range(1, len(ranked) // 2 + 1):
         last, runner_up = standalone[ranked[count - 1]], standalone[ranked[count]]

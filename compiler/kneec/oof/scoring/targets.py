@@ -114,8 +114,9 @@ class EnsembleResolver:
         )
 
     def _files(self, typed: str) -> dict[Path, int | None]:
-        """Returns the file that the text names or, for a pattern with {fold}, each existing
-        file with its fold.
+        """Returns the file that the text names.
+
+        For a pattern with {fold}, it returns each existing file with its fold.
         """
         if FOLD in typed:
             paths = {Path(typed.replace(FOLD, str(fold))): fold for fold in range(MAX_FOLDS)}

@@ -28,9 +28,7 @@ class WindowOptions:
     """For each count, the variants of the families at that count."""
     minutes: list[float]
     own: int
-    """The index of the catalog's count for these families, or of the largest count if they have
-    different ones.
-    """
+    """The index of the catalog's window count for these families, or of the largest if they differ."""
 
 
 def cautious_gains(option: WindowOptions, scores: ScoreCurve) -> ScoreCurve:
@@ -52,8 +50,9 @@ def cautious_gains(option: WindowOptions, scores: ScoreCurve) -> ScoreCurve:
 
 
 def allocate(options: Sequence[WindowOptions], curves: Sequence[ScoreCurve], is_taken: StepTest) -> FamilySet:
-    """Starts every family at its fewest windows, and greedily takes the increase with most gain
-    per minute.
+    """Chooses each family's number of windows greedily.
+
+    Every family starts at its fewest windows. Each step takes the increase that gains most per minute.
     """
     scores = np.full((len(options), max(map(len, curves))), -np.inf)
     minutes = np.zeros(scores.shape)

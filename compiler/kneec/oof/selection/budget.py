@@ -64,13 +64,14 @@ class Prices:
         return _minutes_without_decoding(self.quick(chosen))
 
     def encoder_work(self, family: int) -> Hashable:
-        """Returns a key that is equal for families that share an encoder's first stage, or None
-        if there is none.
+        """Returns a key that is equal for families that share an encoder's first stage.
+
+        Returns None if the family has no such stage.
         """
         return next((key for key, charge in self._charges[family].items() if charge.images), None)
 
     def _quick(self, chosen: FamilySet) -> Cost:
-        """Returns the totals of `exact`, up to rounding, without a line for each cause."""
+        """Returns the total cost of these families: as `exact` does, up to rounding, but not itemised."""
         merged = merge_charges([self._bundles[family] for family in sorted(chosen)])
         return price_totals(merged.values(), self._profile, self._catalog.competition.hidden_studies)
 
@@ -99,9 +100,7 @@ class Prices:
 
 @dataclass(frozen=True)
 class Budget:
-    """The limits that a selected ensemble must meet: minutes, memory, and counts of families
-    and decode groups.
-    """
+    """A selection's limits on minutes, memory, and the numbers of families and decode groups."""
 
     prices: Prices
     cap: float

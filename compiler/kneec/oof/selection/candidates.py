@@ -56,8 +56,9 @@ class FindingScorer:
         return np.hstack(list(batches))
 
     def _sums(self, candidates: Sequence[Additions]) -> Iterator[SearchValues]:
-        """Yields the candidates' summed predictions as [candidate, study], a batch at a time in
-        one reused buffer.
+        """Yields the candidates' summed predictions in batches, as [candidate, study].
+
+        All batches reuse one buffer.
         """
         count, studies = sum(len(extras) for _, extras in candidates), self.values.shape[1]
         buffer = np.empty((min(max(_CELLS // studies, 4), count), studies), np.float32)
@@ -121,8 +122,9 @@ class _References:
 
 @cache
 def _later_in_byte() -> NDArray[np.uint8]:
-    """Returns a lookup table: for a byte of positives and one of negatives, the pairs whose
-    negative is second.
+    """Returns a lookup table for counting positive-negative pairs within one byte.
+
+    For a byte of positives and a byte of negatives, it gives the pairs whose negative comes second.
     """
     bits = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
     return np.asarray(bits @ np.triu(np.ones((8, 8), np.uint8), 1) @ bits.T).ravel()

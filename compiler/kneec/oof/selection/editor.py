@@ -1,6 +1,4 @@
-"""The operations that the search applies to a candidate ensemble: scoring, improving and
-removing families.
-"""
+"""The search's operations on a candidate ensemble: scoring it, improving it and removing families."""
 
 from collections.abc import Iterable, Sequence
 

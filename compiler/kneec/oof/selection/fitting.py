@@ -28,8 +28,9 @@ ProgressCallback = Callable[[int, int], None]
 
 @dataclass(frozen=True, eq=False)
 class SelectionRequest:
-    """One selection to make: its budget, whether each finding gets its own roster, and the
-    shortlist's length.
+    """The settings of one selection.
+
+    They are its budget, whether each finding gets its own roster, and the length of the shortlist.
     """
 
     budget: Budget
@@ -134,8 +135,9 @@ def _choose(
 
 
 def _objectives(pool: CandidatePool, scorers: Mapping[int, FindingScorer]) -> dict[bool, list[Objective]]:
-    """Returns the objectives by `per_finding`: one for all findings (False), or one for each
-    finding (True).
+    """Returns the search objectives, keyed by `per_finding`.
+
+    False has one objective for all findings, and True has one for each finding.
     """
     if pool.covers.all():
         return {False: [Objective(list(scorers.values()))], True: [Objective([s]) for s in scorers.values()]}

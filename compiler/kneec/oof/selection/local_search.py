@@ -63,8 +63,9 @@ class LocalSearch:
         return {self._best_subsets[allowed]: self.objective(self._best_subsets[allowed])}
 
     def _add_promising(self, roster: Roster, allowed: Sequence[int]) -> Roster:
-        """Greedily adds families from a shortlist of the best first additions, which saves time
-        in a large pool.
+        """Greedily adds families from a shortlist of the best first additions.
+
+        The shortlist saves time when the pool is large.
         """
         outsiders = [family for family in allowed if family not in roster]
         gains = dict(zip(outsiders, self._additions([roster], outsiders).values(), strict=True))
@@ -74,8 +75,9 @@ class LocalSearch:
         return roster
 
     def _grow(self, roster: Roster, allowed: Sequence[int]) -> Roster:
-        """Greedily adds equal parts of weight up to `UNITS`, even through losses, and returns
-        the best roster seen.
+        """Greedily adds equal parts of weight up to `UNITS`, and returns the best roster seen.
+
+        It continues even when an addition lowers the score.
         """
         best = roster
         while len(roster) < UNITS:

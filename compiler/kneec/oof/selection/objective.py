@@ -1,4 +1,4 @@
-"""The function that the search maximises: the primary score on the studies that it may see."""
+"""The function that the ensemble search maximises: the primary score on the studies used for fitting."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -68,9 +68,10 @@ class Objective:
 def finding_scorers(
     values: Sequence[SearchValues], references: Sequence[LabelMatrix], rows: NDArray[np.bool_]
 ) -> dict[int, FindingScorer]:
-    """Returns a scorer for each finding that has both classes in these rows.
+    """Returns an AUC scorer for each finding that has both positives and negatives in these rows.
 
-    No other row's labels reach it.
+    A scorer sees only the labels of these rows.
+
     """
     labels = np.stack([reference[rows] for reference in references])
     defined = (labels == POSITIVE).any(axis=1) & (labels == NEGATIVE).any(axis=1)

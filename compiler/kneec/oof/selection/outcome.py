@@ -73,9 +73,7 @@ class Baseline:
 
 @dataclass(frozen=True)
 class SelectionResult:
-    """The result of one selection: the best ensembles, and a cross-fitted estimate of their
-    score on new data.
-    """
+    """The best ensembles of one selection, and a cross-fitted estimate of their score on new data."""
 
     cap: float
     per_finding: bool

@@ -65,9 +65,7 @@ class CandidatePool:
         return frozenset(variant for variant in among if self.variants[variant].name in names)
 
     def values(self, name: str, counts: Sequence[int]) -> list[Scores]:
-        """Returns a family's [study, finding] predictions on the bank's studies, at each of
-        these window counts.
-        """
+        """Returns a family's [study, finding] predictions on the bank's studies, at each window count."""
         table = self.tables[name]
         if list(counts) == [self.catalog.families[name].windows]:
             return [self.bank.values(table)]

@@ -93,8 +93,9 @@ class Search:
         return list(finished.values())
 
     def _worth_its_time(self, fitting: ScoredEnsemble) -> ScoredEnsemble:
-        """Searches under a time penalty, both down from a large ensemble and up from the best
-        single family.
+        """Searches for the best ensemble under a penalty for run time.
+
+        It searches both down from a large ensemble and up from the best single family.
         """
         lone = (self._chooser.among(self._required | {family}) for family in sorted(self._pool))
         starts = (self._chooser.pruned(fitting), max(lone, key=_SCORE))
@@ -104,16 +105,15 @@ class Search:
         return sum(len(objective.asked) for objective in self._objectives)
 
     def _keep(self, choice: ScoredEnsemble) -> ScoredEnsemble:
-        """Remembers the ensemble for the shortlist if it is the best so far with its families,
-        and returns it.
-        """
+        """Returns the ensemble, and shortlists it if it is the best so far with these families."""
         if choice.beats(self._found.setdefault(choice.families, choice)):
             self._found[choice.families] = choice
         return choice
 
     def _shrink_to_fit(self, choice: ScoredEnsemble, kept: FamilySet) -> ScoredEnsemble:
-        """Drops the family or decode group that loses least score for the cost it frees, until
-        the rest fit.
+        """Drops families or decode groups until the ensemble fits its budget.
+
+        Each step drops the one that loses least score for the cost that it frees.
         """
         while not self._budget.fits(chosen := choice.families):
             excess, rates = self._budget.overrun_size(chosen), {}
@@ -197,8 +197,9 @@ class Search:
         return self._ends[choice, barred]
 
     def _restarts(self, best: ScoredEnsemble) -> Iterator[ScoredEnsemble]:
-        """Yields the results of moves that one swap cannot make, such as one expensive family
-        for several cheap ones.
+        """Yields ensembles that a single swap cannot reach.
+
+        One such move exchanges one expensive family for several cheap ones.
         """
         chosen = best.families
         barrings = self._droppable(chosen, self._required) or [chosen - self._required]

@@ -118,9 +118,7 @@ class Selector:
         return Sweep(self._outcomes(requests), refused)
 
     def write(self, outcome: SelectionResult, path: Path | str, *, force: bool = False) -> list[Path]:
-        """Writes the best ensemble as the spec `path`, and the rest of the shortlist as
-        `STEM_2.yaml` and so on.
-        """
+        """Writes the best ensemble as the spec `path`, and the runners-up as `STEM_2.yaml` and so on."""
         return write_specs(self.pool, self.rules, outcome, Path(path), force=force)
 
     def _budget(self, cap: float, trial: bool) -> Budget:

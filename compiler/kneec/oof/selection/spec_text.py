@@ -22,8 +22,9 @@ from kneec.spec.spec_schema import SLUG
 
 
 class _Dumper(yaml.SafeDumper):
-    """A YAML dumper that also quotes names, such as `1e3`, that kneec's YAML 1.2 parser would
-    not read as text.
+    """A YAML dumper that also quotes names that kneec's YAML 1.2 parser would not read as text.
+
+    An example is `1e3`.
     """
 
 

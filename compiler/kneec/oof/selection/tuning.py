@@ -89,8 +89,9 @@ class WindowTuner:
                 yield variants
 
     def _retuned(self, choice: ScoredEnsemble) -> ScoredEnsemble:
-        """Returns the ensemble at the best window counts that fit, without any family that then
-        adds nothing.
+        """Returns the ensemble at the best window counts that fit.
+
+        Any family that then adds nothing is dropped.
         """
         budget = self._budget
 

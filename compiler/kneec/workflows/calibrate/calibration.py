@@ -88,8 +88,9 @@ def _ratio(pairs: Sequence[tuple[float, float]]) -> float:
 
 
 def _charges(plan: Plan, profile: Profile) -> Charges:
-    """Returns the plan's charges with a dummy timing for every encoder, so that all of them count their
-    images.
+    """Returns the plan's charges with a dummy timing for every encoder.
+
+    The dummy timings make every encoder count its images.
     """
     timing = EncoderTiming(value=1, basis="estimated", source="any")
     timed = profile.model_copy(update={"encoders": {encoder_key(f): timing for f in plan.steps_and_families}})

@@ -50,9 +50,7 @@ class FinishedRun:
         return min(cores if self.on_cpu else max(cores // 2, 2), cores, MAX_READERS)
 
     def reading_seconds(self, group: str) -> float:
-        """Returns the seconds that one of `parallel_readers` takes to read one study for this
-        decode group.
-        """
+        """Returns the seconds that one of `parallel_readers` takes to read a study for this group."""
         times = self.receipt.seconds
         if self.on_cpu:  # The readers' wall clocks also count the lanes' turns on the cores.
             scale = times.reading_cpu / sum(times.reading.values())

@@ -30,8 +30,9 @@ def rehearse(spec: Spec, plan: Plan, options: tuple[str, ...] = ()) -> Path:
 
 
 def run_folder(kaggle: Kaggle, entry: LedgerEntry) -> Path | None:
-    """Downloads a run's files and returns their folder, or None if the run has not ended or they
-    are hidden.
+    """Downloads a run's files, and returns their folder.
+
+    Returns None if the run has not ended, or if Kaggle hides its files.
     """
     with exclusive_lock(f"kernel {entry.kernel}"):
         return outputs.ensure_fetched(kaggle, entry)

@@ -33,8 +33,9 @@ def save_tables(ledger: Ledger, entry: LedgerEntry, folder: Path, plan: Plan, *,
 
 
 def tables_are_from_plan(spec: Spec, ledger: Ledger, plan_hash: str) -> bool:
-    """Whether the spec's OOF tables can be overwritten safely: each is absent, or unedited since this plan
-    saved it.
+    """Whether the spec's OOF tables can be overwritten safely.
+
+    They can if each is absent, or has not been edited since this plan saved it.
     """
     saved = {sha256 for entry in ledger.entries() if entry.plan == plan_hash for sha256 in entry.oof_hashes}
     return saved.issuperset(_table_hashes(spec))

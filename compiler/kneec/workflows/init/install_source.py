@@ -41,8 +41,9 @@ def own_source() -> str | None:
 
 
 def source_of(direct_url_json: str) -> str | None:
-    """Converts pip's `direct_url.json` record into an installable URL, or None if it names only a
-    local path.
+    """Converts pip's `direct_url.json` record into an installable URL.
+
+    Returns None if the record names only a local path.
     """
     record = json.loads(direct_url_json)
     url, vcs = record["url"], record.get("vcs_info", {})
@@ -75,8 +76,9 @@ def _without_credentials(url: str) -> str:
 
 
 def _origin(clone: Path, commit: str) -> tuple[str, str]:
-    """Returns a clone's remote URL and the newest ancestor of `commit` that the remote has, or
-    empty strings.
+    """Returns a clone's remote URL, and the newest ancestor of `commit` that the remote has.
+
+    Returns empty strings if they cannot be found.
     """
     url = pushed = ""
     with suppress(InputError):

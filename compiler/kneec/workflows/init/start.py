@@ -68,8 +68,9 @@ def _is_users_file(folder: Path, name: str) -> bool:
 
 
 def _with_rules(present: bytes, ours: bytes) -> bytes:
-    """Adds kneec's missing rules to a `.gitignore` or `.gitattributes`, before the user's so that
-    theirs win.
+    """Adds kneec's missing rules to a `.gitignore` or `.gitattributes`.
+
+    They go before the user's rules, so that the user's take precedence.
     """
     have = present.removeprefix(b"\xef\xbb\xbf")
     missing = [line for line in ours.splitlines() if line not in have.splitlines()]

@@ -43,9 +43,9 @@ class WeightGuards:
 
 
 def copied_weights(catalog: Catalog, new: Collection[str]) -> dict[str, Problem]:
-    """Returns a problem for each locked family that duplicates a member.
+    """Returns a problem for each locked family that has a copy of another member's weights.
 
-    Of two families, a `new` one is blamed.
+    If the copies are in two families, the problem is reported for the one that is in `new`.
     """
     distinct: dict[tuple[Part, ...], Family] = {}
     for name in sorted(catalog.lock.families.keys() & catalog.families, key=lambda name: (name in new, name)):

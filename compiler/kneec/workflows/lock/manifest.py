@@ -72,8 +72,9 @@ def read_manifest(path: Path, count: int, family: Family, settings: Input) -> li
 
 
 def _statements(entry: _Entry, family: Family, settings: Input) -> Iterator[tuple[str, Any, Any]]:
-    """Yields (key, the manifest's value or None, the catalog's value) for each setting that both
-    can state.
+    """Yields each setting that both a manifest and the catalog can state.
+
+    Each is a tuple of its key, the manifest's value or None, and the catalog's value.
     """
     if isinstance(family.model, BuiltinModel):
         yield "features", entry.config.get("pool"), family.model.features

@@ -75,9 +75,7 @@ class Pinner:
         )
 
     def _step_sha256(self, step: Family, part: Part) -> str:
-        """Returns the hash of a learned step's file, or its locked hash if the file is not on
-        this machine.
-        """
+        """Returns the hash of a learned step's file, or its locked hash if there is no local copy."""
         entry, path = self._locked.get(step.name, LockedFamily()), self._path(part)
         if pin := self._pin_of(path) if path else (entry.checkpoints | entry.extra_files).get(part.file):
             return pin.sha256
@@ -88,8 +86,9 @@ class Pinner:
         return self._obtain(part.model_copy(update={"key": None}))
 
     def _listed(self, name: str) -> tuple[Family, LockedFamily]:
-        """Returns the family with its members read from its manifest, if it has one, and the entry that lists
-        them.
+        """Returns the family with the members that its manifest lists, if it has a manifest.
+
+        The entry that lists them is returned too.
         """
         family, typed = self.catalog.model(name), self.catalog.entry(name).checkpoints
         if not isinstance(typed, ManifestEntry):

@@ -1,6 +1,4 @@
-"""Updates the lock: hashes each family's files, checks that its checkpoints load, and records its
-OOF tables.
-"""
+"""Updates the lock: hashes each family's files, test-loads its checkpoints and records its OOF tables."""
 
 import os
 from collections.abc import Collection, Iterable, Mapping

@@ -108,8 +108,9 @@ def _is_same(entry: LedgerEntry, new: LedgerEntry) -> bool:
 def _is_this_build(
     version: kernels.KernelVersion, build: Build, found: dict[Mount, sources.SourceVersion]
 ) -> bool:
-    """Whether a version that is not in the ledger, such as one pushed from another machine, equals this
-    build.
+    """Whether a kernel version that is not in the ledger equals this build.
+
+    Such a version may have been pushed from another machine.
     """
 
     def is_older(source: sources.SourceVersion) -> bool:

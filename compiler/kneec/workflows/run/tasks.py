@@ -17,8 +17,9 @@ def task_plan(
     *,
     every_count: bool = True,
 ) -> Plan:
-    """Returns the spec's plan for another task, under a name of its own so that it never replaces the
-    submission.
+    """Returns the spec's plan for a task other than submitting.
+
+    The plan has a name of its own, so that it never replaces the submission.
 
     With `every_count`, an OOF run predicts each built-in family at all its window counts.
     """

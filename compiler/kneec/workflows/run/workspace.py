@@ -99,9 +99,7 @@ class Workspace:
 
 
 def find_data(given: Path, competition: Competition, *tables: str) -> Path:
-    """Returns the folder that holds one of `tables`: `given` itself, or the competition's folder
-    inside it.
-    """
+    """Returns the folder that holds one of `tables`: `given`, or the competition's folder inside it."""
     for folder in (given, competition_folder(given, competition.slug), given / competition.slug):
         if any((folder / table).is_file() for table in tables):
             return folder
@@ -146,8 +144,9 @@ def _link(link: Path, target: Path) -> None:
 
 
 def marked_synthetic(plan: Plan, real: Container[Part]) -> Plan:
-    """Returns the plan renamed as synthetic, with each member whose weights are not `real` listed as a
-    stand-in.
+    """Returns the plan renamed as synthetic.
+
+    Each member whose weights are not in `real` is listed as a stand-in.
     """
     made_up = [name for part, names in plan.parts.items() if part not in real for name in names]
     members = [member for family in plan.steps_and_families for member in family.members]

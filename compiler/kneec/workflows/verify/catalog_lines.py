@@ -27,9 +27,7 @@ def checkpoints_line(members: Sequence[Member]) -> str:
 
 
 def key_line(catalog: Catalog, family: Family) -> str:
-    """Formats a `checkpoints:` line with the members' keys, keeping the catalog's {fold} pattern if it has
-    one.
-    """
+    """Formats a `checkpoints:` line with the members' keys, keeping any {fold} pattern of the catalog."""
     typed = catalog.entry(family.name).checkpoints
     entry = typed[0] if isinstance(typed, list) and len(typed) == 1 else typed
     file = entry.file if isinstance(entry, CheckpointEntry) else entry

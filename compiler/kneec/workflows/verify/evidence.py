@@ -38,8 +38,9 @@ class _Variant:
 def gather_evidence(
     spec: Spec, runner: KernelRunner, diagnoses: Sequence[Diagnosis]
 ) -> dict[VerificationTarget, MismatchCause]:
-    """Tries the alternatives for several single-family mismatches in one run, and returns the
-    causes found.
+    """Returns the causes found for several mismatches, each of which concerns a single family.
+
+    The alternatives for all of them are tried in one run.
     """
     catalog = spec.catalog
     families = {diagnosis: _family_to_try(catalog, diagnosis.target) for diagnosis in diagnoses}
@@ -67,9 +68,7 @@ def gather_evidence(
 
 
 def _family_to_try(catalog: Catalog, target: VerificationTarget) -> Family:
-    """Returns the target's family with all its members, including those that the spec or `--as`
-    leaves out.
-    """
+    """Returns the target's family with all its members, even those that the spec or `--as` leaves out."""
     (family,) = target.families
     return catalog.families[family.name].model_copy(update={"windows": family.windows})
 
@@ -81,9 +80,7 @@ def _may_have_other_folds(target: VerificationTarget, family: Family) -> bool:
 def _request(
     diagnosis: Diagnosis, family: Family, variants: Sequence[_Variant], runner: KernelRunner
 ) -> VerificationTarget:
-    """Returns what to run for one mismatch: each fold's worst studies, with every member and
-    every variant.
-    """
+    """Returns what to run for one mismatch: each fold's worst studies, with every member and variant."""
     target, comparison = diagnosis.target, diagnosis.comparison
     worst_first = [comparison.studies[row] for row in (-comparison.differences.max(axis=1)).argsort()]
     # A fold that no member held out is the first sign of a shift, so it gets studies too.
@@ -117,9 +114,7 @@ def _reproduces(
 def _other_folds(
     diagnosis: Diagnosis, family: Family, request: VerificationTarget, output: KernelOutput
 ) -> MismatchCause | None:
-    """Returns a cause if the table's folds are reproduced by members that the catalog assigns to
-    other folds.
-    """
+    """Returns a cause if the table is reproduced by members that the catalog assigns to other folds."""
     target = diagnosis.target
     if not _may_have_other_folds(target, family):
         return None
@@ -175,9 +170,7 @@ def _by_weights(catalog: Catalog, family: Family, others: Sequence[Family]) -> I
 
 
 def _by_windows(spec: Spec, family: Family) -> Iterator[_Variant]:
-    """Yields a variant for each other window count that the catalog, the spec or the lock gives
-    this family.
-    """
+    """Yields a variant for each other window count that the catalog, spec or lock gives this family."""
     catalog, name = spec.catalog, family.name
     origins = catalog.lock.families[name].oof_origins.values() if name in catalog.lock.families else ()
     counts = {int(count) for origin in origins for count in origin.get("windows", ())}

@@ -29,9 +29,7 @@ class PassRecorder:
     """
 
     def __init__(self, catalog: Catalog, targets: Sequence[VerificationTarget], *, as_locked: bool) -> None:
-        """Pass `as_locked` for a run on Kaggle, which uses the locked weights whatever the local
-        files hold.
-        """
+        """Pass `as_locked` for a run on Kaggle, which uses the locked weights and not the local files."""
         read_passes(catalog)  # A record that cannot be read must stop the command before the run.
         self._catalog = catalog
         self._calculations = {

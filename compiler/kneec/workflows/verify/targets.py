@@ -132,8 +132,9 @@ def _oof_target(store: TableStore, family: Family) -> VerificationTarget:
 def table_target(
     store: TableStore, spec: Spec, path: Path, subject: str, columns: str | None
 ) -> VerificationTarget:
-    """Returns the target for a table that the user's script wrote for a member, a family or the
-    submission.
+    """Describes a table of the user's own predictions that `verify` will compare with.
+
+    The table is for one member, one family or the whole submission.
     """
     plan = spec.plan()
     family = next((f for f in plan.families if subject in (f.name, *(m.name for m in f.members))), None)

@@ -136,8 +136,9 @@ class ReadAhead:
                     self._fetches[name, extent] = self._shared.submit(self._read_if_room, name, extent)
 
     def _read_if_room(self, name: SliceName, extent: Extent) -> FileContent | None:
-        """Reads a file if it fits in the cache, judged by the previous file's size so that no
-        open is wasted.
+        """Reads a file if it fits in the cache.
+
+        Its size is guessed from that of the previous file, so that no file is opened in vain.
         """
         if not self._reserve(expected := self._last_size[extent]):
             return None

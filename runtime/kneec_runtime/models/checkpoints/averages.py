@@ -35,7 +35,8 @@ def apply_average(
 
 
 def _spelling(name: str) -> str:
-    """Normalises a key for matching, since an average that is stored in buffers cannot
-    have dots in its names.
+    """Normalises a state dictionary's key for matching.
+
+    This is needed because a weight average that is stored in buffers cannot have dots in its names.
     """
     return re.sub(r"[._]", "", unwrap(name))

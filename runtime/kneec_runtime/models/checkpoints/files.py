@@ -57,8 +57,9 @@ def _read_once(part: Part, path: Path, *, any_format: bool) -> _File:
 
 
 class CheckpointFiles:
-    """Prefetches the files in `uses`, which must be taken in that order, and frees each
-    after its last use.
+    """Prefetches checkpoint files, and frees each after its last use.
+
+    The files must be taken in the order of `uses`.
     """
 
     def __init__(self, uses: Sequence[Part], paths: Mapping[Part, Path], extra: Collection[Part]) -> None:

@@ -14,8 +14,9 @@ FINGERPRINT_TOLERANCE = 2e-3
 
 @without_cudnn_benchmark()
 def check_fingerprint(saved_values: dict[str, Any], network: Network, normalisation: Normalisation) -> None:
-    """Checks that a slot model reproduces the logits for a seeded input that its
-    checkpoint stores, if any.
+    """Checks that a slot model reproduces its checkpoint's fingerprint, if there is one.
+
+    A fingerprint is the stored logits for a seeded input.
     """
     if saved_values.get("fingerprint") is None or network.family.model.feed != "slot":
         return

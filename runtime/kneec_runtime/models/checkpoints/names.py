@@ -74,8 +74,9 @@ def without_prefixes(state: State, ignore: Sequence[str]) -> State:
 
 
 def renamed(state: State, rules: Sequence[tuple[str, str]]) -> State:
-    """Applies a family's `rename` rules to a state dictionary, replacing each key's
-    longest matching prefix.
+    """Applies a family's `rename` rules to a state dictionary.
+
+    The longest matching prefix of each key is replaced.
     """
     replacements = {"": ""} | {unwrap(old): new for old, new in rules}
 

@@ -77,9 +77,7 @@ class _Unpickler(pickle.Unpickler):
 
 
 def load_without_running_code(file: BinaryIO) -> object:
-    """Loads a file in either of `torch.save`'s formats, without importing or calling
-    anything that it names.
-    """
+    """Loads a file in either `torch.save` format, without importing or calling anything that it names."""
     module = SimpleNamespace(Unpickler=_Unpickler, load=lambda f, **options: _Unpickler(f, **options).load())
     torch_io: Any = serialization
     # Not `torch.load`, which would run a TorchScript archive whatever the unpickler.

@@ -71,9 +71,7 @@ class Architecture:
 
 
 def read_tokens(tokens: Tensor, prefix: int, readout: Readout) -> Tensor:
-    """Pools a transformer's tokens into features: the class token, with the patch means
-    that `readout` adds.
-    """
+    """Pools a transformer's tokens into features: the class token, and any patch means in `readout`."""
     parts, patches = [tokens[:, 0]], tokens[:, prefix:]
     if readout != "pooled":
         parts.append(patches.mean(dim=1))
@@ -119,8 +117,9 @@ def _to_meta(_module: nn.Module, _name: str, parameter: nn.Parameter) -> Any:
 
 
 def _create_empty(name: str, arguments: dict[str, Any]) -> Backbone:
-    """Builds an encoder with meta parameters but real buffers, since a checkpoint may not
-    hold the buffers.
+    """Builds an encoder with its parameters on the meta device, but with real buffers.
+
+    The buffers are real because a checkpoint may not hold them.
     """
     with suppress(RuntimeError), register_module_parameter_registration_hook(_to_meta):
         backbone = timm.create_model(name, **arguments)

@@ -56,9 +56,7 @@ class OutputForm:
         return cls(containers, tuple(leaf.dtype for leaf in leaves), tuple(map(_axis_order, leaves)))
 
     def join(self, batches: Sequence[Sequence[Tensor]], images: Tensor) -> Any:
-        """Concatenates the batches' outputs into the containers, dtypes and layouts of the
-        original encoder.
-        """
+        """Joins the batches' outputs, keeping the original encoder's containers, dtypes and layouts."""
         autocast, joined = torch.is_autocast_enabled(images.device.type), []
         for parts, dtype, order in zip(
             zip(*batches, strict=True), self.dtypes, self.axis_orders, strict=True
@@ -95,9 +93,7 @@ class EncoderCall:
     method: EncoderMethod
     form: OutputForm
     probe_images: Tensor
-    """Three fp32 test images: one all at the darkest value, a real one, and one all at the
-    brightest value.
-    """
+    """Three fp32 test images: one all at the darkest value, a real one, and one all at the brightest."""
     lengths: list[int] = field(default_factory=list)
     """The number of images in each call."""
 

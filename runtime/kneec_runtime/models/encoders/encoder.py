@@ -102,8 +102,9 @@ class Encoder:
 
     @without_cudnn_benchmark()
     def in_fp32(self, images: Tensor) -> Any:
-        """Runs the encoder in fp32, converting one stage at a time to avoid a second copy of
-        all the weights.
+        """Runs the encoder in fp32.
+
+        One stage is converted at a time, to avoid a second copy of all the weights.
         """
         values, outputs = images, {}
         for depth, stage in enumerate(self.stages, 1):

@@ -155,9 +155,7 @@ def _declared(family: Family, member: Member) -> Hashable:
 def _checked_once(
     verdict: Path, check: Callable[[], RouteChoice[Encoder]], candidates: Sequence[RouteCandidate[Encoder]]
 ) -> RouteChoice[Encoder]:
-    """Runs `check`, unless the file `verdict` shows that another lane has already verified
-    the eager route.
-    """
+    """Runs `check`, unless the file `verdict` shows that another lane has verified the eager route."""
     # Waits for a lane that is checking this encoder. The lock ends with that process, should it die.
     with FileLock(verdict.with_suffix(".lock")):
         if not verdict.exists():

@@ -86,8 +86,9 @@ class EncoderPass:
     fp32_batches: int = 0
 
     def batches_of(self, images: Tensor, routed: RoutedEncoder) -> ImageBatches:
-        """Splits images into batches, reusing another member's if they are equal and have
-        useful cached outputs.
+        """Splits images into batches.
+
+        It reuses another member's batches if they are equal and have useful cached outputs.
         """
         own, encoder = ImageBatches(routed.batching.split(images), self.member), routed.choice.forward
         for other in self.shared.batches:

@@ -21,9 +21,7 @@ class _CachedEncoder(NamedTuple):
 
 
 class StageCache:
-    """Builds the stages of each route on demand, and reuses them between encoders whose
-    first stages match.
-    """
+    """Builds each route's stages on demand, and shares them between encoders whose first stages match."""
 
     def __init__(self, *, half: bool) -> None:
         self._half = half

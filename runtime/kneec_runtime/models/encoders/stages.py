@@ -17,9 +17,7 @@ from kneec_runtime.models.encoders.layer_state import layer_settings
 
 
 class OpaqueEncoder(nn.Module):
-    """An encoder of unknown structure, wrapped as a single stage with the function that
-    reads its features.
-    """
+    """An encoder of unknown structure, wrapped as one stage with the function that reads its features."""
 
     def __init__(self, backbone: Backbone, read: Callable[[Backbone, Tensor], Any]) -> None:
         super().__init__()

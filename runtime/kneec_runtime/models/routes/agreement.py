@@ -41,7 +41,10 @@ class AgreementProbe:
     """The unmodified encoder's output: a tensor with a row for each image, or a container of such tensors."""
 
     def error(self, found: Any) -> float:
-        """Returns the largest relative error of any image, or infinity for an overflow or a wrong shape."""
+        """Returns how far an encoder's output is from the expected one, as the worst image's relative error.
+
+        An overflow or a wrong shape gives infinity.
+        """
         given, wanted = tree_leaves(found), tree_leaves(self.expected)
         if [tensor.shape for tensor in given] != [tensor.shape for tensor in wanted]:
             return math.inf

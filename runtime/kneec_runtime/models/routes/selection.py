@@ -92,8 +92,9 @@ class RouteSelector:
         probe: AgreementProbe,
         pinned: Route | None = None,
     ) -> RouteChoice[Forward]:
-        """Returns the best candidate that agrees with the probe, trying compiled ones only if that could pay
-        off.
+        """Returns the best candidate route that agrees with the probe.
+
+        Compiled routes are tried only if compiling could pay off.
 
         `candidates` must be in the order of `ROUTES`, and must end with the unmodified fp32 form.
         """
@@ -190,8 +191,9 @@ class RouteSelector:
     def _agreeing[Forward: Callable[[Tensor], Any]](
         self, candidate: RouteCandidate[Forward], probe: AgreementProbe, reasons: list[str]
     ) -> Forward | None:
-        """Builds a candidate and tests its accuracy at the real batch size, which also warms
-        up that shape.
+        """Builds a candidate route, and tests its accuracy at the real batch size.
+
+        The test also warms up that shape.
         """
         forward = candidate.build()
         if forward is None or candidate.route == "fp32":
