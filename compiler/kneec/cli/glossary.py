@@ -8,6 +8,7 @@ import click
 TERMS = {
     "catalog": "The YAML file that describes your models, their inputs and their weights.",
     "spec": "A short YAML file that names the models of one ensemble and says how to average them.",
+    "kernel": "The single Python script that kneec builds from a spec and that runs on Kaggle.",
     "family": "Models that share an input and an architecture, such as the five folds of one training run.",
     "member": "One checkpoint of a family.",
     "finding": "One of the conditions that the competition asks you to predict, such as ACL.",
@@ -19,7 +20,7 @@ TERMS = {
     "reference": "A table of labels that the catalog names, against which predictions are scored.",
     "cross-fitted": "Scored on each fold with the ensemble that was chosen on the other folds.",
     "cap": "The most minutes that you allow an ensemble to take on the hidden test set.",
-    "slow day": "A run at the slowest speed that Kaggle has been seen to give. A submission must survive it.",
+    "slow day": "A run at the slowest speed seen on Kaggle. A submission must finish in time even then.",
     "profile": "A file with one machine's timings, from which run times are estimated.",
     "receipt": "The record that a run writes of which weights it loaded, what it did and how long it took.",
     "ledger": "The file beside the catalog that records each of your pushes to Kaggle and its score.",

@@ -50,8 +50,8 @@ LOCAL_STUDIES, KAGGLE_STUDIES = 8, 24
     "--compile/--no-compile",
     "try_compile",
     default=None,
-    help="Try torch.compile on every model and keep it where it is faster, or use it only where the "
-    "catalog asks for it. The default is to try it on GPUs.",
+    help="With --compile, try torch.compile on every model and keep it where it is faster. With "
+    "--no-compile, use it only where the catalog asks for it. The default is --compile on GPUs.",
 )
 @click.option(
     "-o",
@@ -77,8 +77,8 @@ def command(
 
     Until you calibrate, run times are estimated from published timings and model sizes. Use --kaggle or
     --from before you submit an ensemble that is close to the time limit, because only Kaggle's own
-    machine counts for a submission. Without them it times this machine. Calibrating again on the same
-    machine adds to the profile.
+    machine counts for a submission. With neither option, it times this machine. Calibrating again on
+    the same machine adds to the profile.
 
     \b
     Examples:

@@ -49,7 +49,7 @@ def command(
     revision. With --base, it compares every spec that your branch affects.
 
     \b
-    Example:
+    Examples:
       kneec diff specs/pair_rank.yaml specs/pair_prob.yaml
       kneec diff HEAD:specs/pair_prob.yaml specs/pair_prob.yaml
       kneec diff --base main --format markdown --fail-on over-cap

@@ -23,9 +23,9 @@ from kneec.spec.verified import verification_status
 def command(path: Path, studies: int | None, detail: bool, output_format: str) -> None:
     """Show how long a spec will take on Kaggle, and how much weight each family has.
 
-    Use it while you edit a spec, to see whether the ensemble stays within its cap, a slow day and
-    Kaggle's memory. It needs no weights and runs no model. If `kneec build` would refuse the spec, it
-    shows the plan and then exits with status 1.
+    Use it while you edit a spec, to see whether the ensemble stays within its cap, finishes in time on a
+    slow day, and fits in Kaggle's memory. It needs no weights and runs no model. If `kneec build` would
+    refuse the spec, it shows the plan and then exits with status 1.
 
     \b
     Example:

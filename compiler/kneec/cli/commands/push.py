@@ -75,9 +75,9 @@ def command(
 ) -> None:
     """Build a spec's kernel, upload its weights, and run it on Kaggle.
 
-    You can leave out SPEC if you have built only one. An unchanged kernel is not sent again, so after an
-    interruption just repeat the command. A run spends GPU quota, but only --submit spends one of the
-    day's submissions.
+    You can leave out SPEC if the output folder holds only one built spec. An unchanged kernel is not sent
+    again, so after an interruption just repeat the command. A run spends GPU quota, but only --submit
+    spends one of the day's submissions.
 
     \b
     Example:

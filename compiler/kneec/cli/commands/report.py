@@ -16,7 +16,7 @@ from kneec.cli.options import PATH, find_catalog, force_option, note
     "-o", "--output", type=PATH, default="report.html", show_default=True, help="Write the page to this file."
 )
 @catalog_option
-@caps_option("Find the best ensemble at each of these caps. The default is six, up to Kaggle's limit.")
+@caps_option("Find the best ensemble at each of these caps. The default is six caps, up to Kaggle's limit.")
 @click.option(
     "--no-sweep",
     is_flag=True,

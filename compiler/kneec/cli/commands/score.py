@@ -21,7 +21,8 @@ from kneec.cli.options import detail_option, echo_json, find_catalog, format_opt
 @click.option(
     "--against",
     metavar="SPEC",
-    help="Show how each family correlates with this spec, and what a single family would add to it.",
+    help="Show how each scored family correlates with this spec. If you score a single family, also show "
+    "what it would add to the spec.",
 )
 @click.option(
     "--contrast",
@@ -45,7 +46,7 @@ def command(
     would. Run time is ignored.
 
     \b
-    Example:
+    Examples:
       kneec score specs/pair_prob.yaml specs/pair_rank.yaml
       kneec score window_bag --against specs/pair_prob.yaml
       kneec score --fold 0 --contrast "dino_deep - dino_base"

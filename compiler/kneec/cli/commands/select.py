@@ -87,7 +87,10 @@ _COUNT = click.IntRange(min=1)
     metavar="SPEC",
     help="Report the cross-fitted gain over this spec, with its confidence interval.",
 )
-@caps_option("Compare the best ensembles at each of these caps, chosen both overall and per finding.")
+@caps_option(
+    "Compare the best ensembles at each of these caps. Each cap gets two: one with the same families for "
+    "all findings, and one with families chosen separately for each finding."
+)
 @reference_option
 @resamples_option
 @seed_option
@@ -114,7 +117,7 @@ def command(
     CATALOG is catalog.yaml or specs/catalog.yaml by default. The exit status is 1 if no ensemble fits.
 
     \b
-    Example:
+    Examples:
       kneec select --cap 300 --baseline specs/pair_prob.yaml -o specs/chosen.yaml
       kneec select --caps 240,300,360,420,480,540
     """

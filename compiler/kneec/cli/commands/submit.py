@@ -24,8 +24,8 @@ def command(
     """Submit your last push to the competition, if it passed its checks.
 
     Its receipt must have passed, its datasets on Kaggle must be unchanged, and its measured speed must
-    not put the hidden test set clearly over the time limit. Name a spec or a kernel to submit its last
-    push instead.
+    not put the hidden test set more than 10% over the time limit. Name a spec or a kernel to submit its
+    last push instead.
 
     This spends one of the day's five submissions. The same version is never submitted twice.
 
