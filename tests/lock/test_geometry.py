@@ -110,7 +110,7 @@ def test_a_manifest_gives_the_names_and_folds(folder):
         ([listing("../b.pt", 1)], "outside its source"),
         ([listing("a.pt", 1)], "lists a file twice"),
         ([{"fold": 1}], "members.1.file"),
-        ([], "lists 1 members, but `count` is 2"),
+        ([], "lists 1 member, but `count` is 2"),
     ],
 )
 def test_a_manifest_that_contradicts_the_catalog(folder, others, cause):

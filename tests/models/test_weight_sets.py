@@ -76,7 +76,7 @@ def test_an_average_is_completed_only_where_that_is_unambiguous(reference, tmp_p
     listed = list(parameters(state).values())
     folds = [{"model": shifted}, {"model": other(state), "ema": listed}]
     assert gap(run(folds, tmp_path, key="1.ema"), expected) < 1e-5
-    with pytest.raises(RunError, match="several sets that could supply them"):
+    with pytest.raises(RunError, match="which of its other sets of weights should supply them"):
         run({"last": state, "best": shifted, "ema": listed}, tmp_path, key="ema")
     for key, incomplete in (("ema", listed[1:]), ("fold1", {"clsb": state["clsb"]})):
         with pytest.raises(RunError, match="does not fit"):

@@ -119,7 +119,7 @@ def test_families_that_are_refused(folder, keys, cause, at):
     ("section", "cause"),
     [
         ({"inputs": {"stack15": {**STACK, "recipe": "stak"}}}, "did you mean 'stack'?"),
-        ({"inputs": {"stack15": {**STACK, "span": [0.9, 0.1]}}}, "lower share"),
+        ({"inputs": {"stack15": {**STACK, "span": [0.9, 0.1]}}}, "first number of a span must be lower"),
         ({"inputs": {"stack15": {**STACK, "slices": [9, 9]}}}, "`slices` must hold at least 5, not 2"),
         ({"inputs": {"slots5": {**SLOTS, "slots": [{"plane": "Axial"}]}}}, "did you mean 'axial'?"),
         ({"sources": {"mine": {"dataset": "a/b", "kernel": "a/b"}}}, "needs one place"),

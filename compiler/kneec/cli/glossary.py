@@ -20,7 +20,8 @@ TERMS = {
     "reference": "A table of labels that the catalog names, against which predictions are scored.",
     "cross-fitted": "Scored on each fold with the ensemble that was chosen on the other folds.",
     "cap": "The most minutes that you allow an ensemble to take on the hidden test set.",
-    "slow day": "A run at the slowest speed seen on Kaggle. A submission must finish in time even then.",
+    "slow day": "A run at the slowest speed that Kaggle has been seen to give. A submission must finish in "
+    "time even then.",
     "profile": "A file with one machine's timings, from which run times are estimated.",
     "receipt": "The record that a run writes of which weights it loaded, what it did and how long it took.",
     "ledger": "The file beside the catalog that records each of your pushes to Kaggle and its score.",

@@ -25,7 +25,7 @@ def verified_contributors(plan: Plan, archive: Path, submission: bytes | None) -
 
     table = parse_csv(submission, "the submission", [plan.competition.columns.study, *findings])
     if table.texts(0) != studies.tolist():
-        raise RunError(f"the submission does not have the studies of {archive.name}")
+        raise RunError(f"the submission does not list the same studies as {archive.name}")
     written = np.array(table.columns[1:], float).T
     differs = ~np.isclose(written, submission_scores(plan, predictions), rtol=0, atol=1e-12)
     if differs.any():

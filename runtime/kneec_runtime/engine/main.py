@@ -54,7 +54,8 @@ class _Run:
     def execute(self, code_archive: str) -> None:
         plan, seconds = self.plan, self.receipt.seconds
         self._clear_output()
-        log("; ".join([f"{plan.name}: {len(plan.members)} members, plan {plan.sha256[:12]}", *plan.warnings]))
+        members = f"{len(plan.members)} member{'s' * (len(plan.members) != 1)}"
+        log("; ".join([f"{plan.name}: {members}, plan {plan.sha256[:12]}", *plan.warnings]))
         machine = read_machine(plan.accelerator.devices)
         paths = find_parts(input_folder(), plan)
         data = find_competition(input_folder(), plan)
@@ -165,8 +166,8 @@ class _Run:
                 f"failed studies: {len(damage.failed)}"
             )
         if damage.irregular:
-            counts = (f"{kind} in {count}" for kind, count in sorted(damage.irregular.items()))
-            log(f"these irregularities were found, each in the given number of studies: {', '.join(counts)}")
+            counts = (f"{kind} in {_studies(count)}" for kind, count in sorted(damage.irregular.items()))
+            log(f"found these irregularities: {', '.join(counts)}")
 
     def _finish(self, results: RunResults) -> None:
         plan, receipt = self.plan, self.receipt
@@ -185,7 +186,7 @@ class _Run:
         receipt.seconds.total = self._elapsed()
         receipt.seconds.aggregation = receipt.seconds.total - receipt.seconds.setup - receipt.seconds.studies
         self._write_receipt()
-        log(f"done in {receipt.seconds.total / 60:.1f} min, with predictions for {receipt.rows} studies")
+        log(f"done in {receipt.seconds.total / 60:.1f} min, with predictions for {_studies(receipt.rows)}")
         if submission and plan.task.kind == "submit":
             outputs.write_atomically(self.output / SUBMISSION, submission)
 
@@ -208,6 +209,10 @@ class _Run:
         return time.monotonic() - self.started
 
 
+def _studies(count: int) -> str:
+    return "1 study" if count == 1 else f"{count} studies"
+
+
 def _log_faults(outcome: StudyOutcome) -> None:
     if outcome.damaged:
         log(
@@ -224,8 +229,12 @@ def _task_studies(data: Path, plan: Plan) -> list[StudyRef]:
         folds = dict(plan.task.folds)
         listed, studies = len(studies), [study for study in studies if study.uid in folds]
         if not studies:
-            raise RunError(f"no study of {plan.competition.train.studies} has a fold that a member held out")
+            raise RunError(
+                f"there is nothing to predict: no study in {plan.competition.train.studies} is in a fold "
+                "that a member held out"
+            )
         log(
-            f"predicting {len(studies)} of the {listed} training studies; the plan has folds for {len(folds)}"
+            f"predicting {len(studies)} of the {listed} training studies; "
+            f"the plan assigns a fold to {_studies(len(folds))}"
         )
     return studies[: plan.task.limit]

@@ -109,7 +109,8 @@ class RunResults:
         }
         if outcome.windows != planned or outcome.probabilities.keys() != planned.keys():
             raise RunError(
-                f"study {outcome.uid} was given windows {outcome.windows}, but the plan has {planned}"
+                f"study {outcome.uid} was predicted by these members and window counts: {outcome.windows}, "
+                f"but the plan has {planned}"
             )
 
 

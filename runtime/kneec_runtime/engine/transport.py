@@ -32,7 +32,7 @@ def read_study(path: str, uid: str) -> Any:
     with Path(path).open("rb") as file:
         found, contents = pickle.load(file)
     if found != uid:
-        raise RunError(f"the buffer of study {uid} holds study {found}")
+        raise RunError(f"the buffer of study {uid} holds study {found} instead")
     return contents
 
 

@@ -88,7 +88,7 @@ class SampleStudies:
         listed = (study for split in splits for study in list_studies(self._data, competition, split))
         # People often download the whole tables, but the images of only some studies.
         if not (present := [study for study in listed if study.folder.is_dir()]):
-            raise RunError(f"{self._data} has the images of none of the studies in its tables")
+            raise RunError(f"{self._data} has no images for any of the studies in its tables")
         count = min(self._count, len(present))
         return [present[index * len(present) // count] for index in range(count)]
 

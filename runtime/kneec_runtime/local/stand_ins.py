@@ -29,7 +29,10 @@ def write_stand_ins(
     models = _RandomModels(plan, paths, real, phantoms)
     for member in (member for family in plan.steps_and_families for member in family.members):
         if absent := [part.file for _, part in member.extra_files if part in paths]:
-            raise RunError(f"member {member.name} needs {', '.join(absent)}: `extra_files` have no stand-ins")
+            raise RunError(
+                f"member {member.name} needs {', '.join(absent)}, "
+                "because random weights cannot stand in for `extra_files`"
+            )
     files: dict[Path, dict[str | None, tuple[Part, Family]]] = {}
     for family in plan.steps_and_families:
         for part in (part for member in family.members for part in family.parts(member) if part in paths):

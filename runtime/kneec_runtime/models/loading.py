@@ -137,7 +137,7 @@ def _load(
     if frozen := family.encoder_weights:
         with _naming(_label(member, frozen)):
             if not isinstance(model, Network):
-                raise RunError("cannot be `encoder_weights` of a plug-in model; use `extra_files`")
+                raise RunError("cannot be the `encoder_weights` of a plug-in model; use `extra_files`")
             buffered = load_encoder(model, select(contents[frozen], frozen.key))
     with _naming(label), _suggesting_findings(plan, family, settings):
         entry = _catalog_entry(family, member)

@@ -19,7 +19,7 @@ FRAME_CACHE_BYTES = 384 * 2**20
 
 def _ascending(span: tuple[float, float]) -> tuple[float, float]:
     if span[0] >= span[1]:
-        raise ValueError("a span runs from its lower share to its higher one")
+        raise ValueError("the first number of a span must be lower than the second")
     return span
 
 

@@ -147,7 +147,8 @@ class Plan(Frozen):
         """The warnings that every output about this plan must show."""
         said = ["TRIAL: this plan may not finish in time"] if self.trial else []
         if self.synthetic:
-            said.append(f"SYNTHETIC: phantom studies; {len(self.stand_ins)} members have stand-in weights")
+            members = "1 member has" if len(self.stand_ins) == 1 else f"{len(self.stand_ins)} members have"
+            said.append(f"SYNTHETIC: phantom studies; {members} stand-in weights")
         return said
 
     def with_models(self, edit: Callable[[Family], Family]) -> "Plan":

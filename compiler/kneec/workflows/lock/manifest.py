@@ -8,6 +8,7 @@ from pydantic import BaseModel, Json, ValidationError
 
 from kneec.base.errors import CheckError, Problem
 from kneec.base.files import DISK, read_limited
+from kneec.base.text import counted
 from kneec.spec.lock_schema import ManifestMember
 from kneec.spec.values import SourceFile
 from kneec_runtime.plan import BuiltinModel, Family, Input, SlotsInput
@@ -50,7 +51,9 @@ def read_manifest(path: Path, count: int, family: Family, settings: Input) -> li
         where = ".".join(map(str, first["loc"]))
         raise CheckError(f"{family.name}: {path.name} is not a manifest: {where} {first['msg']}") from None
     if len(entries) != count:
-        message = f"{family.name}: {path.name} lists {len(entries)} members, but `count` is {count}"
+        message = (
+            f"{family.name}: {path.name} lists {counted(len(entries), 'member')}, but `count` is {count}"
+        )
         raise CheckError(message, help=f"set `count: {len(entries)}` in the catalog")
     if len({entry.file for entry in entries}) < count:
         raise CheckError(

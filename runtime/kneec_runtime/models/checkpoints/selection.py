@@ -81,7 +81,10 @@ def _completed_averages(checkpoint: Checkpoint, match: Matcher, ignore: Sequence
         first, *rest = (state for nearness, state in completions if nearness == nearest)
         for other in rest:
             if first.keys() != other.keys() or not all(equals_any(first[n], [other[n]]) for n in first):
-                raise RunError("holds an average without buffers, and several sets that could supply them")
+                raise RunError(
+                    "holds averaged weights without buffers, and it is unclear which of its other sets of "
+                    "weights should supply them"
+                )
         averages[where] = first
     return averages
 
@@ -109,7 +112,7 @@ def _choose(checkpoint: Checkpoint, match: Matcher, ignore: Sequence[str], entry
         if not is_ignored(path, ignore)
     }
     if not any(states.values()):
-        raise RunError(f"has no weights beside those that `ignore: [{', '.join(ignore)}]` leaves out")
+        raise RunError(f"has no weights other than those that `ignore: [{', '.join(ignore)}]` leaves out")
     needed = sum(isinstance(tensor, nn.Parameter) for tensor in match({})[1].values())
     enough = min(needed, max(map(len, states.values()))) / 2
     candidates = [
