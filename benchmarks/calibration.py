@@ -1,4 +1,4 @@
-"""Calibrates on this machine, then holds planned time and memory against runs that calibration never saw.
+"""Calibrates on this machine, then compares planned time and memory with runs that calibration never saw.
 
 `python -m benchmarks.calibration`. The runs differ from the calibration's in roster, windows, members, number
 of studies and the studies themselves.

@@ -35,7 +35,7 @@ def test_the_studies_are_spread_over_folds_and_sides_and_shared_by_families(proj
     by_member = Counter(each["members"][0] for each in studies.values())
     assert max(by_member.values()) == -(-count // 3)
     assert Counter(map(project.studies.sides.get, studies)) == {"left": count // 2, "right": count // 2}
-    assert project.status()["first"] == (count >= 3 or "only 2 of its 3 members have passed")
+    assert project.status()["first"] == (count >= 3 or "it has passed for only 2 of its 3 members")
 
 
 def test_a_folder_with_only_some_of_the_studies_is_enough(project, plans, tmp_path):
@@ -65,7 +65,7 @@ def test_a_member_a_family_and_the_submission_are_compared_on_either_split(proje
         return result["verdict"], causes(result)
 
     assert verdict(first[1], "--as", "first/1") == ("pass", [])  # as logits
-    assert project.status() == {"first": "only 1 of its 3 members have passed", "second": None}
+    assert project.status() == {"first": "it has passed for only 1 of its 3 members", "second": None}
     assert verdict(sigmoid(first[1]), "--as", "first/0") == ("mismatch", [])
     assert verdict(sigmoid(first[1]), "--as", "first") == ("mismatch", ["blend"])
     assert verdict(sigmoid(first.mean(axis=0)), "--as", "first") == ("mismatch", ["blend"])

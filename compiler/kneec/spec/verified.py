@@ -129,7 +129,7 @@ def _status(
         return VerificationStatus(False, f"its {' and '.join(changed)} changed after it passed")
     if len(known) < len(family.members):
         return VerificationStatus(
-            False, f"only {len(known)} of its {len(family.members)} members have passed"
+            False, f"it has passed for only {len(known)} of its {len(family.members)} members"
         )
     return VerificationStatus(True)
 
