@@ -4,6 +4,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from kneec.cost.estimate import estimate
 from kneec.oof.scoring.auc import auc
@@ -95,3 +96,16 @@ def test_smoothed_weights_do_better_on_new_studies_and_leave_out_a_useless_famil
             np.diff([auc(values[list(r), 800:].sum(axis=0), labels[800:]) for r in (climbed, smooth)])
         )
     assert np.mean(gains) > 0
+
+
+def test_a_long_rosters_score_does_not_depend_on_what_was_scored_before():
+    draw = np.random.default_rng(0)
+    values = packable(draw.random((60, 500), np.float32) ** 8)
+    labels = draw.integers(0, 2, (1, 500)).astype(np.int8)
+    scorer = FindingScorer(values, labels, [1])
+    for _ in range(40):
+        *roster, extra = draw.permutation(60)[: draw.integers(18, 60)].tolist()
+        candidate = [(tuple(sorted(roster)), [extra])]
+        (score,) = scorer.scores(candidate)
+        assert score == FindingScorer(values, labels, [1]).scores(candidate)[0]
+        assert score == pytest.approx(roc_auc_score(labels[0], values[[*roster, extra]].sum(0)), abs=1e-4)

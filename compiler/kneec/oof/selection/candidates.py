@@ -24,6 +24,7 @@ SortKeys = NDArray[np.uint32]
 
 MAX_UNITS = 1000
 TIE_ERROR = 2e-5
+_SHORT_ROSTER = 16  # Up to this length, adding the rows up again is as fast as updating a sum.
 _LONG_ROSTER = 50  # A longer one repeats its families, which are then multiplied and not added up.
 _LABEL_BITS = 4
 _LABEL_MASK = np.uint32(2**_LABEL_BITS - 1)
@@ -45,8 +46,10 @@ class FindingScorer:
     def __init__(self, values: SearchValues, labels: LabelMatrix, weights: Sequence[float]) -> None:
         labelled = (labels != SKIPPED).any(axis=0)
         self.weight = sum(weights)
-        self.values = values.compress(labelled, axis=1)
+        self.values = values if labelled.all() else values.compress(labelled, axis=1)
         self.labels = labels.compress(labelled, axis=1)
+        self._summed: set[int] = set()
+        self._sum = np.zeros(self.values.shape[1])
         pairs = (slice(start, start + 2) for start in range(0, len(labels), 2))
         self._references = [_References(self.labels[pair], weights[pair]) for pair in pairs]
 
@@ -74,12 +77,28 @@ class FindingScorer:
             yield buffer[:filled]
 
     def _total(self, roster: Roster) -> SearchValues:
+        if len(roster) > _SHORT_ROSTER and len(families := set(roster)) == len(roster):
+            return self._updated_total(families)
         rows = np.array(roster, np.intp)
         if len(rows) <= _LONG_ROSTER:
             return np.asarray(self.values.take(rows, axis=0).sum(axis=0))
         counts = np.bincount(rows).astype(np.float32)
         (rows,) = counts.nonzero()
         return np.asarray(np.einsum("i,ij->j", counts[rows], self.values.take(rows, axis=0)))
+
+    def _updated_total(self, families: set[int]) -> SearchValues:
+        """Updates the previous sum, since the search's successive rosters differ in only a few families.
+
+        Sums of `packable` values are exact in float64, so the result does not depend on what came before.
+        """
+        if len(families ^ self._summed) > len(families):
+            self._summed, self._sum = set(), np.zeros_like(self._sum)
+        for family in self._summed - families:
+            self._sum -= self.values[family]
+        for family in families - self._summed:
+            self._sum += self.values[family]
+        self._summed = families
+        return self._sum.astype(np.float32)
 
 
 class _References:
