@@ -20,9 +20,9 @@ from kneec.oof.selection.local_search import MIN_GAIN
 from kneec.oof.selection.objective import Objective
 from kneec.oof.selection.pool import CandidatePool
 from kneec.oof.selection.rules import SelectionRules
+from kneec.oof.selection.variants import LARGE_POOL
 
 _SHARES = (1 / 2, 1 / 4, 1 / 8, 1 / 16, 0)
-_LARGE_POOL = 40
 _LARGE_POOL_SHARES = (1 / 3, 1 / 9, 1 / 27, 0)
 """Fewer searches do for many families, among which minutes can be moved in small steps afterwards."""
 _OTHER_EFFORT = 0.1
@@ -81,7 +81,7 @@ class WindowTuner:
             for at_count, own_minutes in zip(option.by_count, option.minutes, strict=True):
                 minutes[list(at_count)] = (own_minutes - option.minutes[0]) / len(at_count)
         seen = {self._pool.own_variants}
-        for share in _SHARES if len(options) < _LARGE_POOL else _LARGE_POOL_SHARES:
+        for share in _SHARES if len(options) < LARGE_POOL else _LARGE_POOL_SHARES:
             room = share * minutes[list(self._pool.own_variants)].sum()
             variants = allocate(options, curves, partial(_is_within, minutes, room))
             if variants not in seen:

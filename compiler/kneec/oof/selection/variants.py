@@ -8,7 +8,9 @@ from kneec.spec.catalog import Catalog
 from kneec.spec.windows import with_windows
 from kneec_runtime.plan.routes import padded_images
 
-_RATIO = 1.25
+LARGE_POOL = 40
+"""From this many families on, minutes can be moved in small steps even if each family's counts are coarse."""
+_RATIO, _LARGE_POOL_RATIO = 1.25, 1.6
 """The ratio between neighbouring window counts. Closer counts differ mostly by noise."""
 
 
@@ -19,7 +21,7 @@ class Variant(NamedTuple):
     windows: int
 
 
-def tried_counts(catalog: Catalog, name: str, stored: Sequence[int]) -> list[int]:
+def tried_counts(catalog: Catalog, name: str, stored: Sequence[int], ratio: float = _RATIO) -> list[int]:
     """Returns the window counts to try: the family's own, and a geometric series from the most down to one.
 
     A GPU pads the last batch, so each count is first raised to the largest that encodes no more images.
@@ -31,7 +33,7 @@ def tried_counts(catalog: Catalog, name: str, stored: Sequence[int]) -> list[int
     while target > 0.5:
         nearest = min(stored, key=lambda count: abs(count - target))
         counts.add(max(count for count in stored if images[count] <= images[nearest]))
-        target /= _RATIO
+        target /= ratio
     return sorted(counts)
 
 
@@ -48,11 +50,12 @@ def list_variants(
     )
     twins = [catalog.families[name] for name in repeated_members(catalog, at_one)]
     taken = {(twin.group, twin.windows) for twin in twins}
+    ratio = _RATIO if len(stored) < LARGE_POOL else _LARGE_POOL_RATIO
     others = [
         Variant(family.name, count)
         for family in map(catalog.families.__getitem__, stored)
         if family not in twins
-        for count in tried_counts(catalog, family.name, stored[family.name])
+        for count in tried_counts(catalog, family.name, stored[family.name], ratio)
         if count != family.windows and (family.group, count) not in taken
     ]
     return [*own, *others]
