@@ -23,10 +23,11 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The tests of a file share their kernel runs, so each file stays on one worker. Many tests wait for other
-# processes, so three workers keep two cores busy. Those processes start faster with cached bytecode.
+# The tests of a file share their kernel runs, so each file stays on one worker. Files keep their order, or the
+# tutorial's one long test would run last and alone. The tests' processes start faster with cached bytecode.
 test: lint
-	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist loadfile
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses auto --maxprocesses 4 \
+		--dist loadfile --no-loadscope-reorder
 
 test-image: $(VENV)/.dev
 	$(BIN)/pytest --verbose -rP tests/kernel/on_images.py

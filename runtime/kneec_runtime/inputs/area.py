@@ -33,7 +33,9 @@ def _shrink_rows(image: NDArray[Any], lines: NDArray[np.intp], weights: Image) -
     shrunk = np.empty((len(lines), image.shape[1]), np.float32)
     for start in range(0, len(lines), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
-        np.matmul(weights[rows, None], image.take(lines[rows], axis=0), out=shrunk[rows, None])
+        inputs = image.take(lines[rows], axis=0)
+        row_weights, outputs = weights[rows, None], shrunk[rows, None]
+        np.matmul(row_weights, inputs, out=outputs)
     return shrunk
 
 

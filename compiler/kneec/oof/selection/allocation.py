@@ -44,9 +44,13 @@ def cautious_gains(option: WindowOptions, scores: ScoreCurve) -> ScoreCurve:
     gains[:, 1:-1] = (gains[:, 1:-1] + (1 - share) * gains[:, :-2] + share * gains[:, 2:]) / 2
     gains[:, option.own] = 0
     errors = gains.std(axis=0, ddof=1) * np.sqrt(len(gains)) if len(gains) > 1 else 0
-    cautious = gains.sum(axis=0) - _STANDARD_ERRORS * errors
+    cautious: ScoreCurve = gains.sum(axis=0) - _STANDARD_ERRORS * errors
     # The best of many counts is often a lucky one, so beating the own count takes twice that margin.
-    return np.asarray(np.minimum(cautious, np.maximum(cautious - _STANDARD_ERRORS * errors, 0)))
+    doubly_cautious: ScoreCurve = cautious - _STANDARD_ERRORS * errors
+    # Not nested in one expression, whose overloads would take mypy minutes to resolve.
+    ceiling: ScoreCurve = doubly_cautious.clip(min=0)
+    lowest: ScoreCurve = np.minimum(cautious, ceiling)
+    return lowest
 
 
 def allocate(options: Sequence[WindowOptions], curves: Sequence[ScoreCurve], is_taken: StepTest) -> FamilySet:
