@@ -25,6 +25,8 @@ lint: $(VENV)/.dev
 
 # The tests of a file share their kernel runs, so each file stays on one worker. Files keep their order, or the
 # tutorial's one long test would run last and alone. The tests' processes start faster with cached bytecode.
+# The hub's timeout is fixed because a very large one in the environment overflows in its HTTP client.
+test: export HF_HUB_ETAG_TIMEOUT = 600
 test: lint
 	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses auto --maxprocesses 4 \
 		--dist loadfile --no-loadscope-reorder
