@@ -28,11 +28,13 @@ class Contribution:
     leave_one_out: float | None = None
     """The primary score without the family, minus the score with it. None if it is the only family."""
     mends: float | None = None
-    breaks: float | None = None
-    """How many positive-negative pairs the family orders correctly (`mends`) and wrongly (`breaks`).
+    """How many ranking errors the family corrects.
 
-    Only pairs that the other families order the opposite way count. The names are keys of the JSON output.
+    A ranking error is a negative study that the blend ranks above a positive one. This field's name and the
+    next one's are keys of the JSON output.
     """
+    breaks: float | None = None
+    """How many ranking errors the family introduces."""
     alone_in: tuple[str, ...] = ()
     """The findings for which it is the only source, and from which it therefore cannot be left out."""
 
